@@ -1,0 +1,85 @@
+/* Targets: the threads and modules of a process at one moment, from a dump or a live process.
+ *
+ * A target does not change once it is open, so threads may share it. The strings that it returns
+ * live as long as it does, and are empty when not known. */
+#ifndef UNSPOOL_TARGET_H
+#define UNSPOOL_TARGET_H
+
+#include <unspool/walk.h>
+
+typedef struct usp_target usp_target;
+
+typedef struct usp_target_options {
+    uint32_t size;
+    uint32_t timeout_ms; /* How long to wait for a live thread to stop; 1000 by default. */
+    /* As in usp_space_options. The context must outlive the target. */
+    usp_provider_fn provider;
+    void *provider_context;
+} usp_target_options;
+
+/* Opens a minidump or an ELF core, plain or zstd-compressed, told apart by content. A damaged
+ * dump opens if any thread can be read, with warnings that say what is missing. */
+USP_API usp_status usp_target_open_dump(const char *path, const usp_target_options *options,
+                                        usp_target **target, usp_error *error);
+
+/* The same for a dump's content, which must outlive the target. `name` is for messages. */
+USP_API usp_status usp_target_open_dump_bytes(const char *name, const void *bytes, size_t size,
+                                              const usp_target_options *options,
+                                              usp_target **target, usp_error *error);
+
+/* Stops another process, copies each thread's registers and stack, and lets it go on before
+ * returning. A thread that does not stop in time is listed without registers. */
+USP_API usp_status usp_target_open_process(uint32_t pid, const usp_target_options *options,
+                                           usp_target **target, usp_error *error);
+
+USP_API void usp_target_close(usp_target *target);
+
+/* The target owns its space. */
+USP_API usp_space *usp_target_space(const usp_target *target);
+
+enum { USP_TARGET_CRASHED = 1, USP_TARGET_HAS_CRASH_ADDRESS = 2 };
+
+typedef struct usp_target_info {
+    uint32_t size;
+    uint32_t flags;
+    usp_os os;
+    usp_cpu cpu;
+    uint32_t pid;
+    uint32_t thread_count;
+    uint32_t module_count;
+    uint32_t unloaded_module_count;
+    uint32_t warning_count;
+    int32_t crashed_thread;   /* An index, or -1. */
+    const char *crash_reason; /* Such as "SIGSEGV / SEGV_MAPERR". */
+    uint64_t crash_address;
+    uint64_t pause_ns; /* How long a live process was stopped. */
+} usp_target_info;
+
+typedef struct usp_thread_info {
+    uint32_t size;
+    uint32_t reserved;
+    uint64_t id;
+    const char *name;
+    const char *problem; /* Why the thread has no registers. */
+} usp_thread_info;
+
+/* These fill `info` up to its `size`. Threads and modules keep the dump's order; an index past
+ * their count gives USP_ERROR_NOT_FOUND or NULL. */
+USP_API void usp_target_describe(const usp_target *target, usp_target_info *info);
+USP_API usp_status usp_target_thread(const usp_target *target, uint32_t index,
+                                     usp_thread_info *info);
+USP_API usp_status usp_target_unloaded_module(const usp_target *target, uint32_t index,
+                                              usp_module_info *info);
+
+/* The target owns the module; retain it to keep it longer. */
+USP_API usp_module *usp_target_module(const usp_target *target, uint32_t index);
+
+USP_API const char *usp_target_warning(const usp_target *target, uint32_t index);
+
+/* Fills in all that usp_cursor_init or usp_walk needs to walk a thread: its registers, which for
+ * the crashed thread are the exception's, and in `options` its stack and USP_WALK_MAY_BLOCK. Other
+ * flags and fields of `options` are kept. USP_ERROR_NOT_FOUND if the thread has no registers. */
+USP_API usp_status usp_target_thread_start(const usp_target *target, uint32_t index,
+                                           usp_registers *registers, usp_walk_options *options);
+
+#endif

@@ -1,0 +1,52 @@
+#include "base/bytes.h"
+
+const char *usp_span_string(usp_span span, uint64_t offset) {
+    usp_span rest = usp_span_from(span, offset);
+    return rest.size && memchr(rest.data, 0, rest.size) ? (const char *)rest.data : NULL;
+}
+
+usp_reader usp_reader_at(usp_span span, uint64_t offset) {
+    usp_reader reader = {.span = span};
+    usp_reader_seek(&reader, offset);
+    return reader;
+}
+
+void usp_reader_fail(usp_reader *reader, const char *problem) {
+    if (!reader->problem)
+        reader->problem = problem;
+}
+
+void usp_reader_seek(usp_reader *reader, uint64_t offset) {
+    if (offset > reader->span.size)
+        usp_reader_fail(reader, "an offset points past the end of the data");
+    else if (!reader->problem)
+        reader->offset = (size_t)offset;
+}
+
+uint64_t usp_read_long_leb(usp_reader *reader, bool is_signed) {
+    /* Assemblers may pad a number, so allow more bytes than 64 bits need. */
+    enum { MAX_BITS = 7 * 20 };
+    uint64_t value = 0;
+    for (unsigned shift = 0; shift < MAX_BITS; shift += 7) {
+        uint8_t byte = usp_read8(reader);
+        if (shift < 64)
+            value |= (uint64_t)(byte & 0x7f) << shift;
+        if (byte & 0x80)
+            continue;
+        if (is_signed && (byte & 0x40) && shift + 7 < 64)
+            value |= UINT64_MAX << (shift + 7);
+        return reader->problem ? 0 : value;
+    }
+    usp_reader_fail(reader, "a LEB128 number is too long");
+    return 0;
+}
+
+const char *usp_read_string(usp_reader *reader) {
+    const char *string = reader->problem ? NULL : usp_span_string(reader->span, reader->offset);
+    if (!string) {
+        usp_reader_fail(reader, "a string has no end");
+        return "";
+    }
+    reader->offset += strlen(string) + 1;
+    return string;
+}

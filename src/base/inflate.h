@@ -1,0 +1,29 @@
+/* Decompression. */
+#ifndef USP_BASE_INFLATE_H
+#define USP_BASE_INFLATE_H
+
+#include "base/arena.h"
+#include "base/error.h"
+#include "base/file.h"
+
+typedef enum usp_compression { USP_ZLIB, USP_ZSTD } usp_compression;
+
+/* Inflates `packed`, which a header claims to hold `size` bytes, into the arena. A claim that the
+ * input is too small to justify is refused before anything is allocated. */
+usp_status usp_inflate(usp_arena *arena, usp_compression compression, usp_span packed,
+                       uint64_t size, usp_span *bytes, usp_error *error);
+
+bool usp_is_zstd(usp_span bytes);
+
+/* Pages from usp_pages_alloc, of which the first `bytes.size` are in use. */
+typedef struct usp_inflated {
+    usp_span bytes;
+    size_t reserved;
+    bool is_cut; /* The stream ended early or was damaged; `bytes` is what came before. */
+} usp_inflated;
+
+/* Inflates a zstd stream of unknown size. Pages of zeros, most of a core, take no memory. */
+usp_status usp_inflate_sparse(usp_span packed, usp_inflated *inflated, usp_error *error);
+void usp_inflated_free(usp_inflated *inflated);
+
+#endif

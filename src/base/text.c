@@ -1,0 +1,49 @@
+#include "base/text.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+usp_text usp_text_in(char *buffer, size_t capacity) {
+    if (capacity)
+        buffer[0] = 0;
+    return (usp_text){buffer, capacity, 0};
+}
+
+void usp_text_add(usp_text *text, const char *format, ...) {
+    size_t room = text->length < text->capacity ? text->capacity - text->length : 0;
+    va_list arguments;
+    va_start(arguments, format);
+    int added = vsnprintf(room ? text->buffer + text->length : NULL, room, format, arguments);
+    va_end(arguments);
+    if (added > 0)
+        text->length += (size_t)added;
+}
+
+void usp_text_add_hex(usp_text *text, usp_span bytes, bool upper_case) {
+    const char *digits = upper_case ? "0123456789ABCDEF" : "0123456789abcdef";
+    for (size_t i = 0; i < 2 * bytes.size; i++, text->length++) {
+        if (text->length + 1 >= text->capacity)
+            continue;
+        text->buffer[text->length] = digits[(bytes.data[i / 2] >> (i % 2 ? 0 : 4)) & 15];
+        text->buffer[text->length + 1] = 0;
+    }
+}
+
+static int lower(char letter) {
+    return letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter;
+}
+
+bool usp_equal_ignoring_case(const char *a, const char *b) {
+    for (; lower(*a) == lower(*b); a++, b++)
+        if (!*a)
+            return true;
+    return false;
+}
+
+const char *usp_path_name(const char *path) {
+    const char *name = path;
+    for (; *path; path++)
+        if (*path == '/' || *path == '\\')
+            name = path + 1;
+    return name;
+}

@@ -1,0 +1,142 @@
+/* What every executable format reduces to: an identity, segments, and tables of unwind rules.
+ * Addresses in an image are those it was linked for; the PE reader adds ImageBase to its RVAs. */
+#ifndef USP_FORMATS_IMAGE_H
+#define USP_FORMATS_IMAGE_H
+
+#include "arch/arch.h"
+#include "base/arena.h"
+#include "base/error.h"
+
+#include <unspool/module.h>
+
+typedef struct usp_range {
+    uint64_t start;
+    uint64_t end;
+} usp_range;
+
+static inline bool usp_range_holds(usp_range range, uint64_t address) {
+    return address >= range.start && address < range.end;
+}
+
+typedef struct usp_image usp_image;
+
+typedef struct usp_query {
+    uint64_t pc;
+    /* The pc is a return address. Its function and row are then those of pc - 1, and it cannot be
+     * partway through an epilogue. */
+    bool after_call;
+} usp_query;
+
+static inline uint64_t usp_query_address(usp_query query) {
+    return query.pc - query.after_call;
+}
+
+typedef enum usp_lookup {
+    USP_LOOKUP_FOUND,
+    /* Found, but right only in the function's body: at an exact pc, the analyser knows better. */
+    USP_LOOKUP_BODY_ONLY,
+    /* No entry, which in this format means a leaf; the rule says so. Helpers written in assembly
+     * break that promise, so the analyser goes first where it can run. */
+    USP_LOOKUP_ASSUMED_LEAF,
+    USP_LOOKUP_NONE,
+    USP_LOOKUP_UNREADABLE, /* The table's bytes are not in the image. */
+    USP_LOOKUP_DAMAGED
+} usp_lookup;
+
+typedef struct usp_answer {
+    usp_rule rule;
+    usp_range function; /* What the table's entry covers. */
+    uint64_t row_end;   /* The rule holds at least up to here; 0 if the format cannot tell. */
+    /* For USP_LOOKUP_UNREADABLE and USP_LOOKUP_DAMAGED: a static phrase and where it applies. */
+    const char *problem;
+    uint64_t problem_offset;
+} usp_answer;
+
+/* One unwind format. `data` is what its reader gave to usp_image_add_table. These run in signal
+ * handlers: no locks, no allocation, bounded time, and little stack. */
+typedef struct usp_front_end {
+    const char *name;
+    usp_lookup (*find_rule)(const void *data, const usp_image *image, usp_query query,
+                            usp_answer *answer);
+    /* The first entry that ends after `address`. */
+    bool (*next_function)(const void *data, const usp_image *image, uint64_t address,
+                          usp_range *function);
+} usp_front_end;
+
+typedef struct usp_table {
+    const usp_front_end *front_end;
+    const void *data;
+} usp_table;
+
+typedef struct usp_segment {
+    uint64_t address;
+    uint64_t size;
+    usp_span bytes; /* May be shorter than `size`: zero-filled, cut, or not in the dump. */
+    bool is_code;
+} usp_segment;
+
+enum { USP_ID_CAPACITY = 132, USP_DEBUG_ID_CAPACITY = 44, USP_MAX_TABLES = 4 };
+
+/* Immutable once read. Everything it points to is in the source or in the reader's arena. */
+struct usp_image {
+    usp_format format;
+    const usp_arch *arch;
+    usp_span file;  /* The file, or its slice; empty for an image read from memory. */
+    uint64_t base;  /* The address of the header. */
+    uint64_t size;  /* Of the address range. */
+    uint64_t entry; /* Where a program's first thread starts; 0 for a library. */
+    usp_segment *segments; /* In order of address. */
+    size_t segment_count;
+    usp_table tables[USP_MAX_TABLES]; /* Most trusted first. */
+    size_t table_count;
+    char code_id[USP_ID_CAPACITY]; /* As in usp_module_info. */
+    char debug_id[USP_DEBUG_ID_CAPACITY];
+    const char *debug_file; /* May be NULL. */
+    const char *problem;    /* Why a table that should be here is not, or NULL. */
+    /* Optional, for the analyser; may allocate. Reports each address that the format knows to
+     * begin a function, apart from its unwind tables, with the name if there is one. */
+    void (*each_function)(const usp_image *image,
+                          void (*visit)(void *context, uint64_t address, const char *name),
+                          void *context);
+    /* Optional, for the analyser: the name of the function imported through the pointer at
+     * `slot`, or NULL. */
+    const char *(*import_at)(const usp_image *image, uint64_t slot);
+    const void *details; /* The reader's own. */
+};
+
+/* Where a reader gets an image's bytes. */
+typedef struct usp_image_source {
+    usp_span file;
+    /* Set instead of `file` for an image that is mapped in a target. Gives the bytes at `offset`
+     * from the header, fewer than `size` if the rest is unreadable. They outlive the image. */
+    usp_span (*mapped)(void *context, uint64_t offset, uint64_t size);
+    void *context;
+    usp_cpu cpu; /* The slice wanted of a universal binary, or USP_CPU_UNKNOWN. */
+} usp_image_source;
+
+/* Reads any format, by content: ELF, PE, Mach-O, or a file that only has tables (PDB, Breakpad).
+ * Messages do not name the file. */
+usp_status usp_image_read(const usp_image_source *source, usp_arena *arena, usp_image *image,
+                          usp_error *error);
+
+/* For readers; ignores tables past USP_MAX_TABLES. */
+void usp_image_add_table(usp_image *image, const usp_front_end *front_end, const void *data);
+
+/* Breakpad's debug id for an ELF build id: its first 16 bytes as a GUID, and an age of 0. */
+void usp_debug_id_from_build_id(usp_span build_id, char debug_id[USP_DEBUG_ID_CAPACITY]);
+
+/* The rest is async-signal-safe. */
+
+const usp_segment *usp_image_segment(const usp_image *image, uint64_t address);
+
+/* The bytes from `address` to the end of its segment. */
+usp_span usp_image_bytes(const usp_image *image, uint64_t address);
+
+/* Asks each table in turn, and stores in `*source` the one whose answer is returned. */
+usp_lookup usp_image_find_rule(const usp_image *image, usp_query query, usp_answer *answer,
+                               const usp_front_end **source);
+
+/* The first entry of any table that ends after `address`. */
+bool usp_image_next_function(const usp_image *image, uint64_t address, usp_range *function);
+
+#endif

@@ -1,0 +1,63 @@
+/* What a source of stacks fills in. A source calls usp_target_start once it knows the CPU, then
+ * adds memory, modules and threads in any order. */
+#ifndef USP_TARGETS_TARGET_H
+#define USP_TARGETS_TARGET_H
+
+#include "base/alloc.h"
+#include "base/inflate.h"
+#include "targets/regions.h"
+#include "unwind/module.h"
+
+#include <unspool/target.h>
+
+typedef struct usp_thread {
+    uint64_t id;
+    const char *name;    /* May be NULL. */
+    const char *problem; /* Why there are no registers, or NULL. */
+    usp_registers registers;
+    /* Optional. Without it, or if the sp lies elsewhere, the region that holds the sp serves. */
+    usp_span stack;
+    uint64_t stack_address;
+    bool stack_is_cut; /* The copy ends before the stack's base. */
+} usp_thread;
+
+struct usp_target {
+    usp_target_info info; /* The counts are filled in by usp_target_finish. */
+    usp_target_options options;
+    usp_space *space;
+    usp_regions regions; /* The memory that the target holds, and how the rest is mapped. */
+    usp_read_fn read_live; /* Optional: reads what `regions` does not hold. */
+    void (*close_live)(void *context);
+    void *live_context;
+    USP_VECTOR(usp_thread) threads;
+    USP_VECTOR(usp_module *) modules;
+    USP_VECTOR(usp_module_info) unloaded_modules;
+    USP_VECTOR(const char *) warnings;
+    usp_arena arena; /* For strings and copies that live as long as the target. */
+    usp_file file;
+    usp_inflated inflated;
+};
+
+/* NULL if there is no memory. usp_target_close frees it at any stage. */
+usp_target *usp_target_create(const usp_target_options *options);
+
+/* Creates the space. `authentication_mask` is as in usp_space_options. */
+usp_status usp_target_start(usp_target *target, usp_cpu cpu, usp_os os,
+                            uint64_t authentication_mask, usp_error *error);
+
+/* Adds a module to be loaded on first need. One that overlaps another is listed, with a warning,
+ * but not walked. Returns it, still the target's, or NULL if there is no memory. */
+usp_module *usp_target_add_module(usp_target *target, const usp_module_info *info);
+
+/* Notes something that is missing or damaged. */
+void usp_target_warn(usp_target *target, const char *format, ...) USP_PRINTF(2, 3);
+
+/* Ends the building. With USP_OK, hands the target to `*result`; otherwise closes it. Returns
+ * `status`, so that a source can end with it. */
+usp_status usp_target_finish(usp_target *target, usp_status status, usp_target **result);
+
+/* The sources of dumps. Their messages do not name the file. */
+bool usp_is_elf_core(usp_span dump);
+usp_status usp_target_read_core(usp_target *target, usp_span dump, usp_error *error);
+
+#endif

@@ -1,0 +1,49 @@
+/* Images that own their storage, and the process-wide cache through which they are shared. */
+#ifndef USP_UNWIND_IMAGE_FILE_H
+#define USP_UNWIND_IMAGE_FILE_H
+
+#include "base/file.h"
+#include "formats/image.h"
+
+#include <stdatomic.h>
+#include <unspool/memory.h>
+
+typedef struct usp_image_file {
+    usp_image image;
+    const char *path; /* Empty unless it came from a file. */
+    usp_file file;
+    uint64_t file_offset;
+    usp_arena arena; /* Holds this struct too. */
+    atomic_uint references;
+    struct usp_derived *_Atomic derived; /* What analysis has found in it so far. */
+} usp_image_file;
+
+/* Target memory, as a space sees it. */
+typedef struct usp_memory {
+    usp_read_fn read;
+    usp_view_fn view;
+    usp_protection_fn protection;
+    void *context;
+} usp_memory;
+
+/* Each gives the caller one reference, and names the path or `name` in its messages. */
+
+/* Opens the image that begins `offset` bytes into a file, or finds it in the cache. */
+usp_status usp_image_file_open(const char *path, uint64_t offset, usp_cpu cpu,
+                               usp_image_file **file, usp_error *error);
+
+/* Reads a file's content, which must outlive the image unless it is to be copied. */
+usp_status usp_image_file_from_bytes(const char *name, usp_span bytes, bool copy, usp_cpu cpu,
+                                     usp_image_file **file, usp_error *error);
+
+/* Reads the image mapped at `base`, copying whatever `memory` has no view of. */
+usp_status usp_image_file_from_memory(const char *name, const usp_memory *memory, uint64_t base,
+                                      usp_image_file **file, usp_error *error);
+
+/* An empty image for the caller to fill from the file's arena, or NULL. */
+usp_image_file *usp_image_file_create(bool avoids_malloc);
+
+usp_image_file *usp_image_file_retain(usp_image_file *file);
+void usp_image_file_release(usp_image_file *file);
+
+#endif

@@ -1,0 +1,56 @@
+/* A module: an address range, an identity, and images that are loaded on first need. */
+#ifndef USP_UNWIND_MODULE_H
+#define USP_UNWIND_MODULE_H
+
+#include "base/os.h"
+#include "unwind/request.h"
+
+#include <unspool/runtime.h>
+
+/* The module's binary is the USP_FILE_IMAGE part; the others only add tables. */
+enum { USP_PART_COUNT = USP_FILE_BREAKPAD + 1 };
+
+typedef struct usp_part {
+    atomic_bool is_settled; /* Once set, the fields below never change. */
+    usp_image_file *file;   /* NULL if it was sought in vain. */
+    usp_status status;
+    const char *problem;
+} usp_part;
+
+struct usp_module {
+    usp_module_info info;
+    usp_part parts[USP_PART_COUNT];
+    usp_runtime_step_fn step; /* For runtime code that steps itself. */
+    void *step_context;
+    bool keeps_frame_pointers; /* Its runtime says so. */
+    /* A loader can unmap it without telling the space, so it is believed only after the space's
+     * host has confirmed it. */
+    bool is_unloadable;
+    /* A path that reaches the very file that is mapped, such as one under /proc; or NULL. */
+    const char *mapped_path;
+
+    usp_mutex loading; /* Guards the fields below, and parts that are not settled. */
+    usp_provider provider;
+    usp_memory memory; /* Both are cleared when the module leaves its space. */
+    usp_arena arena;   /* Holds this struct too. */
+    atomic_uint references;
+};
+
+/* A module with one reference and a copy of `info`, or NULL. With `image`, which it retains, the
+ * image part is settled and fills the gaps in `info`. */
+usp_module *usp_module_create(const usp_module_info *info, usp_image_file *image,
+                              bool avoids_malloc);
+
+/* Seeks the part unless that has been done. NULL if there is none. May block. */
+usp_image_file *usp_module_load_part(usp_module *module, usp_file_kind kind);
+
+/* The part if it is loaded. Async-signal-safe. */
+static inline usp_image_file *usp_module_part(const usp_module *module, usp_file_kind kind) {
+    const usp_part *part = &module->parts[kind];
+    return atomic_load_explicit(&part->is_settled, memory_order_acquire) ? part->file : NULL;
+}
+
+/* Cuts the module off from its space's callbacks. What is not loaded by now never will be. */
+void usp_module_detach(usp_module *module);
+
+#endif

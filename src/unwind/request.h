@@ -1,0 +1,23 @@
+/* Asking a provider for one of a module's files, and checking what it offers. */
+#ifndef USP_UNWIND_REQUEST_H
+#define USP_UNWIND_REQUEST_H
+
+#include "unwind/image_file.h"
+
+#include <unspool/provider.h>
+
+typedef struct usp_provider {
+    usp_provider_fn provide; /* NULL tries the module's own path, for images only. */
+    void *context;
+} usp_provider;
+
+/* Gives the caller a reference to the first offer that matches `module`. On failure the message
+ * is about the most telling refusal: a mismatch before damage, and damage before absence. */
+usp_status usp_request_file(usp_provider provider, const usp_module_info *module,
+                            usp_file_kind kind, usp_image_file **file, usp_error *error);
+
+/* Whether `image` is of the CPU and build that `module` names. Ids that either lacks pass. */
+usp_status usp_check_identity(const usp_module_info *module, const usp_image *image,
+                              usp_error *error);
+
+#endif

@@ -1,0 +1,35 @@
+# tests/ mirrors src/. Each folder with a CMakeLists.txt adds its own tests.
+
+find_library(CMOCKA_LIBRARY cmocka REQUIRED)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/bin")
+set(CMAKE_C_EXTENSIONS ON)
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+
+# unspool_test(name source... [LIBRARIES ...] [ARGUMENTS ...]): a cmocka program. It links the
+# archive, so it may include private headers. Exit status 77 shows as a skip.
+function(unspool_test name)
+  cmake_parse_arguments(arg "" "" "LIBRARIES;ARGUMENTS" ${ARGN})
+  add_executable(${name} ${arg_UNPARSED_ARGUMENTS})
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/tests)
+  target_link_libraries(${name} PRIVATE unspool_static unspool_dependencies ${CMOCKA_LIBRARY}
+                        ${arg_LIBRARIES})
+  add_test(NAME ${name} COMMAND ${name} ${arg_ARGUMENTS})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 300 SKIP_RETURN_CODE 77)
+endfunction()
+
+# unspool_script_test(name file): a pytest module that drives compilers, peers and the command.
+# tests/conftest.py has its fixtures.
+function(unspool_script_test name file)
+  add_test(NAME ${name} COMMAND ${Python3_EXECUTABLE} -B -m pytest -q -rs -p no:cacheprovider
+           ${CMAKE_CURRENT_SOURCE_DIR}/${file})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 600
+                       SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped in "
+                       ENVIRONMENT "UNSPOOL_BUILD=${PROJECT_BINARY_DIR}")
+endfunction()
+
+file(GLOB_RECURSE lists CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CMakeLists.txt)
+list(REMOVE_ITEM lists CMakeLists.txt)
+foreach(list IN LISTS lists)
+  get_filename_component(folder ${list} DIRECTORY)
+  add_subdirectory(${folder})
+endforeach()

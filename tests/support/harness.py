@@ -1,0 +1,49 @@
+"""Running tools and the unspool command from tests."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("UNSPOOL_BUILD", ROOT / "build"))
+UNSPOOL = BUILD / "unspool"
+SHARED = ROOT.parent / "shared"
+
+needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared is absent")
+
+
+def tool(*names):
+    """The first of these programs that is installed, with or without a version suffix."""
+    for name in names:
+        for suffix in ("-16", "-19", "-18", "-17", ""):
+            if path := shutil.which(name + suffix):
+                return path
+    pytest.skip(f"{names[0]} is not installed")
+
+
+def run(*command, status=0, timeout=120, **options):
+    """Runs a command, checks its exit status unless that is None, and returns the result."""
+    result = subprocess.run(
+        [str(word) for word in command],
+        capture_output=True,
+        text=True,
+        errors="replace",
+        timeout=timeout,
+        **options,
+    )
+    assert status in (None, result.returncode), f"{command}:\n{result.stdout}{result.stderr}"
+    return result
+
+
+def unspool(*arguments, **options):
+    return run(UNSPOOL, *arguments, **options)
+
+
+def unspool_json(subcommand, *arguments, **options):
+    """The objects that a subcommand prints with --format json."""
+    output = unspool(subcommand, "--format", "json", *arguments, **options).stdout
+    return [json.loads(line) for line in output.splitlines()]
