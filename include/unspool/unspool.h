@@ -12,6 +12,7 @@
 #ifndef UNSPOOL_UNSPOOL_H
 #define UNSPOOL_UNSPOOL_H
 
+#include <unspool/finder.h>
 #include <unspool/memory.h>
 #include <unspool/module.h>
 #include <unspool/provider.h>
@@ -21,6 +22,7 @@
 #include <unspool/self.h>
 #include <unspool/space.h>
 #include <unspool/status.h>
+#include <unspool/symbols.h>
 #include <unspool/target.h>
 #include <unspool/version.h>
 #include <unspool/walk.h>

@@ -1,0 +1,87 @@
+/* The finder: a provider that knows where binaries and symbols are kept.
+ *
+ * It looks in the search folders, at the module's own path, in the system's debug folder, in the
+ * download cache, and last on the servers that it was told of. */
+#ifndef UNSPOOL_FINDER_H
+#define UNSPOOL_FINDER_H
+
+#include <unspool/provider.h>
+
+typedef struct usp_finder usp_finder;
+
+/* A file on its way into the cache. Valid only during the fetch callback, on its thread. */
+typedef struct usp_download usp_download;
+
+/* Appends to the file. On failure the callback should give up and return the same status. */
+USP_API usp_status usp_download_write(usp_download *download, const void *bytes, size_t size,
+                                      usp_error *error);
+
+/* Gets `url`, following redirects, and writes its body to `download`. USP_ERROR_NOT_FOUND means
+ * that the server has no such file, which the cache remembers; USP_ERROR_IO and USP_ERROR_TIMEOUT
+ * make the finder leave the server alone for a minute. Called from any thread. fetch.h has one. */
+typedef usp_status (*usp_fetch_fn)(void *context, const char *url, usp_download *download,
+                                   usp_error *error);
+
+/* One place that was tried. */
+typedef struct usp_attempt {
+    uint32_t size;
+    usp_file_kind kind;
+    usp_status status; /* USP_OK for the file that was accepted. */
+    uint32_t reserved;
+    const char *place;   /* A path or URL. */
+    const char *outcome; /* A phrase; for USP_ERROR_MISMATCH it has both ids. */
+} usp_attempt;
+
+/* Called on the searching thread. The arguments are valid only during the call. */
+typedef void (*usp_attempt_fn)(void *context, const usp_module_info *module,
+                               const usp_attempt *attempt);
+
+enum {
+    /* Never try a path that the module itself names, nor the files beside it. */
+    USP_FINDER_NO_OWN_PATH = 1,
+    USP_FINDER_NO_SYSTEM_FOLDER = 2, /* Leave out /usr/lib/debug. */
+    /* When no file matches, take a local one of the right name from another build. */
+    USP_FINDER_ALLOW_MISMATCH = 4
+};
+
+typedef struct usp_finder_options {
+    uint32_t size;
+    uint32_t flags;
+    /* For downloads and expanded files; by default unspool/symbols in the user's cache folder. */
+    const char *cache_folder;
+    usp_fetch_fn fetch; /* Without it no server is contacted. */
+    void *fetch_context;
+    usp_attempt_fn on_attempt;
+    void *attempt_context;
+    uint32_t miss_seconds; /* How long a server's "not found" is believed; 600 by default. */
+    uint32_t reserved;
+} usp_finder_options;
+
+/* The callbacks' contexts must outlive the finder, and the finder whatever it provides for. */
+USP_API usp_status usp_finder_create(const usp_finder_options *options, usp_finder **finder,
+                                     usp_error *error);
+USP_API void usp_finder_destroy(usp_finder *finder);
+
+/* These four add places, and must not run while another thread uses the finder. */
+
+/* A folder of files, flat or laid out as a symbol store, a Breakpad store or a .build-id tree.
+ * Names in it are matched without regard to case. */
+USP_API usp_status usp_finder_add_folder(usp_finder *finder, const char *folder, usp_error *error);
+
+/* A list in the syntax of _NT_SYMBOL_PATH, such as "C:\pdbs;srv*C:\cache*https://host/symbols".
+ * A bare URL is a symbol store too. Stores are also asked for Breakpad files. */
+USP_API usp_status usp_finder_add_symbol_path(usp_finder *finder, const char *list,
+                                              usp_error *error);
+
+/* debuginfod servers, separated by spaces as in DEBUGINFOD_URLS. */
+USP_API usp_status usp_finder_add_debuginfod(usp_finder *finder, const char *urls,
+                                             usp_error *error);
+
+/* What _NT_SYMBOL_PATH and DEBUGINFOD_URLS name. Nothing else reads those variables. */
+USP_API usp_status usp_finder_add_environment(usp_finder *finder, usp_error *error);
+
+/* A usp_provider_fn whose context is a usp_finder. */
+USP_API void usp_finder_provide(void *finder, const usp_module_info *module, usp_file_kind kind,
+                                usp_request *request);
+
+#endif
