@@ -1,0 +1,40 @@
+#include "symbols/finder/cabinet.h"
+
+bool usp_is_cabinet(const char *path) {
+    usp_file file;
+    if (path[strlen(path) - 1] != '_' || usp_file_open(&file, path, NULL) != USP_OK)
+        return false;
+    bool is_cabinet = usp_span_starts_with(file.bytes, "MSCF", 4);
+    usp_file_close(&file);
+    return is_cabinet;
+}
+
+#if USP_WITH_MSPACK
+
+#include <mspack.h>
+
+usp_status usp_cabinet_expand(const char *path, const char *to, usp_error *error) {
+    struct mscab_decompressor *reader = mspack_create_cab_decompressor(NULL);
+    if (!reader)
+        return usp_fail_no_memory(error);
+    struct mscabd_cabinet *cabinet = reader->open(reader, path);
+    int code = cabinet ? reader->extract(reader, cabinet->files, to) : reader->last_error(reader);
+    if (cabinet)
+        reader->close(reader, cabinet);
+    mspack_destroy_cab_decompressor(reader);
+    if (code == MSPACK_ERR_OK)
+        return USP_OK;
+    return usp_fail(error, USP_ERROR_FORMAT, "the cabinet cannot be expanded (libmspack error %d)",
+                    code);
+}
+
+#else
+
+usp_status usp_cabinet_expand(const char *path, const char *to, usp_error *error) {
+    (void)path;
+    (void)to;
+    return usp_fail(error, USP_ERROR_UNSUPPORTED,
+                    "is a compressed cabinet, and this build has no libmspack");
+}
+
+#endif
