@@ -24,12 +24,17 @@ typedef struct usp_arch {
     /* Our number for a DWARF register, or USP_NO_REGISTER. */
     unsigned (*from_dwarf)(uint64_t number);
 
-    /* Whether `before`, the bytes up to `address`, end with a call. Stores a direct call's target. */
+    /* Whether `before`, the bytes up to `address`, end with a call. Stores a direct call's target.
+     */
     usp_call_kind (*call_before)(usp_span before, uint64_t address, uint64_t *target);
 
-    /* Whether `code` begins Linux's return from a signal handler; if so, makes the rule for the
-     * kernel's frame. */
-    bool (*signal_return)(usp_span code, usp_rule *rule);
+    /* Whether `code` begins something that functions return to although it never called them:
+     * Linux's return from a signal handler, or the end of a makecontext stack. Makes its rule. */
+    bool (*trampoline)(usp_span code, usp_rule *rule);
+
+    /* For code that keeps the frame-pointer chain: whether the instruction at `code` runs while
+     * the function's own record is not linked in. Makes the rule that holds there. */
+    bool (*outside_frame)(usp_span code, usp_rule *rule);
 
     /* Registers from the kernel's NT_PRSTATUS set, as in cores and from ptrace. */
     bool (*from_linux_regset)(usp_span regset, usp_registers *registers);
@@ -43,6 +48,16 @@ const usp_arch *usp_arch_for(usp_cpu cpu);
 static inline uint64_t usp_callee_saved(const usp_arch *arch, usp_os os) {
     return os == USP_OS_WINDOWS ? arch->callee_saved_windows : arch->callee_saved;
 }
+
+/* The rule for a kernel's signal frame, which holds the registers listed in `order`, a word each,
+ * from `offset` bytes above the stack pointer. */
+void usp_signal_frame_rule(const usp_arch *arch, int32_t offset, usp_span order, usp_rule *rule);
+
+/* Reads a word from `words` for each register in `order`. False if there are too few. */
+bool usp_registers_from_words(const usp_arch *arch, usp_span words, usp_span order,
+                              usp_registers *registers);
+
+void usp_outermost_rule(const usp_arch *arch, usp_rule *rule);
 
 /* The rule at a function's first instruction, and throughout one that never touches the stack. */
 void usp_leaf_rule(const usp_arch *arch, usp_rule *rule);

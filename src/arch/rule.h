@@ -43,7 +43,9 @@ enum {
     USP_RULE_AFTER_ARGUMENTS = 16,
     /* x86: the stack pointer is only a lower bound. It is taken to be up to `search_words` words
      * higher, at the first place that makes the return address a plausible one. */
-    USP_RULE_SEARCH = 32
+    USP_RULE_SEARCH = 32,
+    /* Only the frame-pointer chain is followed: every other register is lost. */
+    USP_RULE_FRAME_POINTER = 64
 };
 
 /* The caller's sp is the CFA unless `saved` says otherwise. The return address is the location
@@ -70,6 +72,10 @@ static inline usp_location usp_is(unsigned base, int32_t offset) {
 
 static inline bool usp_is_expression(usp_location location) {
     return location.kind >= USP_LOCATION_AT_EXPRESSION;
+}
+
+static inline bool usp_location_equal(usp_location a, usp_location b) {
+    return a.kind == b.kind && a.base == b.base && a.offset == b.offset;
 }
 
 /* Starts a rule that saves nothing. */

@@ -10,7 +10,13 @@ typedef struct usp_arena {
     uint8_t *next;
     size_t left;
     bool avoids_malloc; /* Take pages from the system, as code in a malloc hook must. */
+    bool is_fixed;      /* Fail rather than grow. */
 } usp_arena;
+
+/* An async-signal-safe arena over zeroed, aligned storage. It needs no freeing. */
+static inline usp_arena usp_arena_over(void *storage, size_t size) {
+    return (usp_arena){.next = storage, .left = size, .is_fixed = true};
+}
 
 /* Zeroed and aligned for any type. NULL on failure or overflow. */
 void *usp_arena_alloc(usp_arena *arena, size_t count, size_t size);

@@ -12,6 +12,10 @@ typedef struct usp_span {
     size_t size;
 } usp_span;
 
+/* The bytes of an array, and those of a string literal without its terminator. */
+#define USP_SPAN_OF(array) ((usp_span){(const uint8_t *)(array), sizeof(array)})
+#define USP_LITERAL(string) ((usp_span){(const uint8_t *)(string), sizeof(string) - 1})
+
 /* The part of `size` bytes at `offset` that lies inside the span. */
 static inline usp_span usp_span_clip(usp_span span, uint64_t offset, uint64_t size) {
     if (offset >= span.size)
@@ -29,6 +33,10 @@ static inline bool usp_span_holds(usp_span span, uint64_t offset, uint64_t size)
 
 static inline bool usp_span_starts_with(usp_span span, const void *prefix, size_t size) {
     return span.size >= size && memcmp(span.data, prefix, size) == 0;
+}
+
+static inline bool usp_span_has_prefix(usp_span span, usp_span prefix) {
+    return usp_span_starts_with(span, prefix.data, prefix.size);
 }
 
 /* The terminated string at `offset`, or NULL. */

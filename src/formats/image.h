@@ -81,10 +81,10 @@ enum { USP_ID_CAPACITY = 132, USP_DEBUG_ID_CAPACITY = 44, USP_MAX_TABLES = 4 };
 struct usp_image {
     usp_format format;
     const usp_arch *arch;
-    usp_span file;  /* The file, or its slice; empty for an image read from memory. */
-    uint64_t base;  /* The address of the header. */
-    uint64_t size;  /* Of the address range. */
-    uint64_t entry; /* Where a program's first thread starts; 0 for a library. */
+    usp_span file;         /* The file, or its slice; empty for an image read from memory. */
+    uint64_t base;         /* The address of the header. */
+    uint64_t size;         /* Of the address range. */
+    uint64_t entry;        /* Where a program's first thread starts; 0 for a library. */
     usp_segment *segments; /* In order of address. */
     size_t segment_count;
     usp_table tables[USP_MAX_TABLES]; /* Most trusted first. */
@@ -111,7 +111,8 @@ typedef struct usp_image_source {
      * from the header, fewer than `size` if the rest is unreadable. They outlive the image. */
     usp_span (*mapped)(void *context, uint64_t offset, uint64_t size);
     void *context;
-    usp_cpu cpu; /* The slice wanted of a universal binary, or USP_CPU_UNKNOWN. */
+    uint64_t mapped_at; /* The header's address in the target. */
+    usp_cpu cpu;        /* The slice wanted of a universal binary, or USP_CPU_UNKNOWN. */
 } usp_image_source;
 
 /* Reads any format, by content: ELF, PE, Mach-O, or a file that only has tables (PDB, Breakpad).

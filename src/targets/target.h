@@ -25,7 +25,7 @@ struct usp_target {
     usp_target_info info; /* The counts are filled in by usp_target_finish. */
     usp_target_options options;
     usp_space *space;
-    usp_regions regions; /* The memory that the target holds, and how the rest is mapped. */
+    usp_regions regions;   /* The memory that the target holds, and how the rest is mapped. */
     usp_read_fn read_live; /* Optional: reads what `regions` does not hold. */
     void (*close_live)(void *context);
     void *live_context;

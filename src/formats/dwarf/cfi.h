@@ -16,6 +16,14 @@ typedef struct usp_cfi_section {
 /* Indexes a section in the arena, and adds it to the image as a table. False if out of memory. */
 bool usp_cfi_add_table(usp_image *image, usp_arena *arena, const usp_cfi_section *section);
 
+/* The same for an .eh_frame with an .eh_frame_hdr at `header`, whose index is used if it has one.
+ * If `section` has no bytes, the header says where they are. */
+bool usp_cfi_add_table_with_header(usp_image *image, usp_arena *arena,
+                                   const usp_cfi_section *section, uint64_t header);
+
+/* Looks through an image for an .eh_frame that nothing points to, and fills in where it is. */
+void usp_cfi_search_image(const usp_image *image, usp_cfi_section *section);
+
 /* The rule from the FDE at `offset`, for formats with an index of their own. Async-signal-safe. */
 usp_lookup usp_cfi_rule_in_fde(const usp_cfi_section *section, const usp_image *image,
                                uint64_t offset, usp_query query, usp_answer *answer);

@@ -1,0 +1,129 @@
+#include "base/inflate.h"
+
+#include "base/os.h"
+
+#include <inttypes.h>
+#if USP_WITH_ZLIB
+#include <zlib.h>
+#endif
+#if USP_WITH_ZSTD
+#include <zstd.h>
+#endif
+
+/* Deflate cannot exceed this ratio, and real debug information is nowhere near it. */
+enum { MAX_RATIO = 1032 };
+#define MAX_SECTION ((uint64_t)UINT32_MAX)
+
+static usp_status inflate_zlib(usp_span packed, uint8_t *bytes, size_t size, usp_error *error) {
+#if USP_WITH_ZLIB
+    uLongf produced = (uLongf)size;
+    int result = uncompress(bytes, &produced, packed.data, (uLong)packed.size);
+    if (result == Z_OK && produced == size)
+        return USP_OK;
+    return usp_fail(error, USP_ERROR_FORMAT, "its zlib data is damaged");
+#else
+    (void)packed, (void)bytes, (void)size;
+    return usp_fail(error, USP_ERROR_UNSUPPORTED, "it needs zlib, which this build leaves out");
+#endif
+}
+
+static usp_status inflate_zstd(usp_span packed, uint8_t *bytes, size_t size, usp_error *error) {
+#if USP_WITH_ZSTD
+    if (ZSTD_decompress(bytes, size, packed.data, packed.size) == size)
+        return USP_OK;
+    return usp_fail(error, USP_ERROR_FORMAT, "its zstd data is damaged");
+#else
+    (void)packed, (void)bytes, (void)size;
+    return usp_fail(error, USP_ERROR_UNSUPPORTED, "it needs zstd, which this build leaves out");
+#endif
+}
+
+usp_status usp_inflate(usp_arena *arena, usp_compression compression, usp_span packed,
+                       uint64_t size, usp_span *bytes, usp_error *error) {
+    if (size > MAX_SECTION || size / MAX_RATIO > packed.size)
+        return usp_fail(error, USP_ERROR_LIMIT,
+                        "%zu compressed bytes claim to hold %" PRIu64
+                        ", past the limit of 4 GiB or %d to 1",
+                        packed.size, size, MAX_RATIO);
+    uint8_t *inflated = usp_arena_alloc(arena, (size_t)size, 1);
+    if (!inflated)
+        return usp_fail_no_memory(error);
+    *bytes = (usp_span){inflated, (size_t)size};
+    return compression == USP_ZLIB ? inflate_zlib(packed, inflated, (size_t)size, error)
+                                   : inflate_zstd(packed, inflated, (size_t)size, error);
+}
+
+bool usp_is_zstd(usp_span bytes) {
+    return usp_span_has_prefix(bytes, USP_LITERAL("\x28\xb5\x2f\xfd"));
+}
+
+void usp_inflated_free(usp_inflated *inflated) {
+    usp_pages_free((void *)inflated->bytes.data, inflated->reserved);
+    *inflated = (usp_inflated){0};
+}
+
+#if USP_WITH_ZSTD
+
+enum { PAGE = 4096, CHUNK = 32 * PAGE };
+#define MAX_STREAM ((uint64_t)1 << (sizeof(void *) == 8 ? 36 : 30))
+
+/* Copies into untouched pages, leaving those untouched that would stay zero. */
+static void copy_sparsely(uint8_t *to, usp_span from) {
+    for (size_t at = 0; at < from.size; at += PAGE) {
+        usp_span page = usp_span_clip(from, at, PAGE);
+        if (page.data[0] || memcmp(page.data, page.data + 1, page.size - 1) != 0)
+            memcpy(to + at, page.data, page.size);
+    }
+}
+
+static usp_status append(usp_inflated *inflated, usp_span chunk, usp_error *error) {
+    size_t size = inflated->bytes.size;
+    if (chunk.size > inflated->reserved - size) {
+        if (inflated->reserved >= MAX_STREAM)
+            return usp_fail(error, USP_ERROR_LIMIT,
+                            "it inflates to more than %" PRIu64 " GiB; unpack it with zstd -d",
+                            MAX_STREAM >> 30);
+        size_t reserved = inflated->reserved ? 2 * inflated->reserved : (size_t)64 * CHUNK;
+        uint8_t *larger = usp_pages_alloc(reserved);
+        if (!larger)
+            return usp_fail_no_memory(error);
+        copy_sparsely(larger, inflated->bytes);
+        usp_inflated_free(inflated);
+        *inflated = (usp_inflated){.bytes = {larger, size}, .reserved = reserved};
+    }
+    copy_sparsely((uint8_t *)inflated->bytes.data + size, chunk);
+    inflated->bytes.size += chunk.size;
+    return USP_OK;
+}
+
+usp_status usp_inflate_sparse(usp_span packed, usp_inflated *inflated, usp_error *error) {
+    *inflated = (usp_inflated){0};
+    ZSTD_DStream *stream = ZSTD_createDStream();
+    uint8_t *chunk = usp_pages_alloc(CHUNK);
+    usp_status status = stream && chunk ? USP_OK : usp_fail_no_memory(error);
+    ZSTD_inBuffer input = {packed.data, packed.size, 0};
+    for (bool more = true; status == USP_OK && more;) {
+        ZSTD_outBuffer output = {chunk, CHUNK, 0};
+        size_t pending = ZSTD_decompressStream(stream, &output, &input);
+        if (output.pos)
+            status = append(inflated, (usp_span){chunk, output.pos}, error);
+        more = !ZSTD_isError(pending) && (input.pos < input.size || (pending && output.pos));
+        inflated->is_cut = pending != 0;
+    }
+    if (status == USP_OK && !inflated->bytes.size)
+        status = usp_fail(error, USP_ERROR_FORMAT, "its zstd data is cut or damaged at the start");
+    usp_pages_free(chunk, CHUNK);
+    ZSTD_freeDStream(stream);
+    if (status != USP_OK)
+        usp_inflated_free(inflated);
+    return status;
+}
+
+#else
+
+usp_status usp_inflate_sparse(usp_span packed, usp_inflated *inflated, usp_error *error) {
+    *inflated = (usp_inflated){0};
+    return inflate_zstd(packed, NULL, 0, error);
+}
+
+#endif

@@ -1,0 +1,249 @@
+#include "formats/elf/elf.h"
+
+#include "base/inflate.h"
+
+static size_t program_header_size(const usp_elf *elf) {
+    return elf->word_size == 8 ? 56 : 32;
+}
+
+static size_t section_header_size(const usp_elf *elf) {
+    return elf->word_size == 8 ? 64 : 40;
+}
+
+static size_t symbol_size(unsigned word_size) {
+    return word_size == 8 ? 24 : 16;
+}
+
+bool usp_is_elf(usp_span bytes) {
+    return usp_span_has_prefix(bytes, USP_LITERAL("\177ELF"));
+}
+
+usp_status usp_elf_open(usp_elf *elf, usp_span bytes, usp_error *error) {
+    enum { CLASS = 4, BYTE_ORDER_AT = 5, IDENT_SIZE = 16, ESCAPE = 0xffff };
+    *elf = (usp_elf){.bytes = bytes};
+    if (!usp_is_elf(bytes))
+        return usp_fail(error, USP_ERROR_FORMAT, "not an ELF file");
+    usp_reader header = usp_reader_at(bytes, IDENT_SIZE);
+    unsigned word = elf->word_size = bytes.size > CLASS && bytes.data[CLASS] == 2 ? 8 : 4;
+    elf->type = usp_read16(&header);
+    elf->machine = usp_read16(&header);
+    usp_reader_skip(&header, 4);
+    elf->entry = usp_read_word(&header, word);
+    uint64_t segments_at = usp_read_word(&header, word);
+    uint64_t sections_at = usp_read_word(&header, word);
+    usp_reader_skip(&header, 8);
+    uint64_t segment_count = usp_read16(&header);
+    usp_reader_skip(&header, 2);
+    uint64_t section_count = usp_read16(&header);
+    uint64_t names_index = usp_read16(&header);
+    if (header.problem)
+        return usp_fail(error, USP_ERROR_FORMAT, "the file is cut inside its ELF header");
+    if (bytes.data[BYTE_ORDER_AT] != 1)
+        return usp_fail(error, USP_ERROR_UNSUPPORTED, "big-endian ELF is not supported");
+
+    /* Counts that do not fit the header are kept in the first section header. */
+    usp_span sections = sections_at ? usp_span_from(bytes, sections_at) : (usp_span){0};
+    usp_reader escapes = usp_reader_at(sections, 8 + 3 * word);
+    uint64_t many_sections = usp_read_word(&escapes, word);
+    uint32_t far_names_index = usp_read32(&escapes), many_segments = usp_read32(&escapes);
+    if (!section_count)
+        section_count = many_sections;
+    if (names_index == ESCAPE)
+        names_index = far_names_index;
+    if (segment_count == ESCAPE)
+        segment_count = many_segments ? many_segments : ESCAPE;
+
+    elf->program_headers = usp_span_from(bytes, segments_at);
+    elf->segment_count =
+        usp_clamp(segment_count, elf->program_headers.size / program_header_size(elf));
+    elf->is_cut = elf->segment_count < segment_count;
+    elf->section_headers = sections;
+    elf->section_count = usp_clamp(section_count, sections.size / section_header_size(elf));
+    if (names_index < elf->section_count)
+        elf->section_names = usp_elf_section_at(elf, (size_t)names_index).bytes;
+    return USP_OK;
+}
+
+usp_status usp_elf_arch(const usp_elf *elf, const usp_arch **arch, usp_error *error) {
+    static const struct {
+        uint16_t machine;
+        usp_cpu cpu;
+        const char *name;
+    } machines[] = {
+        {3, USP_CPU_X86, "x86"},
+        {62, USP_CPU_X86_64, "x86-64"},
+        {183, USP_CPU_ARM64, "arm64"},
+        {8, 0, "MIPS"},
+        {20, 0, "PowerPC"},
+        {21, 0, "PowerPC"},
+        {22, 0, "s390"},
+        {40, 0, "ARM"},
+        {43, 0, "SPARC"},
+        {243, 0, "RISC-V"},
+        {258, 0, "LoongArch"},
+    };
+    const char *name = "unknown";
+    *arch = NULL;
+    for (size_t i = 0; i < USP_COUNT(machines); i++) {
+        if (machines[i].machine == elf->machine) {
+            *arch = usp_arch_for(machines[i].cpu);
+            name = machines[i].name;
+        }
+    }
+    if (*arch && (*arch)->word_size == elf->word_size)
+        return USP_OK;
+    return usp_fail(error, USP_ERROR_UNSUPPORTED,
+                    "its CPU, %d-bit %s (ELF machine %u), is not one of x86, x86_64 and arm64",
+                    8 * elf->word_size, name, elf->machine);
+}
+
+usp_elf_segment usp_elf_segment_at(const usp_elf *elf, size_t index) {
+    const uint8_t *header = elf->program_headers.data + index * program_header_size(elf);
+    unsigned word = elf->word_size;
+    const uint8_t *words = header + word;
+    return (usp_elf_segment){
+        .type = usp_load32(header),
+        .flags = usp_load32(header + (word == 8 ? 4 : 24)),
+        .offset = usp_load_word(words, word),
+        .address = usp_load_word(words + word, word),
+        .file_size = usp_load_word(words + (size_t)3 * word, word),
+        .memory_size = usp_load_word(words + (size_t)4 * word, word),
+        .alignment = usp_load_word(header + program_header_size(elf) - word, word),
+    };
+}
+
+bool usp_elf_find_segment(const usp_elf *elf, uint32_t type, usp_elf_segment *segment) {
+    for (size_t i = 0; i < elf->segment_count; i++) {
+        *segment = usp_elf_segment_at(elf, i);
+        if (segment->type == type)
+            return true;
+    }
+    return false;
+}
+
+usp_range usp_elf_extent(const usp_elf *elf) {
+    usp_range extent = {0};
+    bool is_first = true;
+    for (size_t i = 0; i < elf->segment_count; i++) {
+        usp_elf_segment segment = usp_elf_segment_at(elf, i);
+        if (segment.type != USP_PT_LOAD)
+            continue;
+        if (is_first) /* A separate debug file keeps the offset only modulo the page size. */
+            extent.start = segment.address - usp_min(segment.offset, segment.address);
+        is_first = false;
+        extent.end = usp_max(extent.end, segment.address + segment.memory_size);
+    }
+    extent.end = usp_max(extent.end, extent.start);
+    return extent;
+}
+
+usp_elf_section usp_elf_section_at(const usp_elf *elf, size_t index) {
+    usp_reader header = usp_reader_at(elf->section_headers, index * section_header_size(elf));
+    usp_elf_section section;
+    const char *name = usp_span_string(elf->section_names, usp_read32(&header));
+    section.name = name ? name : "";
+    section.type = usp_read32(&header);
+    section.flags = usp_read_word(&header, elf->word_size);
+    section.address = usp_read_word(&header, elf->word_size);
+    uint64_t offset = usp_read_word(&header, elf->word_size);
+    section.size = usp_read_word(&header, elf->word_size);
+    section.link = usp_read32(&header);
+    section.bytes =
+        usp_span_clip(elf->bytes, offset, section.type == USP_SHT_NOBITS ? 0 : section.size);
+    return section;
+}
+
+static bool has_legacy_compression(const char *name) {
+    return strncmp(name, ".zdebug_", strlen(".zdebug_")) == 0;
+}
+
+bool usp_elf_find_section(const usp_elf *elf, const char *name, usp_elf_section *section) {
+    for (size_t i = 0; i < elf->section_count; i++) {
+        *section = usp_elf_section_at(elf, i);
+        if (strcmp(section->name, name) == 0 ||
+            (has_legacy_compression(section->name) && strcmp(section->name + 2, name + 1) == 0))
+            return true;
+    }
+    return false;
+}
+
+usp_status usp_elf_section_content(const usp_elf *elf, const usp_elf_section *section,
+                                   usp_arena *arena, usp_span *content, usp_error *error) {
+    enum { SHF_COMPRESSED = 0x800, ZLIB = 1, ZSTD = 2 };
+    usp_reader header = usp_reader_at(section->bytes, 0);
+    uint64_t size = 0, method = ZLIB;
+    if (section->flags & SHF_COMPRESSED) {
+        method = usp_read_word(&header, elf->word_size) & UINT32_MAX;
+        size = usp_read_word(&header, elf->word_size);
+        usp_reader_skip(&header, elf->word_size);
+    } else if (has_legacy_compression(section->name) &&
+               usp_span_has_prefix(section->bytes, USP_LITERAL("ZLIB"))) {
+        usp_reader_skip(&header, 4);
+        for (int i = 0; i < 8; i++)
+            size = size << 8 | usp_read8(&header);
+    } else {
+        *content = section->bytes;
+        return USP_OK;
+    }
+    usp_status status =
+        header.problem || (method != ZLIB && method != ZSTD)
+            ? usp_fail(error, USP_ERROR_FORMAT, "its compression header is cut or unknown")
+            : usp_inflate(arena, method == ZLIB ? USP_ZLIB : USP_ZSTD,
+                          usp_span_from(section->bytes, header.offset), size, content, error);
+    return usp_blame(error, status, section->name);
+}
+
+static void skip_padding(usp_reader *notes, uint64_t alignment) {
+    uint64_t padding = usp_align_up(notes->offset, alignment == 8 ? 8 : 4) - notes->offset;
+    usp_reader_skip(notes, usp_min(padding, usp_reader_left(notes)));
+}
+
+bool usp_elf_next_note(usp_reader *notes, uint64_t alignment, usp_elf_note *note) {
+    if (!usp_reader_left(notes))
+        return false;
+    uint32_t owner_size = usp_read32(notes), data_size = usp_read32(notes);
+    note->type = usp_read32(notes);
+    note->owner = usp_read_span(notes, owner_size);
+    skip_padding(notes, alignment);
+    note->data = usp_read_span(notes, data_size);
+    skip_padding(notes, alignment);
+    return !notes->problem;
+}
+
+usp_span usp_elf_build_id_in(usp_span notes, uint64_t alignment) {
+    enum { NT_GNU_BUILD_ID = 3 };
+    usp_reader reader = usp_reader_at(notes, 0);
+    for (usp_elf_note note; usp_elf_next_note(&reader, alignment, &note);)
+        if (note.type == NT_GNU_BUILD_ID && usp_span_has_prefix(note.owner, USP_SPAN_OF("GNU")))
+            return note.data;
+    return (usp_span){0};
+}
+
+usp_elf_symbols usp_elf_section_symbols(const usp_elf *elf, uint32_t type) {
+    usp_elf_symbols symbols = {.word_size = elf->word_size};
+    for (size_t i = 0; i < elf->section_count; i++) {
+        usp_elf_section section = usp_elf_section_at(elf, i);
+        if (section.type != type || section.link >= elf->section_count)
+            continue;
+        symbols.entries = section.bytes;
+        symbols.names = usp_elf_section_at(elf, section.link).bytes;
+        symbols.count = section.bytes.size / symbol_size(elf->word_size);
+        break;
+    }
+    return symbols;
+}
+
+usp_elf_symbol usp_elf_symbol_at(const usp_elf_symbols *symbols, size_t index) {
+    unsigned word = symbols->word_size;
+    const uint8_t *entry = symbols->entries.data + index * symbol_size(word);
+    const uint8_t *kind = entry + (word == 8 ? 4 : 12);
+    const char *name = usp_span_string(symbols->names, usp_load32(entry));
+    return (usp_elf_symbol){
+        .name = name ? name : "",
+        .address = usp_load_word(entry + word, word),
+        .size = usp_load_word(entry + (size_t)2 * word, word),
+        .type = kind[0] & 15,
+        .binding = kind[0] >> 4,
+        .section = usp_load16(kind + 2),
+    };
+}

@@ -1,0 +1,143 @@
+#include "formats/elf/elf_image.h"
+
+#include "base/sorted.h"
+#include "base/text.h"
+#include "formats/dwarf/cfi.h"
+
+const usp_elf *usp_image_elf(const usp_image *image) {
+    return &((const usp_elf_details *)image->details)->elf;
+}
+
+static usp_status open_source(const usp_image_source *source, usp_elf *elf, usp_error *error) {
+    /* A page holds 70 program headers, which is nearly always all of them. */
+    enum { PAGE = 4096, MOST_HEADERS = 16 * PAGE };
+    if (!source->mapped)
+        return usp_elf_open(elf, source->file, error);
+    usp_status status = usp_elf_open(elf, source->mapped(source->context, 0, PAGE), error);
+    if (status == USP_OK && elf->is_cut)
+        status = usp_elf_open(elf, source->mapped(source->context, 0, MOST_HEADERS), error);
+    elf->section_count = 0;
+    return status;
+}
+
+static bool read_segments(const usp_image_source *source, const usp_elf *elf, usp_arena *arena,
+                          usp_image *image) {
+    size_t count = 0;
+    for (size_t i = 0; i < elf->segment_count; i++)
+        count += usp_elf_segment_at(elf, i).type == USP_PT_LOAD;
+    image->segments = usp_arena_alloc(arena, count, sizeof *image->segments);
+    if (!image->segments)
+        return false;
+    for (size_t i = 0; i < elf->segment_count; i++) {
+        usp_elf_segment header = usp_elf_segment_at(elf, i);
+        if (header.type != USP_PT_LOAD || header.address + header.memory_size < header.address)
+            continue;
+        uint64_t stored = usp_min(header.file_size, header.memory_size);
+        usp_segment *segment = &image->segments[image->segment_count++];
+        segment->address = header.address;
+        segment->size = header.memory_size;
+        segment->is_code = header.flags & USP_PF_X;
+        if (!source->mapped)
+            segment->bytes = usp_span_clip(source->file, header.offset, stored);
+        else if (header.flags & USP_PF_R)
+            segment->bytes = source->mapped(source->context, header.address - image->base, stored);
+        if (!source->mapped && segment->bytes.size < stored)
+            image->problem = "the file is cut short";
+    }
+    usp_sort_by_key(image->segments, image->segment_count, sizeof *image->segments);
+    return true;
+}
+
+static usp_span find_build_id(const usp_elf *elf, const usp_image *image) {
+    usp_span id = {0};
+    for (size_t i = 0; i < elf->segment_count && !id.size; i++) {
+        usp_elf_segment notes = usp_elf_segment_at(elf, i);
+        if (notes.type == USP_PT_NOTE)
+            id = usp_elf_build_id_in(
+                usp_span_clip(usp_image_bytes(image, notes.address), 0, notes.file_size),
+                notes.alignment);
+    }
+    for (size_t i = 0; i < elf->section_count && !id.size; i++) {
+        usp_elf_section notes = usp_elf_section_at(elf, i);
+        if (notes.type == USP_SHT_NOTE)
+            id = usp_elf_build_id_in(notes.bytes, 4);
+    }
+    return id;
+}
+
+static bool add_eh_frame(const usp_elf *elf, usp_arena *arena, usp_image *image) {
+    usp_cfi_section cfi = {.arch = image->arch};
+    usp_elf_section section;
+    if (usp_elf_find_section(elf, ".text", &section))
+        cfi.text_base = section.address;
+    if (usp_elf_find_section(elf, ".got.plt", &section) ||
+        usp_elf_find_section(elf, ".got", &section))
+        cfi.data_base = section.address;
+    if (usp_elf_find_section(elf, ".eh_frame", &section)) {
+        cfi.bytes = section.bytes;
+        cfi.address = section.address;
+    }
+    usp_elf_segment header;
+    if (usp_elf_find_segment(elf, USP_PT_GNU_EH_FRAME, &header)) {
+        if (usp_image_bytes(image, header.address).size)
+            return usp_cfi_add_table_with_header(image, arena, &cfi, header.address);
+        if (!image->file.size)
+            image->problem = "its unwind tables are not in the memory at hand";
+    } else if (!elf->section_count) {
+        usp_cfi_search_image(image, &cfi); /* gcc -static leaves the header out. */
+    }
+    return !cfi.bytes.size || usp_cfi_add_table(image, arena, &cfi);
+}
+
+/* Out of line, so that its buffer for messages costs a signal handler no stack. */
+static USP_NOINLINE bool add_debug_frame(const usp_elf *elf, usp_arena *arena, usp_image *image) {
+    usp_elf_section section;
+    if (!usp_elf_find_section(elf, ".debug_frame", &section) || !section.bytes.size)
+        return true;
+    usp_cfi_section cfi = {.arch = image->arch, .is_debug_frame = true};
+    usp_error error;
+    usp_status status = usp_elf_section_content(elf, &section, arena, &cfi.bytes, &error);
+    if (status == USP_OK)
+        return usp_cfi_add_table(image, arena, &cfi);
+    image->problem = usp_arena_string(arena, error.message);
+    return status != USP_ERROR_NO_MEMORY;
+}
+
+usp_status usp_elf_read_image(const usp_image_source *source, usp_arena *arena, usp_image *image,
+                              usp_error *error) {
+    usp_elf_details *details = usp_arena_alloc(arena, 1, sizeof *details);
+    if (!details)
+        return usp_fail_no_memory(error);
+    usp_elf *elf = &details->elf;
+    usp_status status = open_source(source, elf, error);
+    if (status == USP_OK)
+        status = usp_elf_arch(elf, &image->arch, error);
+    if (status != USP_OK)
+        return status;
+    if (elf->type == USP_ET_CORE)
+        return usp_fail(error, USP_ERROR_FORMAT, "it is a core dump, not a binary");
+    if (elf->is_cut)
+        return usp_fail(error, USP_ERROR_FORMAT, "it is cut inside its program headers");
+
+    usp_range extent = usp_elf_extent(elf);
+    image->format = USP_FORMAT_ELF;
+    image->file = source->file;
+    image->base = extent.start;
+    image->size = extent.end - extent.start;
+    image->entry = elf->entry;
+    image->details = details;
+    image->each_function = usp_elf_each_function;
+    image->import_at = usp_elf_import_at;
+    details->load_bias = source->mapped ? source->mapped_at - image->base : 0;
+    if (!read_segments(source, elf, arena, image))
+        return usp_fail_no_memory(error);
+
+    usp_span build_id = find_build_id(elf, image);
+    usp_text code_id = usp_text_in(image->code_id, sizeof image->code_id);
+    usp_text_add_hex(&code_id, build_id, false);
+    usp_debug_id_from_build_id(build_id, image->debug_id);
+    if (!add_eh_frame(elf, arena, image) ||
+        (elf->section_count && !add_debug_frame(elf, arena, image)))
+        return usp_fail_no_memory(error);
+    return USP_OK;
+}

@@ -1,0 +1,82 @@
+#include "formats/image.h"
+
+#include "base/text.h"
+
+void usp_image_add_table(usp_image *image, const usp_front_end *front_end, const void *data) {
+    if (image->table_count < USP_MAX_TABLES)
+        image->tables[image->table_count++] = (usp_table){front_end, data};
+}
+
+void usp_debug_id_from_build_id(usp_span build_id, char debug_id[USP_DEBUG_ID_CAPACITY]) {
+    /* A GUID's first three fields are little-endian numbers. */
+    static const uint8_t order[16] = {3, 2, 1, 0, 5, 4, 7, 6, 8, 9, 10, 11, 12, 13, 14, 15};
+    uint8_t guid[16];
+    for (size_t i = 0; i < sizeof guid; i++)
+        guid[i] = order[i] < build_id.size ? build_id.data[order[i]] : 0;
+    usp_text text = usp_text_in(debug_id, USP_DEBUG_ID_CAPACITY);
+    if (!build_id.size)
+        return;
+    usp_text_add_hex(&text, USP_SPAN_OF(guid), true);
+    memcpy(debug_id + text.length, "0", 2);
+}
+
+const usp_segment *usp_image_segment(const usp_image *image, uint64_t address) {
+    size_t low = 0, high = image->segment_count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        const usp_segment *segment = &image->segments[middle];
+        if (address < segment->address)
+            high = middle;
+        else if (address - segment->address >= segment->size)
+            low = middle + 1;
+        else
+            return segment;
+    }
+    return NULL;
+}
+
+usp_span usp_image_bytes(const usp_image *image, uint64_t address) {
+    const usp_segment *segment = usp_image_segment(image, address);
+    return segment ? usp_span_from(segment->bytes, address - segment->address) : (usp_span){0};
+}
+
+static usp_lookup ask(const usp_image *image, size_t index, usp_query query, usp_answer *answer) {
+    answer->function = (usp_range){0};
+    answer->row_end = 0;
+    answer->problem = NULL;
+    answer->problem_offset = 0;
+    const usp_table *table = &image->tables[index];
+    return table->front_end->find_rule(table->data, image, query, answer);
+}
+
+usp_lookup usp_image_find_rule(const usp_image *image, usp_query query, usp_answer *answer,
+                               const usp_front_end **source) {
+    size_t fallback = image->table_count;
+    for (size_t i = 0; i < image->table_count; i++) {
+        usp_lookup lookup = ask(image, i, query, answer);
+        *source = image->tables[i].front_end;
+        if (lookup == USP_LOOKUP_FOUND || lookup == USP_LOOKUP_BODY_ONLY)
+            return lookup;
+        if (lookup != USP_LOOKUP_NONE && fallback == image->table_count)
+            fallback = i;
+    }
+    if (fallback == image->table_count)
+        return USP_LOOKUP_NONE;
+    /* Asking again costs less stack than keeping a second answer. */
+    *source = image->tables[fallback].front_end;
+    return ask(image, fallback, query, answer);
+}
+
+bool usp_image_next_function(const usp_image *image, uint64_t address, usp_range *function) {
+    bool found = false;
+    for (size_t i = 0; i < image->table_count; i++) {
+        const usp_table *table = &image->tables[i];
+        usp_range next;
+        if (table->front_end->next_function(table->data, image, address, &next) &&
+            next.end > address && (!found || next.start < function->start)) {
+            *function = next;
+            found = true;
+        }
+    }
+    return found;
+}

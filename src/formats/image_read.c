@@ -1,0 +1,25 @@
+/* Telling the formats apart. */
+#include "formats/elf/elf_image.h"
+
+static const struct {
+    bool (*recognise)(usp_span start);
+    usp_status (*read)(const usp_image_source *source, usp_arena *arena, usp_image *image,
+                       usp_error *error);
+} readers[] = {
+    {usp_is_elf, usp_elf_read_image},
+};
+
+usp_status usp_image_read(const usp_image_source *source, usp_arena *arena, usp_image *image,
+                          usp_error *error) {
+    enum { MAGIC_SIZE = 64 };
+    *image = (usp_image){0};
+    usp_span start = source->mapped ? source->mapped(source->context, 0, MAGIC_SIZE) : source->file;
+    if (!start.size)
+        return source->mapped
+                   ? usp_fail(error, USP_ERROR_NOT_FOUND, "its header is not in readable memory")
+                   : usp_fail(error, USP_ERROR_FORMAT, "the file is empty");
+    for (size_t i = 0; i < USP_COUNT(readers); i++)
+        if (readers[i].recognise(start))
+            return readers[i].read(source, arena, image, error);
+    return usp_fail(error, USP_ERROR_FORMAT, "not an ELF, PE or Mach-O binary, nor a symbol file");
+}
