@@ -26,5 +26,6 @@
 #include <unspool/target.h>
 #include <unspool/version.h>
 #include <unspool/walk.h>
+#include <unspool/windows.h>
 
 #endif

@@ -1,5 +1,8 @@
 /* Telling the formats apart. */
+#include "formats/breakpad/breakpad.h"
 #include "formats/elf/elf_image.h"
+#include "formats/macho/macho.h"
+#include "formats/pe/pe.h"
 
 static const struct {
     bool (*recognise)(usp_span start);
@@ -7,6 +10,9 @@ static const struct {
                        usp_error *error);
 } readers[] = {
     {usp_is_elf, usp_elf_read_image},
+    {usp_is_pe, usp_pe_read_image},
+    {usp_is_macho, usp_macho_read_image},
+    {usp_is_breakpad, usp_breakpad_read_image},
 };
 
 usp_status usp_image_read(const usp_image_source *source, usp_arena *arena, usp_image *image,

@@ -56,7 +56,12 @@ void usp_macho_each_stub(const usp_image *image,
                          void (*visit)(void *context, usp_range stub, const char *name),
                          void *context);
 
-/* The image's `each_function`: LC_FUNCTION_STARTS without names, then symbols and stubs. */
+/* Visits the addresses in LC_FUNCTION_STARTS, which survives stripping. They have no names. */
+void usp_macho_each_start(const usp_image *image,
+                          void (*visit)(void *context, uint64_t address, const char *name),
+                          void *context);
+
+/* The image's `each_function`: function starts, then symbols and stubs. */
 void usp_macho_each_function(const usp_image *image,
                              void (*visit)(void *context, uint64_t address, const char *name),
                              void *context);

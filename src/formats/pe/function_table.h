@@ -27,16 +27,4 @@ usp_status usp_function_table_copy(usp_image *image, usp_arena *arena,
 /* 12 for x86-64, 8 for arm64, and 0 for a CPU without such tables. */
 size_t usp_function_entry_size(usp_cpu cpu);
 
-/* The rest is for the two decoders, and async-signal-safe. */
-
-/* How many entries begin at or before `address`. */
-size_t usp_function_table_rank(const usp_function_table *table, size_t entry_size,
-                               uint64_t address);
-
-/* The answer for an address that no entry covers; `rank` is its usp_function_table_rank. */
-usp_lookup usp_function_table_miss(const usp_function_table *table, const usp_image *image,
-                                   size_t rank, usp_query query, usp_answer *answer);
-
-extern const usp_front_end usp_pdata_x64, usp_pdata_arm64;
-
 #endif

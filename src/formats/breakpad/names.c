@@ -1,0 +1,182 @@
+/* A .sym file's names: FUNC with its line and INLINE records, and PUBLIC. */
+#include "formats/breakpad/breakpad.h"
+
+#include "formats/breakpad/records.h"
+
+enum { FUNCTIONS, PUBLICS, FILES, ORIGINS, KIND_COUNT };
+
+/* The `rest` of a FUNC or PUBLIC is its whole line; that of the other two is the name. */
+struct usp_breakpad_names {
+    usp_records records[KIND_COUNT];
+};
+
+/* FUNC [m] address size parameter_size name, or PUBLIC without the size. Leaves the name. */
+static bool take_symbol(usp_span *line, usp_record *record, bool *is_ambiguous) {
+    *record = (usp_record){.rest = line->data};
+    bool has_size = usp_take_prefix(line, "FUNC ");
+    if (!has_size && !usp_take_prefix(line, "PUBLIC "))
+        return false;
+    *is_ambiguous = usp_take_prefix(line, "m ");
+    uint64_t parameter_size;
+    return usp_take_number(line, 16, &record->key) &&
+           (!has_size || (usp_take_number(line, 16, &record->size) && record->size)) &&
+           usp_take_number(line, 16, &parameter_size);
+}
+
+static bool list_record(usp_record_list lists[KIND_COUNT], usp_span line) {
+    usp_record record = {0};
+    unsigned kind = usp_take_prefix(&line, "FILE ")            ? FILES
+                    : usp_take_prefix(&line, "INLINE_ORIGIN ") ? ORIGINS
+                                                               : FUNCTIONS;
+    bool is_ambiguous;
+    if (kind != FUNCTIONS) {
+        if (!usp_take_number(&line, 10, &record.key) || !line.size)
+            return true;
+        record.rest = line.data;
+    } else if (!take_symbol(&line, &record, &is_ambiguous)) {
+        return true;
+    } else if (!record.size) {
+        kind = PUBLICS;
+    }
+    return usp_vector_push(&lists[kind], record);
+}
+
+const usp_breakpad_names *usp_breakpad_index_names(usp_span text, usp_arena *arena) {
+    usp_breakpad_names *names = usp_arena_alloc(arena, 1, sizeof *names);
+    usp_record_list lists[KIND_COUNT] = {0};
+    bool has_memory = names != NULL;
+    for (usp_span rest = text; has_memory && rest.size;) {
+        uint8_t first = rest.data[0];
+        usp_span line = usp_take_line(&rest);
+        if (first == 'F' || first == 'P' || first == 'I')
+            has_memory = list_record(lists, line);
+    }
+    for (unsigned kind = 0; kind < KIND_COUNT; kind++) {
+        has_memory =
+            has_memory && usp_records_seal(&names->records[kind], &lists[kind], text, arena);
+        usp_free(lists[kind].items);
+    }
+    return has_memory ? names : NULL;
+}
+
+static usp_span numbered(const usp_records *records, uint64_t number) {
+    size_t rank = usp_records_rank(records, number);
+    if (!rank || records->items[rank - 1].key != number)
+        return (usp_span){0};
+    usp_span text = usp_record_text(records, &records->items[rank - 1]);
+    return usp_take_line(&text);
+}
+
+static bool take_range_holding(usp_span *line, uint64_t address, bool *holds) {
+    uint64_t start, size;
+    if (!usp_take_number(line, 16, &start) || !usp_take_number(line, 16, &size))
+        return false;
+    *holds = address - start < size;
+    return true;
+}
+
+/* INLINE depth call_line call_file origin [address size]...; an older form has no call_file. While
+ * a function is read, `inlined` is by depth, and has each callee's name with its call site. */
+static void read_inline(const usp_breakpad_names *names, usp_span line, uint64_t address,
+                        usp_breakpad_symbol *symbol) {
+    uint64_t depth, call_line, file = UINT64_MAX, origin;
+    if (!usp_take_number(&line, 10, &depth) || depth != symbol->inlined_count ||
+        depth == USP_BREAKPAD_MAX_INLINED || !usp_take_number(&line, 10, &call_line))
+        return;
+    size_t spaces = 0;
+    for (size_t i = 0; i + 1 < line.size; i++)
+        spaces += line.data[i] == ' ';
+    if ((spaces % 2 && !usp_take_number(&line, 10, &file)) || !usp_take_number(&line, 10, &origin))
+        return;
+    bool holds = false;
+    while (!holds)
+        if (!take_range_holding(&line, address, &holds))
+            return;
+    symbol->inlined[symbol->inlined_count++] =
+        (usp_breakpad_place){numbered(&names->records[ORIGINS], origin),
+                             numbered(&names->records[FILES], file), (uint32_t)call_line};
+}
+
+/* Returns the innermost place. `text` begins after the FUNC record. */
+static usp_breakpad_place read_body(const usp_breakpad_names *names, usp_span text,
+                                    uint64_t address, usp_breakpad_symbol *symbol) {
+    usp_breakpad_place place = {0};
+    while (text.size) {
+        usp_span line = usp_take_line(&text);
+        uint64_t number, file;
+        bool holds;
+        if (usp_take_prefix(&line, "INLINE ")) {
+            read_inline(names, line, address, symbol);
+        } else if (take_range_holding(&line, address, &holds)) {
+            if (holds && usp_take_number(&line, 10, &number) && usp_take_number(&line, 10, &file))
+                place = (usp_breakpad_place){.file = numbered(&names->records[FILES], file),
+                                             .line = (uint32_t)number};
+        } else if (usp_take_prefix(&line, "FUNC ") || usp_take_prefix(&line, "PUBLIC ") ||
+                   usp_take_prefix(&line, "STACK ")) {
+            break;
+        }
+    }
+    return place;
+}
+
+/* Gives each function the site of the call that it makes, and puts the innermost first. */
+static void arrange(usp_breakpad_symbol *symbol, usp_breakpad_place innermost) {
+    usp_breakpad_place *caller = &symbol->place;
+    for (size_t i = 0; i <= symbol->inlined_count; i++) {
+        const usp_breakpad_place *site =
+            i < symbol->inlined_count ? &symbol->inlined[i] : &innermost;
+        caller->file = site->file;
+        caller->line = site->line;
+        caller = symbol->inlined + i;
+    }
+    for (size_t low = 0, high = symbol->inlined_count; low + 1 < high; low++, high--) {
+        usp_breakpad_place swapped = symbol->inlined[low];
+        symbol->inlined[low] = symbol->inlined[high - 1];
+        symbol->inlined[high - 1] = swapped;
+    }
+}
+
+static const usp_record *last_up_to(const usp_records *records, uint64_t address) {
+    size_t rank = usp_records_rank(records, address);
+    return rank ? &records->items[rank - 1] : NULL;
+}
+
+bool usp_breakpad_find_symbol(const usp_breakpad_names *names, uint64_t address,
+                              usp_breakpad_symbol *symbol) {
+    const usp_records *records = &names->records[FUNCTIONS];
+    const usp_record *record = usp_records_holding(records, address);
+    if (!record) {
+        const usp_record *function = last_up_to(records, address);
+        records = &names->records[PUBLICS];
+        record = last_up_to(records, address);
+        if (!record || (function && function->key >= record->key))
+            return false;
+    }
+    usp_span text = usp_record_text(records, record), line = usp_take_line(&text);
+    usp_record parsed;
+    (void)take_symbol(&line, &parsed, &symbol->is_ambiguous);
+    symbol->start = record->key;
+    symbol->size = record->size;
+    symbol->place = (usp_breakpad_place){.function = line};
+    symbol->inlined_count = 0;
+    if (record->size)
+        arrange(symbol, read_body(names, text, address, symbol));
+    return true;
+}
+
+void usp_breakpad_each_symbol(const usp_breakpad_names *names,
+                              void (*visit)(void *context, uint64_t start, uint64_t size,
+                                            usp_span name),
+                              void *context) {
+    for (unsigned kind = FUNCTIONS; kind <= PUBLICS; kind++) {
+        const usp_records *records = &names->records[kind];
+        for (size_t i = 0; i < records->count; i++) {
+            usp_span text = usp_record_text(records, &records->items[i]);
+            usp_span line = usp_take_line(&text);
+            usp_record record;
+            bool is_ambiguous;
+            if (take_symbol(&line, &record, &is_ambiguous))
+                visit(context, record.key, record.size, line);
+        }
+    }
+}

@@ -1,0 +1,42 @@
+/* What the decoders of x86-64 and arm64 unwind data share. Async-signal-safe. */
+#ifndef USP_FORMATS_PE_PDATA_H
+#define USP_FORMATS_PE_PDATA_H
+
+#include "formats/pe/function_table.h"
+
+extern const usp_front_end usp_pdata_x64, usp_pdata_arm64;
+
+/* How many entries begin at or before `address`. */
+size_t usp_pdata_rank(const usp_function_table *table, size_t entry_size, uint64_t address);
+
+/* The answer for an address that no entry covers; `rank` is its usp_pdata_rank. */
+usp_lookup usp_pdata_miss(const usp_function_table *table, const usp_image *image, size_t rank,
+                          usp_query query, usp_answer *answer);
+
+/* The answer when the unwind data at `rva` ends early. */
+usp_lookup usp_pdata_cut(const usp_function_table *table, const usp_image *image, uint32_t rva,
+                         usp_answer *answer);
+
+static inline usp_lookup usp_pdata_damaged(usp_answer *answer, const char *problem, uint32_t rva) {
+    answer->problem = problem;
+    answer->problem_offset = rva;
+    return USP_LOOKUP_DAMAGED;
+}
+
+/* Both decoders undo a prologue on paper: the rule's CFA stands for the stack pointer, and moves up
+ * as each instruction is undone. */
+
+static inline usp_location usp_moved(usp_location location, uint32_t distance) {
+    location.offset = (int32_t)((uint32_t)location.offset + distance);
+    return location;
+}
+
+/* The slot `distance` bytes above an address. */
+static inline usp_location usp_slot(usp_location address, uint32_t distance) {
+    return usp_at(address.base, usp_moved(address, distance).offset);
+}
+
+/* Once the CFA is final, restates slots relative to it, as every other format does. */
+void usp_pdata_finish(usp_rule *rule);
+
+#endif
