@@ -1,4 +1,10 @@
 unspool_sources(sources base arch formats unwind symbols targets profile)
+if(NOT WIN32)
+  list(APPEND sources targets/linux/self_registers.S)
+  # The C driver assembles it, with the same target flags and no second toolchain to configure.
+  set_source_files_properties(targets/linux/self_registers.S PROPERTIES LANGUAGE C
+                              COMPILE_OPTIONS "-x;assembler-with-cpp")
+endif()
 
 # Compiled once, for both libraries.
 add_library(unspool_objects OBJECT ${sources})

@@ -38,6 +38,9 @@ typedef struct usp_arch {
 
     /* Registers from the kernel's NT_PRSTATUS set, as in cores and from ptrace. */
     bool (*from_linux_regset)(usp_span regset, usp_registers *registers);
+
+    /* Registers from a signal handler's mcontext_t. */
+    bool (*from_linux_mcontext)(usp_span mcontext, usp_registers *registers);
 } usp_arch;
 
 extern const usp_arch usp_arch_x86, usp_arch_x86_64, usp_arch_arm64;

@@ -5,6 +5,15 @@ const char *usp_span_string(usp_span span, uint64_t offset) {
     return rest.size && memchr(rest.data, 0, rest.size) ? (const char *)rest.data : NULL;
 }
 
+USP_NO_SANITIZE void usp_copy_unchecked(void *to, const void *from, size_t size) {
+    uint8_t *out = to;
+    const uint8_t *in = from;
+    for (; size >= 8; size -= 8, in += 8, out += 8)
+        *(usp_unaligned64 *)out = *(const volatile usp_unaligned64 *)in;
+    while (size--)
+        *out++ = *(const volatile uint8_t *)in++;
+}
+
 usp_reader usp_reader_at(usp_span span, uint64_t offset) {
     usp_reader reader = {.span = span};
     usp_reader_seek(&reader, offset);

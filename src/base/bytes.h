@@ -65,6 +65,9 @@ static inline uint64_t usp_load_word(const void *at, unsigned word_size) {
     return word_size == 8 ? usp_load64(at) : usp_load32(at);
 }
 
+/* memcpy for live stacks, whose red zones a sanitizer's own memcpy would report. */
+void usp_copy_unchecked(void *to, const void *from, size_t size);
+
 /* Fails once: after the first problem every read gives zero, so a parser reads straight through
  * and checks `problem` at the end. `offset` then stays where the problem arose. */
 typedef struct usp_reader {

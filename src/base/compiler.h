@@ -27,6 +27,9 @@
 /* Hides what the optimiser knows about a value, so it cannot swap in an equal but slower one. */
 #define USP_OPAQUE(variable) __asm__ volatile("" : "+r"(variable))
 
+typedef uint32_t usp_unaligned32 __attribute__((aligned(1), may_alias));
+typedef uint64_t usp_unaligned64 __attribute__((aligned(1), may_alias));
+
 /* Both need a value that is not zero. */
 static inline unsigned usp_lowest_bit(uint64_t value) {
     return (unsigned)__builtin_ctzll(value);
@@ -48,6 +51,9 @@ static inline unsigned usp_highest_bit(uint64_t value) {
 #define USP_PRINTF(string, first)
 #define USP_NO_SANITIZE
 #define USP_OPAQUE(variable) (void)(variable)
+
+typedef uint32_t usp_unaligned32;
+typedef uint64_t usp_unaligned64;
 
 static inline unsigned usp_lowest_bit(uint64_t value) {
     unsigned long index;

@@ -33,6 +33,20 @@ static int lower(char letter) {
     return letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter;
 }
 
+/* 16 or more for anything else. */
+static unsigned hex_digit(char letter) {
+    if (letter >= '0' && letter <= '9')
+        return (unsigned)(letter - '0');
+    return lower(letter) >= 'a' ? (unsigned)(lower(letter) - 'a' + 10) : 16;
+}
+
+size_t usp_parse_hex(const char *text, uint8_t *bytes, size_t capacity) {
+    size_t count = 0;
+    for (; count < capacity && hex_digit(text[0]) < 16 && hex_digit(text[1]) < 16; text += 2)
+        bytes[count++] = (uint8_t)(hex_digit(text[0]) << 4 | hex_digit(text[1]));
+    return count;
+}
+
 bool usp_equal_ignoring_case(const char *a, const char *b) {
     for (; lower(*a) == lower(*b); a++, b++)
         if (!*a)

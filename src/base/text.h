@@ -15,6 +15,9 @@ usp_text usp_text_in(char *buffer, size_t capacity);
 void usp_text_add(usp_text *text, const char *format, ...) USP_PRINTF(2, 3);
 void usp_text_add_hex(usp_text *text, usp_span bytes, bool upper_case);
 
+/* Reads pairs of hex digits while there are any and room for them. Returns how many. */
+size_t usp_parse_hex(const char *text, uint8_t *bytes, size_t capacity);
+
 /* Ignores the case of ASCII letters, whatever the locale. */
 bool usp_equal_ignoring_case(const char *a, const char *b);
 

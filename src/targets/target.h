@@ -56,6 +56,9 @@ void usp_target_warn(usp_target *target, const char *format, ...) USP_PRINTF(2, 
  * `status`, so that a source can end with it. */
 usp_status usp_target_finish(usp_target *target, usp_status status, usp_target **result);
 
+/* Sets the crash reason from a Linux signal and its si_code. `address` counts only for faults. */
+void usp_target_set_signal(usp_target *target, uint32_t signal, int32_t code, uint64_t address);
+
 /* The sources of dumps. Their messages do not name the file. */
 bool usp_is_elf_core(usp_span dump);
 usp_status usp_target_read_core(usp_target *target, usp_span dump, usp_error *error);

@@ -3,6 +3,7 @@
 #define USP_UNWIND_IMAGE_FILE_H
 
 #include "base/file.h"
+#include "base/os.h"
 #include "formats/image.h"
 
 #include <stdatomic.h>
@@ -15,6 +16,7 @@ typedef struct usp_image_file {
     uint64_t file_offset;
     usp_arena arena; /* Holds this struct too. */
     atomic_uint references;
+    usp_mutex deriving;                  /* Guards the arena once the file is shared. */
     struct usp_derived *_Atomic derived; /* What analysis has found in it so far. */
 } usp_image_file;
 
@@ -25,6 +27,12 @@ typedef struct usp_memory {
     usp_protection_fn protection;
     void *context;
 } usp_memory;
+
+static inline size_t usp_memory_read(const usp_memory *memory, uint64_t address, void *buffer,
+                                     size_t size) {
+    size = usp_clamp(UINT64_MAX - address, size);
+    return memory->read ? usp_clamp(memory->read(memory->context, address, buffer, size), size) : 0;
+}
 
 /* Each gives the caller one reference, and names the path or `name` in its messages. */
 

@@ -12,6 +12,9 @@ static const uint8_t general[] = {0,  1,  2,  3,  4,  5,  6,  7,  8,  9,  10,
                                   11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21,
                                   22, 23, 24, 25, 26, 27, 28, 29, 30, 31, 32};
 
+/* In an mcontext, the first record after the general registers is the floating-point one. */
+enum { MCONTEXT_X0 = 8, MCONTEXT_V8 = 288 + 16 + 8 * 16 };
+
 static unsigned from_dwarf(uint64_t number) {
     enum { VG = 46, V8 = 72, V15 = 79 };
     if (number <= USP_ARM64_PC)
@@ -36,16 +39,14 @@ static usp_call_kind call_before(usp_span before, uint64_t address, uint64_t *ta
 }
 
 static bool trampoline(usp_span code, usp_rule *rule) {
-    /* The siginfo, the ucontext up to its mcontext, and the fault address. */
-    enum { REGISTERS_OFFSET = 128 + 176 + 8 };
-    /* The first record after the general registers is always the floating-point one. */
-    enum { V0_OFFSET = REGISTERS_OFFSET + 280 + 16 };
+    enum { MCONTEXT = 128 + 176 }; /* After the siginfo and the start of the ucontext. */
     /* mov x8, SYS_rt_sigreturn; svc 0 */
     if (!usp_span_has_prefix(code, USP_LITERAL("\x68\x11\x80\xd2\x01\0\0\xd4")))
         return false;
-    usp_signal_frame_rule(&usp_arch_arm64, REGISTERS_OFFSET, USP_SPAN_OF(general), rule);
+    usp_signal_frame_rule(&usp_arch_arm64, MCONTEXT + MCONTEXT_X0, USP_SPAN_OF(general), rule);
     for (int32_t i = 0; i < 8; i++)
-        usp_rule_set(rule, (unsigned)(USP_ARM64_D8 + i), usp_at(USP_CFA, V0_OFFSET + 16 * (8 + i)));
+        usp_rule_set(rule, (unsigned)(USP_ARM64_D8 + i),
+                     usp_at(USP_CFA, MCONTEXT + MCONTEXT_V8 + 16 * i));
     return true;
 }
 
@@ -62,6 +63,15 @@ static bool outside_frame(usp_span code, usp_rule *rule) {
 
 static bool from_linux_regset(usp_span regset, usp_registers *registers) {
     return usp_registers_from_words(&usp_arch_arm64, regset, USP_SPAN_OF(general), registers);
+}
+
+static bool from_linux_mcontext(usp_span mcontext, usp_registers *registers) {
+    if (!from_linux_regset(usp_span_from(mcontext, MCONTEXT_X0), registers))
+        return false;
+    usp_span vectors = usp_span_from(mcontext, MCONTEXT_V8);
+    for (size_t i = 0; i < 8 && 16 * i + 8 <= vectors.size; i++)
+        usp_registers_set(registers, USP_ARM64_D8 + (uint32_t)i, usp_load64(vectors.data + 16 * i));
+    return true;
 }
 
 /* x19 to x29, d8 to d15, and the vector length. */
@@ -84,4 +94,5 @@ const usp_arch usp_arch_arm64 = {
     .trampoline = trampoline,
     .outside_frame = outside_frame,
     .from_linux_regset = from_linux_regset,
+    .from_linux_mcontext = from_linux_mcontext,
 };

@@ -17,10 +17,11 @@ static usp_call_kind call_before(usp_span before, uint64_t address, uint64_t *ta
     return kind;
 }
 
-static bool trampoline(usp_span code, usp_rule *rule) {
-    static const uint8_t sigcontext[] = {OTHER,  OTHER,  OTHER,  OTHER,  R(EDI),
+static const uint8_t mcontext_order[] = {OTHER,  OTHER,  OTHER,  OTHER,  R(EDI),
                                          R(ESI), R(EBP), R(ESP), R(EBX), R(EDX),
                                          R(ECX), R(EAX), OTHER,  OTHER,  R(EIP)};
+
+static bool trampoline(usp_span code, usp_rule *rule) {
     int32_t offset;
     if (usp_span_has_prefix(code, USP_LITERAL("\x58\xb8\x77\0\0\0\xcd\x80"))) {
         offset = 4; /* pop eax; mov eax, SYS_sigreturn; int 0x80 */
@@ -33,7 +34,7 @@ static bool trampoline(usp_span code, usp_rule *rule) {
         usp_outermost_rule(&usp_arch_x86, rule);
         return usp_span_has_prefix(code, USP_LITERAL("\x8d\x24\x9c"));
     }
-    usp_signal_frame_rule(&usp_arch_x86, offset, USP_SPAN_OF(sigcontext), rule);
+    usp_signal_frame_rule(&usp_arch_x86, offset, USP_SPAN_OF(mcontext_order), rule);
     return true;
 }
 
@@ -45,6 +46,11 @@ static bool from_linux_regset(usp_span regset, usp_registers *registers) {
     static const uint8_t order[] = {R(EBX), R(ECX), R(EDX), R(ESI), R(EDI), R(EBP), R(EAX), OTHER,
                                     OTHER,  OTHER,  OTHER,  OTHER,  R(EIP), OTHER,  OTHER,  R(ESP)};
     return usp_registers_from_words(&usp_arch_x86, regset, USP_SPAN_OF(order), registers);
+}
+
+static bool from_linux_mcontext(usp_span mcontext, usp_registers *registers) {
+    return usp_registers_from_words(&usp_arch_x86, mcontext, USP_SPAN_OF(mcontext_order),
+                                    registers);
 }
 
 #define CALLEE_SAVED (USP_BIT(R(EBX)) | USP_BIT(R(EBP)) | USP_BIT(R(ESI)) | USP_BIT(R(EDI)))
@@ -66,4 +72,5 @@ const usp_arch usp_arch_x86 = {
     .trampoline = trampoline,
     .outside_frame = outside_frame,
     .from_linux_regset = from_linux_regset,
+    .from_linux_mcontext = from_linux_mcontext,
 };

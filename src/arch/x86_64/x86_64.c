@@ -16,15 +16,16 @@ static unsigned from_dwarf(uint64_t number) {
     return number <= R(RIP) ? (unsigned)number : USP_NO_REGISTER;
 }
 
+static const uint8_t mcontext_order[] = {R(R8),  R(R9),  R(R10), R(R11), R(R12), R(R13),
+                                         R(R14), R(R15), R(RDI), R(RSI), R(RBP), R(RBX),
+                                         R(RDX), R(RAX), R(RCX), R(RSP), R(RIP)};
+
 static bool trampoline(usp_span code, usp_rule *rule) {
     enum { MCONTEXT_OFFSET = 40 };
-    static const uint8_t mcontext[] = {R(R8),  R(R9),  R(R10), R(R11), R(R12), R(R13),
-                                       R(R14), R(R15), R(RDI), R(RSI), R(RBP), R(RBX),
-                                       R(RDX), R(RAX), R(RCX), R(RSP), R(RIP)};
     /* mov rax (or eax), SYS_rt_sigreturn; syscall */
     if (usp_span_has_prefix(code, USP_LITERAL("\x48\xc7\xc0\x0f\0\0\0\x0f\x05")) ||
         usp_span_has_prefix(code, USP_LITERAL("\xb8\x0f\0\0\0\x0f\x05"))) {
-        usp_signal_frame_rule(&usp_arch_x86_64, MCONTEXT_OFFSET, USP_SPAN_OF(mcontext), rule);
+        usp_signal_frame_rule(&usp_arch_x86_64, MCONTEXT_OFFSET, USP_SPAN_OF(mcontext_order), rule);
         return true;
     }
     /* glibc's __start_context: mov rsp, rbx; mov rdi, [rsp] */
@@ -42,6 +43,11 @@ static bool from_linux_regset(usp_span regset, usp_registers *registers) {
                                     R(R10), R(R9),  R(R8),  R(RAX), R(RCX), R(RDX), R(RSI),
                                     R(RDI), OTHER,  R(RIP), OTHER,  OTHER,  R(RSP)};
     return usp_registers_from_words(&usp_arch_x86_64, regset, USP_SPAN_OF(order), registers);
+}
+
+static bool from_linux_mcontext(usp_span mcontext, usp_registers *registers) {
+    return usp_registers_from_words(&usp_arch_x86_64, mcontext, USP_SPAN_OF(mcontext_order),
+                                    registers);
 }
 
 #define CALLEE_SAVED (USP_BIT(R(RBX)) | USP_BIT(R(RBP)) | (uint64_t)0xf << R(R12))
@@ -64,4 +70,5 @@ const usp_arch usp_arch_x86_64 = {
     .trampoline = trampoline,
     .outside_frame = outside_frame,
     .from_linux_regset = from_linux_regset,
+    .from_linux_mcontext = from_linux_mcontext,
 };

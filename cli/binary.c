@@ -1,0 +1,24 @@
+#include "binary.h"
+
+#include "stacks.h"
+
+#include <string.h>
+
+static const char *cpu_name = "";
+
+const option binary_options[] = {
+    {"--cpu", OPTION_CHOICE, (void *)&cpu_name, "x86|x86_64|arm64",
+     "the slice of a universal binary"},
+    {0},
+};
+
+usp_module *open_binary(const char *path) {
+    usp_cpu cpu = USP_CPU_ARM64;
+    while (cpu && strcmp(usp_cpu_name(cpu), cpu_name) != 0)
+        cpu--;
+    usp_module *module;
+    usp_error error;
+    if (usp_module_open(path, cpu, &module, &error) != USP_OK)
+        print_failure(path, &error);
+    return module;
+}

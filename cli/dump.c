@@ -1,0 +1,75 @@
+/* unspool dump and unspool pid: the same work on different sources. */
+#include "names.h"
+#include "output.h"
+#include "stacks.h"
+
+typedef usp_status (*open_fn)(const char *source, const usp_target_options *options,
+                              usp_target **target, usp_error *error);
+
+static int print_each(const word_list *sources, open_fn open, uint32_t timeout_ms) {
+    usp_target_options options = {.size = sizeof options, .timeout_ms = timeout_ms};
+    int status = start_names(&options) ? EXIT_OK : EXIT_USAGE;
+    for (size_t i = 0; status != EXIT_USAGE && i < sources->count; i++) {
+        usp_target *target;
+        usp_error error;
+        if (open(sources->items[i], &options, &target, &error) == USP_OK) {
+            print_target(sources->items[i], target);
+            usp_target_close(target);
+        } else {
+            print_failure(sources->items[i], &error);
+            status = EXIT_FAILED;
+        }
+    }
+    finish_names();
+    return status;
+}
+
+static int run_dump(const command *self, char **words) {
+    const option *tables[] = {output_options, name_options, stack_options, NULL};
+    word_list files;
+    parse_options(self, words, tables, &files);
+    if (!files.count)
+        fail_usage(self, "name a minidump or core", NULL);
+    return print_each(&files, usp_target_open_dump, 0);
+}
+
+static usp_status open_process(const char *source, const usp_target_options *options,
+                               usp_target **target, usp_error *error) {
+    uint64_t pid = 0;
+    parse_number(source, 0, &pid);
+    return usp_target_open_process((uint32_t)pid, options, target, error);
+}
+
+static int run_pid(const command *self, char **words) {
+    uint64_t timeout_ms = 0, pid;
+    const option own_options[] = {
+        {"--timeout", OPTION_NUMBER, &timeout_ms, "MS",
+         "how long a thread may take to stop (1000)"},
+        {0},
+    };
+    const option *tables[] = {output_options, name_options, stack_options, own_options, NULL};
+    word_list pids;
+    parse_options(self, words, tables, &pids);
+    if (!pids.count)
+        fail_usage(self, "name a process id", NULL);
+    for (size_t i = 0; i < pids.count; i++)
+        if (!parse_number(pids.items[i], 0, &pid) || !pid || pid > INT32_MAX)
+            fail_usage(self, "not a process id:", pids.items[i]);
+    return print_each(&pids, open_process, (uint32_t)timeout_ms);
+}
+
+#define ABOUT_FRAMES \
+    "Each frame says how it was found: cfi is from a compiler's tables, analysis from the\n" \
+    "machine code, and frame-pointer and scan are checked guesses. Each stack ends with\n" \
+    "'complete', or with why it is not and what would help."
+
+const command dump_command = {
+    "dump", "FILE...", "Print the stacks in minidumps and ELF cores",
+    "A core may be cut, or compressed with zstd. Binaries are sought in the search folders\n"
+    "and at their own paths, and used only if their id matches.\n\n" ABOUT_FRAMES,
+    run_dump};
+
+const command pid_command = {
+    "pid", "PID...", "Print the stacks of a running process",
+    "The process is stopped only while its registers and stacks are copied.\n\n" ABOUT_FRAMES,
+    run_pid};

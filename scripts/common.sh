@@ -1,0 +1,65 @@
+# Functions for ./dev and its stages, which all run from the project's root.
+
+# Tools and cross-built libraries are kept here, outside the checkout.
+UNSPOOL_CACHE=${UNSPOOL_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/unspool-dev}
+
+heading() {
+    printf '\n== %s\n' "$*"
+}
+
+as_root() {
+    if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+is_installed() {
+    dpkg-query -W -f '${Status}\n' "$1" 2>/dev/null | grep -q 'ok installed'
+}
+
+# need GROUP...: installs what is missing of these groups of scripts/packages.txt.
+need() {
+    local group entry name missing=() chosen=()
+    for group; do
+        for entry in $(sed -n "s/^$group://p" scripts/packages.txt); do
+            for name in ${entry//|/ }; do is_installed "$name" && continue 2; done
+            missing+=("$entry")
+        done
+    done
+    [ ${#missing[@]} -gt 0 ] || return 0
+    if ! command -v apt-get >/dev/null; then
+        echo "This is not Debian or Ubuntu; going on as if these were installed: ${missing[*]}" >&2
+        return 0
+    fi
+    for entry in "${missing[@]}"; do
+        if [[ $entry == *:* ]]; then as_root dpkg --add-architecture "${entry##*:}"; fi
+    done
+    as_root apt-get update -qq
+    for entry in "${missing[@]}"; do
+        for name in ${entry//|/ }; do
+            apt-cache show "$name" 2>/dev/null | grep -c ^Package >/dev/null && break
+        done
+        chosen+=("$name")
+    done
+    heading "installing ${chosen[*]}"
+    as_root env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -yqq --no-install-recommends "${chosen[@]}" >/dev/null
+}
+
+# build PRESET [TARGET...]
+build() {
+    local preset=$1
+    shift
+    cmake --preset "$preset" --log-level WARNING >/dev/null
+    cmake --build --preset "$preset" ${1:+--target "$@"}
+}
+
+# python_tools NAME REQUIREMENT...: puts a virtual environment with these packages on the PATH.
+python_tools() {
+    local home=$UNSPOOL_CACHE/python-$1
+    shift
+    if [ "$(cat "$home/requirements" 2>/dev/null)" != "$*" ]; then
+        python3 -m venv --clear "$home"
+        "$home/bin/pip" install --quiet --disable-pip-version-check "$@"
+        echo "$*" >"$home/requirements"
+    fi
+    PATH=$home/bin:$PATH
+}

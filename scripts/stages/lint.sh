@@ -1,0 +1,21 @@
+# Formatters, linters, type checks and the direction of includes. With --fix, formats instead.
+need build test lint bench
+python_tools lint ruff==0.14.0 mypy==1.18.2
+
+tracked() { git ls-files --cached --others --exclude-standard "$@"; }
+
+if [ "${1:-}" = --fix ]; then
+    tracked '*.c' '*.h' '*.cpp' | xargs clang-format-16 -i
+    ruff check --quiet --fix .
+    ruff format --quiet .
+    exit
+fi
+tracked '*.c' '*.h' '*.cpp' | xargs clang-format-16 --dry-run --Werror
+ruff check --quiet .
+ruff format --quiet --check .
+tracked '*.py' | grep -v -e ^tests/ -e ^bindings/ | xargs mypy --strict --no-error-summary
+python3 scripts/check_includes.py
+
+cmake --preset test -B build-lint -DUNSPOOL_BUILD_BENCH=ON --log-level WARNING >/dev/null
+python3 scripts/compiled_files.py build-lint |
+    xargs -P "$(nproc)" -n 8 clang-tidy-16 -p build-lint --quiet 2> >(grep -v ' generated\.$' >&2)

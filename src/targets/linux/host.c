@@ -1,0 +1,52 @@
+/* Linux as the host of a process that walks itself. */
+#include "targets/linux/self_memory.h"
+#include "targets/linux/self_modules.h"
+#include "targets/self.h"
+
+#include <pthread.h>
+#include <ucontext.h>
+
+const usp_host usp_this_host = {
+    .open_stack = usp_linux_open_stack,
+    .grow_stack = usp_linux_grow_stack,
+    .find_loaded = usp_linux_find_loaded,
+    .refresh = usp_linux_refresh,
+};
+
+#if defined(__x86_64__)
+#define THIS_CPU USP_CPU_X86_64
+#elif defined(__i386__)
+#define THIS_CPU USP_CPU_X86
+#elif defined(__aarch64__)
+#define THIS_CPU USP_CPU_ARM64
+#else
+#error "unspool runs on x86, x86-64 and arm64"
+#endif
+
+void usp_self_context_registers(const void *context, usp_registers *registers) {
+    const mcontext_t *machine = &((const ucontext_t *)context)->uc_mcontext;
+    usp_arch_for(THIS_CPU)->from_linux_mcontext(
+        (usp_span){(const uint8_t *)machine, sizeof *machine}, registers);
+}
+
+void usp_host_describe(uint32_t flags, usp_space_options *options) {
+    usp_linux_start_memory(flags);
+    options->cpu = THIS_CPU;
+    options->os = USP_OS_LINUX;
+    options->read = usp_linux_read;
+    options->protection = usp_linux_protection;
+}
+
+usp_status usp_host_start(usp_space *space, usp_error *error) {
+    return usp_linux_start_modules(space, error);
+}
+
+static void after_fork(void) {
+    usp_linux_memory_after_fork();
+    usp_linux_modules_after_fork();
+    usp_self_after_fork();
+}
+
+void usp_host_started(void) {
+    pthread_atfork(usp_linux_memory_before_fork, NULL, after_fork);
+}

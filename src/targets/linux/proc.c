@@ -1,0 +1,136 @@
+#include "targets/linux/proc.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+typedef struct {
+    char text[PATH_MAX + 64];
+} proc_path;
+
+static const char *path_of(proc_path *path, uint32_t pid, const char *name) {
+    (void)snprintf(path->text, sizeof path->text, "/proc/%" PRIu32 "/%s", pid, name);
+    return path->text;
+}
+
+/* A line is: start-end perms offset major:minor inode path */
+static bool parse_mapping(char *line, usp_file_mapping *mapping) {
+    *mapping = (usp_file_mapping){.start = strtoull(line, &line, 16)};
+    if (*line != '-')
+        return false;
+    mapping->end = strtoull(line + 1, &line, 16);
+    if (strnlen(line, 6) < 6)
+        return false;
+    mapping->is_readable = line[1] == 'r';
+    mapping->is_writable = line[2] == 'w';
+    mapping->protection =
+        line[3] == 'x' ? USP_PROTECTION_EXECUTABLE : USP_PROTECTION_NOT_EXECUTABLE;
+    mapping->offset = strtoull(line + 5, &line, 16);
+    line += strspn(line, " ");
+    mapping->inode = strtoull(line + strcspn(line, " "), &line, 10);
+    line += strspn(line, " ");
+    line[strcspn(line, "\n")] = 0;
+    mapping->path = line;
+    return true;
+}
+
+int usp_proc_mappings(uint32_t pid, usp_arena *arena, usp_file_mappings *mappings) {
+    proc_path path;
+    FILE *maps = fopen(path_of(&path, pid, "maps"), "re");
+    if (!maps)
+        return errno;
+    int problem = 0;
+    usp_file_mapping mapping;
+    for (char line[PATH_MAX + 256]; !problem && fgets(line, sizeof line, maps);) {
+        if (!parse_mapping(line, &mapping))
+            continue;
+        mapping.path = usp_arena_string(arena, mapping.path);
+        if (!mapping.path || !usp_vector_push(mappings, mapping))
+            problem = ENOMEM;
+    }
+    (void)fclose(maps);
+    return problem;
+}
+
+int usp_proc_threads(uint32_t pid, usp_thread_ids *ids) {
+    proc_path path;
+    DIR *tasks = opendir(path_of(&path, pid, "task"));
+    if (!tasks)
+        return errno;
+    int problem = 0;
+    ids->count = 0;
+    for (const struct dirent *task; !problem && (task = readdir(tasks));) {
+        uint32_t id = (uint32_t)strtoul(task->d_name, NULL, 10);
+        if (id && !usp_vector_push(ids, id))
+            problem = ENOMEM;
+    }
+    closedir(tasks);
+    return problem;
+}
+
+/* Terminated, and empty on failure. */
+static size_t read_small_file(uint32_t thread, const char *name, char *text, size_t capacity) {
+    proc_path path;
+    int file = open(path_of(&path, thread, name), O_RDONLY | O_CLOEXEC);
+    ssize_t size = file < 0 ? 0 : read(file, text, capacity - 1);
+    if (file >= 0)
+        close(file);
+    size = size < 0 ? 0 : size;
+    text[size] = 0;
+    return (size_t)size;
+}
+
+const char *usp_proc_thread_name(uint32_t thread, usp_arena *arena) {
+    char name[80];
+    size_t size = read_small_file(thread, "comm", name, sizeof name);
+    return size ? usp_arena_text(arena, name, size - 1) : NULL;
+}
+
+bool usp_proc_has_exited(uint32_t thread) {
+    char status[1024];
+    read_small_file(thread, "status", status, sizeof status);
+    return !*status || strstr(status, "\nState:\tZ") || strstr(status, "\nState:\tX");
+}
+
+uint32_t usp_proc_tracer(uint32_t thread) {
+    static const char key[] = "\nTracerPid:";
+    char status[1024];
+    read_small_file(thread, "status", status, sizeof status);
+    const char *line = strstr(status, key);
+    return line ? (uint32_t)strtoul(line + sizeof key - 1, NULL, 10) : 0;
+}
+
+static bool reaches(const char *path, const usp_file_mapping *mapping) {
+    usp_file_identity identity;
+    return usp_file_identify(path, &identity, NULL) == USP_OK && identity.inode == mapping->inode &&
+           access(path, R_OK) == 0;
+}
+
+const char *usp_proc_mapped_path(uint32_t pid, const usp_file_mapping *mapping, usp_arena *arena) {
+    if (mapping->path[0] != '/')
+        return NULL;
+    proc_path path;
+    char name[PATH_MAX + 8];
+    /* The plain path is best, since it outlasts the process and has debug files beside it. An
+     * inode number means little across namespaces, so it must be the same file in both. */
+    usp_file_identity ours, theirs;
+    (void)snprintf(name, sizeof name, "root%s", mapping->path);
+    if (reaches(path_of(&path, pid, name), mapping)) {
+        bool is_shared = usp_file_identify(mapping->path, &ours, NULL) == USP_OK &&
+                         usp_file_identify(path.text, &theirs, NULL) == USP_OK &&
+                         memcmp(&ours, &theirs, sizeof ours) == 0;
+        return usp_arena_string(arena, is_shared ? mapping->path : path.text);
+    }
+    (void)snprintf(name, sizeof name, "map_files/%" PRIx64 "-%" PRIx64, mapping->start,
+                   mapping->end);
+    /* map_files needs CAP_SYS_ADMIN. */
+    if (access(path_of(&path, pid, name), R_OK) == 0 ||
+        reaches(path_of(&path, pid, "exe"), mapping))
+        return usp_arena_string(arena, path.text);
+    return NULL;
+}

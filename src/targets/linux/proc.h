@@ -1,0 +1,31 @@
+/* Reading /proc. */
+#ifndef USP_TARGETS_LINUX_PROC_H
+#define USP_TARGETS_LINUX_PROC_H
+
+#include "targets/elf_modules.h"
+
+typedef USP_VECTOR(usp_file_mapping) usp_file_mappings;
+typedef USP_VECTOR(uint32_t) usp_thread_ids;
+
+/* Any thread's id serves as `pid`. Those that return an int give 0 or an errno value. */
+
+/* Appends the process's mappings, in order. Their paths go into the arena. */
+int usp_proc_mappings(uint32_t pid, usp_arena *arena, usp_file_mappings *mappings);
+
+/* Replaces `ids` with the process's threads. */
+int usp_proc_threads(uint32_t pid, usp_thread_ids *ids);
+
+/* NULL if the thread is gone. */
+const char *usp_proc_thread_name(uint32_t thread, usp_arena *arena);
+
+/* Whether the thread is gone or a zombie. */
+bool usp_proc_has_exited(uint32_t thread);
+
+/* The process that traces the thread, or 0. */
+uint32_t usp_proc_tracer(uint32_t thread);
+
+/* A path that reaches the very file of a mapping, though it be deleted, replaced or in another
+ * mount namespace; NULL if none does. */
+const char *usp_proc_mapped_path(uint32_t pid, const usp_file_mapping *mapping, usp_arena *arena);
+
+#endif

@@ -1,0 +1,203 @@
+/* Another process as a target. Only registers, stacks and the list of mappings are taken while it
+ * is stopped; the rest is read once it runs again. */
+#include "base/sorted.h"
+#include "targets/linux/proc.h"
+#include "targets/linux/tracer.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+enum { RED_ZONE = 128, LARGEST_STACK = 256 << 20, LARGEST_STACK_IN_HEAP = 1 << 20 };
+
+typedef struct {
+    uint32_t thread; /* One that was alive: the main thread may have exited. */
+    int memory_file;
+} live_process;
+
+typedef struct {
+    usp_target *target;
+    live_process *live;
+    usp_file_mappings mappings;
+    usp_cpu cpu;
+    uint64_t authentication_mask;
+} capture;
+
+/* The open file stays with this very address space, even if its pid is reused or it execs. */
+static size_t read_live(void *context, uint64_t address, void *buffer, size_t size) {
+    const live_process *live = context;
+    ssize_t done =
+        address <= INT64_MAX ? pread(live->memory_file, buffer, size, (off_t)address) : 0;
+    return done < 0 ? 0 : (size_t)done;
+}
+
+static void close_live(void *context) {
+    close(((live_process *)context)->memory_file);
+}
+
+/* process_vm_readv copies once where the file copies twice, but a filter may refuse it. */
+static size_t read_stopped(live_process *live, uint64_t address, void *buffer, size_t size) {
+    struct iovec to = {buffer, size}, from = {(void *)(uintptr_t)address, size};
+    ssize_t done = process_vm_readv((pid_t)live->thread, &to, 1, &from, 1, 0);
+    return done > 0 ? (size_t)done : read_live(live, address, buffer, size);
+}
+
+static bool is_stack(const capture *state, size_t index) {
+    const usp_file_mapping *mapping = &state->mappings.items[index];
+    bool has_guard = index > 0 && mapping[-1].end == mapping->start && !mapping[-1].is_readable &&
+                     mapping[-1].end - mapping[-1].start <= LARGEST_STACK_IN_HEAP;
+    return has_guard || strcmp(mapping->path, "[stack]") == 0;
+}
+
+/* Copies from `sp` toward the base. False if out of memory. */
+static bool copy_stack(capture *state, uint64_t sp, usp_region *copy, bool *is_cut) {
+    const usp_file_mapping *all = state->mappings.items;
+    size_t count = usp_count_up_to(all, state->mappings.count, sizeof *all, sp);
+    *copy = (usp_region){0};
+    if (!count || sp >= all[count - 1].end)
+        return true;
+    const usp_file_mapping *mapping = &all[count - 1];
+    copy->address = sp - usp_min(sp - mapping->start, RED_ZONE);
+    uint64_t whole = mapping->end - copy->address;
+    size_t size =
+        usp_clamp(whole, is_stack(state, count - 1) ? LARGEST_STACK : LARGEST_STACK_IN_HEAP);
+    uint8_t *bytes = usp_arena_alloc(&state->target->arena, size, 1);
+    if (!bytes)
+        return false;
+    copy->bytes = (usp_span){bytes, read_stopped(state->live, copy->address, bytes, size)};
+    *is_cut = copy->bytes.size < whole;
+    return usp_vector_push(&state->target->regions.held, *copy);
+}
+
+/* A handler on an alternate stack interrupted code on another, which must be copied now too. The
+ * kernel's signal frame describes the alternate stack, so it can be found without unwinding. */
+static uint64_t interrupted_sp(const usp_arch *arch, usp_region stack, uint64_t sp) {
+    enum { LARGEST_ALTERNATE_STACK = 1 << 28 };
+    size_t word = arch->word_size;
+    size_t sp_after = arch->cpu == USP_CPU_X86 ? 40 : arch->cpu == USP_CPU_X86_64 ? 144 : 416;
+    for (size_t at = (size_t)(-stack.address % word); at + sp_after + word <= stack.bytes.size;
+         at += word) {
+        const uint8_t *uc_stack = stack.bytes.data + at;
+        uint64_t start = usp_load_word(uc_stack, arch->word_size);
+        uint64_t size = usp_load_word(uc_stack + 2 * word, arch->word_size);
+        if (size > LARGEST_ALTERNATE_STACK || sp - start >= size ||
+            stack.address + at - start >= size)
+            continue;
+        uint64_t other = usp_load_word(uc_stack + sp_after, arch->word_size);
+        if (other - start >= size && other - stack.address >= stack.bytes.size)
+            return other;
+    }
+    return 0;
+}
+
+static bool capture_thread(capture *state, const usp_tracee *tracee) {
+    usp_thread thread = {.id = tracee->id};
+    if (!tracee->is_stopped)
+        thread.problem = "it did not stop in time; it may be in uninterruptible sleep";
+    else if (!usp_tracee_registers((uint32_t)tracee->id, &thread.registers))
+        thread.problem = "it exited, or runs as a CPU that is not supported";
+    if (!thread.problem) {
+        const usp_arch *arch = usp_arch_for(thread.registers.cpu);
+        state->cpu = state->cpu ? state->cpu : arch->cpu;
+        uint64_t sp = thread.registers.value[arch->sp];
+        usp_region stack, other;
+        bool other_is_cut;
+        if (!copy_stack(state, sp, &stack, &thread.stack_is_cut) ||
+            !copy_stack(state, interrupted_sp(arch, stack, sp), &other, &other_is_cut))
+            return false;
+        thread.stack = stack.bytes;
+        thread.stack_address = stack.address;
+    }
+    return usp_vector_push(&state->target->threads, thread);
+}
+
+static usp_status capture_threads(void *context, const usp_tracee *threads, size_t count,
+                                  usp_error *error) {
+    capture *state = context;
+    size_t stopped = 0;
+    while (stopped < count && !threads[stopped].is_stopped)
+        stopped++;
+    if (stopped == count)
+        return usp_fail(error, USP_ERROR_TIMEOUT,
+                        "no thread stopped in time; it may be in uninterruptible sleep");
+    live_process *live = state->live;
+    live->thread = (uint32_t)threads[stopped].id;
+    char path[32];
+    (void)snprintf(path, sizeof path, "/proc/%" PRIu32 "/mem", live->thread);
+    live->memory_file = open(path, O_RDONLY | O_CLOEXEC);
+    if (live->memory_file < 0)
+        return usp_fail_errno(error, errno, path);
+    state->target->read_live = read_live;
+    state->target->close_live = close_live;
+    state->target->live_context = live;
+    state->authentication_mask = usp_tracee_authentication_mask(live->thread);
+
+    int problem = usp_proc_mappings(live->thread, &state->target->arena, &state->mappings);
+    if (problem)
+        return usp_fail_errno(error, problem, "its mappings");
+    for (size_t i = 0; i < count; i++)
+        if (!capture_thread(state, &threads[i]))
+            return usp_fail_no_memory(error);
+    return state->cpu ? USP_OK
+                      : usp_fail(error, USP_ERROR_UNSUPPORTED,
+                                 "it exited, or runs as a CPU that is not supported");
+}
+
+static bool describe_memory(capture *state) {
+    usp_target *target = state->target;
+    for (size_t i = 0; i < state->mappings.count; i++) {
+        const usp_file_mapping *file = &state->mappings.items[i];
+        usp_mapping mapping = {file->start, file->end - file->start,
+                               file->protection == USP_PROTECTION_EXECUTABLE};
+        if (!usp_vector_push(&target->regions.mappings, mapping))
+            return false;
+    }
+    target->regions.lists_every_mapping = true;
+    usp_regions_seal(&target->regions);
+    if (!usp_target_add_elf_modules(target, state->mappings.items, state->mappings.count))
+        return false;
+    for (size_t i = 0; i < state->mappings.count; i++) {
+        const usp_file_mapping *file = &state->mappings.items[i];
+        if (file->module)
+            file->module->mapped_path =
+                usp_proc_mapped_path(state->live->thread, file, &file->module->arena);
+    }
+    return true;
+}
+
+static usp_status capture_process(capture *state, uint32_t pid, usp_error *error) {
+    enum { DEFAULT_TIMEOUT_MS = 1000 };
+    usp_target *target = state->target;
+    state->live = target ? usp_arena_alloc(&target->arena, 1, sizeof *state->live) : NULL;
+    if (!state->live)
+        return usp_fail_no_memory(error);
+    uint32_t timeout = target->options.timeout_ms;
+    usp_trace_request request = {pid, timeout ? timeout : DEFAULT_TIMEOUT_MS, capture_threads,
+                                 state, 0};
+    usp_status status = usp_with_process_stopped(&request, error);
+    if (status == USP_OK)
+        status =
+            usp_target_start(target, state->cpu, USP_OS_LINUX, state->authentication_mask, error);
+    if (status != USP_OK)
+        return status;
+    target->info.pid = pid;
+    target->info.pause_ns = request.pause_ns;
+    for (size_t i = 0; i < target->threads.count; i++) {
+        usp_thread *thread = &target->threads.items[i];
+        thread->name = usp_proc_thread_name((uint32_t)thread->id, &target->arena);
+    }
+    return describe_memory(state) ? USP_OK : usp_fail_no_memory(error);
+}
+
+usp_status usp_target_open_process(uint32_t pid, const usp_target_options *options,
+                                   usp_target **result, usp_error *error) {
+    capture state = {.target = usp_target_create(options)};
+    usp_status status = capture_process(&state, pid, error);
+    usp_free(state.mappings.items);
+    char subject[32];
+    (void)snprintf(subject, sizeof subject, "process %" PRIu32, pid);
+    return usp_target_finish(state.target, usp_blame(error, status, subject), result);
+}

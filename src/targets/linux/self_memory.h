@@ -1,0 +1,24 @@
+/* Reading this process's memory without ever faulting. All async-signal-safe; errno is kept. */
+#ifndef USP_TARGETS_LINUX_SELF_MEMORY_H
+#define USP_TARGETS_LINUX_SELF_MEMORY_H
+
+#include "unwind/host.h"
+
+#include <unspool/memory.h>
+
+/* `flags` are usp_self_options'. */
+void usp_linux_start_memory(uint32_t flags);
+
+/* The handlers for pthread_atfork. */
+void usp_linux_memory_before_fork(void);
+void usp_linux_memory_after_fork(void);
+
+bool usp_linux_is_readable(uint64_t address);
+
+/* The space's callbacks, and the host's. */
+size_t usp_linux_read(void *context, uint64_t address, void *buffer, size_t size);
+usp_protection usp_linux_protection(void *context, uint64_t address);
+void usp_linux_open_stack(uint64_t sp, usp_stack *stack);
+bool usp_linux_grow_stack(usp_stack *stack, uint64_t end);
+
+#endif

@@ -1,0 +1,175 @@
+#include "targets/linux/tracer.h"
+
+#include "base/os.h"
+#include "base/sorted.h"
+#include "targets/linux/proc.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/ptrace.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+typedef struct {
+    usp_trace_request *request;
+    usp_error *error;
+    usp_status status;
+    uint64_t deadline;
+    USP_VECTOR(usp_tracee) threads;
+} trace;
+
+static usp_span read_regset(uint32_t thread, uintptr_t kind, void *buffer, size_t size) {
+    struct iovec regset = {buffer, size};
+    bool has_read = ptrace(PTRACE_GETREGSET, (pid_t)thread, (void *)kind, &regset) == 0;
+    return (usp_span){buffer, has_read ? regset.iov_len : 0};
+}
+
+bool usp_tracee_registers(uint32_t thread, usp_registers *registers) {
+    uint64_t words[64];
+    usp_span regset = read_regset(thread, NT_PRSTATUS, words, sizeof words);
+    /* The kernel gives the set of the thread's own mode, which its size tells. */
+    const usp_arch *arch = usp_arch_for(regset.size == 17 * 4   ? USP_CPU_X86
+                                        : regset.size == 27 * 8 ? USP_CPU_X86_64
+                                        : regset.size == 34 * 8 ? USP_CPU_ARM64
+                                                                : USP_CPU_UNKNOWN);
+    if (!arch || !arch->from_linux_regset(regset, registers))
+        return false;
+    enum { ARM_SVE = 0x405, SVE_HEADER_SIZE = 16, VECTOR_LENGTH_AT = 8 };
+    if (arch == &usp_arch_arm64 && read_regset(thread, ARM_SVE, words, SVE_HEADER_SIZE).size)
+        usp_registers_set(registers, USP_ARM64_VG,
+                          usp_load16((const uint8_t *)words + VECTOR_LENGTH_AT) / 8U);
+    return true;
+}
+
+uint64_t usp_tracee_authentication_mask(uint32_t thread) {
+    enum { ARM_PAC_MASK = 0x406 };
+    uint64_t data_and_code[2] = {0};
+    read_regset(thread, ARM_PAC_MASK, data_and_code, sizeof data_and_code);
+    return data_and_code[1];
+}
+
+static usp_status fail_gone(usp_error *error) {
+    return usp_fail(error, USP_ERROR_NOT_FOUND, "it does not exist, or has exited");
+}
+
+static usp_status fail_refused(uint32_t thread, usp_error *error) {
+    uint32_t tracer = usp_proc_tracer(thread);
+    if (tracer)
+        return usp_fail(error, USP_ERROR_PERMISSION,
+                        "it is already traced by %" PRIu32 "; detach that debugger first", tracer);
+    return usp_fail(error, USP_ERROR_PERMISSION,
+                    "tracing it is not permitted. Run as root or with CAP_SYS_PTRACE, or as its "
+                    "owner with the sysctl kernel.yama.ptrace_scope set to 0");
+}
+
+/* PTRACE_SEIZE, unlike PTRACE_ATTACH, sends no signal that the process could see or be left with.
+ */
+static usp_status seize(trace *state, uint32_t id) {
+    if (!usp_vector_reserve(&state->threads, 1))
+        return usp_fail_no_memory(state->error);
+    usp_tracee thread = {.id = id};
+    if (ptrace(PTRACE_SEIZE, (pid_t)id, NULL, NULL) == 0)
+        ptrace(PTRACE_INTERRUPT, (pid_t)id, NULL, NULL);
+    else if (errno == ESRCH || usp_proc_has_exited(id))
+        thread.has_exited = true;
+    else
+        return fail_refused(id, state->error);
+    state->threads.items[state->threads.count++] = thread;
+    return USP_OK;
+}
+
+/* Asks the thread instead of calling waitpid, which could take an exit status from a host that is
+ * its parent. Leaving the stop unreported also keeps its signal pending, should we be killed. */
+static void poll_thread(usp_tracee *thread, bool suspects_exit) {
+    enum { EVENT_STOP = 128 };
+    siginfo_t cause;
+    thread->is_stopped = ptrace(PTRACE_GETSIGINFO, (pid_t)thread->id, NULL, &cause) == 0;
+    if (thread->is_stopped)
+        thread->signal = cause.si_code >> 8 == EVENT_STOP ? 0 : cause.si_signo;
+    else if (suspects_exit)
+        thread->has_exited = usp_proc_has_exited((uint32_t)thread->id);
+}
+
+static void await_stops(trace *state) {
+    for (unsigned attempt = 0;; attempt++) {
+        bool is_waiting = false;
+        for (size_t i = 0; i < state->threads.count; i++) {
+            usp_tracee *thread = &state->threads.items[i];
+            if (!thread->is_stopped && !thread->has_exited)
+                poll_thread(thread, attempt % 16 == 15);
+            is_waiting |= !thread->is_stopped && !thread->has_exited;
+        }
+        if (!is_waiting || usp_now_ns() > state->deadline)
+            return;
+        usp_back_off(attempt);
+    }
+}
+
+/* Threads that still ran may have started others, so list them until none is new. */
+static usp_status stop_all(trace *state) {
+    usp_thread_ids ids = {0};
+    usp_status status = USP_OK;
+    size_t known;
+    do {
+        known = state->threads.count;
+        int problem = usp_proc_threads(state->request->pid, &ids);
+        if (problem && (!known || problem == ENOMEM))
+            status = problem == ENOENT ? fail_gone(state->error)
+                                       : usp_fail_errno(state->error, problem, "its threads");
+        for (size_t i = 0; !problem && status == USP_OK && i < ids.count; i++) {
+            const usp_tracee *threads = state->threads.items;
+            size_t before = usp_count_up_to(threads, known, sizeof *threads, ids.items[i]);
+            if (!before || threads[before - 1].id != ids.items[i])
+                status = seize(state, ids.items[i]);
+        }
+        await_stops(state);
+        usp_sort_by_key(state->threads.items, state->threads.count, sizeof(usp_tracee));
+    } while (status == USP_OK && state->threads.count > known && usp_now_ns() < state->deadline);
+    usp_free(ids.items);
+    return status;
+}
+
+static void *run_trace(void *context) {
+    trace *state = context;
+    usp_trace_request *request = state->request;
+    uint64_t start = usp_now_ns();
+    state->deadline = start + (uint64_t)request->timeout_ms * 1000000;
+    state->status = stop_all(state);
+    size_t alive = 0;
+    for (size_t i = 0; i < state->threads.count; i++)
+        if (!state->threads.items[i].has_exited)
+            state->threads.items[alive++] = state->threads.items[i];
+    if (state->status == USP_OK)
+        state->status = alive ? request->while_stopped(request->context, state->threads.items,
+                                                       alive, state->error)
+                              : fail_gone(state->error);
+    for (size_t i = 0; i < alive; i++) {
+        const usp_tracee *thread = &state->threads.items[i];
+        if (thread->is_stopped)
+            ptrace(PTRACE_DETACH, (pid_t)thread->id, NULL, (void *)(intptr_t)thread->signal);
+    }
+    request->pause_ns = usp_now_ns() - start;
+    return NULL;
+}
+
+usp_status usp_with_process_stopped(usp_trace_request *request, usp_error *error) {
+    if (request->pid == (uint32_t)getpid())
+        return usp_fail(error, USP_ERROR_ARGUMENT, "a process cannot stop itself; see self.h");
+    /* A thread that never stops cannot be detached, but is released when its tracer ends. So the
+     * tracer is a thread of its own, which takes none of the host's signals. */
+    trace state = {.request = request, .error = error};
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pthread_t tracer;
+    int problem = pthread_create(&tracer, NULL, run_trace, &state);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (problem)
+        return usp_fail_errno(error, problem, "starting a thread to trace it");
+    pthread_join(tracer, NULL);
+    usp_free(state.threads.items);
+    return state.status;
+}

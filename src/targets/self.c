@@ -1,0 +1,160 @@
+/* Walking this process: the part that is the same on every system. */
+#include "targets/self.h"
+
+#include "base/sized.h"
+#include "unwind/bulk.h"
+#include "unwind/trail.h"
+
+typedef struct {
+    _Alignas(64) atomic_uint is_taken;
+    usp_trail *trail; /* Made on first use, so that idle slots cost no pages. */
+} trail_slot;
+
+static struct {
+    usp_mutex starting;
+    usp_space *_Atomic ready; /* `space`, once it can be walked. */
+    trail_slot *slots;
+    uint32_t slot_mask;
+    uint8_t *trails;
+    size_t trail_size;
+    usp_space space;
+    usp_aliases aliases;
+} self;
+
+static bool make_trail_pool(const usp_self_options *options) {
+    enum { DEFAULT_COUNT = 64, MOST = 4096 };
+    size_t wanted = options->trail_count ? usp_clamp(options->trail_count, MOST) : DEFAULT_COUNT;
+    size_t count = (size_t)USP_BIT(usp_highest_bit(2 * wanted - 1));
+    self.trail_size = usp_trail_size(options->trail_bytes);
+    if (self.trail_size > PTRDIFF_MAX / count)
+        return false;
+    self.slots = usp_pages_alloc(count * (sizeof(trail_slot) + self.trail_size));
+    if (!self.slots)
+        return false;
+    self.slot_mask = (uint32_t)count - 1;
+    self.trails = (uint8_t *)(self.slots + count);
+    return true;
+}
+
+/* Each part is skipped if an earlier call, which then failed, has done it. */
+static usp_status start(const usp_self_options *options, usp_error *error) {
+    if (!self.slots && !make_trail_pool(options))
+        return usp_fail_no_memory(error);
+    if (!self.space.host) {
+        usp_space_options described = {.size = sizeof described,
+                                       .cache_bytes = options->cache_bytes};
+        usp_host_describe(options->flags, &described);
+        usp_status status = usp_space_init(&self.space, &described, error);
+        if (status != USP_OK)
+            return status;
+        self.space.host = &usp_this_host;
+        self.space.aliases = &self.aliases;
+        self.space.modules.arena.avoids_malloc = true;
+    }
+    return usp_host_start(&self.space, error);
+}
+
+usp_status usp_self_init_with(const usp_self_options *given, usp_error *error) {
+    if (usp_self_space())
+        return USP_OK;
+    usp_self_options options;
+    usp_sized_read(&options, sizeof options, given);
+    usp_mutex_lock(&self.starting);
+    bool is_first = !usp_self_space();
+    usp_status status = is_first ? start(&options, error) : USP_OK;
+    if (status == USP_OK)
+        atomic_store(&self.ready, &self.space);
+    usp_mutex_unlock(&self.starting);
+    if (is_first && status == USP_OK)
+        usp_host_started();
+    return status;
+}
+
+usp_status usp_self_init(void) {
+    return usp_self_init_with(NULL, NULL);
+}
+
+usp_space *usp_self_space(void) {
+    return atomic_load_explicit(&self.ready, memory_order_acquire);
+}
+
+usp_status usp_self_refresh(usp_error *error) {
+    if (!usp_self_space())
+        return usp_fail(error, USP_ERROR_ARGUMENT, "usp_self_init has not been called");
+    return usp_this_host.refresh(error);
+}
+
+void usp_self_after_fork(void) {
+    usp_space_after_fork(&self.space);
+    for (uint32_t i = 0; i <= self.slot_mask; i++) {
+        if (!atomic_load(&self.slots[i].is_taken))
+            continue;
+        self.slots[i].trail = NULL; /* It may be half written. */
+        memset(self.trails + i * self.trail_size, 0, self.trail_size);
+        atomic_store(&self.slots[i].is_taken, 0);
+    }
+}
+
+/* Any trail is right for any thread; keeping to one's own only makes it useful. */
+static trail_slot *take_slot(void) {
+    uint32_t index = usp_host_thread_id() & self.slot_mask;
+    trail_slot *slot = &self.slots[index];
+    if (atomic_exchange_explicit(&slot->is_taken, 1, memory_order_acquire))
+        return NULL;
+    if (!slot->trail)
+        slot->trail = usp_trail_init(self.trails + index * self.trail_size, self.trail_size);
+    return slot;
+}
+
+static USP_ALWAYS_INLINE size_t walk(const usp_registers *registers, const usp_bulk_output *output,
+                                     usp_stop *stop) {
+    usp_space *space = usp_self_space();
+    trail_slot *slot = space ? take_slot() : NULL;
+    usp_walk_options options = {.flags = USP_WALK_NO_SCAN, .trail = slot ? slot->trail : NULL};
+    size_t count = usp_walk_bulk(space, registers, &options, output, stop);
+    if (slot)
+        atomic_store_explicit(&slot->is_taken, 0, memory_order_release);
+    return count;
+}
+
+USP_NOINLINE size_t usp_backtrace(void **pcs, size_t capacity) {
+    usp_registers registers;
+    usp_self_registers(&registers);
+    usp_bulk_output output = {(void *)pcs, capacity, .as_pointers = true, .skips_first = true};
+    return walk(&registers, &output, NULL);
+}
+
+size_t usp_backtrace_from(const void *context, void **pcs, size_t capacity, usp_stop *stop) {
+    usp_registers registers;
+    usp_self_context_registers(context, &registers);
+    usp_bulk_output output = {(void *)pcs, capacity, .as_pointers = true};
+    return walk(&registers, &output, stop);
+}
+
+size_t usp_self_copy_stack(const usp_registers *registers, void *buffer, size_t capacity,
+                           usp_walk_options *given) {
+    enum { RED_ZONE = 128, PAGE = 4096 };
+    usp_space *space = usp_self_space();
+    if (!space)
+        return 0;
+    uint64_t sp = registers->value[space->arch->sp];
+    usp_stack stack;
+    usp_this_host.open_stack(sp, &stack);
+    uint64_t start = usp_max(stack.start, sp - usp_min(sp, RED_ZONE));
+    while (stack.can_grow && stack.end - start < capacity &&
+           usp_this_host.grow_stack(&stack, stack.end + PAGE)) {
+    }
+    size_t size = stack.end > start ? usp_clamp(stack.end - start, capacity) : 0;
+    usp_copy_unchecked(buffer, stack.bytes + (start - stack.start), size);
+
+    usp_walk_options options;
+    usp_sized_read(&options, sizeof options, given);
+    options.stack = buffer;
+    options.stack_address = start;
+    options.stack_size = size;
+    options.flags &= ~(uint32_t)USP_WALK_WHOLE_STACK;
+    if (stack.is_whole && start + size == stack.end)
+        options.flags |= USP_WALK_WHOLE_STACK;
+    usp_sized_write(given, &options, sizeof options);
+    return size;
+}

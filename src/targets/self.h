@@ -1,0 +1,27 @@
+/* What each operating system supplies so that a process can walk itself. It also defines
+ * usp_self_registers and usp_self_context_registers. */
+#ifndef USP_TARGETS_SELF_H
+#define USP_TARGETS_SELF_H
+
+#include "unwind/space.h"
+
+#include <unspool/self.h>
+
+extern const usp_host usp_this_host;
+
+/* Fills in the CPU, the system and the memory callbacks. `flags` are usp_self_options'. */
+void usp_host_describe(uint32_t flags, usp_space_options *options);
+
+/* Adds the modules that are loaded now, without calling malloc. */
+usp_status usp_host_start(usp_space *space, usp_error *error);
+
+/* Runs once, after walks have become possible, so it may call malloc. */
+void usp_host_started(void);
+
+/* Differs among live threads, also in its low bits. Async-signal-safe, and quick. */
+uint32_t usp_host_thread_id(void);
+
+/* For the host to call in a forked child. */
+void usp_self_after_fork(void);
+
+#endif

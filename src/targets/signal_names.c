@@ -1,0 +1,41 @@
+/* Linux signals as crash reasons. The numbers are the target's, whatever the host. */
+#include "base/text.h"
+#include "targets/target.h"
+
+enum { ILL = 4, TRAP = 5, BUS = 7, FPE = 8, SEGV = 11, SYS = 31 };
+
+static const char *code_name(uint32_t signal, int32_t code) {
+    static const char *const faults[SYS + 1][10] = {
+        [ILL] = {NULL, "ILL_ILLOPC", "ILL_ILLOPN", "ILL_ILLADR", "ILL_ILLTRP", "ILL_PRVOPC",
+                 "ILL_PRVREG", "ILL_COPROC", "ILL_BADSTK"},
+        [TRAP] = {NULL, "TRAP_BRKPT", "TRAP_TRACE"},
+        [BUS] = {NULL, "BUS_ADRALN", "BUS_ADRERR", "BUS_OBJERR", "BUS_MCEERR_AR", "BUS_MCEERR_AO"},
+        [FPE] = {NULL, "FPE_INTDIV", "FPE_INTOVF", "FPE_FLTDIV", "FPE_FLTOVF", "FPE_FLTUND",
+                 "FPE_FLTRES", "FPE_FLTINV", "FPE_FLTSUB"},
+        [SEGV] = {NULL, "SEGV_MAPERR", "SEGV_ACCERR", "SEGV_BNDERR", "SEGV_PKUERR", NULL, NULL,
+                  NULL, "SEGV_MTEAERR", "SEGV_MTESERR"},
+        [SYS] = {NULL, "SYS_SECCOMP"},
+    };
+    return signal <= SYS && (uint32_t)code < USP_COUNT(faults[0]) ? faults[signal][code] : NULL;
+}
+
+void usp_target_set_signal(usp_target *target, uint32_t signal, int32_t code, uint64_t address) {
+    static const char *const names[SYS + 1] = {
+        NULL,   "HUP",  "INT",  "QUIT", "ILL",    "TRAP",   "ABRT",  "BUS",  "FPE",  "KILL", "USR1",
+        "SEGV", "USR2", "PIPE", "ALRM", "TERM",   "STKFLT", "CHLD",  "CONT", "STOP", "TSTP", "TTIN",
+        "TTOU", "URG",  "XCPU", "XFSZ", "VTALRM", "PROF",   "WINCH", "IO",   "PWR",  "SYS"};
+    char reason[64];
+    usp_text text = usp_text_in(reason, sizeof reason);
+    if (signal && signal <= SYS)
+        usp_text_add(&text, "SIG%s", names[signal]);
+    else
+        usp_text_add(&text, "signal %u", signal);
+    const char *fault = code_name(signal, code);
+    if (fault) {
+        usp_text_add(&text, " / %s", fault);
+        target->info.flags |= USP_TARGET_HAS_CRASH_ADDRESS;
+        target->info.crash_address = address;
+    }
+    target->info.flags |= USP_TARGET_CRASHED;
+    target->info.crash_reason = usp_arena_string(&target->arena, reason);
+}

@@ -1,0 +1,207 @@
+#include "targets/target.h"
+
+#include "base/sized.h"
+#include "unwind/space.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+enum { MOST_WARNINGS = 100, MOST_MODULES = 100000 };
+
+usp_target *usp_target_create(const usp_target_options *options) {
+    usp_target *target = usp_alloc(1, sizeof *target);
+    if (!target)
+        return NULL;
+    usp_sized_read(&target->options, sizeof target->options, options);
+    target->info.crashed_thread = -1;
+    return target;
+}
+
+static size_t read_memory(void *context, uint64_t address, void *buffer, size_t size) {
+    const usp_target *target = context;
+    size_t done = usp_regions_read(&target->regions, address, buffer, size);
+    if (done < size && target->read_live)
+        done += target->read_live(target->live_context, address + done, (uint8_t *)buffer + done,
+                                  size - done);
+    return done;
+}
+
+static const void *view_memory(void *context, uint64_t address, size_t *size) {
+    const usp_target *target = context;
+    const usp_region *region = usp_regions_held_at(&target->regions, address);
+    usp_span rest =
+        region ? usp_span_from(region->bytes, address - region->address) : (usp_span){0};
+    *size = rest.size;
+    return rest.data;
+}
+
+static usp_protection protection_of(void *context, uint64_t address) {
+    return usp_regions_protection(&((const usp_target *)context)->regions, address);
+}
+
+usp_status usp_target_start(usp_target *target, usp_cpu cpu, usp_os os,
+                            uint64_t authentication_mask, usp_error *error) {
+    target->info.cpu = cpu;
+    target->info.os = os;
+    usp_space_options options = {
+        .size = sizeof options,
+        .cpu = cpu,
+        .os = os,
+        .cache_bytes = 1 << 16, /* Each stack is walked once; a larger cache only costs pages. */
+        .read = read_memory,
+        .view = view_memory,
+        .protection = protection_of,
+        .memory_context = target,
+        .provider = target->options.provider,
+        .provider_context = target->options.provider_context,
+        .authentication_mask = authentication_mask,
+    };
+    return usp_space_create(&options, &target->space, error);
+}
+
+usp_module *usp_target_add_module(usp_target *target, const usp_module_info *given) {
+    usp_module_info info = *given;
+    info.cpu = info.cpu ? info.cpu : target->info.cpu;
+    usp_module *module =
+        target->modules.count < MOST_MODULES ? usp_module_create(&info, NULL, false) : NULL;
+    if (!module || !usp_vector_push(&target->modules, module)) {
+        usp_module_release(module);
+        return NULL;
+    }
+    usp_error error;
+    usp_status status = usp_space_insert(target->space, module, &error);
+    if (status == USP_ERROR_ARGUMENT)
+        usp_target_warn(target, "a module is left out of walks: %s", error.message);
+    return status == USP_ERROR_NO_MEMORY ? NULL : module;
+}
+
+void usp_target_warn(usp_target *target, const char *format, ...) {
+    if (target->warnings.count > MOST_WARNINGS)
+        return;
+    char text[sizeof(usp_error)] = "further warnings are left out";
+    va_list arguments;
+    va_start(arguments, format);
+    if (target->warnings.count < MOST_WARNINGS)
+        (void)vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    const char *copy = usp_arena_string(&target->arena, text);
+    if (copy)
+        (void)usp_vector_push(&target->warnings, copy);
+}
+
+usp_status usp_target_finish(usp_target *target, usp_status status, usp_target **result) {
+    *result = status == USP_OK ? target : NULL;
+    if (status != USP_OK) {
+        usp_target_close(target);
+        return status;
+    }
+    usp_regions_seal(&target->regions);
+    usp_target_info *info = &target->info;
+    info->thread_count = (uint32_t)target->threads.count;
+    info->module_count = (uint32_t)target->modules.count;
+    info->unloaded_module_count = (uint32_t)target->unloaded_modules.count;
+    info->warning_count = (uint32_t)target->warnings.count;
+    info->crash_reason = info->crash_reason ? info->crash_reason : "";
+    return USP_OK;
+}
+
+void usp_target_close(usp_target *target) {
+    if (!target)
+        return;
+    usp_space_destroy(target->space);
+    for (size_t i = 0; i < target->modules.count; i++)
+        usp_module_release(target->modules.items[i]);
+    if (target->close_live)
+        target->close_live(target->live_context);
+    usp_regions_free(&target->regions);
+    usp_free(target->threads.items);
+    usp_free((void *)target->modules.items);
+    usp_free(target->unloaded_modules.items);
+    usp_free((void *)target->warnings.items);
+    usp_arena_free(&target->arena);
+    usp_file_close(&target->file);
+    usp_inflated_free(&target->inflated);
+    usp_free(target);
+}
+
+usp_space *usp_target_space(const usp_target *target) {
+    return target->space;
+}
+
+void usp_target_describe(const usp_target *target, usp_target_info *info) {
+    usp_sized_write(info, &target->info, sizeof target->info);
+}
+
+static const char *or_empty(const char *text) {
+    return text ? text : "";
+}
+
+usp_status usp_target_thread(const usp_target *target, uint32_t index, usp_thread_info *info) {
+    if (index >= target->threads.count)
+        return USP_ERROR_NOT_FOUND;
+    const usp_thread *thread = &target->threads.items[index];
+    usp_thread_info ours = {
+        .id = thread->id, .name = or_empty(thread->name), .problem = or_empty(thread->problem)};
+    usp_sized_write(info, &ours, sizeof ours);
+    return USP_OK;
+}
+
+usp_status usp_target_unloaded_module(const usp_target *target, uint32_t index,
+                                      usp_module_info *info) {
+    if (index >= target->unloaded_modules.count)
+        return USP_ERROR_NOT_FOUND;
+    usp_module_info ours = target->unloaded_modules.items[index];
+    const char **strings[] = {&ours.path, &ours.name, &ours.code_id, &ours.debug_id,
+                              &ours.debug_file};
+    for (size_t i = 0; i < USP_COUNT(strings); i++)
+        *strings[i] = or_empty(*strings[i]);
+    usp_sized_write(info, &ours, sizeof ours);
+    return USP_OK;
+}
+
+usp_module *usp_target_module(const usp_target *target, uint32_t index) {
+    return index < target->modules.count ? target->modules.items[index] : NULL;
+}
+
+const char *usp_target_warning(const usp_target *target, uint32_t index) {
+    return index < target->warnings.count ? target->warnings.items[index] : NULL;
+}
+
+/* The part of the held memory that is the stack at `sp`. */
+static usp_region stack_around(const usp_target *target, uint64_t sp, bool *is_cut) {
+    const usp_region *held = usp_regions_held_at(&target->regions, sp);
+    const usp_mapping *mapping = usp_regions_mapping_at(&target->regions, sp);
+    if (!held || !mapping)
+        return (usp_region){0};
+    uint64_t start = usp_max(held->address, mapping->address);
+    uint64_t size = mapping->size - (start - mapping->address);
+    usp_region stack = {start, usp_span_clip(held->bytes, start - held->address, size)};
+    *is_cut = stack.bytes.size < size;
+    /* If the rest is held too, only apart from this piece, the reader serves better than a copy. */
+    return *is_cut && usp_regions_held_at(&target->regions, start + stack.bytes.size)
+               ? (usp_region){0}
+               : stack;
+}
+
+usp_status usp_target_thread_start(const usp_target *target, uint32_t index,
+                                   usp_registers *registers, usp_walk_options *given) {
+    if (index >= target->threads.count || target->threads.items[index].problem)
+        return USP_ERROR_NOT_FOUND;
+    const usp_thread *thread = &target->threads.items[index];
+    *registers = thread->registers;
+    uint64_t sp = registers->value[target->space->arch->sp];
+    usp_region stack = {thread->stack_address, thread->stack};
+    bool is_cut = thread->stack_is_cut;
+    if (sp - stack.address >= stack.bytes.size)
+        stack = stack_around(target, sp, &is_cut);
+
+    usp_walk_options options;
+    usp_sized_read(&options, sizeof options, given);
+    options.flags &= ~(uint32_t)USP_WALK_WHOLE_STACK;
+    options.flags |= USP_WALK_MAY_BLOCK | (is_cut ? 0 : USP_WALK_WHOLE_STACK);
+    options.stack = stack.bytes.data;
+    options.stack_address = stack.address;
+    options.stack_size = stack.bytes.size;
+    usp_sized_write(given, &options, sizeof options);
+    return USP_OK;
+}

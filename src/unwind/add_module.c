@@ -1,0 +1,70 @@
+#include "unwind/add_module.h"
+
+#include "base/sized.h"
+
+usp_status usp_space_adopt(usp_space *space, usp_module *module, usp_error *error) {
+    if (!module)
+        return usp_fail_no_memory(error);
+    usp_status status = usp_space_insert(space, module, space->host ? NULL : error);
+    if (status != USP_OK && space->host) {
+        /* What is in the way may be a library that has since been unloaded. */
+        space->host->refresh(NULL);
+        status = usp_space_insert(space, module, error);
+    }
+    usp_module_release(module);
+    return status;
+}
+
+static usp_module_info info_for(const usp_space *space, const usp_module_info *given) {
+    usp_module_info info;
+    usp_sized_read(&info, sizeof info, given);
+    info.cpu = space->arch->cpu;
+    return info;
+}
+
+static const char *name_of(const usp_module_info *info) {
+    if (info->path && *info->path)
+        return info->path;
+    return info->name && *info->name ? info->name : "the module";
+}
+
+/* Takes over the caller's reference to `file`. */
+static usp_status add_with_image(usp_space *space, const usp_module_info *info,
+                                 usp_image_file *file, const char *source, usp_error *error) {
+    usp_status status = usp_blame(error, usp_check_identity(info, &file->image, error), source);
+    if (status == USP_OK)
+        status = usp_space_adopt(space, usp_module_create(info, file, false), error);
+    usp_image_file_release(file);
+    return status;
+}
+
+usp_status usp_space_add_module(usp_space *space, const usp_module_info *given, usp_error *error) {
+    usp_module_info info = info_for(space, given);
+    return usp_space_adopt(space, usp_module_create(&info, NULL, false), error);
+}
+
+usp_status usp_space_add_module_file(usp_space *space, const usp_module_info *given,
+                                     const char *path, usp_error *error) {
+    usp_module_info info = info_for(space, given);
+    usp_image_file *file;
+    usp_status status = usp_image_file_open(path, info.file_offset, info.cpu, &file, error);
+    return status == USP_OK ? add_with_image(space, &info, file, path, error) : status;
+}
+
+usp_status usp_space_add_module_bytes(usp_space *space, const usp_module_info *given,
+                                      const void *bytes, size_t size, usp_error *error) {
+    usp_module_info info = info_for(space, given);
+    usp_image_file *file;
+    usp_status status = usp_image_file_from_bytes(name_of(&info), (usp_span){bytes, size}, false,
+                                                  info.cpu, &file, error);
+    return status == USP_OK ? add_with_image(space, &info, file, name_of(&info), error) : status;
+}
+
+usp_status usp_space_add_module_mapped(usp_space *space, const usp_module_info *given,
+                                       usp_error *error) {
+    usp_module_info info = info_for(space, given);
+    usp_image_file *file;
+    usp_status status =
+        usp_image_file_from_memory(name_of(&info), &space->memory, info.base, &file, error);
+    return status == USP_OK ? add_with_image(space, &info, file, name_of(&info), error) : status;
+}

@@ -1,0 +1,164 @@
+#include "unwind/apply.h"
+
+#include "formats/dwarf/expression.h"
+
+typedef struct {
+    usp_walker *walker;
+    const usp_rule *rule;
+    uint64_t sp_bias;
+    const uint64_t *cfa; /* NULL while it is being worked out. */
+    uint64_t last_read;
+    bool read_failed;
+    bool register_missing;
+    const char *problem;
+} evaluation;
+
+static uint64_t wrap(const usp_arch *arch, uint64_t value) {
+    return arch->word_size == 4 ? (uint32_t)value : value;
+}
+
+static bool get_register(void *context, unsigned index, uint64_t *value) {
+    evaluation *state = context;
+    const usp_walker *walker = state->walker;
+    if (!usp_walker_knows(walker, index)) {
+        state->register_missing = true;
+        state->problem = "its rule needs a register whose value was lost";
+        return false;
+    }
+    *value = walker->value[index] + (index == walker->arch->sp ? state->sp_bias : 0);
+    return true;
+}
+
+static bool load(void *context, uint64_t address, unsigned size, uint64_t *value) {
+    evaluation *state = context;
+    state->last_read = address;
+    state->read_failed = !usp_walker_load(state->walker, address, size, value);
+    return !state->read_failed;
+}
+
+static USP_NOINLINE bool run_expression(evaluation *state, usp_location location, uint64_t *value) {
+    usp_expression_host host = {state->walker->arch, get_register, load, state};
+    usp_span bytecode = usp_expression_bytecode(state->rule, location);
+    state->problem = usp_evaluate_expression(&host, bytecode, state->cfa, value);
+    return !state->problem;
+}
+
+static bool evaluate(evaluation *state, usp_location location, uint64_t *value) {
+    const usp_arch *arch = state->walker->arch;
+    if (location.kind == USP_LOCATION_UNDEFINED) {
+        state->problem = "its rule leaves the caller undefined";
+        return false;
+    }
+    if (usp_is_expression(location)) {
+        if (!run_expression(state, location, value))
+            return false;
+    } else {
+        if (location.base == USP_CFA && state->cfa)
+            *value = *state->cfa;
+        else if (!get_register(state, location.base, value))
+            return false;
+        *value = wrap(arch, *value + (uint64_t)location.offset);
+    }
+    bool is_address =
+        location.kind == USP_LOCATION_AT || location.kind == USP_LOCATION_AT_EXPRESSION;
+    return !is_address || load(state, *value, arch->word_size, value);
+}
+
+/* On arm64 a frame record may lie anywhere in its frame, so a frame-pointer step finds the
+ * caller's fp but not its sp. A rule that says where that record is gives the CFA back. */
+static usp_location cfa_location(const usp_walker *walker, const usp_rule *rule) {
+    const usp_arch *arch = walker->arch;
+    if (!(walker->frame_flags & USP_FRAME_SP_ESTIMATED) || rule->cfa.base != arch->sp)
+        return rule->cfa;
+    const usp_location *record = usp_rule_find(rule, arch->fp);
+    bool has_record = record && record->kind == USP_LOCATION_AT && record->base == USP_CFA &&
+                      record->offset < 0 && record->offset > INT32_MIN;
+    return has_record ? usp_is(arch->fp, -record->offset) : rule->cfa;
+}
+
+static usp_location return_location(const usp_arch *arch, const usp_rule *rule) {
+    const usp_location *location = usp_rule_find(rule, arch->pc);
+    if (!location)
+        location = usp_rule_find(rule, arch->link);
+    return location ? *location : usp_is(arch->link, 0);
+}
+
+static bool fail(const evaluation *state, usp_stop *failure) {
+    usp_walker *walker = state->walker;
+    walker->misses_dropped |= state->register_missing && walker->has_dropped;
+    if (state->read_failed) {
+        bool is_cut = usp_walker_is_past_copy(walker, state->last_read);
+        failure->reason = is_cut ? USP_STOP_STACK_COPY_ENDED : USP_STOP_MEMORY_UNREADABLE;
+        failure->address = state->last_read;
+    } else {
+        failure->reason =
+            state->register_missing ? USP_STOP_NO_UNWIND_INFO : USP_STOP_BAD_UNWIND_INFO;
+        failure->cause = state->problem;
+    }
+    return false;
+}
+
+bool usp_locate_caller(usp_walker *walker, const usp_rule *rule, usp_caller *caller,
+                       usp_stop *failure) {
+    enum { LARGEST_SIGNAL_FRAME = 16384 };
+    const usp_arch *arch = walker->arch;
+    evaluation state = {.walker = walker, .rule = rule, .sp_bias = caller->sp_bias};
+    if (!evaluate(&state, cfa_location(walker, rule), &caller->cfa))
+        return fail(&state, failure);
+    state.cfa = &caller->cfa;
+    const usp_location *saved_sp = usp_rule_find(rule, arch->sp);
+    caller->sp = caller->cfa;
+    if (saved_sp && !evaluate(&state, *saved_sp, &caller->sp))
+        return fail(&state, failure);
+    state.last_read = 0;
+    if (!evaluate(&state, return_location(arch, rule), &caller->pc))
+        return fail(&state, failure);
+    caller->pc &= walker->space->address_mask;
+    uint64_t sp = usp_walker_sp(walker);
+    caller->is_anchored = state.last_read >= sp && (state.last_read < caller->sp ||
+                                                    state.last_read - sp < LARGEST_SIGNAL_FRAME);
+    return true;
+}
+
+void usp_enter_caller(usp_walker *walker, const usp_rule *rule, const usp_caller *caller,
+                      usp_trust trust) {
+    const usp_arch *arch = walker->arch;
+    bool is_signal = rule->flags & USP_RULE_SIGNAL_FRAME;
+    bool is_guess = trust == USP_TRUST_FRAME_POINTER || trust == USP_TRUST_SCAN;
+    uint64_t known = walker->known & (is_guess ? USP_BIT(arch->fp) : UINT64_MAX);
+
+    /* Every location speaks of the old registers, so read them all before writing any. */
+    uint64_t restored[USP_REGISTER_COUNT], found = 0;
+    for (unsigned i = 0; i < rule->count; i++) {
+        usp_location saved = rule->saved[i];
+        evaluation state = {walker, rule, caller->sp_bias, .cfa = &caller->cfa};
+        if (evaluate(&state, saved, &restored[saved.target])) {
+            found |= USP_BIT(saved.target);
+            continue;
+        }
+        /* gcc's epilogues leave a popped register described as saved, in a slot that is now below
+         * the sp and so not in a stack copy. The register itself already has the value. */
+        bool was_popped = saved.target == arch->fp && state.read_failed &&
+                          state.last_read < usp_walker_sp(walker) &&
+                          !(walker->frame_flags & USP_FRAME_AFTER_CALL);
+        known &= was_popped ? UINT64_MAX : ~USP_BIT(saved.target);
+        walker->misses_dropped |=
+            saved.target == arch->fp && state.register_missing && walker->has_dropped;
+    }
+    for (uint64_t left = found; left; left &= left - 1)
+        walker->value[usp_lowest_bit(left)] = restored[usp_lowest_bit(left)];
+    walker->known = known | found | USP_BIT(arch->pc) | USP_BIT(arch->sp);
+
+    bool has_link = arch->link != USP_NO_REGISTER;
+    if (has_link && !is_signal)
+        walker->known &= ~USP_BIT(arch->link);
+    walker->value[arch->pc] = caller->pc;
+    walker->value[arch->sp] = caller->sp;
+    walker->trust = trust;
+    walker->frame_flags = is_signal ? 0 : USP_FRAME_AFTER_CALL;
+    if (has_link && is_guess)
+        walker->frame_flags |= USP_FRAME_SP_ESTIMATED;
+    walker->callee_arguments = rule->argument_bytes;
+    walker->unanchored = caller->is_anchored ? 0 : (uint8_t)(walker->unanchored + 1);
+    walker->cached = NULL;
+}

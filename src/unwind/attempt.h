@@ -1,0 +1,28 @@
+/* Trying one rule on a frame: whether the caller that it leads to can be believed.
+ * Everything here runs inside the space's gate. */
+#ifndef USP_UNWIND_ATTEMPT_H
+#define USP_UNWIND_ATTEMPT_H
+
+#include "unwind/apply.h"
+
+typedef enum usp_outcome {
+    USP_STEPPED,
+    USP_REFUSED, /* `failure` says why; another strategy may do better. */
+    USP_ENDED    /* `failure` says why, and it is the walk's last word. */
+} usp_outcome;
+
+/* `trust` is what the caller's frame will get, and decides how closely it is checked. */
+usp_outcome usp_attempt(usp_walker *walker, const usp_rule *rule, usp_trust trust,
+                        usp_stop *failure);
+
+/* NULL if moving to `caller` is progress; otherwise why not. Within a stack the sp must rise.
+ * With `may_switch` it may also move to a stack that the walk has not been on. */
+const char *usp_check_progress(const usp_walker *walker, const usp_caller *caller, bool may_switch);
+
+/* Accounts for a step that started at `old_sp`. */
+void usp_note_progress(usp_walker *walker, uint64_t old_sp);
+
+/* Whether no frame can lie above `sp`: nothing up there looks like a return address. */
+bool usp_is_at_stack_base(usp_walker *walker, uint64_t sp);
+
+#endif

@@ -1,0 +1,125 @@
+/* The rule cache: lock-free, exact, and async-signal-safe.
+ *
+ * A program has many return addresses but few distinct rules. Each rule is stored once, in a pool
+ * that only grows, and a table entry is one word: the whole key, and the rule's place in the pool.
+ * A single load therefore gives a right answer or a miss, whatever other threads are writing. */
+#ifndef USP_UNWIND_CACHE_H
+#define USP_UNWIND_CACHE_H
+
+#include "arch/arch.h"
+
+#include <stdatomic.h>
+#include <unspool/walk.h>
+
+/* Keys below this are addresses. Those from here up to twice this are aliases; see aliases.h. */
+#define USP_ADDRESS_KEYS USP_BIT(48)
+
+enum { USP_RULE_INDEX_BITS = 15, USP_POOL_UNIT = 16 };
+
+/* The shapes of rule that can be applied with no more than the sp and fp. In both, the return
+ * address and every saved register lie in the frame, at fixed offsets from the CFA. */
+typedef enum usp_shape {
+    USP_SHAPE_SP, /* cfa = sp + offset */
+    USP_SHAPE_FP, /* cfa = fp + offset */
+    USP_SHAPE_OUTERMOST,
+    USP_SHAPE_GENERAL
+} usp_shape;
+
+typedef struct usp_cached_rule {
+    uint8_t shape;
+    usp_trust trust;
+    bool follows_call;     /* The address has passed the checks that a guess must pass. */
+    uint8_t frame_words;   /* USP_SHAPE_SP: the CFA's offset in words, or 0 if that does not fit. */
+    int32_t return_offset; /* From the CFA, as are the next two. */
+    int32_t fp_offset;     /* 0 if the fp is not saved. */
+    int32_t lowest_offset;
+    usp_rule rule; /* Only its first usp_rule_size bytes exist. */
+} usp_cached_rule;
+
+typedef struct usp_cache_table {
+    _Atomic uint64_t *entries;
+    uint64_t mask;
+} usp_cache_table;
+
+typedef enum usp_miss {
+    USP_MISS_VACANT,
+    USP_MISS_EVICTING,
+    USP_MISS_FULL,
+    USP_MISS_UNFIT,
+    USP_MISS_KINDS
+} usp_miss;
+
+typedef struct usp_cache {
+    /* An address has one rule as a sampled pc and another as a return address. Apart, the many
+     * sampled pcs, each seen rarely, cannot push out the return addresses. */
+    usp_cache_table returns, samples;
+    /* The frame size last seen in each 16 bytes of code. Only ever a guess, but dense enough to
+     * stay in the first-level cache, so a walk can run ahead while the exact entry is loading. */
+    _Atomic uint8_t *hints;
+    uint64_t hint_mask;
+    uint8_t *pool;
+    uint32_t pool_units;
+    _Atomic uint16_t *interned; /* A hash set of places in the pool. */
+    uint32_t interned_mask;
+    size_t bytes;
+    /* Changes whenever entries are dropped, and is never the same in two caches. */
+    _Atomic uint64_t generation;
+    char apart_from_readers[64];
+    atomic_uint pool_used;
+    atomic_uint rule_count;
+    atomic_size_t misses[USP_MISS_KINDS];
+} usp_cache;
+
+/* These two are not async-signal-safe. `bytes` may be 0 for the default. */
+bool usp_cache_init(usp_cache *cache, uint32_t bytes);
+void usp_cache_free(usp_cache *cache);
+
+/* Return addresses index the table by their low bits, so that the call sites of a function share
+ * a cache line, and a range of code is cheap to drop. */
+static inline uint64_t usp_cache_granule(uint64_t key, bool after_call) {
+    return after_call ? key >> 3 : key;
+}
+
+static inline uint64_t usp_cache_second_choice(uint64_t granule) {
+    return granule * 0x9e3779b97f4a7c15U >> 36;
+}
+
+static inline const usp_cached_rule *usp_cache_rule(const uint8_t *pool, uint64_t entry) {
+    return (const usp_cached_rule *)(pool +
+                                     (entry & (USP_BIT(USP_RULE_INDEX_BITS) - 1)) * USP_POOL_UNIT);
+}
+
+/* `key` must not be 0, which an empty entry would match. The rule lives as long as the cache. */
+static inline const usp_cached_rule *usp_cache_find(const usp_cache *cache, uint64_t key,
+                                                    bool after_call) {
+    const usp_cache_table *table = after_call ? &cache->returns : &cache->samples;
+    uint64_t granule = usp_cache_granule(key, after_call);
+    uint64_t entry =
+        atomic_load_explicit(&table->entries[granule & table->mask], memory_order_acquire);
+    if (entry >> USP_RULE_INDEX_BITS != key)
+        entry = atomic_load_explicit(
+            &table->entries[usp_cache_second_choice(granule) & table->mask], memory_order_acquire);
+    return entry >> USP_RULE_INDEX_BITS == key ? usp_cache_rule(cache->pool, entry) : NULL;
+}
+
+typedef struct usp_cache_item {
+    uint64_t key;
+    bool after_call;
+    bool follows_call;
+    const usp_rule *rule;
+} usp_cache_item;
+
+/* NULL if the rule cannot be cached. Call it inside the gate that protects the rule's module. */
+const usp_cached_rule *usp_cache_store(usp_cache *cache, const usp_arch *arch,
+                                       const usp_cache_item *item);
+
+/* Drops the entries for keys from `first` to `last`. */
+void usp_cache_drop(usp_cache *cache, uint64_t first, uint64_t last);
+
+static inline usp_trust usp_rule_trust(const usp_rule *rule) {
+    if (rule->flags & USP_RULE_FRAME_POINTER)
+        return USP_TRUST_FRAME_POINTER;
+    return rule->flags & USP_RULE_DERIVED ? USP_TRUST_ANALYSIS : USP_TRUST_CFI;
+}
+
+#endif

@@ -1,0 +1,45 @@
+/* The public cursor: a walker in storage of the caller's. */
+#include "base/sized.h"
+#include "unwind/step.h"
+
+_Static_assert(sizeof(usp_walker) <= sizeof(usp_cursor), "a walker must fit a cursor");
+
+static usp_walker *walker_of(usp_cursor *cursor) {
+    return (usp_walker *)(void *)cursor;
+}
+
+static const usp_walker *const_walker_of(const usp_cursor *cursor) {
+    return (const usp_walker *)(const void *)cursor;
+}
+
+usp_status usp_cursor_init(usp_cursor *cursor, usp_space *space, const usp_registers *registers,
+                           const usp_walk_options *given) {
+    usp_walk_options options;
+    usp_sized_read(&options, sizeof options, given);
+    usp_walker *walker = walker_of(cursor);
+    if (space && usp_walker_init(walker, space, registers, &options))
+        return USP_OK;
+    /* Leave a cursor that is safe to use, and goes nowhere. */
+    *walker = (usp_walker){.arch = &usp_arch_x86_64, .stop = usp_stop_without_registers};
+    return USP_ERROR_ARGUMENT;
+}
+
+usp_stop_reason usp_cursor_step(usp_cursor *cursor) {
+    return usp_step(walker_of(cursor));
+}
+
+void usp_cursor_frame(const usp_cursor *cursor, usp_frame *frame) {
+    const usp_walker *walker = const_walker_of(cursor);
+    *frame = (usp_frame){.pc = usp_walker_pc(walker),
+                         .sp = usp_walker_sp(walker),
+                         .trust = walker->trust,
+                         .flags = walker->frame_flags};
+}
+
+void usp_cursor_registers(const usp_cursor *cursor, usp_registers *registers) {
+    usp_walker_get_registers(const_walker_of(cursor), registers);
+}
+
+void usp_cursor_stop(const usp_cursor *cursor, usp_stop *stop) {
+    *stop = const_walker_of(cursor)->stop;
+}

@@ -1,0 +1,35 @@
+/* What a space needs from the operating system when the target is this very process.
+ * All but `refresh` are async-signal-safe and preserve errno. */
+#ifndef USP_UNWIND_HOST_H
+#define USP_UNWIND_HOST_H
+
+#include "formats/image.h"
+
+/* Stack memory that a walk may read without asking. */
+typedef struct usp_stack {
+    uint64_t start;
+    uint64_t end;
+    const uint8_t *bytes; /* Of `start`. */
+    bool is_whole;        /* `end` is the stack's base. */
+    bool is_cut;          /* The stack goes on, but its copy does not. */
+    bool can_grow;        /* The host may find more of it. */
+} usp_stack;
+
+/* A module as the loader has it right now. Its bytes are read in place. */
+typedef struct usp_loaded {
+    usp_range range; /* From its header. */
+    usp_span id;     /* Up to 32 bytes that differ between builds. Empty turns caching off. */
+} usp_loaded;
+
+typedef struct usp_host {
+    /* Describes the stack that `sp` is in, as far as it is known to be mapped; perhaps as empty. */
+    void (*open_stack)(uint64_t sp, usp_stack *stack);
+    /* Extends a stack with `can_grow` up to at least `end`, if all of that is readable. */
+    bool (*grow_stack)(usp_stack *stack, uint64_t end);
+    /* Finds the module at `address`, unless it is one that can never be unloaded. */
+    bool (*find_loaded)(uint64_t address, usp_loaded *loaded);
+    /* Brings the space's modules up to date. */
+    usp_status (*refresh)(usp_error *error);
+} usp_host;
+
+#endif

@@ -1,0 +1,174 @@
+#include "unwind/image_file.h"
+
+#include "base/alloc.h"
+
+usp_image_file *usp_image_file_create(bool avoids_malloc) {
+    usp_arena arena = {.avoids_malloc = avoids_malloc};
+    usp_image_file *file = usp_arena_alloc(&arena, 1, sizeof *file);
+    if (!file)
+        return NULL;
+    file->arena = arena;
+    file->path = "";
+    atomic_init(&file->references, 1);
+    return file;
+}
+
+usp_image_file *usp_image_file_retain(usp_image_file *file) {
+    if (file)
+        atomic_fetch_add_explicit(&file->references, 1, memory_order_relaxed);
+    return file;
+}
+
+void usp_image_file_release(usp_image_file *file) {
+    if (!file || atomic_fetch_sub(&file->references, 1) != 1)
+        return;
+    usp_file_close(&file->file);
+    usp_arena_free(&file->arena);
+}
+
+/* Reads the image, and hands `file` to `*result` or releases it. */
+static usp_status finish(usp_image_file *file, const usp_image_source *source, const char *name,
+                         usp_image_file **result, usp_error *error) {
+    usp_status status = usp_image_read(source, &file->arena, &file->image, error);
+    *result = status == USP_OK ? file : NULL;
+    if (status != USP_OK)
+        usp_image_file_release(file);
+    return usp_blame(error, status, name);
+}
+
+usp_status usp_image_file_from_bytes(const char *name, usp_span bytes, bool copy, usp_cpu cpu,
+                                     usp_image_file **result, usp_error *error) {
+    usp_image_file *file = usp_image_file_create(false);
+    if (file && copy)
+        bytes.data = (const uint8_t *)usp_arena_text(&file->arena, bytes.data, bytes.size);
+    if (!file || (copy && !bytes.data)) {
+        usp_image_file_release(file);
+        return usp_fail_no_memory(error);
+    }
+    return finish(file, &(usp_image_source){.file = bytes, .cpu = cpu}, name, result, error);
+}
+
+typedef struct {
+    const usp_memory *memory;
+    uint64_t base;
+    usp_arena *arena;
+    uint64_t budget; /* Headers can claim the same memory any number of times. */
+} mapping;
+
+/* How many leading bytes are readable, judged by a byte of each page. */
+static uint64_t readable_size(const usp_memory *memory, uint64_t address, uint64_t size) {
+    enum { PAGE = 4096 };
+    uint64_t readable = 0;
+    for (uint8_t byte; readable < size && usp_memory_read(memory, address + readable, &byte, 1);)
+        readable += PAGE - (address + readable) % PAGE;
+    return usp_min(readable, size);
+}
+
+static usp_span read_mapping(void *context, uint64_t offset, uint64_t size) {
+    mapping *image = context;
+    const usp_memory *memory = image->memory;
+    uint64_t address = image->base + offset;
+    size_t viewed = 0;
+    const uint8_t *view = memory->view ? memory->view(memory->context, address, &viewed) : NULL;
+    uint8_t byte;
+    if (view && (viewed >= size || !usp_memory_read(memory, address + viewed, &byte, 1)))
+        return (usp_span){view, usp_clamp(size, viewed)};
+
+    size_t wanted = (size_t)readable_size(memory, address, usp_min(size, image->budget));
+    image->budget -= wanted;
+    uint8_t *copy = wanted ? usp_arena_alloc(image->arena, wanted, 1) : NULL;
+    return (usp_span){copy, copy ? usp_memory_read(memory, address, copy, wanted) : 0};
+}
+
+usp_status usp_image_file_from_memory(const char *name, const usp_memory *memory, uint64_t base,
+                                      usp_image_file **result, usp_error *error) {
+    enum { MOST_COPIED = 1 << 30 };
+    usp_image_file *file = usp_image_file_create(false);
+    if (!file)
+        return usp_fail_no_memory(error);
+    mapping image = {memory, base, &file->arena, MOST_COPIED};
+    usp_image_source source = {.mapped = read_mapping, .context = &image, .mapped_at = base};
+    return finish(file, &source, name, result, error);
+}
+
+/* The shared files, least recently used first. Each holds one reference. */
+static struct {
+    usp_mutex lock;
+    USP_VECTOR(usp_image_file *) files;
+    uint32_t limit;
+} shared = {.limit = 256};
+
+static void unlist(size_t index) {
+    usp_image_file **files = shared.files.items;
+    memmove((void *)(files + index), (void *)(files + index + 1),
+            (--shared.files.count - index) * sizeof(usp_image_file *));
+}
+
+static void trim(void) {
+    while (shared.files.count > shared.limit) {
+        usp_image_file_release(shared.files.items[0]);
+        unlist(0);
+    }
+}
+
+void usp_set_image_cache_limit(uint32_t count) {
+    usp_mutex_lock(&shared.lock);
+    shared.limit = count;
+    trim();
+    if (!count) {
+        usp_free((void *)shared.files.items);
+        memset(&shared.files, 0, sizeof shared.files);
+    }
+    usp_mutex_unlock(&shared.lock);
+}
+
+static usp_image_file *find_shared(const char *path, const usp_file_identity *identity,
+                                   uint64_t offset, usp_cpu cpu) {
+    usp_image_file *found = NULL;
+    usp_mutex_lock(&shared.lock);
+    for (size_t i = shared.files.count; !found && i-- > 0;) {
+        usp_image_file *file = shared.files.items[i];
+        if (memcmp(&file->file.identity, identity, sizeof *identity) != 0 ||
+            file->file_offset != offset || strcmp(file->path, path) != 0 ||
+            (cpu && file->image.arch && file->image.arch->cpu != cpu))
+            continue;
+        found = usp_image_file_retain(file);
+        unlist(i);
+        shared.files.items[shared.files.count++] = file;
+    }
+    usp_mutex_unlock(&shared.lock);
+    return found;
+}
+
+static void share(usp_image_file *file) {
+    usp_mutex_lock(&shared.lock);
+    if (shared.limit && usp_vector_push(&shared.files, file))
+        usp_image_file_retain(file);
+    trim();
+    usp_mutex_unlock(&shared.lock);
+}
+
+usp_status usp_image_file_open(const char *path, uint64_t offset, usp_cpu cpu,
+                               usp_image_file **result, usp_error *error) {
+    usp_file_identity identity;
+    usp_status status = usp_file_identify(path, &identity, error);
+    *result = status == USP_OK ? find_shared(path, &identity, offset, cpu) : NULL;
+    if (status != USP_OK || *result)
+        return status;
+
+    usp_image_file *file = usp_image_file_create(false);
+    if (file)
+        file->path = usp_arena_string(&file->arena, path);
+    status =
+        file && file->path ? usp_file_open(&file->file, path, error) : usp_fail_no_memory(error);
+    if (status != USP_OK) {
+        usp_image_file_release(file);
+        return status;
+    }
+    file->file_offset = offset;
+    usp_image_source source = {.file = usp_span_from(file->file.bytes, offset), .cpu = cpu};
+    status = finish(file, &source, path, result, error);
+    if (status == USP_OK)
+        share(file);
+    return status;
+}

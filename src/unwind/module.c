@@ -1,0 +1,194 @@
+#include "unwind/module.h"
+
+#include "base/sized.h"
+#include "base/text.h"
+
+static const char *either(const char *given, const char *fallback) {
+    return given && *given ? given : fallback;
+}
+
+static void complete_from(const usp_image_file *file, usp_module_info *info) {
+    const usp_image *image = &file->image;
+    info->format = info->format ? info->format : image->format;
+    info->cpu = image->arch ? image->arch->cpu : info->cpu;
+    info->length = info->length ? info->length : image->size;
+    info->path = either(info->path, file->path);
+    info->code_id = either(info->code_id, image->code_id);
+    info->debug_id = either(info->debug_id, image->debug_id);
+    info->debug_file = either(info->debug_file, image->debug_file);
+}
+
+/* Embedders often know only a build id, and Breakpad files go by the id that follows from it. */
+static void derive_debug_id(const char *code_id, char debug_id[USP_DEBUG_ID_CAPACITY]) {
+    uint8_t bytes[16];
+    usp_debug_id_from_build_id((usp_span){bytes, usp_parse_hex(code_id, bytes, sizeof bytes)},
+                               debug_id);
+}
+
+usp_module *usp_module_create(const usp_module_info *given, usp_image_file *image,
+                              bool avoids_malloc) {
+    usp_module_info info = *given;
+    info.size = sizeof info;
+    if (image)
+        complete_from(image, &info);
+    info.name = either(info.name, usp_path_name(either(info.path, "")));
+    if (info.format != USP_FORMAT_PE && info.format != USP_FORMAT_RUNTIME)
+        info.debug_file = either(info.debug_file, info.name);
+    char debug_id[USP_DEBUG_ID_CAPACITY];
+    if (info.format == USP_FORMAT_ELF && !either(info.debug_id, NULL)) {
+        derive_debug_id(either(info.code_id, ""), debug_id);
+        info.debug_id = debug_id;
+    }
+
+    usp_arena arena = {.avoids_malloc = avoids_malloc};
+    usp_module *module = usp_arena_alloc(&arena, 1, sizeof *module);
+    const char **strings[] = {&info.path, &info.name, &info.code_id, &info.debug_id,
+                              &info.debug_file};
+    for (size_t i = 0; module && i < USP_COUNT(strings); i++) {
+        *strings[i] = usp_arena_string(&arena, *strings[i]);
+        module = *strings[i] ? module : NULL;
+    }
+    if (!module) {
+        usp_arena_free(&arena);
+        return NULL;
+    }
+    module->info = info;
+    module->arena = arena;
+    atomic_init(&module->references, 1);
+    module->parts[USP_FILE_IMAGE].file = usp_image_file_retain(image);
+    atomic_init(&module->parts[USP_FILE_IMAGE].is_settled, image != NULL);
+    return module;
+}
+
+usp_module *usp_module_retain(usp_module *module) {
+    if (module)
+        atomic_fetch_add_explicit(&module->references, 1, memory_order_relaxed);
+    return module;
+}
+
+void usp_module_release(usp_module *module) {
+    if (!module || atomic_fetch_sub(&module->references, 1) != 1)
+        return;
+    for (size_t kind = 0; kind < USP_PART_COUNT; kind++)
+        usp_image_file_release(module->parts[kind].file);
+    usp_arena_free(&module->arena);
+}
+
+void usp_module_detach(usp_module *module) {
+    usp_mutex_lock(&module->loading);
+    module->provider = (usp_provider){0};
+    module->memory = (usp_memory){0};
+    usp_mutex_unlock(&module->loading);
+}
+
+void usp_module_describe(const usp_module *module, usp_module_info *info) {
+    usp_sized_write(info, &module->info, sizeof module->info);
+}
+
+static usp_image_file *file_at(const usp_module *module, const char *path) {
+    usp_module_info info = module->info;
+    info.path = path;
+    usp_image_file *file;
+    usp_request_file((usp_provider){0}, &info, USP_FILE_IMAGE, &file, NULL);
+    return file;
+}
+
+static usp_image_file *mapped_image(const usp_module *module) {
+    usp_image_file *file;
+    if (usp_image_file_from_memory("", &module->memory, module->info.base, &file, NULL) != USP_OK)
+        return NULL;
+    if (usp_check_identity(&module->info, &file->image, NULL) == USP_OK)
+        return file;
+    usp_image_file_release(file);
+    return NULL;
+}
+
+/* Without an id, only the headers can tell a replaced file from the one that is mapped. */
+static bool headers_differ(const usp_module *module, const usp_image *image) {
+    uint8_t mapped[1024];
+    if (*module->info.code_id || image->format != USP_FORMAT_ELF)
+        return false;
+    usp_span stored = usp_span_clip(usp_image_bytes(image, image->base), 0, sizeof mapped);
+    size_t size = usp_memory_read(&module->memory, module->info.base, mapped, stored.size);
+    /* Stripping moves the section headers, so their place in the first 64 bytes does not count. */
+    return size > 64 && memcmp(mapped + 64, stored.data + 64, size - 64) != 0;
+}
+
+/* The status and message are the file's, even if memory stands in for it: a dump often holds the
+ * headers and nothing more, and then the missing file is what the user needs to hear of. */
+static usp_status seek_image(const usp_module *module, usp_image_file **file, usp_error *error) {
+    *file = module->mapped_path ? file_at(module, module->mapped_path) : NULL;
+    if (*file)
+        return USP_OK;
+    usp_status status =
+        usp_request_file(module->provider, &module->info, USP_FILE_IMAGE, file, error);
+    if (status == USP_OK && headers_differ(module, &(*file)->image)) {
+        status = usp_fail(error, USP_ERROR_MISMATCH,
+                          "%s: it has no build id, and its headers differ from the module's",
+                          (*file)->path);
+        usp_image_file_release(*file);
+    }
+    if (status != USP_OK)
+        *file = mapped_image(module);
+    return status;
+}
+
+static usp_status seek_tables(const usp_module *module, usp_file_kind kind, usp_image_file **file,
+                              usp_error *error) {
+    /* An image in memory lacks the sections that are not loaded, such as .debug_frame. */
+    const usp_image_file *image = usp_module_part(module, USP_FILE_IMAGE);
+    if (kind == USP_FILE_DEBUG && image && !image->image.file.size && !module->provider.provide) {
+        *file = file_at(module, module->mapped_path ? module->mapped_path : module->info.path);
+        if (*file)
+            return USP_OK;
+    }
+    /* The image may know ids that the dump left out. */
+    usp_module_info info = module->info;
+    if (image)
+        complete_from(image, &info);
+    return usp_request_file(module->provider, &info, kind, file, error);
+}
+
+usp_image_file *usp_module_load_part(usp_module *module, usp_file_kind kind) {
+    usp_part *part = &module->parts[kind];
+    if (atomic_load_explicit(&part->is_settled, memory_order_acquire))
+        return part->file;
+    usp_mutex_lock(&module->loading);
+    if (!atomic_load(&part->is_settled)) {
+        usp_error error;
+        part->status = kind == USP_FILE_IMAGE ? seek_image(module, &part->file, &error)
+                                              : seek_tables(module, kind, &part->file, &error);
+        if (part->status != USP_OK)
+            part->problem = usp_arena_string(&module->arena, error.message);
+        atomic_store_explicit(&part->is_settled, true, memory_order_release);
+    }
+    usp_mutex_unlock(&module->loading);
+    return part->file;
+}
+
+usp_status usp_module_load(usp_module *module, usp_error *error) {
+    const usp_part *image = &module->parts[USP_FILE_IMAGE];
+    for (usp_file_kind kind = 0; kind < USP_PART_COUNT; kind++) {
+        const usp_image_file *file = usp_module_load_part(module, kind);
+        if (image->status == USP_OK || (file && file->image.table_count))
+            return USP_OK;
+    }
+    return usp_fail(error, image->status, "%s: %s", module->info.name,
+                    either(image->problem, "out of memory"));
+}
+
+usp_status usp_module_open(const char *path, usp_cpu cpu, usp_module **module, usp_error *error) {
+    usp_image_file *file;
+    *module = NULL;
+    usp_status status = usp_image_file_open(path, 0, cpu, &file, error);
+    if (status != USP_OK)
+        return status;
+    usp_module_info info = {.base = file->image.base, .cpu = cpu};
+    /* A file of tables alone does not say how large its module is. */
+    info.length = file->image.size ? 0 : UINT32_MAX;
+    status = usp_blame(error, usp_check_identity(&info, &file->image, error), path);
+    if (status == USP_OK)
+        *module = usp_module_create(&info, file, false);
+    usp_image_file_release(file);
+    return status == USP_OK && !*module ? usp_fail_no_memory(error) : status;
+}

@@ -1,0 +1,46 @@
+/* Doing, outside signal handlers, the work that walks inside them must leave. */
+#include "unwind/analysis/analysis.h"
+#include "unwind/resolve.h"
+
+#include <inttypes.h>
+
+size_t usp_space_prepare_missed(usp_space *space) {
+    size_t count = 0;
+    for (size_t i = 0; i < USP_MISSED_SLOTS; i++) {
+        uint64_t missed =
+            atomic_load(&space->missed[i]) ? atomic_exchange(&space->missed[i], 0) : 0;
+        if (!missed)
+            continue;
+        if (!count++ && space->host)
+            space->host->refresh(NULL);
+        usp_query query = {missed >> 1, missed & 1};
+        usp_module *module = usp_space_module_at(space, usp_query_address(query));
+        if (!module)
+            continue;
+        usp_resolution resolution;
+        usp_resolve_in_module(module, query, USP_WALK_MAY_BLOCK, &resolution);
+        /* If a table answers, the miss was for the analysis that stands in when it misleads. */
+        if (resolution.has_rule && !(resolution.answer.rule.flags & USP_RULE_DERIVED))
+            usp_resolve_in_module(module, query, USP_WALK_MAY_BLOCK | USP_WALK_NO_TABLES,
+                                  &resolution);
+        usp_module_release(module);
+    }
+    return count;
+}
+
+usp_status usp_space_prepare_module(usp_space *space, uint64_t address, usp_error *error) {
+    usp_status status = space->host ? space->host->refresh(error) : USP_OK;
+    if (status != USP_OK)
+        return status;
+    usp_module *module = usp_space_module_at(space, address);
+    if (!module)
+        return usp_fail(error, USP_ERROR_NOT_FOUND, "no module covers 0x%" PRIx64, address);
+    for (usp_file_kind kind = 0; kind < USP_PART_COUNT; kind++)
+        usp_module_load_part(module, kind);
+    status = usp_module_load(module, error);
+    usp_image_file *file = usp_module_part(module, USP_FILE_IMAGE);
+    if (status == USP_OK && file)
+        status = usp_derive_uncovered(file, error);
+    usp_module_release(module);
+    return status;
+}

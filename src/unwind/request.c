@@ -1,0 +1,115 @@
+#include "unwind/request.h"
+
+#include "base/text.h"
+
+struct usp_request {
+    const usp_module_info *module;
+    usp_file_kind kind;
+    bool allows_mismatch;
+    usp_image_file *accepted;
+    usp_error refusal; /* The most telling so far. */
+};
+
+static bool is_given(const char *text) {
+    return text && *text;
+}
+
+/* Dump writers put zeros where they found no id. */
+static bool is_id(const char *id) {
+    return is_given(id) && id[strspn(id, "0")];
+}
+
+static const char *format_name(usp_format format) {
+    return format == USP_FORMAT_ELF ? "ELF" : format == USP_FORMAT_PE ? "PE" : "Mach-O";
+}
+
+usp_status usp_check_identity(const usp_module_info *module, const usp_image *image,
+                              usp_error *error) {
+    if (module->cpu && image->arch && image->arch->cpu != module->cpu)
+        return usp_fail(error, USP_ERROR_MISMATCH, "it is for %s, but the module is for %s",
+                        usp_cpu_name(image->arch->cpu), usp_cpu_name(module->cpu));
+    bool is_binary = image->segment_count > 0;
+    if (is_binary && module->format && image->format != module->format)
+        return usp_fail(error, USP_ERROR_MISMATCH, "it is %s, but the module is %s",
+                        format_name(image->format), format_name(module->format));
+    if (is_binary && is_id(module->code_id)) {
+        if (!usp_equal_ignoring_case(module->code_id, image->code_id))
+            return usp_fail(error, USP_ERROR_MISMATCH, "its %s is %s, but the module's is %s",
+                            image->format == USP_FORMAT_PE    ? "timestamp and size"
+                            : image->format == USP_FORMAT_ELF ? "build id"
+                                                              : "UUID",
+                            *image->code_id ? image->code_id : "missing", module->code_id);
+        /* Only a PE's id is not a hash of its content, and can be the same for two builds. */
+        if (image->format != USP_FORMAT_PE)
+            return USP_OK;
+    }
+    if (is_id(module->debug_id) && is_id(image->debug_id) &&
+        !usp_equal_ignoring_case(module->debug_id, image->debug_id))
+        return usp_fail(error, USP_ERROR_MISMATCH, "its debug id is %s, but the module's is %s",
+                        image->debug_id, module->debug_id);
+    return USP_OK;
+}
+
+static int weight_of(usp_status status) {
+    if (status == USP_ERROR_NOT_FOUND)
+        return 1;
+    return status == USP_ERROR_MISMATCH ? 3 : 2;
+}
+
+/* `status` and `outcome` are from reading `file`, which this takes over. */
+static usp_status judge(usp_request *request, usp_status status, usp_image_file *file,
+                        const char *name, usp_error *outcome) {
+    if (status == USP_OK && request->kind == USP_FILE_IMAGE && !file->image.segment_count)
+        status = usp_fail(outcome, USP_ERROR_FORMAT, "%s: it holds no code", name);
+    if (status == USP_OK && !request->allows_mismatch)
+        status =
+            usp_blame(outcome, usp_check_identity(request->module, &file->image, outcome), name);
+    if (status == USP_OK && !request->accepted) {
+        request->accepted = file;
+        return USP_OK;
+    }
+    usp_image_file_release(file);
+    if (status != USP_OK && weight_of(status) > weight_of(request->refusal.status))
+        request->refusal = *outcome;
+    return status;
+}
+
+usp_status usp_request_offer_path(usp_request *request, const char *path, usp_error *error) {
+    const usp_module_info *module = request->module;
+    usp_error own_error, *outcome = error ? error : &own_error;
+    usp_image_file *file = NULL;
+    /* A library inside an archive may have been offered as the archive, or unpacked. */
+    usp_status status = USP_ERROR_FORMAT;
+    if (request->kind == USP_FILE_IMAGE && module->file_offset)
+        status = usp_image_file_open(path, module->file_offset, module->cpu, &file, NULL);
+    if (status != USP_OK)
+        status = usp_image_file_open(path, 0, module->cpu, &file, outcome);
+    return judge(request, status, file, path, outcome);
+}
+
+usp_status usp_request_offer_bytes(usp_request *request, const char *name, const void *bytes,
+                                   size_t size, usp_error *error) {
+    usp_error own_error, *outcome = error ? error : &own_error;
+    usp_image_file *file = NULL;
+    usp_status status = usp_image_file_from_bytes(name, (usp_span){bytes, size}, true,
+                                                  request->module->cpu, &file, outcome);
+    return judge(request, status, file, name, outcome);
+}
+
+void usp_request_allow_mismatch(usp_request *request) {
+    request->allows_mismatch = true;
+}
+
+usp_status usp_request_file(usp_provider provider, const usp_module_info *module,
+                            usp_file_kind kind, usp_image_file **file, usp_error *error) {
+    usp_request request = {.module = module, .kind = kind};
+    usp_error_set(&request.refusal, USP_ERROR_NOT_FOUND, "its file was not found");
+    if (provider.provide)
+        provider.provide(provider.context, module, kind, &request);
+    else if (kind == USP_FILE_IMAGE && is_given(module->path))
+        usp_request_offer_path(&request, module->path, NULL);
+    *file = request.accepted;
+    if (!*file && error)
+        *error = request.refusal;
+    return *file ? USP_OK : request.refusal.status;
+}

@@ -1,0 +1,31 @@
+/* Finding the rule for an address on a cache miss: tables first, then the machine code. */
+#ifndef USP_UNWIND_RESOLVE_H
+#define USP_UNWIND_RESOLVE_H
+
+#include "unwind/place.h"
+
+/* The code at a program's or loader's entry point makes its last call within this many bytes. */
+enum { USP_LONGEST_ENTRY = 96 };
+
+typedef struct usp_resolution {
+    usp_answer answer;
+    const char *source; /* The table that answered, or that is at fault. */
+    bool has_rule;
+    bool is_final; /* No later loading or analysis can improve it, so it may be cached. */
+    /* Without a rule: why not. */
+    usp_stop_reason reason;
+    const char *cause;
+    uint64_t problem_offset;
+    const usp_module *runtime; /* The module, if it has a callback that steps it. */
+    /* 1 + how far the pc is past the image's entry point, with no table entry between; or 0. */
+    uint64_t past_entry;
+} usp_resolution;
+
+/* Runs inside the gate. Without USP_WALK_MAY_BLOCK it notes the work that it had to leave. */
+void usp_resolve(usp_space *space, usp_query query, uint32_t flags, usp_resolution *resolution);
+
+/* The same within a module, for addresses as it is mapped; also those of the answer. */
+void usp_resolve_in_module(usp_module *module, usp_query query, uint32_t flags,
+                           usp_resolution *resolution);
+
+#endif

@@ -1,0 +1,107 @@
+/* Listing a module's rules. */
+#include "unwind/analysis/analysis.h"
+#include "unwind/resolve.h"
+#include "unwind/rule_text.h"
+
+#include <unspool/rules.h>
+
+typedef struct {
+    usp_module *module;
+    const usp_arch *arch;
+    uint32_t flags;
+    usp_rule_row_fn visit;
+    void *context;
+    bool is_stopped;
+    usp_rule_row row; /* Held back while later addresses extend it. */
+    char rule[2048];
+} listing;
+
+static void flush(listing *list) {
+    if (list->row.end > list->row.start && !list->is_stopped)
+        list->is_stopped = list->visit(list->context, &list->row) != 0;
+    list->row.end = list->row.start;
+}
+
+static void add_row(listing *list, usp_range range, const usp_resolution *found) {
+    char rule[sizeof list->rule];
+    usp_text text = usp_text_in(rule, sizeof rule);
+    if (found->has_rule)
+        usp_text_add_rule(&text, list->arch, &found->answer.rule);
+    usp_range function = found->has_rule ? found->answer.function : (usp_range){0};
+    const char *problem = found->has_rule ? ""
+                          : found->cause  ? found->cause
+                                          : "no table or analysis gives a rule";
+    const char *source = found->source ? found->source : "none";
+    usp_rule_row *row = &list->row;
+    if (row->end == range.start && row->end > row->start && row->source == source &&
+        row->problem == problem && row->function_start == function.start &&
+        strcmp(list->rule, rule) == 0) {
+        row->end = range.end;
+        return;
+    }
+    flush(list);
+    memcpy(list->rule, rule, sizeof rule);
+    *row = (usp_rule_row){sizeof *row,  0,      range.start, range.end, function.start,
+                          function.end, source, list->rule,  problem};
+}
+
+/* The first address from `address` on that some table covers. */
+static uint64_t next_covered(const listing *list, uint64_t address) {
+    uint64_t next = UINT64_MAX;
+    for (usp_file_kind kind = 0; kind < USP_PART_COUNT; kind++) {
+        const usp_image_file *file = usp_module_part(list->module, kind);
+        uint64_t bias = file ? list->module->info.base - file->image.base : 0;
+        usp_range function;
+        if (file && usp_image_next_function(&file->image, address - bias, &function))
+            next = usp_min(next, usp_max(function.start + bias, address));
+    }
+    return next;
+}
+
+static void list_range(listing *list, uint64_t address, uint64_t end, bool has_code) {
+    bool can_analyse = has_code && usp_can_analyse() && !(list->flags & USP_WALK_NO_ANALYSIS);
+    while (address < end && !list->is_stopped) {
+        usp_resolution found;
+        usp_resolve_in_module(list->module, (usp_query){address, false}, list->flags, &found);
+        uint64_t next = address + list->arch->instruction_alignment;
+        if (found.has_rule)
+            next = usp_max(next, found.answer.row_end);
+        else if (!can_analyse)
+            next = usp_max(next, next_covered(list, address));
+        next = usp_min(usp_max(next, address + 1), end);
+        if (found.has_rule || has_code)
+            add_row(list, (usp_range){address, next}, &found);
+        address = next;
+    }
+    flush(list);
+}
+
+usp_status usp_module_each_rule(usp_module *module, uint64_t start, uint64_t end, uint32_t flags,
+                                usp_rule_row_fn visit, void *context, usp_error *error) {
+    usp_status status = usp_module_load(module, error);
+    if (status != USP_OK)
+        return status;
+    listing list = {.module = module,
+                    .arch = usp_arch_for(module->info.cpu),
+                    .flags = flags | USP_WALK_MAY_BLOCK,
+                    .visit = visit,
+                    .context = context};
+    if (!list.arch)
+        return usp_fail(error, USP_ERROR_UNSUPPORTED, "%s: its CPU is not known",
+                        module->info.name);
+    start = usp_max(start, module->info.base);
+    end = usp_min(end, module->info.base + module->info.length);
+    const usp_image_file *file = usp_module_part(module, USP_FILE_IMAGE);
+    if (!file || !file->image.segment_count)
+        list_range(&list, start, end, false);
+    for (size_t i = 0; file && i < file->image.segment_count; i++) {
+        const usp_segment *segment = &file->image.segments[i];
+        uint64_t at = segment->address - file->image.base + module->info.base;
+        if (segment->is_code)
+            list_range(
+                &list, usp_max(start, at),
+                usp_min(end, at + (segment->bytes.size ? segment->bytes.size : segment->size)),
+                segment->bytes.size > 0);
+    }
+    return USP_OK;
+}

@@ -1,0 +1,72 @@
+/* Generated code, as a module whose tables are copied out of the target. */
+#include "base/sized.h"
+#include "formats/dwarf/cfi.h"
+#include "unwind/add_module.h"
+
+#include <inttypes.h>
+
+static usp_status copy_table(const usp_space *space, const usp_runtime_code *code, usp_arena *arena,
+                             usp_span *table, usp_error *error) {
+    enum { LARGEST_TABLE = 1 << 28 };
+    if (!code->table_size || code->table_size > LARGEST_TABLE)
+        return usp_fail(error, USP_ERROR_ARGUMENT, "a table must have from 1 byte to 256 MiB");
+    size_t size = (size_t)code->table_size;
+    uint8_t *copy = usp_arena_alloc(arena, size, 1);
+    if (!copy)
+        return usp_fail_no_memory(error);
+    if (usp_memory_read(&space->memory, code->table, copy, size) != size)
+        return usp_fail(error, USP_ERROR_NOT_FOUND, "the table at 0x%" PRIx64 " cannot be read",
+                        code->table);
+    *table = (usp_span){copy, size};
+    return USP_OK;
+}
+
+static usp_status read_tables(const usp_space *space, const usp_runtime_code *code,
+                              usp_image_file *file, usp_error *error) {
+    usp_image *image = &file->image;
+    *image = (usp_image){.format = USP_FORMAT_RUNTIME,
+                         .arch = space->arch,
+                         .base = code->address,
+                         .size = code->length};
+    if (code->kind != USP_RUNTIME_EH_FRAME)
+        return usp_fail(error, USP_ERROR_UNSUPPORTED, "runtime code of kind %u is not supported",
+                        code->kind);
+    usp_cfi_section section = {.arch = space->arch, .address = code->table};
+    usp_status status = copy_table(space, code, &file->arena, &section.bytes, error);
+    if (status == USP_OK && !usp_cfi_add_table(image, &file->arena, &section))
+        status = usp_fail_no_memory(error);
+    return status;
+}
+
+usp_status usp_space_add_runtime_code(usp_space *space, const usp_runtime_code *given,
+                                      usp_error *error) {
+    usp_runtime_code code;
+    usp_sized_read(&code, sizeof code, given);
+    if (code.kind == USP_RUNTIME_CALLBACK && !code.step)
+        return usp_fail(error, USP_ERROR_ARGUMENT, "USP_RUNTIME_CALLBACK needs a `step`");
+    usp_image_file *file = NULL;
+    if (code.kind != USP_RUNTIME_CALLBACK && code.kind != USP_RUNTIME_FRAME_POINTER) {
+        file = usp_image_file_create(false);
+        usp_status status =
+            file ? read_tables(space, &code, file, error) : usp_fail_no_memory(error);
+        if (status != USP_OK) {
+            usp_image_file_release(file);
+            return status;
+        }
+    }
+    usp_module_info info = {.format = USP_FORMAT_RUNTIME,
+                            .cpu = space->arch->cpu,
+                            .base = code.address,
+                            .length = code.length,
+                            .name = code.name && *code.name ? code.name : "[generated]"};
+    usp_module *module = usp_module_create(&info, file, false);
+    usp_image_file_release(file);
+    if (module) {
+        module->step = code.kind == USP_RUNTIME_CALLBACK ? code.step : NULL;
+        module->step_context = code.context;
+        module->keeps_frame_pointers = code.kind == USP_RUNTIME_FRAME_POINTER;
+        for (size_t kind = 0; kind < USP_PART_COUNT; kind++) /* There are no files to seek. */
+            atomic_store(&module->parts[kind].is_settled, true);
+    }
+    return usp_space_adopt(space, module, error);
+}

@@ -1,0 +1,13 @@
+/* Letting the stack decide, where the code alone cannot. Runs inside the space's gate. */
+#ifndef USP_UNWIND_SEARCH_H
+#define USP_UNWIND_SEARCH_H
+
+#include "unwind/attempt.h"
+
+/* For a rule with USP_RULE_SEARCH: the sp bias, from `least` up, with the best return address. */
+uint64_t usp_choose_frame_size(usp_walker *walker, const usp_rule *rule, uint64_t least);
+
+/* The last resort: moves to the best return address among the next words of the stack. */
+bool usp_scan(usp_walker *walker);
+
+#endif

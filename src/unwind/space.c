@@ -1,0 +1,167 @@
+#include "unwind/space.h"
+
+#include "base/alloc.h"
+#include "base/sized.h"
+
+#include <inttypes.h>
+
+static uint64_t address_mask_for(const usp_space_options *options) {
+    if (options->cpu != USP_CPU_ARM64)
+        return options->cpu == USP_CPU_X86 ? UINT32_MAX : UINT64_MAX;
+    if (options->authentication_mask)
+        return ~options->authentication_mask & (USP_BIT(56) - 1);
+    switch (options->os) {
+    case USP_OS_IOS:
+        return USP_BIT(36) - 1;
+    case USP_OS_MACOS:
+    case USP_OS_WINDOWS:
+        return USP_BIT(47) - 1;
+    default:
+        return USP_BIT(48) - 1;
+    }
+}
+
+usp_status usp_space_init(usp_space *space, const usp_space_options *given, usp_error *error) {
+    usp_space_options options;
+    usp_sized_read(&options, sizeof options, given);
+    space->arch = usp_arch_for(options.cpu);
+    if (!space->arch)
+        return usp_fail(error, USP_ERROR_ARGUMENT,
+                        "an address space needs options with `size` and a known `cpu`");
+    space->os = options.os ? options.os : USP_OS_LINUX;
+    space->address_mask = address_mask_for(&options);
+    space->memory =
+        (usp_memory){options.read, options.view, options.protection, options.memory_context};
+    space->provider = (usp_provider){options.provider, options.provider_context};
+    return usp_cache_init(&space->cache, options.cache_bytes) ? USP_OK : usp_fail_no_memory(error);
+}
+
+usp_status usp_space_create(const usp_space_options *options, usp_space **space, usp_error *error) {
+    *space = usp_alloc(1, sizeof **space);
+    usp_status status = *space ? usp_space_init(*space, options, error) : usp_fail_no_memory(error);
+    if (status != USP_OK) {
+        usp_free(*space);
+        *space = NULL;
+    }
+    return status;
+}
+
+static uint64_t end_of(const usp_module *module) {
+    return module->info.base + module->info.length;
+}
+
+static void let_go(usp_module *module) {
+    usp_module_detach(module);
+    usp_module_release(module);
+}
+
+void usp_space_destroy(usp_space *space) {
+    if (!space || space->host)
+        return;
+    for (usp_module *module = usp_map_from(&space->modules, 0), *next; module; module = next) {
+        next = usp_map_from(&space->modules, end_of(module));
+        let_go(module);
+    }
+    usp_arena_free(&space->modules.arena);
+    usp_cache_free(&space->cache);
+    usp_free(space);
+}
+
+usp_cpu usp_space_cpu(const usp_space *space) {
+    return space->arch->cpu;
+}
+
+usp_os usp_space_os(const usp_space *space) {
+    return space->os;
+}
+
+size_t usp_space_read(usp_space *space, uint64_t address, void *buffer, size_t size) {
+    return usp_memory_read(&space->memory, address, buffer, size);
+}
+
+static usp_status insert_locked(usp_space *space, usp_module *module, usp_error *error) {
+    const usp_module *other = usp_map_from(&space->modules, module->info.base);
+    if (other && other->info.base < end_of(module))
+        return usp_fail(error, USP_ERROR_ARGUMENT,
+                        "%s at 0x%" PRIx64 " overlaps %s at 0x%" PRIx64 "; remove that first",
+                        module->info.name, module->info.base, other->info.name, other->info.base);
+    module->provider = space->provider;
+    module->memory = space->memory;
+    if (!usp_map_insert(&space->modules, module))
+        return usp_fail_no_memory(error);
+    usp_module_retain(module);
+    return USP_OK;
+}
+
+usp_status usp_space_insert(usp_space *space, usp_module *module, usp_error *error) {
+    if (end_of(module) <= module->info.base)
+        return usp_fail(error, USP_ERROR_ARGUMENT,
+                        "%s at 0x%" PRIx64 " has no length, or one that wraps around",
+                        module->info.name, module->info.base);
+    usp_mutex_lock(&space->changing);
+    usp_status status = insert_locked(space, module, error);
+    usp_mutex_unlock(&space->changing);
+    return status;
+}
+
+usp_status usp_space_remove(usp_space *space, uint64_t address, uint64_t length, usp_error *error) {
+    uint64_t end = address + usp_min(length, UINT64_MAX - address);
+    usp_status status = USP_OK;
+    usp_mutex_lock(&space->changing);
+    for (usp_module *module;
+         length && (module = usp_map_from(&space->modules, address)) && module->info.base < end;) {
+        if (!usp_map_remove(&space->modules, module)) {
+            status = usp_fail_no_memory(error);
+            break;
+        }
+        /* The walkers that could still cache its rules have left the gate by now. */
+        usp_cache_drop(&space->cache, module->info.base, end_of(module));
+        let_go(module);
+    }
+    usp_mutex_unlock(&space->changing);
+    return status;
+}
+
+usp_module *usp_space_module_at(usp_space *space, uint64_t address) {
+    usp_gate_pass pass = usp_gate_enter(&space->modules.gate);
+    usp_module *module = usp_module_retain(usp_map_at(&space->modules, address));
+    usp_gate_leave(pass);
+    return module;
+}
+
+usp_module *usp_space_next_module(usp_space *space, uint64_t address) {
+    usp_gate_pass pass = usp_gate_enter(&space->modules.gate);
+    usp_module *module = usp_map_from(&space->modules, address);
+    if (module && module->info.base < address)
+        module = usp_map_from(&space->modules, end_of(module));
+    usp_module_retain(module);
+    usp_gate_leave(pass);
+    return module;
+}
+
+void usp_space_after_fork(usp_space *space) {
+    memset(&space->modules.gate, 0, sizeof space->modules.gate);
+    memset(&space->changing, 0, sizeof space->changing);
+    for (usp_module *module = usp_map_from(&space->modules, 0); module;
+         module = usp_map_from(&space->modules, end_of(module)))
+        memset(&module->loading, 0, sizeof module->loading);
+}
+
+void usp_space_note_missed(usp_space *space, usp_query query) {
+    size_t slot = (size_t)(query.pc * 0x9e3779b97f4a7c15U >> 40) % USP_MISSED_SLOTS;
+    atomic_store_explicit(&space->missed[slot], query.pc << 1 | query.after_call,
+                          memory_order_relaxed);
+}
+
+void usp_space_cache_stats(const usp_space *space, usp_cache_stats *stats) {
+    const usp_cache *cache = &space->cache;
+    usp_cache_stats ours = {
+        .rules = atomic_load(&cache->rule_count),
+        .bytes = cache->bytes,
+        .misses_vacant = atomic_load(&cache->misses[USP_MISS_VACANT]),
+        .misses_evicting = atomic_load(&cache->misses[USP_MISS_EVICTING]),
+        .misses_full = atomic_load(&cache->misses[USP_MISS_FULL]),
+        .misses_unfit = atomic_load(&cache->misses[USP_MISS_UNFIT]),
+    };
+    usp_sized_write(stats, &ours, sizeof ours);
+}

@@ -1,0 +1,41 @@
+/* The inside of an address space. */
+#ifndef USP_UNWIND_SPACE_H
+#define USP_UNWIND_SPACE_H
+
+#include "unwind/aliases.h"
+#include "unwind/cache.h"
+#include "unwind/host.h"
+#include "unwind/module_map.h"
+
+#include <unspool/space.h>
+
+enum { USP_MISSED_SLOTS = 256 };
+
+struct usp_space {
+    const usp_arch *arch;
+    usp_os os;
+    uint64_t address_mask; /* The bits of a return address that are not an authentication code. */
+    usp_memory memory;
+    usp_provider provider;
+    const usp_host *host; /* NULL unless the target is this process. */
+    usp_aliases *aliases; /* Needed with a host. */
+    usp_cache cache;
+    usp_module_map modules;
+    usp_mutex changing; /* Held by whoever changes `modules`. */
+    /* Twice each pc that a walk could not resolve without blocking, plus 1 if after a call. */
+    _Atomic uint64_t missed[USP_MISSED_SLOTS];
+};
+
+/* Sets up a zeroed space without calling malloc. */
+usp_status usp_space_init(usp_space *space, const usp_space_options *options, usp_error *error);
+
+/* Adds a module and takes a reference to it. */
+usp_status usp_space_insert(usp_space *space, usp_module *module, usp_error *error);
+
+/* In a forked child, forgets the walkers and writers that were left behind in other threads. */
+void usp_space_after_fork(usp_space *space);
+
+/* Async-signal-safe. */
+void usp_space_note_missed(usp_space *space, usp_query query);
+
+#endif

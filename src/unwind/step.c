@@ -1,0 +1,258 @@
+#include "unwind/step.h"
+
+#include "unwind/resolve.h"
+#include "unwind/search.h"
+
+/* A step in progress. The first refusal is the one reported: it is about the best source. */
+typedef struct {
+    usp_walker *walker;
+    usp_resolution found; /* Its rule doubles as scratch space for the later strategies. */
+    usp_stop failure;
+} step;
+
+static usp_outcome try_rule(step *state, const usp_rule *rule, usp_trust trust) {
+    usp_stop failure;
+    usp_outcome outcome = usp_attempt(state->walker, rule, trust, &failure);
+    if (outcome == USP_ENDED || (outcome == USP_REFUSED && !state->failure.reason))
+        state->failure = failure;
+    return outcome;
+}
+
+static usp_outcome end(step *state, usp_stop_reason reason, const char *cause) {
+    state->failure = (usp_stop){.reason = reason, .cause = cause};
+    return USP_ENDED;
+}
+
+static USP_NOINLINE usp_outcome try_runtime(step *state, const usp_module *module) {
+    usp_walker *walker = state->walker;
+    if (walker->has_dropped) {
+        walker->misses_dropped = true;
+        return end(state, USP_STOP_NO_UNWIND_INFO, NULL);
+    }
+    usp_registers registers;
+    usp_walker_get_registers(walker, &registers);
+    usp_runtime_result result = module->step(module->step_context, &registers);
+    if (result != USP_RUNTIME_STEPPED)
+        return result == USP_RUNTIME_OUTERMOST ? end(state, USP_STOP_COMPLETE, NULL) : USP_REFUSED;
+
+    const usp_arch *arch = walker->arch;
+    uint64_t old_sp = usp_walker_sp(walker);
+    usp_caller caller = {.sp = registers.value[arch->sp], .pc = registers.value[arch->pc]};
+    caller.is_anchored = caller.sp != old_sp;
+    const char *stuck = usp_check_progress(walker, &caller, true);
+    registers.flags = USP_REGISTERS_AFTER_CALL;
+    if (stuck || !usp_walker_set_registers(walker, &registers))
+        return end(state, USP_STOP_NO_PROGRESS,
+                   stuck ? stuck : "the runtime's callback returned no pc or sp");
+    walker->trust = USP_TRUST_RUNTIME;
+    walker->unanchored = caller.is_anchored ? 0 : (uint8_t)(walker->unanchored + 1);
+    usp_note_progress(walker, old_sp);
+    return USP_STEPPED;
+}
+
+/* The code at an entry point often has no table, and never returns. */
+static bool is_entry_point(step *state) {
+    usp_walker *walker = state->walker;
+    uint64_t past_entry = state->found.past_entry;
+    return past_entry && past_entry <= USP_LONGEST_ENTRY &&
+           usp_is_at_stack_base(walker, usp_walker_sp(walker));
+}
+
+/* Tables, or analysis where there are none. */
+static usp_outcome try_best_rule(step *state) {
+    usp_walker *walker = state->walker;
+    usp_resolution *found = &state->found;
+    usp_query query = usp_walker_query(walker);
+    const usp_cached_rule *cached = usp_walker_find_cached(walker, query);
+    const usp_rule *rule = cached ? &cached->rule : &found->answer.rule;
+    if (!cached) {
+        usp_resolve(walker->space, query, walker->flags, found);
+        if (found->runtime)
+            return try_runtime(state, found->runtime);
+        if (is_entry_point(state))
+            return end(state, USP_STOP_COMPLETE, NULL);
+        if (!found->has_rule)
+            return USP_REFUSED;
+        if (found->is_final)
+            usp_walker_cache(walker, query, rule, false);
+    }
+    usp_trust trust = usp_rule_trust(rule);
+    if (trust == USP_TRUST_FRAME_POINTER && (walker->flags & USP_WALK_NO_FRAME_POINTERS))
+        return USP_REFUSED;
+    usp_outcome outcome = try_rule(state, rule, trust);
+    if (outcome != USP_REFUSED || trust != USP_TRUST_CFI)
+        return outcome;
+    /* Hand-written tables can be wrong where the code is not. */
+    usp_resolve(walker->space, query, walker->flags | USP_WALK_NO_TABLES, found);
+    if (!found->has_rule || !(found->answer.rule.flags & USP_RULE_DERIVED))
+        return USP_REFUSED;
+    return try_rule(state, &found->answer.rule, USP_TRUST_ANALYSIS);
+}
+
+/* A guess that fails says nothing new, so it leaves no failure behind. */
+static usp_outcome try_guess(step *state, usp_trust trust) {
+    usp_stop before = state->failure;
+    usp_outcome outcome = try_rule(state, &state->found.answer.rule, trust);
+    if (outcome == USP_REFUSED)
+        state->failure = before;
+    return outcome;
+}
+
+/* After a call through a null or wild pointer nothing has run, so the state is a callee's first. */
+static usp_outcome try_wild_call(step *state) {
+    usp_walker *walker = state->walker;
+    usp_query query = usp_walker_query(walker);
+    if (query.after_call)
+        return USP_REFUSED;
+    usp_site site = usp_inspect(walker, query, 0);
+    bool is_wild = site.protection == USP_PROTECTION_NOT_EXECUTABLE;
+    if (!is_wild && (site.protection == USP_PROTECTION_EXECUTABLE || site.in_module))
+        return USP_REFUSED;
+    usp_rule *rule = &state->found.answer.rule;
+    usp_leaf_rule(walker->arch, rule);
+    /* What may be data or generated code must at least have been called through a pointer. */
+    usp_caller caller = {0};
+    usp_stop failure;
+    if (!is_wild &&
+        (!usp_locate_caller(walker, rule, &caller, &failure) ||
+         usp_inspect(walker, (usp_query){caller.pc, true}, USP_INSPECT_CALL | USP_INSPECT_CHEAPLY)
+                 .call != USP_CALL_INDIRECT))
+        return USP_REFUSED;
+    return try_guess(state, USP_TRUST_ANALYSIS);
+}
+
+static USP_NOINLINE bool is_outside_frame(const usp_walker *walker, usp_rule *rule) {
+    uint8_t code[16];
+    usp_place place;
+    uint64_t pc = usp_walker_pc(walker);
+    usp_place_find(&place, walker->space, pc, walker->flags & USP_WALK_MAY_BLOCK);
+    usp_span bytes = {code, usp_place_read_code(&place, pc, code, sizeof code)};
+    return walker->arch->outside_frame(bytes, rule);
+}
+
+static usp_outcome try_frame_pointer(step *state) {
+    usp_walker *walker = state->walker;
+    const usp_arch *arch = walker->arch;
+    usp_rule *rule = &state->found.answer.rule;
+    if (walker->flags & USP_WALK_NO_FRAME_POINTERS)
+        return USP_REFUSED;
+    if (!usp_walker_query(walker).after_call && is_outside_frame(walker, rule)) {
+        usp_outcome outcome = try_guess(state, USP_TRUST_FRAME_POINTER);
+        if (outcome != USP_REFUSED)
+            return outcome;
+    }
+    if (!usp_walker_knows(walker, arch->fp))
+        return USP_REFUSED;
+    uint64_t fp = walker->value[arch->fp];
+    if (!fp && usp_is_at_stack_base(walker, usp_walker_sp(walker)) && !state->failure.reason &&
+        walker->trust != USP_TRUST_CONTEXT && walker->trust != USP_TRUST_SCAN)
+        return end(state, USP_STOP_COMPLETE, NULL);
+    if (fp < usp_walker_sp(walker) || fp % arch->word_size)
+        return USP_REFUSED;
+    usp_frame_pointer_rule(arch, rule);
+    return try_guess(state, USP_TRUST_FRAME_POINTER);
+}
+
+static usp_outcome try_in_order(step *state) {
+    usp_outcome outcome = try_best_rule(state);
+    if (outcome == USP_REFUSED)
+        outcome = try_wild_call(state);
+    if (outcome == USP_REFUSED)
+        outcome = try_frame_pointer(state);
+    if (outcome == USP_REFUSED && !(state->walker->flags & USP_WALK_NO_SCAN) &&
+        usp_scan(state->walker))
+        outcome = USP_STEPPED;
+    return outcome;
+}
+
+/* A walk that may block can afford to learn of a library that was loaded since the last refresh. */
+static USP_NOINLINE void refresh_if_stale(const usp_walker *walker) {
+    usp_space *space = walker->space;
+    if (!space->host || !(walker->flags & USP_WALK_MAY_BLOCK) || walker->cached)
+        return;
+    usp_place place;
+    usp_gate_pass pass = usp_gate_enter(&space->modules.gate);
+    usp_place_find(&place, space, usp_query_address(usp_walker_query(walker)), false);
+    usp_gate_leave(pass);
+    if (!place.module)
+        space->host->refresh(NULL);
+}
+
+static USP_NOINLINE void step_carefully(usp_walker *walker) {
+    step state;
+    state.walker = walker;
+    state.failure = (usp_stop){0};
+    state.found.reason = USP_STOP_NO_UNWIND_INFO;
+    state.found.cause = NULL;
+    usp_gate_pass pass = usp_gate_enter(&walker->space->modules.gate);
+    usp_outcome outcome = try_in_order(&state);
+    usp_gate_leave(pass);
+    if (outcome == USP_STEPPED)
+        return;
+    const usp_resolution *found = &state.found;
+    walker->stop = state.failure;
+    if (!walker->stop.reason) {
+        bool blames_table = found->reason != USP_STOP_NO_UNWIND_INFO && found->cause;
+        walker->stop = (usp_stop){.reason = found->reason,
+                                  .address = blames_table ? found->problem_offset : 0,
+                                  .cause = found->cause,
+                                  .table = blames_table ? found->source : NULL};
+    }
+    walker->stop.pc = usp_walker_pc(walker);
+    walker->stop.flags = walker->frame_flags;
+}
+
+/* The common case: a cached rule of a simple shape, a frame inside the stack, and a caller that
+ * is cached too. The checks of usp_attempt all hold then, and no module is touched. */
+static bool step_quickly(usp_walker *walker) {
+    const usp_cached_rule *cached = walker->cached;
+    const usp_arch *arch = walker->arch;
+    const usp_rule *rule = &cached->rule;
+    const usp_stack *stack = &walker->stack;
+    if (cached->shape > USP_SHAPE_FP || (walker->frame_flags & USP_FRAME_SP_ESTIMATED) ||
+        (rule->flags & USP_RULE_FRAME_POINTER) || !usp_walker_knows(walker, rule->cfa.base))
+        return false;
+    uint64_t cfa = walker->value[rule->cfa.base] + (uint64_t)rule->cfa.offset;
+    uint64_t lowest = cfa + (uint64_t)cached->lowest_offset;
+    if (lowest < usp_walker_sp(walker) || lowest > cfa || cfa > stack->end)
+        return false;
+    const uint8_t *frame = stack->bytes + (cfa - stack->start);
+    unsigned word = arch->word_size;
+    uint64_t pc = usp_load_stack(frame + cached->return_offset, word) & walker->space->address_mask;
+    const usp_cached_rule *next = usp_walker_find_cached(walker, (usp_query){pc, true});
+    if (!next || (cached->trust != USP_TRUST_CFI && !next->follows_call))
+        return false;
+
+    uint64_t known = walker->known;
+    for (unsigned i = 0; i < rule->count; i++) {
+        usp_location saved = rule->saved[i];
+        walker->value[saved.target] = usp_load_stack(frame + saved.offset, word);
+        known |= USP_BIT(saved.target);
+    }
+    walker->known = arch->link == USP_NO_REGISTER ? known : known & ~USP_BIT(arch->link);
+    walker->value[arch->pc] = pc;
+    walker->value[arch->sp] = cfa;
+    walker->trust = cached->trust;
+    walker->frame_flags = USP_FRAME_AFTER_CALL;
+    walker->callee_arguments = rule->argument_bytes;
+    walker->unanchored = 0;
+    walker->cached = next;
+    return true;
+}
+
+usp_stop_reason usp_step(usp_walker *walker) {
+    if (walker->stop.reason)
+        return walker->stop.reason;
+    if (!walker->cached)
+        walker->cached = usp_walker_find_cached(walker, usp_walker_query(walker));
+    if (walker->cached && step_quickly(walker))
+        return USP_STOP_NONE;
+    if (walker->cached && walker->cached->shape == USP_SHAPE_OUTERMOST) {
+        walker->stop = (usp_stop){
+            .reason = USP_STOP_COMPLETE, .flags = walker->frame_flags, .pc = usp_walker_pc(walker)};
+        return USP_STOP_COMPLETE;
+    }
+    refresh_if_stale(walker);
+    step_carefully(walker);
+    return walker->stop.reason;
+}

@@ -1,0 +1,10 @@
+/* One step of a walk: the order of strategies. */
+#ifndef USP_UNWIND_STEP_H
+#define USP_UNWIND_STEP_H
+
+#include "unwind/walker.h"
+
+/* Moves to the caller, or fills `stop` and returns its reason. */
+usp_stop_reason usp_step(usp_walker *walker);
+
+#endif

@@ -1,0 +1,130 @@
+/* Putting trust and stop reasons into words. */
+#include "base/text.h"
+#include "unwind/space.h"
+
+#include <inttypes.h>
+
+const char *usp_trust_name(usp_trust trust) {
+    static const char *const names[] = {
+        [USP_TRUST_CONTEXT] = "context",
+        [USP_TRUST_RUNTIME] = "runtime",
+        [USP_TRUST_CFI] = "cfi",
+        [USP_TRUST_ANALYSIS] = "analysis",
+        [USP_TRUST_FRAME_POINTER] = "frame-pointer",
+        [USP_TRUST_SCAN] = "scan",
+    };
+    return trust < USP_COUNT(names) ? names[trust] : "unknown";
+}
+
+const char *usp_stop_reason_name(usp_stop_reason reason) {
+    static const char *const names[] = {
+        [USP_STOP_NONE] = "none",
+        [USP_STOP_COMPLETE] = "complete",
+        [USP_STOP_FRAME_LIMIT] = "frame-limit",
+        [USP_STOP_MEMORY_UNREADABLE] = "memory-unreadable",
+        [USP_STOP_STACK_COPY_ENDED] = "stack-copy-ended",
+        [USP_STOP_NO_MODULE] = "no-module",
+        [USP_STOP_NO_UNWIND_INFO] = "no-unwind-info",
+        [USP_STOP_BAD_UNWIND_INFO] = "bad-unwind-info",
+        [USP_STOP_NO_PROGRESS] = "no-progress",
+    };
+    return reason < USP_COUNT(names) ? names[reason] : "unknown";
+}
+
+static void add_missing_tables(usp_text *text, const usp_space *space, const usp_module *module) {
+    const usp_module_info *info = &module->info;
+    const usp_part *part = &module->parts[USP_FILE_IMAGE];
+    const usp_image_file *file = usp_module_part(module, USP_FILE_IMAGE);
+    if (info->format == USP_FORMAT_RUNTIME) {
+        usp_text_add(text, "the generated code cannot be unwound here. Register it with tables or "
+                           "a step callback.");
+    } else if (atomic_load(&part->is_settled) && part->problem) {
+        usp_text_add(text, "the binary is not available: %s. ", part->problem);
+        bool is_apple = space->os == USP_OS_MACOS || space->os == USP_OS_IOS;
+        if (is_apple && (strstr(info->path, "/usr/lib/") == info->path ||
+                         strstr(info->path, "/System/") == info->path))
+            usp_text_add(text, "System libraries exist only in the dyld shared cache, so only "
+                               "frame pointers lead through them. ");
+        usp_text_add(text, "Put %s", info->name);
+        if (*info->code_id)
+            usp_text_add(text, " with id %s", info->code_id);
+        usp_text_add(text, ", or its symbol file");
+        if (*info->debug_id)
+            usp_text_add(text, " with id %s", info->debug_id);
+        usp_text_add(text, ", in a search folder.");
+    } else if (file && file->image.problem) {
+        usp_text_add(text,
+                     "there is no unwind table for this address: %s. Supply an intact copy "
+                     "of the binary.",
+                     file->image.problem);
+    } else {
+        usp_text_add(text, "no unwind table covers this address, and neither the code nor the "
+                           "frame pointer tells the caller. Build it with unwind tables, or supply "
+                           "its debug file.");
+    }
+}
+
+static void add_reason(usp_text *text, const usp_space *space, const usp_stop *stop,
+                       const usp_module *module) {
+    if (stop->table) {
+        usp_text_add(text,
+                     "its %s cannot be read at offset 0x%" PRIx64 ": %s. Supply an intact "
+                     "copy of the binary.",
+                     stop->table, stop->address, stop->cause);
+        return;
+    }
+    switch (stop->reason) {
+    case USP_STOP_COMPLETE:
+        usp_text_add(text, "this is the outermost frame.");
+        break;
+    case USP_STOP_FRAME_LIMIT:
+        usp_text_add(text, "the limit on frames was reached. Raise it to see the rest.");
+        break;
+    case USP_STOP_MEMORY_UNREADABLE:
+        usp_text_add(text,
+                     "the memory at 0x%" PRIx64 " cannot be read. The dump may be cut or "
+                     "leave it out, or the stack may be corrupt.",
+                     stop->address);
+        break;
+    case USP_STOP_STACK_COPY_ENDED:
+        usp_text_add(text,
+                     "the caller is at 0x%" PRIx64 ", past the end of the stack copy. Copy "
+                     "more of the stack.",
+                     stop->address);
+        break;
+    case USP_STOP_NO_MODULE:
+        usp_text_add(text, "no module covers this address. If it is generated code, register its "
+                           "range or have it keep frame pointers; if not, the stack is corrupt.");
+        break;
+    case USP_STOP_NO_UNWIND_INFO:
+        if (stop->cause || !module)
+            usp_text_add(text, "%s.", stop->cause ? stop->cause : "there is no unwind table");
+        else
+            add_missing_tables(text, space, module);
+        break;
+    case USP_STOP_BAD_UNWIND_INFO:
+    case USP_STOP_NO_PROGRESS:
+        usp_text_add(text, "%s", stop->cause ? stop->cause : "the step cannot be believed");
+        if (stop->address)
+            usp_text_add(text, " (0x%" PRIx64 ")", stop->address);
+        usp_text_add(text, ". `unspool check` tells whether the binary's tables are at fault.");
+        break;
+    default:
+        usp_text_add(text, "the walk has not ended.");
+    }
+}
+
+size_t usp_stop_describe(usp_space *space, const usp_stop *stop, char *buffer, size_t size) {
+    usp_text text = usp_text_in(buffer, size);
+    uint64_t address = stop->pc - (stop->flags & USP_FRAME_AFTER_CALL ? 1 : 0);
+    if (space->host)
+        space->host->refresh(NULL);
+    usp_module *module = usp_space_module_at(space, address);
+    usp_text_add(&text, "At 0x%" PRIx64, stop->pc);
+    if (module)
+        usp_text_add(&text, " (%s+0x%" PRIx64 ")", module->info.name, stop->pc - module->info.base);
+    usp_text_add(&text, ", ");
+    add_reason(&text, space, stop, module);
+    usp_module_release(module);
+    return text.length;
+}

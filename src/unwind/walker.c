@@ -1,0 +1,146 @@
+#include "unwind/walker.h"
+
+/* Address 0 is left out: its key is that of an empty entry. */
+static const usp_key_window plain_addresses = {1, USP_ADDRESS_KEYS - 1, 0};
+
+const usp_stop usp_stop_without_registers = {
+    .reason = USP_STOP_NO_PROGRESS,
+    .cause = "the registers are not of the address space's CPU, or lack a pc or sp"};
+
+/* A walk that leaves out a strategy finds other rules, and must not share them. */
+enum { BYPASSES_CACHE = USP_WALK_NO_CACHE | USP_WALK_NO_TABLES | USP_WALK_NO_ANALYSIS };
+
+bool usp_walker_set_registers(usp_walker *walker, const usp_registers *registers) {
+    const usp_arch *arch = walker->arch;
+    uint64_t needed = USP_BIT(arch->pc) | USP_BIT(arch->sp);
+    if (registers->cpu != arch->cpu || (registers->known & needed) != needed)
+        return false;
+    walker->known = registers->known & (USP_BIT(arch->register_count) - 1);
+    memcpy(walker->value, registers->value,
+           (usp_highest_bit(walker->known) + 1) * sizeof(uint64_t));
+    walker->value[arch->pc] &= walker->space->address_mask;
+    walker->frame_flags = registers->flags & USP_REGISTERS_AFTER_CALL ? USP_FRAME_AFTER_CALL : 0;
+    walker->callee_arguments = 0;
+    walker->cached = NULL;
+    return true;
+}
+
+void usp_walker_get_registers(const usp_walker *walker, usp_registers *registers) {
+    const usp_arch *arch = walker->arch;
+    usp_registers_init(registers, arch->cpu);
+    uint64_t known = walker->known;
+    if (walker->frame_flags & USP_FRAME_AFTER_CALL) {
+        registers->flags = USP_REGISTERS_AFTER_CALL;
+        known &= usp_callee_saved(arch, walker->space->os) | USP_BIT(arch->pc) | USP_BIT(arch->sp);
+    }
+    for (; known; known &= known - 1)
+        usp_registers_set(registers, usp_lowest_bit(known), walker->value[usp_lowest_bit(known)]);
+}
+
+bool usp_walker_init(usp_walker *walker, usp_space *space, const usp_registers *registers,
+                     const usp_walk_options *options) {
+    walker->space = space;
+    walker->arch = space->arch;
+    walker->flags = options->flags;
+    walker->trust = USP_TRUST_CONTEXT;
+    walker->switches = walker->unanchored = 0;
+    walker->has_dropped = walker->misses_dropped = false;
+    walker->window = plain_addresses;
+    walker->stop = (usp_stop){0};
+    walker->stack = walker->copy = (usp_stack){0};
+    if (options->stack) {
+        bool is_whole = options->flags & USP_WALK_WHOLE_STACK;
+        uint64_t start = options->stack_address;
+        uint64_t size = usp_min(options->stack_size, UINT64_MAX - start);
+        walker->copy = (usp_stack){start, start + size, options->stack, is_whole, !is_whole, false};
+    }
+    if (!usp_walker_set_registers(walker, registers))
+        return false;
+    usp_walker_follow_stack(walker);
+    return true;
+}
+
+void usp_walker_follow_stack(usp_walker *walker) {
+    const usp_space *space = walker->space;
+    uint64_t sp = usp_walker_sp(walker);
+    if (walker->stack.bytes && usp_stack_holds(&walker->stack, sp, 0))
+        return;
+    walker->stack_entry = sp;
+    if (walker->copy.bytes && usp_stack_holds(&walker->copy, sp, 0)) {
+        walker->stack = walker->copy;
+    } else if (space->host) {
+        space->host->open_stack(sp, &walker->stack);
+    } else {
+        size_t size = 0;
+        const uint8_t *view =
+            space->memory.view ? space->memory.view(space->memory.context, sp, &size) : NULL;
+        size = view ? usp_clamp(UINT64_MAX - sp, size) : 0;
+        walker->stack = (usp_stack){.start = sp, .end = sp + size, .bytes = view};
+    }
+}
+
+bool usp_walker_is_past_copy(const usp_walker *walker, uint64_t address) {
+    enum { LARGEST_FRAME = 8 << 20 };
+    const usp_stack *stack = &walker->stack;
+    return stack->is_cut && address + sizeof(uint64_t) - stack->end - 1 < LARGEST_FRAME;
+}
+
+static uint64_t load_from(const usp_stack *stack, uint64_t address, unsigned size) {
+    const uint8_t *at = stack->bytes + (address - stack->start);
+    if (size == 8 || size == 4)
+        return usp_load_stack(at, size);
+    uint64_t value = 0;
+    memcpy(&value, at, size);
+    return value;
+}
+
+bool usp_walker_load(usp_walker *walker, uint64_t address, unsigned size, uint64_t *value) {
+    usp_stack *stack = &walker->stack;
+    if (usp_stack_holds(stack, address, size) ||
+        (stack->can_grow && address >= stack->start && address + size > address &&
+         walker->space->host->grow_stack(stack, address + size))) {
+        *value = load_from(stack, address, size);
+        return true;
+    }
+    if (usp_stack_holds(&walker->copy, address, size)) {
+        *value = load_from(&walker->copy, address, size);
+        return true;
+    }
+    /* Just past a cut copy the reader would give the stack as it is now, not as it was. */
+    *value = 0;
+    return !usp_walker_is_past_copy(walker, address) &&
+           usp_memory_read(&walker->space->memory, address, value, size) == size;
+}
+
+static const usp_cached_rule *find_in_window(const usp_walker *walker, usp_query query) {
+    const usp_key_window *window = &walker->window;
+    if (query.pc - window->start >= window->size)
+        return NULL;
+    return usp_cache_find(&walker->space->cache, query.pc + window->delta, query.after_call);
+}
+
+const usp_cached_rule *usp_walker_find_cached(usp_walker *walker, usp_query query) {
+    if (walker->flags & BYPASSES_CACHE)
+        return NULL;
+    if (query.pc - walker->window.start >= walker->window.size)
+        walker->window = plain_addresses;
+    const usp_cached_rule *cached = find_in_window(walker, query);
+    const usp_space *space = walker->space;
+    usp_loaded loaded;
+    if (cached || walker->window.delta || !space->host ||
+        !space->host->find_loaded(query.pc, &loaded))
+        return cached;
+    uint64_t start = loaded.range.start, size = loaded.range.end - start;
+    walker->window =
+        (usp_key_window){start, size, usp_alias_for(space->aliases, loaded.id, size) - start};
+    return find_in_window(walker, query);
+}
+
+const usp_cached_rule *usp_walker_cache(usp_walker *walker, usp_query query, const usp_rule *rule,
+                                        bool follows_call) {
+    const usp_key_window *window = &walker->window;
+    if ((walker->flags & BYPASSES_CACHE) || query.pc - window->start >= window->size)
+        return NULL;
+    usp_cache_item item = {query.pc + window->delta, query.after_call, follows_call, rule};
+    return usp_cache_store(&walker->space->cache, walker->arch, &item);
+}

@@ -1,0 +1,90 @@
+/* The state of one walk: a frame's registers, and the stack that it reads. */
+#ifndef USP_UNWIND_WALKER_H
+#define USP_UNWIND_WALKER_H
+
+#include "unwind/space.h"
+
+/* Addresses from `start` on have the cache key address + `delta`. */
+typedef struct usp_key_window {
+    uint64_t start;
+    uint64_t size;
+    uint64_t delta;
+} usp_key_window;
+
+typedef struct usp_walker {
+    usp_space *space;
+    const usp_arch *arch;
+    uint32_t flags; /* USP_WALK_ */
+    usp_trust trust;
+    uint8_t frame_flags;
+    uint8_t switches;          /* Moves to a lower stack so far. */
+    uint8_t unanchored;        /* Steps in a row that read no return address from their frame. */
+    uint16_t callee_arguments; /* The argument_bytes of the rule that led here. */
+    /* A bulk walk has dropped registers on the way here, and a step has since missed one. */
+    bool has_dropped;
+    bool misses_dropped;
+    usp_stack stack;
+    usp_stack copy;                /* The caller's; empty if there is none. */
+    uint64_t stack_entry;          /* The sp at which the walk came onto this stack. */
+    usp_key_window window;         /* The last one used. */
+    const usp_cached_rule *cached; /* This frame's rule, if a lookup has found it. */
+    usp_stop stop;
+    /* Registers that a call may clobber stay known here: a table that reads one after a call knows
+     * that this callee keeps it. They are hidden from the embedder. */
+    uint64_t known;
+    uint64_t value[USP_REGISTER_COUNT];
+} usp_walker;
+
+/* False if the registers are not of the space's CPU, or lack a pc or sp. */
+bool usp_walker_init(usp_walker *walker, usp_space *space, const usp_registers *registers,
+                     const usp_walk_options *options);
+
+/* How a walk ends that could not start. */
+extern const usp_stop usp_stop_without_registers;
+
+/* Replaces the walker's registers, or tells the embedder those that can be relied on. */
+bool usp_walker_set_registers(usp_walker *walker, const usp_registers *registers);
+void usp_walker_get_registers(const usp_walker *walker, usp_registers *registers);
+
+/* Makes `stack` the one that the sp is in. */
+void usp_walker_follow_stack(usp_walker *walker);
+
+static inline uint64_t usp_walker_pc(const usp_walker *walker) {
+    return walker->value[walker->arch->pc];
+}
+
+static inline uint64_t usp_walker_sp(const usp_walker *walker) {
+    return walker->value[walker->arch->sp];
+}
+
+static inline bool usp_walker_knows(const usp_walker *walker, unsigned index) {
+    return index < USP_REGISTER_COUNT && (walker->known & USP_BIT(index));
+}
+
+static inline usp_query usp_walker_query(const usp_walker *walker) {
+    return (usp_query){usp_walker_pc(walker), walker->frame_flags & USP_FRAME_AFTER_CALL};
+}
+
+static inline bool usp_stack_holds(const usp_stack *stack, uint64_t address, uint64_t size) {
+    return address >= stack->start && address <= stack->end && size <= stack->end - address;
+}
+
+/* An unaligned load that sanitizers let through, even from the red zone of a live frame. */
+static inline USP_NO_SANITIZE uint64_t usp_load_stack(const uint8_t *at, unsigned size) {
+    return size == 8 ? *(const usp_unaligned64 *)at : *(const usp_unaligned32 *)at;
+}
+
+/* Reads up to 8 bytes of target memory. Every read that a rule asks for passes through here. */
+bool usp_walker_load(usp_walker *walker, uint64_t address, unsigned size, uint64_t *value);
+
+/* Whether `address` is where the stack would go on, had its copy not been cut. */
+bool usp_walker_is_past_copy(const usp_walker *walker, uint64_t address);
+
+/* The cached rule for an address, or NULL. Leaves `window` at the one that covers it. */
+const usp_cached_rule *usp_walker_find_cached(usp_walker *walker, usp_query query);
+
+/* Caches the rule for the address last given to usp_walker_find_cached, if it can be. */
+const usp_cached_rule *usp_walker_cache(usp_walker *walker, usp_query query, const usp_rule *rule,
+                                        bool follows_call);
+
+#endif
