@@ -2,32 +2,80 @@
 
 add_library(unspool_dependencies INTERFACE)
 
-# Declares the option UNSPOOL_WITH_<name> and, if it is on, finds the library and defines
-# USP_WITH_<name> to 1. Without the library, what needs it fails with USP_ERROR_UNSUPPORTED.
+include(CheckFunctionExists)
+
+# Declares the setting UNSPOOL_WITH_<name>, finds the library, and defines USP_WITH_<name> to 1 or
+# 0. ON insists on the library; AUTO, the default for an OPTIONAL one, takes it if it is there.
+# Without it, what needs it fails with USP_ERROR_UNSUPPORTED. A library for another target than
+# unspool_dependencies says so with TARGET; one with a FUNCTION must link.
 function(unspool_dependency name)
-  cmake_parse_arguments(arg "" "FOR;HEADER;PACKAGE" "LIBRARY;SUFFIXES" ${ARGN})
-  option(UNSPOOL_WITH_${name} "${arg_FOR}" ON)
-  target_compile_definitions(unspool_dependencies INTERFACE
-                             USP_WITH_${name}=$<BOOL:${UNSPOOL_WITH_${name}}>)
-  if(NOT UNSPOOL_WITH_${name})
-    return()
+  cmake_parse_arguments(arg "OPTIONAL" "FOR;HEADER;PACKAGE;FUNCTION;TARGET"
+                        "LIBRARY;SUFFIXES;HINTS" ${ARGN})
+  set(default ON)
+  if(arg_OPTIONAL)
+    set(default AUTO)
   endif()
-  find_path(${name}_INCLUDE_DIR ${arg_HEADER} PATH_SUFFIXES ${arg_SUFFIXES})
-  find_library(${name}_LIBRARY NAMES ${arg_LIBRARY})
-  if(NOT ${name}_INCLUDE_DIR OR NOT ${name}_LIBRARY)
+  if(NOT arg_TARGET)
+    set(arg_TARGET unspool_dependencies)
+  endif()
+  set(UNSPOOL_WITH_${name} ${default} CACHE STRING "${arg_FOR}: ON, OFF or AUTO")
+  set(found OFF)
+  if(UNSPOOL_WITH_${name})
+    if(arg_HEADER)
+      find_path(${name}_INCLUDE_DIR ${arg_HEADER} HINTS ${arg_HINTS}
+                PATH_SUFFIXES ${arg_SUFFIXES} include)
+    endif()
+    find_library(${name}_LIBRARY NAMES ${arg_LIBRARY} HINTS ${arg_HINTS} PATH_SUFFIXES lib)
+    if(${name}_LIBRARY AND (${name}_INCLUDE_DIR OR NOT arg_HEADER))
+      set(found ON)
+    endif()
+  endif()
+  if(found AND arg_FUNCTION)
+    set(CMAKE_REQUIRED_LIBRARIES ${${name}_LIBRARY})
+    set(CMAKE_REQUIRED_QUIET ON)
+    check_function_exists(${arg_FUNCTION} ${name}_LINKS)
+    if(NOT ${name}_LINKS)
+      set(found OFF)
+    endif()
+  endif()
+
+  set(UNSPOOL_HAS_${name} ${found} PARENT_SCOPE)
+  target_compile_definitions(${arg_TARGET} INTERFACE USP_WITH_${name}=$<BOOL:${found}>)
+  if(found)
+    message(STATUS "${arg_FOR}: yes, with ${${name}_LIBRARY}")
+    if(arg_HEADER)
+      target_include_directories(${arg_TARGET} SYSTEM INTERFACE ${${name}_INCLUDE_DIR})
+    endif()
+    target_link_libraries(${arg_TARGET} INTERFACE ${${name}_LIBRARY})
+  elseif(NOT UNSPOOL_WITH_${name})
+    message(STATUS "${arg_FOR}: no, UNSPOOL_WITH_${name} is off")
+  elseif(UNSPOOL_WITH_${name} STREQUAL AUTO)
+    message(STATUS "${arg_FOR}: no, ${name} was not found (Debian: ${arg_PACKAGE})")
+  else()
     message(FATAL_ERROR "${name} was not found. Install it (Debian: ${arg_PACKAGE}), or pass "
                         "-DUNSPOOL_WITH_${name}=OFF to do without this: ${arg_FOR}.")
   endif()
-  target_include_directories(unspool_dependencies SYSTEM INTERFACE ${${name}_INCLUDE_DIR})
-  target_link_libraries(unspool_dependencies INTERFACE ${${name}_LIBRARY})
 endfunction()
 
 unspool_dependency(ZLIB FOR "Read zlib-compressed sections"
                    HEADER zlib.h LIBRARY z zlib PACKAGE zlib1g-dev)
-unspool_dependency(ZSTD FOR "Read zstd-compressed sections and cores"
+unspool_dependency(ZSTD OPTIONAL FOR "Read zstd-compressed sections and cores"
                    HEADER zstd.h LIBRARY zstd PACKAGE libzstd-dev)
 unspool_dependency(CAPSTONE FOR "Analyse code that has no unwind tables"
                    HEADER capstone/capstone.h LIBRARY capstone PACKAGE libcapstone-dev)
+unspool_dependency(LIBDWARF OPTIONAL FOR "Read DWARF lines and inlined calls"
+                   HEADER libdwarf.h SUFFIXES libdwarf-2 libdwarf-0 libdwarf
+                   LIBRARY dwarf FUNCTION dwarf_object_init_b PACKAGE libdwarf-dev)
+unspool_dependency(LZMA OPTIONAL FOR "Read MiniDebugInfo"
+                   HEADER lzma.h LIBRARY lzma FUNCTION lzma_code PACKAGE liblzma-dev)
+unspool_dependency(MSPACK OPTIONAL FOR "Expand compressed files of symbol stores"
+                   HEADER mspack.h LIBRARY mspack FUNCTION mspack_version PACKAGE libmspack-dev)
+include(Demanglers)
+
+add_library(unspool_fetch_dependencies INTERFACE)
+unspool_dependency(CURL OPTIONAL FOR "Download from symbol servers"
+                   TARGET unspool_fetch_dependencies HEADER curl/curl.h LIBRARY curl
+                   FUNCTION curl_easy_init PACKAGE libcurl4-openssl-dev)
 
 if(NOT WIN32)
   find_package(Threads REQUIRED)

@@ -117,7 +117,8 @@ USP_API void usp_symbolizer_describe(usp_symbolizer *symbolizer, usp_module *mod
 USP_API const char *usp_symbol_source_name(usp_symbol_source source);
 
 /* Makes a module from its identity alone, to name addresses that were recorded elsewhere. With a
- * `base` of 0 its addresses are offsets. The caller releases `*module`. */
+ * `base` of 0 its addresses are offsets. Of `path` only the name is kept. The caller releases
+ * `*module`. */
 USP_API usp_status usp_module_declare(const usp_module_info *info, usp_module **module,
                                       usp_error *error);
 

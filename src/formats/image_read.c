@@ -2,6 +2,7 @@
 #include "formats/breakpad/breakpad.h"
 #include "formats/elf/elf_image.h"
 #include "formats/macho/macho.h"
+#include "formats/pdb/pdb.h"
 #include "formats/pe/pe.h"
 
 static const struct {
@@ -13,6 +14,7 @@ static const struct {
     {usp_is_pe, usp_pe_read_image},
     {usp_is_macho, usp_macho_read_image},
     {usp_is_breakpad, usp_breakpad_read_image},
+    {usp_is_pdb, usp_pdb_read_image},
 };
 
 usp_status usp_image_read(const usp_image_source *source, usp_arena *arena, usp_image *image,

@@ -1,10 +1,12 @@
 #include "unwind/request.h"
 
 #include "base/text.h"
+#include "formats/elf/elf_image.h"
 
 struct usp_request {
     const usp_module_info *module;
     usp_file_kind kind;
+    usp_file_test test;
     bool allows_mismatch;
     usp_image_file *accepted;
     usp_error refusal; /* The most telling so far. */
@@ -64,6 +66,11 @@ static usp_status judge(usp_request *request, usp_status status, usp_image_file 
     if (status == USP_OK && !request->allows_mismatch)
         status =
             usp_blame(outcome, usp_check_identity(request->module, &file->image, outcome), name);
+    if (status == USP_OK && request->test.run) {
+        status = usp_blame(outcome, request->test.run(request->test.context, file, outcome), name);
+        if (status == USP_ERROR_MISMATCH && request->allows_mismatch)
+            status = USP_OK;
+    }
     if (status == USP_OK && !request->accepted) {
         request->accepted = file;
         return USP_OK;
@@ -100,9 +107,29 @@ void usp_request_allow_mismatch(usp_request *request) {
     request->allows_mismatch = true;
 }
 
+/* A search for a debug file also turns up the stripped binary, which must not end it. */
+static usp_status test_for_tables(void *context, const usp_image_file *file, usp_error *error) {
+    (void)context;
+    usp_elf_section section;
+    if (usp_is_elf(file->image.file) &&
+        !usp_elf_find_section(usp_image_elf(&file->image), ".debug_frame", &section) &&
+        usp_elf_find_section(usp_image_elf(&file->image), ".text", &section) &&
+        section.type != USP_SHT_NOBITS &&
+        !usp_elf_find_section(usp_image_elf(&file->image), ".debug_info", &section))
+        return usp_fail(error, USP_ERROR_NOT_FOUND, "has no debug information");
+    return USP_OK;
+}
+
 usp_status usp_request_file(usp_provider provider, const usp_module_info *module,
                             usp_file_kind kind, usp_image_file **file, usp_error *error) {
-    usp_request request = {.module = module, .kind = kind};
+    usp_file_test test = {kind == USP_FILE_DEBUG ? test_for_tables : NULL, NULL};
+    return usp_request_tested_file(provider, module, kind, test, file, error);
+}
+
+usp_status usp_request_tested_file(usp_provider provider, const usp_module_info *module,
+                                   usp_file_kind kind, usp_file_test test, usp_image_file **file,
+                                   usp_error *error) {
+    usp_request request = {.module = module, .kind = kind, .test = test};
     usp_error_set(&request.refusal, USP_ERROR_NOT_FOUND, "its file was not found");
     if (provider.provide)
         provider.provide(provider.context, module, kind, &request);

@@ -16,6 +16,16 @@ typedef struct usp_provider {
 usp_status usp_request_file(usp_provider provider, const usp_module_info *module,
                             usp_file_kind kind, usp_image_file **file, usp_error *error);
 
+/* One more condition for an offer whose ids match. */
+typedef struct usp_file_test {
+    usp_status (*run)(void *context, const usp_image_file *file, usp_error *error);
+    void *context;
+} usp_file_test;
+
+usp_status usp_request_tested_file(usp_provider provider, const usp_module_info *module,
+                                   usp_file_kind kind, usp_file_test test, usp_image_file **file,
+                                   usp_error *error);
+
 /* Whether `image` is of the CPU and build that `module` names. Ids that either lacks pass. */
 usp_status usp_check_identity(const usp_module_info *module, const usp_image *image,
                               usp_error *error);

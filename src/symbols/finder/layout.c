@@ -100,7 +100,9 @@ static void add_image_keys(usp_wanted *wanted, const usp_module_info *module) {
 
 static void add_debug_keys(usp_wanted *wanted, const usp_module_info *module) {
     const char *name = wanted->name, *id = safe_id(wanted, module->code_id, "abcdef");
-    add(wanted, wanted->debug_name);
+    /* For ELF this is often the binary's own name, which finds a copy that was not stripped. */
+    if (module->format != USP_FORMAT_MACHO)
+        add(wanted, wanted->debug_name);
     if (module->format == USP_FORMAT_PE) {
         add_store_keys(wanted, wanted->debug_name, safe_id(wanted, module->debug_id, "ABCDEF"));
     } else if (module->format == USP_FORMAT_MACHO) {
@@ -114,11 +116,10 @@ static void add_debug_keys(usp_wanted *wanted, const usp_module_info *module) {
             add_build_id_keys(wanted, id, true);
         if (wanted->debug_name)
             ADD(wanted, ".debug/%s", wanted->debug_name);
+        add(wanted, name);
     }
-    if (name) {
+    if (name)
         ADD(wanted, "%s.debug", name);
-        add(wanted, name); /* A copy that was not stripped. */
-    }
 }
 
 static void add_breakpad_keys(usp_wanted *wanted, const usp_module_info *module) {

@@ -11,12 +11,12 @@ enum { USP_MAX_KEYS = 16 };
 
 /* Relative paths, with forward slashes. A key that does not apply is NULL. */
 typedef struct usp_wanted {
-    const char *name;       /* Of the binary. */
-    const char *debug_name; /* Of its PDB or debug link. */
-    const char *store_key;  /* In a symbol store, such as "app.pdb/GUID1/app.pdb". */
-    const char *cabinet_key; /* The same, compressed: "app.pdb/GUID1/app.pd_". */
-    const char *debuginfod_key; /* "buildid/ID/debuginfo". */
-    const char *build_id_key;   /* ".build-id/12/3456.debug". */
+    const char *name;                      /* Of the binary. */
+    const char *debug_name;                /* Of its PDB or debug link. */
+    const char *store_key;                 /* In a symbol store, such as "app.pdb/GUID1/app.pdb". */
+    const char *cabinet_key;               /* The same, compressed: "app.pdb/GUID1/app.pd_". */
+    const char *debuginfod_key;            /* "buildid/ID/debuginfo". */
+    const char *build_id_key;              /* ".build-id/12/3456.debug". */
     const char *folder_keys[USP_MAX_KEYS]; /* All that a search folder may use, likeliest first. */
     size_t folder_key_count;
     usp_arena arena;

@@ -37,7 +37,9 @@ bool usp_search_offer(usp_search *search, const char *path) {
     usp_error error;
     usp_status status = usp_request_offer_path(search->request, path, &error);
     search->found_no_match |= status == USP_ERROR_MISMATCH;
-    if (status == USP_ERROR_NOT_FOUND)
+    uint64_t modified_ns;
+    if (status == USP_ERROR_NOT_FOUND && search->finder->options.on_attempt &&
+        !usp_path_modified(path, &modified_ns))
         report_absent(search, path);
     else
         usp_search_report(search, path, status == USP_OK ? NULL : &error);
@@ -48,7 +50,8 @@ static bool search_folder(usp_search *search, const char *folder) {
     usp_wanted *wanted = &search->wanted;
     for (size_t i = 0; i < wanted->folder_key_count; i++) {
         const char *key = wanted->folder_keys[i];
-        const char *path = usp_listings_find(&search->finder->listings, folder, key, &wanted->arena);
+        const char *path =
+            usp_listings_find(&search->finder->listings, folder, key, &wanted->arena);
         /* In a store, what has the file's own name is the folder of its versions. */
         usp_file_identity identity;
         if (!path || usp_file_identify(path, &identity, NULL) != USP_OK) {

@@ -1,0 +1,42 @@
+# LLVM's demangler library reads C++, Rust and MSVC names. Failing that, the C++ runtime reads C++.
+
+# Debian keeps each LLVM under a prefix of its own, which only a native 64-bit build can use.
+set(llvm_prefixes "")
+if(NOT CMAKE_CROSSCOMPILING AND CMAKE_SIZEOF_VOID_P EQUAL 8)
+  file(GLOB llvm_archives /usr/lib/llvm-*/lib/libLLVMDemangle.a)
+  list(SORT llvm_archives COMPARE NATURAL ORDER DESCENDING)
+  list(FILTER llvm_archives INCLUDE REGEX "llvm-(1[3-9]|[2-9][0-9])/")
+  list(TRANSFORM llvm_archives REPLACE "/lib/libLLVMDemangle.a" "" OUTPUT_VARIABLE llvm_prefixes)
+endif()
+
+# The C compiler builds the one C++ file, so that this stays a C project whose users need no C++
+# toolchain that matches it.
+set(compile_cxx ${CMAKE_C_COMPILER} -x c++ -std=c++17 -O2 -fPIC -fno-exceptions -fvisibility=hidden)
+execute_process(COMMAND ${compile_cxx} -E -include string ${PROJECT_SOURCE_DIR}/include/unspool/export.h
+                RESULT_VARIABLE lacks_cxx OUTPUT_QUIET ERROR_QUIET)
+if(lacks_cxx OR CMAKE_CROSSCOMPILING OR NOT CMAKE_SIZEOF_VOID_P EQUAL 8)
+  set(UNSPOOL_WITH_LLVM_DEMANGLE OFF CACHE STRING "")
+endif()
+
+unspool_dependency(LLVM_DEMANGLE OPTIONAL FOR "Demangle MSVC and Rust v0 names"
+                   HEADER llvm/Demangle/Demangle.h LIBRARY LLVMDemangle HINTS ${llvm_prefixes}
+                   PACKAGE "llvm-dev and g++")
+unspool_dependency(CXXABI OPTIONAL FOR "Demangle C++ names"
+                   LIBRARY stdc++ libstdc++.so.6 c++abi FUNCTION __cxa_demangle PACKAGE libstdc++6)
+
+# Sets `result` to the objects that the libraries need besides their C files.
+function(unspool_demangler_objects result)
+  set(${result} "" PARENT_SCOPE)
+  if(UNSPOOL_HAS_LLVM_DEMANGLE)
+    set(source ${PROJECT_SOURCE_DIR}/src/symbols/demangle_llvm.cpp)
+    set(object ${CMAKE_CURRENT_BINARY_DIR}/demangle_llvm.o)
+    add_custom_command(OUTPUT ${object} DEPENDS ${source} VERBATIM
+                       COMMAND ${compile_cxx} -I${PROJECT_SOURCE_DIR}/src
+                               -I${PROJECT_SOURCE_DIR}/include -I${LLVM_DEMANGLE_INCLUDE_DIR}
+                               -c ${source} -o ${object})
+    # Two libraries take the object, and must not both try to make it.
+    add_custom_target(unspool_demangler DEPENDS ${object})
+    add_dependencies(unspool_objects unspool_demangler)
+    set(${result} ${object} PARENT_SCOPE)
+  endif()
+endfunction()

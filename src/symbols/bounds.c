@@ -1,0 +1,73 @@
+/* Where functions begin and end when no symbol says. Addresses are offsets. */
+#include "formats/pe/pdata.h"
+#include "formats/pe/pe.h"
+#include "symbols/symbolizer.h"
+#include "unwind/analysis/analysis.h"
+
+enum { RUNTIME_FUNCTION_SIZE = 12, HAS_CHAIN = 4 << 3, LONGEST_CHAIN = 32 };
+
+/* The first unwind entry of the file that ends after `offset`. */
+static bool next_entry(const usp_symbol_file *file, uint64_t offset, usp_range *range) {
+    const usp_image *image = &file->file->image;
+    if (!usp_image_next_function(image, image->base + offset, range))
+        return false;
+    range->start -= image->base;
+    range->end -= image->base;
+    return true;
+}
+
+bool usp_tables_join(const usp_module_symbols *symbols, uint64_t start, uint64_t offset) {
+    usp_range range;
+    for (size_t i = 0; i < symbols->file_count; i++)
+        if (next_entry(symbols->files[i], start, &range) && usp_range_holds(range, start) &&
+            usp_range_holds(range, offset))
+            return true;
+    return false;
+}
+
+bool usp_tables_are_silent(const usp_module_symbols *symbols, uint64_t start, uint64_t offset) {
+    usp_range range;
+    for (size_t i = 0; i < symbols->file_count; i++)
+        if (next_entry(symbols->files[i], start, &range) && range.start <= offset)
+            return false;
+    return true;
+}
+
+/* On x86-64 Windows, each later part of a function chains to an earlier one's entry. */
+static uint64_t first_part(const usp_image *image, uint64_t start) {
+    if (image->format != USP_FORMAT_PE || !image->segment_count || !image->details ||
+        image->arch->cpu != USP_CPU_X86_64)
+        return start;
+    usp_function_table table = {.entries = usp_pe_directory_bytes(image, USP_PE_EXCEPTIONS)};
+    size_t rank = usp_pdata_rank(&table, RUNTIME_FUNCTION_SIZE, start);
+    usp_span entry =
+        rank ? usp_span_from(table.entries, (rank - 1) * RUNTIME_FUNCTION_SIZE) : (usp_span){0};
+    for (int i = 0; i < LONGEST_CHAIN && entry.size >= RUNTIME_FUNCTION_SIZE; i++) {
+        start = usp_load32(entry.data);
+        uint32_t link = usp_load32(entry.data + 8);
+        entry = usp_pe_bytes(image, link & ~1U);
+        if (link & 1)
+            continue;
+        if (entry.size < 4 || !(entry.data[0] & HAS_CHAIN))
+            break;
+        entry = usp_span_from(entry, 4 + 2 * usp_align_up(entry.data[2], 2));
+    }
+    return start;
+}
+
+bool usp_function_bounds(const usp_module_symbols *symbols, uint64_t offset, usp_range *bounds,
+                         uint64_t *entry) {
+    /* The binary, which comes last, knows best. */
+    for (size_t i = symbols->file_count; i-- > 0;) {
+        if (next_entry(symbols->files[i], offset, bounds) && usp_range_holds(*bounds, offset)) {
+            *entry = first_part(&symbols->files[i]->file->image, bounds->start);
+            return true;
+        }
+    }
+    uint64_t base = symbols->binary ? symbols->binary->image.base : 0;
+    if (!symbols->binary || !usp_derived_function(symbols->binary, base + offset, bounds))
+        return false;
+    *bounds = (usp_range){bounds->start - base, bounds->end - base};
+    *entry = bounds->start;
+    return true;
+}

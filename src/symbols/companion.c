@@ -1,0 +1,111 @@
+#include "symbols/companion.h"
+
+#include "base/alloc.h"
+#include "base/folder.h"
+#include "base/text.h"
+#include "formats/pdb/pdb.h"
+#include "symbols/dwarf/sections.h"
+
+#include <inttypes.h>
+
+typedef struct {
+    const char *name; /* NULL without a link. */
+    uint32_t checksum;
+    bool must_match; /* No id vouches for the file. */
+} debug_link;
+
+/* The CRC-32 of zlib, which a minimal build does not have. */
+static uint32_t checksum_of(usp_span bytes) {
+    uint32_t table[256], sum = UINT32_MAX;
+    for (uint32_t i = 0; i < 256; i++) {
+        table[i] = i;
+        for (int bit = 0; bit < 8; bit++)
+            table[i] = table[i] >> 1 ^ (table[i] & 1 ? 0xedb88320 : 0);
+    }
+    for (size_t i = 0; i < bytes.size; i++)
+        sum = sum >> 8 ^ table[(sum ^ bytes.data[i]) & 0xff];
+    return ~sum;
+}
+
+static debug_link read_debug_link(const usp_image *binary) {
+    usp_reader reader = usp_reader_at(usp_raw_section(binary, ".gnu_debuglink"), 0);
+    debug_link link = {.name = usp_read_string(&reader), .must_match = !binary->debug_id[0]};
+    usp_reader_seek(&reader, usp_align_up(reader.offset, 4));
+    link.checksum = usp_read32(&reader);
+    return reader.problem ? (debug_link){.must_match = link.must_match} : link;
+}
+
+static usp_status test_debug_file(void *context, const usp_image_file *file, usp_error *error) {
+    const debug_link *link = context;
+    const usp_image *image = &file->image;
+    if (!usp_image_is_pdb(image) && !usp_is_debug_file(image))
+        return usp_fail(error, USP_ERROR_NOT_FOUND, "has no debug information");
+    if (!link->must_match)
+        return USP_OK;
+    if (!link->name)
+        return usp_fail(error, USP_ERROR_MISMATCH,
+                        "cannot be matched: the module has neither a build id nor a debug link");
+    uint32_t checksum = checksum_of(image->file);
+    if (checksum == link->checksum)
+        return USP_OK;
+    return usp_fail(error, USP_ERROR_MISMATCH,
+                    "its checksum is %08" PRIx32 " and the module's debug link wants %08" PRIx32,
+                    checksum, link->checksum);
+}
+
+usp_status usp_seek_debug_file(usp_provider provider, const usp_module_info *module,
+                               const usp_image_file *binary, usp_image_file **file,
+                               usp_error *error) {
+    usp_module_info wanted = *module;
+    debug_link link = {.must_match = true};
+    char *path = NULL;
+    if (binary) {
+        const usp_image *image = &binary->image;
+        link = read_debug_link(image);
+        /* Debug files are kept beside the binary that was found, wherever the module ran. */
+        if (binary->path[0] && (path = usp_path_resolve(binary->path)))
+            wanted.path = path;
+        wanted.format = image->format;
+        if (!wanted.code_id[0])
+            wanted.code_id = image->code_id;
+        if (!wanted.debug_id[0])
+            wanted.debug_id = image->debug_id;
+        if (link.name || (image->debug_file && image->debug_file[0]))
+            wanted.debug_file = link.name ? link.name : image->debug_file;
+    }
+    if (wanted.debug_id[0] || (wanted.format != USP_FORMAT_PE && wanted.code_id[0]))
+        link.must_match = false;
+    /* objcopy gives a MinGW debug file a size and a time of its own. */
+    if (wanted.format == USP_FORMAT_PE && link.name)
+        wanted.code_id = "";
+    usp_status status = usp_request_tested_file(
+        provider, &wanted, USP_FILE_DEBUG, (usp_file_test){test_debug_file, &link}, file, error);
+    usp_free(path);
+    return status;
+}
+
+usp_status usp_seek_companion(usp_provider provider, const char *referrer, const char *name,
+                              usp_span build_id, usp_file_test test, usp_image_file **file,
+                              usp_error *error) {
+    char id[USP_ID_CAPACITY], debug_id[USP_DEBUG_ID_CAPACITY] = "";
+    usp_debug_id_from_build_id(build_id, debug_id);
+    usp_text text = usp_text_in(id, sizeof id);
+    usp_text_add_hex(&text, build_id, false);
+    int folder_length = usp_path_is_local(name) ? 0 : (int)(usp_path_name(referrer) - referrer);
+    char *path = usp_format_string("%.*s%s", folder_length, referrer, name);
+    if (!path)
+        return usp_fail_no_memory(error);
+    usp_module_info wanted = {
+        .size = sizeof wanted,
+        .format = USP_FORMAT_ELF,
+        .path = path,
+        .name = usp_path_name(path),
+        .code_id = id,
+        .debug_id = debug_id,
+        .debug_file = usp_path_name(path),
+    };
+    usp_status status =
+        usp_request_tested_file(provider, &wanted, USP_FILE_DEBUG, test, file, error);
+    usp_free(path);
+    return status;
+}

@@ -1,0 +1,134 @@
+/* The other files that DWARF can be spread over: a dwz supplement, .dwo files and a package. */
+#include "symbols/dwarf/units.h"
+
+#if USP_WITH_LIBDWARF
+
+#include "base/folder.h"
+#include "base/text.h"
+#include "symbols/companion.h"
+
+#include <inttypes.h>
+
+void usp_dwarf_companion_close(usp_dwarf_companion *companion) {
+    usp_dwarf_close(companion->dwarf);
+    usp_image_file_release(companion->file);
+    companion->dwarf = NULL;
+    companion->file = NULL;
+}
+
+static usp_status test_supplement(void *context, const usp_image_file *file, usp_error *error) {
+    (void)context;
+    if (usp_has_dwarf(&file->image) || usp_raw_section(&file->image, ".debug_str").size)
+        return USP_OK;
+    return usp_fail(error, USP_ERROR_NOT_FOUND, "has no debug information");
+}
+
+usp_dwarf *usp_dwarf_supplement(usp_dwarf_reader *reader) {
+    usp_dwarf_companion *supplement = &reader->supplement;
+    if (supplement->was_sought)
+        return supplement->dwarf;
+    supplement->was_sought = true;
+    usp_reader link = usp_reader_at(usp_raw_section(&reader->file->image, ".gnu_debugaltlink"), 0);
+    const char *name = usp_read_string(&link);
+    usp_span id = usp_read_span(&link, usp_reader_left(&link));
+    usp_error error;
+    if (!id.size)
+        usp_error_set(usp_dwarf_problem(reader), USP_ERROR_UNSUPPORTED,
+                      "its DWARF needs a supplement that .gnu_debugaltlink does not name");
+    else if (usp_seek_companion(reader->provider, reader->path, name, id,
+                                (usp_file_test){test_supplement, NULL}, &supplement->file,
+                                &error) == USP_OK)
+        supplement->dwarf = usp_dwarf_open(&supplement->file->image, false, &reader->problem);
+    else
+        usp_error_set(usp_dwarf_problem(reader), error.status, "its supplement %s is missing: %s",
+                      name, error.message);
+    return supplement->dwarf;
+}
+
+const char *usp_dwarf_string(usp_dwarf_reader *reader, usp_value value) {
+    if (value.kind != USP_VALUE_IN_SUPPLEMENT)
+        return value.string;
+    const usp_dwarf *supplement = usp_dwarf_supplement(reader);
+    return supplement ? usp_span_string(usp_dwarf_bytes(supplement, USP_DEBUG_STR), value.number)
+                      : NULL;
+}
+
+typedef struct {
+    usp_dwarf_reader *reader;
+    uint64_t id;
+    usp_dwarf_companion *companion;
+    usp_unit_header header;
+    usp_entry root;
+} split_search;
+
+/* Leaves the file open in the search's companion if it has the unit. */
+static usp_status test_split_file(void *context, const usp_image_file *file, usp_error *error) {
+    split_search *search = context;
+    usp_dwarf *dwarf = usp_dwarf_open(&file->image, true, &search->reader->problem);
+    if (dwarf && usp_dwarf_split_unit(dwarf, search->id, &search->header, &search->root)) {
+        search->companion->dwarf = dwarf;
+        return USP_OK;
+    }
+    usp_dwarf_close(dwarf);
+    return usp_fail(error, USP_ERROR_MISMATCH, "has no split unit with the id %016" PRIx64,
+                    search->id);
+}
+
+static bool seek(split_search *search, usp_dwarf_companion *companion, const char *referrer,
+                 const char *name, usp_error *error) {
+    search->companion = companion;
+    companion->was_sought = true;
+    usp_status status =
+        name ? usp_seek_companion(search->reader->provider, referrer, name, (usp_span){0},
+                                  (usp_file_test){test_split_file, search}, &companion->file, error)
+             : usp_fail_no_memory(error);
+    if (status == USP_OK && !companion->dwarf) /* A mismatch was allowed, but is of no use. */
+        status = usp_fail(error, USP_ERROR_MISMATCH, "it is of another build");
+    if (status != USP_OK)
+        usp_dwarf_companion_close(companion);
+    return status == USP_OK;
+}
+
+static bool seek_in_package(split_search *search) {
+    usp_dwarf_reader *reader = search->reader;
+    usp_dwarf_companion *package = &reader->package;
+    if (package->was_sought)
+        return package->dwarf &&
+               usp_dwarf_split_unit(package->dwarf, search->id, &search->header, &search->root);
+    char *name = usp_format_string("%s.dwp", usp_path_name(reader->binary_path));
+    bool found = seek(search, package, reader->binary_path, name, NULL);
+    usp_free(name);
+    return found;
+}
+
+/* Where the compiler wrote it, or else beside the binary. */
+static bool seek_own_file(split_search *search, usp_unit *unit) {
+    usp_dwarf_reader *reader = search->reader;
+    bool is_whole = usp_path_is_local(unit->split_name) || !unit->directory;
+    char *path = is_whole ? usp_strdup(unit->split_name)
+                          : usp_format_string("%s/%s", unit->directory, unit->split_name);
+    usp_error error;
+    bool found =
+        seek(search, &unit->split, reader->binary_path, path, &error) ||
+        seek(search, &unit->split, reader->binary_path, usp_path_name(unit->split_name), NULL);
+    if (!found)
+        usp_error_set(usp_dwarf_problem(reader), error.status, "its split unit %s is missing: %s",
+                      unit->split_name, error.message);
+    usp_free(path);
+    return found;
+}
+
+bool usp_unit_find_split(usp_dwarf_reader *reader, usp_unit *unit, uint64_t *root_offset) {
+    split_search search = {.reader = reader, .id = unit->header.split_id};
+    if (seek_in_package(&search))
+        unit->entries = reader->package.dwarf;
+    else if (seek_own_file(&search, unit))
+        unit->entries = unit->split.dwarf;
+    else
+        return false;
+    unit->header.packaged_rnglists = search.header.packaged_rnglists;
+    *root_offset = search.root.offset;
+    return true;
+}
+
+#endif

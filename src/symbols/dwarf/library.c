@@ -1,0 +1,175 @@
+/* Opening libdwarf on our sections: the one place where its versions differ. */
+#include "symbols/dwarf/sections.h"
+
+#if USP_WITH_LIBDWARF
+
+#include "symbols/dwarf/library.h"
+
+static const char *const section_names[USP_DEBUG_SECTION_COUNT][2] = {
+    {".debug_info", ".debug_info.dwo"},
+    {".debug_abbrev", ".debug_abbrev.dwo"},
+    {".debug_str", ".debug_str.dwo"},
+    {".debug_str_offsets", ".debug_str_offsets.dwo"},
+    {".debug_line", NULL},
+    {".debug_line_str", NULL},
+    {".debug_addr", NULL},
+    {NULL, ".debug_cu_index"},
+    {".debug_ranges", NULL},
+    {".debug_rnglists", ".debug_rnglists.dwo"},
+};
+
+/* libdwarf expects an empty section first, as in ELF. Range lists are kept from it: a split unit's
+ * need two files at once, which its versions handle differently and not always right. */
+enum { SHOWN_SECTIONS = 1 + USP_DEBUG_RANGES, SHT_PROGBITS = 1 };
+
+static usp_span shown_bytes(const usp_dwarf *dwarf, uint64_t index) {
+    return index && index < SHOWN_SECTIONS ? dwarf->sections[index - 1] : (usp_span){0};
+}
+
+static const char *shown_name(const usp_dwarf *dwarf, uint64_t index) {
+    return shown_bytes(dwarf, index).size ? section_names[index - 1][dwarf->is_split] : "";
+}
+
+static Dwarf_Small length_size(void *object) {
+    (void)object;
+    return 4;
+}
+
+static Dwarf_Small pointer_size(void *object) {
+    return ((usp_dwarf *)object)->word_size;
+}
+
+static Dwarf_Unsigned section_count(void *object) {
+    (void)object;
+    return SHOWN_SECTIONS;
+}
+
+#ifdef DW_LIBDWARF_VERSION
+
+typedef Dwarf_Unsigned section_index;
+
+static int describe_section(void *object, section_index index, Dwarf_Obj_Access_Section_a *section,
+                            int *error) {
+    *error = 0;
+    *section = (Dwarf_Obj_Access_Section_a){.as_name = shown_name(object, index),
+                                            .as_type = SHT_PROGBITS,
+                                            .as_size = shown_bytes(object, index).size};
+    return DW_DLV_OK;
+}
+
+static Dwarf_Small byte_order(void *object) {
+    (void)object;
+    return DW_END_little;
+}
+
+/* What it checks sizes against, so it counts the sections as inflated. */
+static Dwarf_Unsigned file_size(void *object) {
+    Dwarf_Unsigned size = 4096;
+    for (unsigned i = 0; i < SHOWN_SECTIONS; i++)
+        size += shown_bytes(object, i).size;
+    return size;
+}
+
+#else
+
+typedef Dwarf_Half section_index;
+
+static int describe_section(void *object, section_index index, Dwarf_Obj_Access_Section *section,
+                            int *error) {
+    *error = 0;
+    *section = (Dwarf_Obj_Access_Section){.name = shown_name(object, index),
+                                          .type = SHT_PROGBITS,
+                                          .size = shown_bytes(object, index).size};
+    return DW_DLV_OK;
+}
+
+static Dwarf_Endianness byte_order(void *object) {
+    (void)object;
+    return DW_OBJECT_LSB;
+}
+
+#endif
+
+static int load_section(void *object, section_index index, Dwarf_Small **data, int *error) {
+    *error = 0;
+    *data = (Dwarf_Small *)shown_bytes(object, index).data;
+    return *data ? DW_DLV_OK : DW_DLV_NO_ENTRY;
+}
+
+static int start(usp_dwarf *dwarf) {
+#ifdef DW_LIBDWARF_VERSION
+    static const Dwarf_Obj_Access_Methods_a methods = {
+        .om_get_section_info = describe_section,
+        .om_get_byte_order = byte_order,
+        .om_get_length_size = length_size,
+        .om_get_pointer_size = pointer_size,
+        .om_get_filesize = file_size,
+        .om_get_section_count = section_count,
+        .om_load_section = load_section,
+    };
+#else
+    static const Dwarf_Obj_Access_Methods methods = {
+        describe_section, byte_order, length_size, pointer_size, section_count, load_section, NULL};
+#endif
+    dwarf->access = (usp_dwarf_access){dwarf, &methods};
+    return dwarf_object_init_b(&dwarf->access, NULL, NULL, DW_GROUPNUMBER_ANY, &dwarf->debug,
+                               &dwarf->error);
+}
+
+bool usp_dwarf_check(usp_dwarf *dwarf, int result) {
+    if (result != DW_DLV_ERROR)
+        return result == DW_DLV_OK;
+    if (dwarf->problem->status == USP_OK)
+        usp_error_set(dwarf->problem, USP_ERROR_FORMAT, "its DWARF is damaged: %s",
+                      dwarf->error ? dwarf_errmsg(dwarf->error) : "libdwarf gave no reason");
+    if (dwarf->error)
+        dwarf_dealloc(dwarf->debug, dwarf->error, DW_DLA_ERROR);
+    dwarf->error = NULL;
+    return false;
+}
+
+/* libdwarf reads strings up to their terminator, which a damaged table may lack. */
+static void drop_unterminated_string(usp_span *strings) {
+    while (strings->size && strings->data[strings->size - 1])
+        strings->size--;
+}
+
+usp_dwarf *usp_dwarf_open(const usp_image *image, bool is_split, usp_error *problem) {
+    usp_dwarf *dwarf = usp_alloc(1, sizeof *dwarf);
+    if (!dwarf)
+        return NULL;
+    *dwarf =
+        (usp_dwarf){.problem = problem, .is_split = is_split, .word_size = image->arch->word_size};
+    for (size_t i = 0; i < USP_DEBUG_SECTION_COUNT; i++) {
+        const char *name = section_names[i][is_split];
+        if (name && usp_section_content(image, name, &dwarf->arena, &dwarf->sections[i],
+                                        problem->status == USP_OK ? problem : NULL) != USP_OK)
+            dwarf->sections[i] = (usp_span){0};
+    }
+    drop_unterminated_string(&dwarf->sections[USP_DEBUG_STR]);
+    drop_unterminated_string(&dwarf->sections[USP_DEBUG_LINE_STR]);
+    /* A supplement may have only strings, which need no help. */
+    if (!dwarf->sections[USP_DEBUG_INFO].size || !usp_dwarf_check(dwarf, start(dwarf)))
+        dwarf->debug = NULL;
+    return dwarf;
+}
+
+void usp_dwarf_close(usp_dwarf *dwarf) {
+    if (!dwarf)
+        return;
+    if (dwarf->debug) {
+#ifdef DW_LIBDWARF_VERSION
+        dwarf_object_finish(dwarf->debug);
+#else
+        dwarf_object_finish(dwarf->debug, &dwarf->error);
+#endif
+    }
+    usp_arena_free(&dwarf->arena);
+    usp_free(dwarf);
+}
+
+usp_span usp_dwarf_bytes(const usp_dwarf *dwarf, usp_dwarf_section section) {
+    return dwarf->sections[section];
+}
+
+#endif

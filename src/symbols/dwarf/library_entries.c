@@ -1,0 +1,309 @@
+/* Units and entries, from libdwarf's handles into plain structs. */
+#include "symbols/dwarf/adapter.h"
+
+#if USP_WITH_LIBDWARF
+
+#include "symbols/dwarf/library.h"
+
+enum { DEEPEST_NESTING = 512, PACKAGED_RNGLISTS = 8 };
+
+static usp_field field_of(Dwarf_Half attribute) {
+    switch (attribute) {
+    case DW_AT_name:
+        return USP_FIELD_NAME;
+    case DW_AT_linkage_name:
+    case DW_AT_MIPS_linkage_name:
+        return USP_FIELD_LINKAGE_NAME;
+    case DW_AT_abstract_origin:
+    case DW_AT_specification:
+    case DW_AT_call_origin:
+        return USP_FIELD_ORIGIN;
+    case DW_AT_low_pc:
+        return USP_FIELD_LOW_PC;
+    case DW_AT_high_pc:
+        return USP_FIELD_HIGH_PC;
+    case DW_AT_ranges:
+        return USP_FIELD_RANGES;
+    case DW_AT_call_file:
+        return USP_FIELD_CALL_FILE;
+    case DW_AT_call_line:
+        return USP_FIELD_CALL_LINE;
+    case DW_AT_call_column:
+        return USP_FIELD_CALL_COLUMN;
+    case DW_AT_call_pc:
+        return USP_FIELD_CALL_PC;
+    case DW_AT_call_return_pc:
+        return USP_FIELD_RETURN_PC;
+    case DW_AT_call_tail_call:
+    case DW_AT_GNU_tail_call:
+        return USP_FIELD_TAIL_CALL;
+    case DW_AT_comp_dir:
+        return USP_FIELD_DIRECTORY;
+    case DW_AT_dwo_name:
+    case DW_AT_GNU_dwo_name:
+        return USP_FIELD_SPLIT_NAME;
+    case DW_AT_addr_base:
+    case DW_AT_GNU_addr_base:
+        return USP_FIELD_ADDR_BASE;
+    case DW_AT_rnglists_base:
+    case DW_AT_GNU_ranges_base:
+        return USP_FIELD_RANGES_BASE;
+    default:
+        return USP_FIELD_COUNT;
+    }
+}
+
+static usp_value value_if(bool was_read, usp_value_kind kind, const Dwarf_Unsigned *number) {
+    return was_read ? (usp_value){kind, *number, NULL} : (usp_value){0};
+}
+
+static usp_value read_value(usp_dwarf *dwarf, Dwarf_Attribute attribute) {
+    Dwarf_Half form = 0;
+    Dwarf_Unsigned number = 0;
+    Dwarf_Signed signed_number = 0;
+    char *string = NULL;
+    Dwarf_Bool flag = false;
+    TRY(dwarf, dwarf_whatform, attribute, &form);
+    switch (form) {
+    case DW_FORM_addr:
+        return value_if(TRY(dwarf, dwarf_formaddr, attribute, &number), USP_VALUE_ADDRESS, &number);
+    case DW_FORM_addrx:
+    case DW_FORM_addrx1:
+    case DW_FORM_addrx2:
+    case DW_FORM_addrx3:
+    case DW_FORM_addrx4:
+    case DW_FORM_GNU_addr_index:
+        return value_if(TRY(dwarf, dwarf_get_debug_addr_index, attribute, &number), USP_VALUE_INDEX,
+                        &number);
+    case DW_FORM_rnglistx:
+        return value_if(TRY(dwarf, dwarf_formudata, attribute, &number), USP_VALUE_INDEX, &number);
+    case DW_FORM_data1:
+    case DW_FORM_data2:
+    case DW_FORM_data4:
+    case DW_FORM_data8:
+    case DW_FORM_udata:
+        return value_if(TRY(dwarf, dwarf_formudata, attribute, &number), USP_VALUE_NUMBER, &number);
+    case DW_FORM_sdata:
+    case DW_FORM_implicit_const:
+        if (TRY(dwarf, dwarf_formsdata, attribute, &signed_number))
+            return (usp_value){USP_VALUE_NUMBER, (uint64_t)signed_number, NULL};
+        return (usp_value){0};
+    case DW_FORM_sec_offset:
+        return value_if(TRY(dwarf, dwarf_global_formref, attribute, &number), USP_VALUE_NUMBER,
+                        &number);
+    case DW_FORM_ref1:
+    case DW_FORM_ref2:
+    case DW_FORM_ref4:
+    case DW_FORM_ref8:
+    case DW_FORM_ref_udata:
+    case DW_FORM_ref_addr:
+        return value_if(TRY(dwarf, dwarf_global_formref, attribute, &number), USP_VALUE_ENTRY,
+                        &number);
+    case DW_FORM_GNU_ref_alt:
+    case DW_FORM_GNU_strp_alt:
+    case DW_FORM_strp_sup:
+        return value_if(TRY(dwarf, dwarf_global_formref, attribute, &number),
+                        USP_VALUE_IN_SUPPLEMENT, &number);
+    case DW_FORM_flag:
+    case DW_FORM_flag_present:
+        TRY(dwarf, dwarf_formflag, attribute, &flag);
+        return (usp_value){USP_VALUE_NUMBER, flag != 0, NULL};
+    case DW_FORM_string:
+    case DW_FORM_strp:
+    case DW_FORM_line_strp:
+    case DW_FORM_strx:
+    case DW_FORM_strx1:
+    case DW_FORM_strx2:
+    case DW_FORM_strx3:
+    case DW_FORM_strx4:
+    case DW_FORM_GNU_str_index:
+        if (TRY(dwarf, dwarf_formstring, attribute, &string))
+            return (usp_value){USP_VALUE_STRING, 0, string};
+        return (usp_value){0};
+    default:
+        return (usp_value){0};
+    }
+}
+
+static usp_entry_kind kind_of(Dwarf_Half tag) {
+    if (tag == DW_TAG_subprogram)
+        return USP_ENTRY_FUNCTION;
+    if (tag == DW_TAG_inlined_subroutine)
+        return USP_ENTRY_INLINED;
+    return tag == DW_TAG_call_site || tag == DW_TAG_GNU_call_site ? USP_ENTRY_CALL_SITE
+                                                                  : USP_ENTRY_OTHER;
+}
+
+static void read_entry(usp_dwarf *dwarf, Dwarf_Die die, usp_entry *entry) {
+    Dwarf_Half tag = 0;
+    Dwarf_Off offset = 0;
+    TRY(dwarf, dwarf_tag, die, &tag);
+    TRY(dwarf, dwarf_dieoffset, die, &offset);
+    *entry = (usp_entry){.offset = offset, .kind = kind_of(tag)};
+    Dwarf_Attribute *attributes;
+    Dwarf_Signed count;
+    if (!TRY(dwarf, dwarf_attrlist, die, &attributes, &count))
+        return;
+    for (Dwarf_Signed i = 0; i < count; i++) {
+        Dwarf_Half number = 0;
+        TRY(dwarf, dwarf_whatattr, attributes[i], &number);
+        usp_field field = field_of(number);
+        if (field != USP_FIELD_COUNT)
+            entry->fields[field] = read_value(dwarf, attributes[i]);
+        dwarf_dealloc_attribute(attributes[i]);
+    }
+    dwarf_dealloc(dwarf->debug, attributes, DW_DLA_LIST);
+}
+
+bool usp_dwarf_entry_at(usp_dwarf *dwarf, uint64_t offset, usp_entry *entry) {
+    Dwarf_Die die;
+    if (!dwarf->debug || !TRY(dwarf, dwarf_offdie_b, dwarf->debug, offset, true, &die))
+        return false;
+    read_entry(dwarf, die, entry);
+    dwarf_dealloc_die(die);
+    return true;
+}
+
+/* DWARF 5 has the id in the unit's header, and GNU's extension of 4 in an attribute. */
+static uint64_t split_id_of(usp_dwarf *dwarf, Dwarf_Die root, const Dwarf_Sig8 *signature) {
+    Dwarf_Unsigned id = signature ? usp_load64(signature->signature) : 0;
+    Dwarf_Attribute attribute;
+    if (TRY(dwarf, dwarf_attr, root, DW_AT_GNU_dwo_id, &attribute)) {
+        TRY(dwarf, dwarf_formudata, attribute, &id);
+        dwarf_dealloc_attribute(attribute);
+    }
+    return id;
+}
+
+/* Frees `die`. */
+static bool read_unit(usp_dwarf *dwarf, Dwarf_Die die, usp_unit_header *header, usp_entry *root) {
+    Dwarf_Half tag = 0, version, offset_size, address_size, extension_size;
+    Dwarf_Bool is_info, is_split;
+    Dwarf_Sig8 *signature = NULL;
+    Dwarf_Off offset;
+    Dwarf_Unsigned length;
+    TRY(dwarf, dwarf_tag, die, &tag);
+    bool has_code = (tag == DW_TAG_compile_unit || tag == DW_TAG_skeleton_unit) &&
+                    TRY(dwarf, dwarf_cu_header_basics, die, &version, &is_info, &is_split,
+                        &offset_size, &address_size, &extension_size, &signature, &offset, &length);
+    if (has_code) {
+        *header = (usp_unit_header){version, (uint8_t)address_size, (uint8_t)offset_size,
+                                    split_id_of(dwarf, die, signature), 0};
+        Dwarf_Debug_Fission_Per_CU package = {0};
+        if (dwarf->sections[USP_DEBUG_CU_INDEX].size &&
+            TRY(dwarf, dwarf_get_debugfission_for_die, die, &package))
+            header->packaged_rnglists = package.pcu_offset[PACKAGED_RNGLISTS];
+        read_entry(dwarf, die, root);
+    }
+    dwarf_dealloc_die(die);
+    return has_code;
+}
+
+bool usp_dwarf_next_unit(usp_dwarf *dwarf, usp_unit_header *header, usp_entry *root) {
+    Dwarf_Unsigned length, type_offset, next;
+    Dwarf_Half version, address_size, length_size, extension_size, type;
+    Dwarf_Off abbreviations;
+    Dwarf_Sig8 signature;
+    while (dwarf->debug && TRY(dwarf, dwarf_next_cu_header_d, dwarf->debug, true, &length, &version,
+                               &abbreviations, &address_size, &length_size, &extension_size,
+                               &signature, &type_offset, &next, &type)) {
+        Dwarf_Die die;
+        if (TRY(dwarf, dwarf_siblingof_b, dwarf->debug, NULL, true, &die) &&
+            read_unit(dwarf, die, header, root))
+            return true;
+    }
+    return false;
+}
+
+bool usp_dwarf_split_unit(usp_dwarf *dwarf, uint64_t id, usp_unit_header *header, usp_entry *root) {
+    if (dwarf->debug && dwarf->sections[USP_DEBUG_CU_INDEX].size) {
+        Dwarf_Sig8 signature;
+        memcpy(signature.signature, &id, sizeof id);
+        Dwarf_Die die;
+        return TRY(dwarf, dwarf_die_from_hash_signature, dwarf->debug, &signature, "cu", &die) &&
+               read_unit(dwarf, die, header, root);
+    }
+    while (usp_dwarf_next_unit(dwarf, header, root))
+        if (header->split_id == id)
+            return true;
+    return false;
+}
+
+typedef struct {
+    usp_dwarf *dwarf;
+    usp_entry_kind wanted;
+    usp_entry_fn visit;
+    void *context;
+    usp_entry entry;
+    uint64_t last_offset; /* A damaged sibling link must not lead backward. */
+} walk;
+
+static bool has(usp_dwarf *dwarf, Dwarf_Die die, Dwarf_Half attribute) {
+    Dwarf_Bool is_there = false;
+    return TRY(dwarf, dwarf_hasattr, die, attribute, &is_there) && is_there;
+}
+
+/* Types count: compilers define the functions of lambdas and local classes inside them. */
+static bool may_hold_code(Dwarf_Half tag) {
+    switch (tag) {
+    case DW_TAG_subprogram:
+    case DW_TAG_inlined_subroutine:
+    case DW_TAG_lexical_block:
+    case DW_TAG_try_block:
+    case DW_TAG_catch_block:
+    case DW_TAG_namespace:
+    case DW_TAG_module:
+    case DW_TAG_class_type:
+    case DW_TAG_structure_type:
+    case DW_TAG_union_type:
+    case DW_TAG_interface_type:
+        return true;
+    default:
+        return false;
+    }
+}
+
+static void walk_children(walk *state, Dwarf_Die parent, size_t token, unsigned depth);
+
+static void walk_entry(walk *state, Dwarf_Die die, size_t token, unsigned depth) {
+    usp_dwarf *dwarf = state->dwarf;
+    Dwarf_Half tag = 0;
+    TRY(dwarf, dwarf_tag, die, &tag);
+    usp_entry_kind kind = kind_of(tag);
+    if (kind == USP_ENTRY_FUNCTION && has(dwarf, die, DW_AT_declaration))
+        return;
+    if (kind == state->wanted || (kind == USP_ENTRY_FUNCTION && (has(dwarf, die, DW_AT_low_pc) ||
+                                                                 has(dwarf, die, DW_AT_ranges)))) {
+        read_entry(dwarf, die, &state->entry);
+        token = state->visit(state->context, &state->entry, token);
+    }
+    if (may_hold_code(tag) && depth < DEEPEST_NESTING)
+        walk_children(state, die, token, depth + 1);
+}
+
+static void walk_children(walk *state, Dwarf_Die parent, size_t token, unsigned depth) {
+    usp_dwarf *dwarf = state->dwarf;
+    Dwarf_Die die, next = NULL;
+    for (bool more = TRY(dwarf, dwarf_child, parent, &die); more; die = next) {
+        Dwarf_Off offset = 0;
+        more = TRY(dwarf, dwarf_dieoffset, die, &offset) && offset > state->last_offset;
+        if (more) {
+            state->last_offset = offset;
+            walk_entry(state, die, token, depth);
+            more = TRY(dwarf, dwarf_siblingof_b, dwarf->debug, die, true, &next);
+        }
+        dwarf_dealloc_die(die);
+    }
+}
+
+void usp_dwarf_walk(usp_dwarf *dwarf, uint64_t offset, usp_entry_kind wanted, usp_entry_fn visit,
+                    void *context, size_t token) {
+    Dwarf_Die die;
+    if (!TRY(dwarf, dwarf_offdie_b, dwarf->debug, offset, true, &die))
+        return;
+    walk state = {.dwarf = dwarf, .wanted = wanted, .visit = visit, .context = context};
+    walk_children(&state, die, token, 0);
+    dwarf_dealloc_die(die);
+}
+
+#endif

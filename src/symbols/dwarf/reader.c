@@ -1,0 +1,178 @@
+#include "symbols/dwarf/units.h"
+
+#if USP_WITH_LIBDWARF
+
+#include "base/folder.h"
+
+static void parse(usp_dwarf_reader *reader, usp_unit *unit) {
+    if (unit->is_parsed)
+        return;
+    unit->is_parsed = true;
+    usp_unit_read_scopes(reader, unit);
+    usp_unit_read_lines(reader, unit);
+}
+
+/* A root need not say where the unit's code is. Its lines then do. */
+static void cover_by_lines(usp_dwarf_reader *reader, usp_unit *unit, uint32_t index) {
+    usp_unit_read_lines(reader, unit);
+    for (size_t i = 0; i < unit->sequences.count; i++) {
+        usp_cover cover = {unit->sequences.items[i].code, index, 0};
+        usp_dwarf_check_memory(reader, usp_vector_push(&reader->unit_covers, cover));
+    }
+    unit->rows.count = unit->sequences.count = 0;
+}
+
+static void index_units(usp_dwarf_reader *reader) {
+    usp_unit_header header;
+    usp_entry root;
+    while (usp_dwarf_next_unit(reader->dwarf, &header, &root) &&
+           usp_dwarf_check_memory(reader, usp_vector_reserve(&reader->units, 1))) {
+        uint32_t index = (uint32_t)reader->units.count++;
+        usp_unit *unit = &reader->units.items[index];
+        *unit = (usp_unit){
+            .header = header,
+            .root_offset = root.offset,
+            .addr_base = root.fields[USP_FIELD_ADDR_BASE].number,
+            .ranges_base = root.fields[USP_FIELD_RANGES_BASE].number,
+            .directory = usp_dwarf_string(reader, root.fields[USP_FIELD_DIRECTORY]),
+            .split_name = usp_dwarf_string(reader, root.fields[USP_FIELD_SPLIT_NAME]),
+        };
+        unit->base_address = usp_unit_address(reader, unit, root.fields[USP_FIELD_LOW_PC]);
+        if (root.fields[USP_FIELD_RANGES].kind || root.fields[USP_FIELD_HIGH_PC].kind)
+            usp_unit_add_ranges(reader, unit, reader->dwarf, &root, &reader->unit_covers, index);
+        else
+            cover_by_lines(reader, unit, index);
+    }
+    usp_intervals_index(reader->unit_covers.items, reader->unit_covers.count, sizeof(usp_cover));
+}
+
+/* Several units can claim a function that each had a copy of; linkers keep the first. */
+static usp_unit *unit_at(usp_dwarf_reader *reader, uint64_t address) {
+    usp_interval_search search = usp_intervals_at(&reader->unit_covers, address);
+    uint32_t first = UINT32_MAX;
+    for (const usp_cover *cover; (cover = usp_intervals_next(&search));)
+        first = cover->index < first ? cover->index : first;
+    if (first == UINT32_MAX)
+        return NULL;
+    parse(reader, &reader->units.items[first]);
+    return &reader->units.items[first];
+}
+
+static size_t depth_of(const usp_unit *unit, uint32_t index) {
+    size_t depth = 0;
+    for (; index != USP_NO_SCOPE; index = unit->scopes.items[index].parent)
+        depth++;
+    return depth;
+}
+
+static void locate(void *state, uint64_t offset, usp_chain *chain) {
+    usp_dwarf_reader *reader = state;
+    uint64_t base = reader->file->image.base;
+    usp_unit *unit = unit_at(reader, base + offset);
+    if (!unit)
+        return;
+    const usp_line_row *row = usp_unit_row_at(unit, base + offset);
+    usp_place place = {0};
+    if (row)
+        place =
+            (usp_place){NULL, NULL, usp_unit_file(reader, unit, row->file), row->line, row->column};
+    uint32_t index = usp_unit_scope_at(unit, base + offset);
+    size_t depth = depth_of(unit, index);
+    chain->has_function = depth > 0;
+    chain->count = depth ? usp_clamp(depth, USP_MAX_SYMBOLS) : row != NULL;
+    chain->places[0] = place;
+    while (depth--) {
+        usp_scope *scope = &unit->scopes.items[index];
+        if (!scope->names)
+            scope->names = usp_dwarf_names(reader, unit->entries,
+                                           (usp_value){USP_VALUE_ENTRY, scope->offset, NULL});
+        place.plain_name = scope->names->plain;
+        place.name = scope->names->linkage ? scope->names->linkage : scope->names->plain;
+        if (depth < USP_MAX_SYMBOLS)
+            chain->places[depth] = place;
+        chain->start = scope->start - base;
+        index = scope->parent;
+        if (depth)
+            place = (usp_place){NULL, NULL, usp_unit_file(reader, unit, scope->call_file),
+                                scope->call_line, scope->call_column};
+    }
+}
+
+static void call_sites(void *state, uint64_t offset, usp_call_sites *sites) {
+    usp_dwarf_reader *reader = state;
+    uint64_t address = reader->file->image.base + offset;
+    usp_unit *unit = unit_at(reader, address);
+    uint32_t index = unit ? usp_unit_scope_at(unit, address) : USP_NO_SCOPE;
+    if (index == USP_NO_SCOPE)
+        return;
+    while (unit->scopes.items[index].parent != USP_NO_SCOPE)
+        index = unit->scopes.items[index].parent;
+    usp_unit_call_sites(reader, unit, &unit->scopes.items[index], sites);
+}
+
+static const usp_error *problem(void *state) {
+    const usp_dwarf_reader *reader = state;
+    return reader->problem.status == USP_OK ? NULL : &reader->problem;
+}
+
+static void destroy(void *state) {
+    usp_dwarf_reader *reader = state;
+    for (size_t i = 0; i < reader->units.count; i++) {
+        usp_unit *unit = &reader->units.items[i];
+        usp_dwarf_companion_close(&unit->split);
+        usp_free(unit->scopes.items);
+        usp_free(unit->scope_covers.items);
+        usp_free(unit->rows.items);
+        usp_free(unit->sequences.items);
+        usp_free(unit->files.items);
+    }
+    usp_dwarf_companion_close(&reader->supplement);
+    usp_dwarf_companion_close(&reader->package);
+    usp_dwarf_close(reader->dwarf);
+    usp_free(reader->units.items);
+    usp_free(reader->unit_covers.items);
+    usp_free(reader->code.items);
+    usp_map_free(&reader->names);
+    usp_arena_free(&reader->arena);
+    usp_free(reader);
+}
+
+static const char *resolved(usp_dwarf_reader *reader, const char *path) {
+    char *absolute = usp_path_resolve(path);
+    const char *kept = usp_arena_string(&reader->arena, absolute ? absolute : path);
+    usp_free(absolute);
+    return kept ? kept : "";
+}
+
+usp_status usp_open_dwarf(const usp_image_file *file, const char *binary_path,
+                          usp_provider provider, usp_debug_reader *reader, usp_error *error) {
+    static const usp_reader_kind kind = {locate, call_sites, problem, destroy};
+    usp_dwarf_reader *state = usp_alloc(1, sizeof *state);
+    if (!state)
+        return usp_fail_no_memory(error);
+    state->file = file;
+    state->provider = provider;
+    state->path = resolved(state, file->path);
+    state->binary_path = resolved(state, binary_path);
+    state->dwarf = usp_dwarf_open(&file->image, false, &state->problem);
+    if (!state->dwarf || !usp_list_code(&file->image, &state->code)) {
+        destroy(state);
+        return usp_fail_no_memory(error);
+    }
+    index_units(state);
+    *reader = (usp_debug_reader){&kind, state, USP_SYMBOLS_DWARF};
+    return USP_OK;
+}
+
+#else
+
+usp_status usp_open_dwarf(const usp_image_file *file, const char *binary_path,
+                          usp_provider provider, usp_debug_reader *reader, usp_error *error) {
+    (void)file;
+    (void)binary_path;
+    (void)provider;
+    (void)reader;
+    return usp_fail(error, USP_ERROR_UNSUPPORTED, "has DWARF, but this build has no libdwarf");
+}
+
+#endif

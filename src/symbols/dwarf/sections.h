@@ -1,0 +1,26 @@
+/* DWARF's sections, whichever container holds them. */
+#ifndef USP_SYMBOLS_DWARF_SECTIONS_H
+#define USP_SYMBOLS_DWARF_SECTIONS_H
+
+#include "base/alloc.h"
+#include "base/intervals.h"
+#include "formats/image.h"
+
+/* A section as it is stored, by its name in ELF. Empty if there is none. */
+usp_span usp_raw_section(const usp_image *image, const char *name);
+
+/* The same, inflated into the arena if need be. */
+usp_status usp_section_content(const usp_image *image, const char *name, usp_arena *arena,
+                               usp_span *content, usp_error *error);
+
+bool usp_has_dwarf(const usp_image *image);
+
+/* Whether the image has DWARF, or is what was stripped from a binary that had only symbols. */
+bool usp_is_debug_file(const usp_image *image);
+
+typedef USP_VECTOR(usp_interval) usp_code_ranges;
+
+/* Lists the sections of code, ready to be searched. False if out of memory. */
+bool usp_list_code(const usp_image *image, usp_code_ranges *code);
+
+#endif

@@ -1,0 +1,225 @@
+/* Combining what debug information, symbol tables and bounds say about an address. */
+#include "symbols/symbolizer.h"
+#include "symbols/thunks.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+typedef struct {
+    usp_symbol_file *file;
+    const usp_table_entry *entry;
+} table_hit;
+
+static void set_name(usp_symbol *symbol, usp_symbol_file *file, const char *raw,
+                     const char *plain) {
+    if (!raw || !raw[0])
+        return;
+    const char *readable = usp_symbol_file_readable(file, raw);
+    symbol->raw_name = raw;
+    symbol->function = readable ? readable : plain ? plain : raw;
+}
+
+static void name_by_entry(usp_symbol *symbol, table_hit hit, const char *plain) {
+    const usp_table_entry *entry = hit.entry;
+    /* A plain name is better only than one that stays mangled. */
+    bool is_mangled = entry->name[0] == '?' || strncmp(entry->name, "_R", 2) == 0 ||
+                      strncmp(entry->name, "_Z", 2) == 0;
+    set_name(symbol, hit.file, entry->name, is_mangled ? plain : NULL);
+    symbol->start = entry->function;
+    symbol->flags |= (entry->is_thunk ? USP_SYMBOL_THUNK : 0U) |
+                     (entry->is_ambiguous ? USP_SYMBOL_AMBIGUOUS : 0U);
+}
+
+/* The named entry that can be trusted furthest; else an unnamed one; else none. */
+static table_hit search_tables(const usp_module_symbols *symbols, uint64_t offset) {
+    table_hit best = {0};
+    for (size_t i = 0; i < symbols->file_count; i++) {
+        const usp_table_entry *entry = usp_table_at(&symbols->files[i]->table, offset);
+        if (!entry)
+            continue;
+        bool is_better = !best.entry;
+        if (best.entry &&
+            (entry->extent == USP_EXTENT_EXACT) != (best.entry->extent == USP_EXTENT_EXACT))
+            is_better = entry->extent == USP_EXTENT_EXACT;
+        else if (best.entry)
+            is_better = entry->code.start > best.entry->code.start ||
+                        (entry->code.start == best.entry->code.start && !best.entry->name);
+        if (is_better)
+            best = (table_hit){symbols->files[i], entry};
+    }
+    return best;
+}
+
+static void name_by_offset(usp_module_symbols *symbols, uint64_t start, usp_symbol *symbol) {
+    usp_mutex_lock(&symbols->lock);
+    const char *name = usp_map_get(&symbols->made_names, start);
+    if (!name) {
+        char text[24];
+        (void)snprintf(text, sizeof text, "sub_%" PRIx64, start);
+        if ((name = usp_arena_string(&symbols->arena, text)))
+            usp_map_put(&symbols->made_names, start, name);
+    }
+    usp_mutex_unlock(&symbols->lock);
+    symbol->function = name;
+    symbol->start = start;
+    symbol->flags |= USP_SYMBOL_UNNAMED;
+}
+
+static bool name_import_thunk(const usp_module_symbols *symbols, uint64_t offset,
+                              usp_symbol *symbol) {
+    const usp_image *image = symbols->binary ? &symbols->binary->image : NULL;
+    uint64_t start;
+    const char *name = image && image->format == USP_FORMAT_PE
+                           ? usp_import_thunk_at(image, image->base + offset, &start)
+                           : NULL;
+    for (size_t i = 0; name && i < symbols->file_count; i++) {
+        if (symbols->files[i]->file == symbols->binary) {
+            set_name(symbol, symbols->files[i], name, NULL);
+            symbol->start = start - image->base;
+            symbol->flags |= USP_SYMBOL_THUNK;
+        }
+    }
+    return name != NULL;
+}
+
+/* Whether an entry without a size can be believed as far as `offset`, on the tables' word. */
+static bool reaches(const usp_module_symbols *symbols, const usp_table_entry *entry,
+                    uint64_t offset) {
+    return entry->code.start == offset || usp_tables_join(symbols, entry->code.start, offset) ||
+           (entry->extent == USP_EXTENT_UNTIL_NEXT &&
+            usp_tables_are_silent(symbols, entry->code.start, offset));
+}
+
+static void name_without_debug_information(usp_module_symbols *symbols, table_hit hit,
+                                           uint64_t offset, usp_symbol *symbol) {
+    if (!hit.entry ||
+        (hit.entry->extent != USP_EXTENT_EXACT && !reaches(symbols, hit.entry, offset))) {
+        usp_range bounds;
+        uint64_t entry;
+        bool is_tabled = !usp_tables_are_silent(symbols, offset, offset);
+        if ((!is_tabled && name_import_thunk(symbols, offset, symbol)) ||
+            !usp_function_bounds(symbols, offset, &bounds, &entry))
+            return;
+        if (!hit.entry || hit.entry->code.start < bounds.start)
+            hit = search_tables(symbols, entry);
+        if (!hit.entry ||
+            (hit.entry->code.start != entry && hit.entry->code.start < bounds.start)) {
+            name_by_offset(symbols, entry, symbol);
+            return;
+        }
+    }
+    if (hit.entry->name)
+        name_by_entry(symbol, hit, NULL);
+    else
+        name_by_offset(symbols, hit.entry->function, symbol);
+}
+
+/* Whether a mangled name could be another instance of the template that `plain` comes from. */
+static bool shares_stem(const char *mangled, const char *plain) {
+    char stem[128];
+    int length = (int)usp_min(plain ? strcspn(plain, "<") : 0, 100);
+    (void)snprintf(stem, sizeof stem, "%d%.*s", length, length, plain ? plain : "");
+    return length && strstr(mangled, stem);
+}
+
+/* The linker's name goes before the compiler's: it is the one that callers know, and it tells a
+ * function's clones apart. Of folded functions, though, the lines are those of the compiler's. */
+static void name_function(usp_symbol_file *file, const usp_chain *chain, table_hit hit,
+                          usp_symbol *symbol) {
+    const usp_place *place = &chain->places[0];
+    const usp_table_entry *entry = hit.entry;
+    bool agrees = entry && entry->name &&
+                  (entry->extent == USP_EXTENT_EXACT || entry->function == chain->start);
+    if (agrees &&
+        (!entry->is_ambiguous || !place->name || shares_stem(entry->name, place->plain_name))) {
+        name_by_entry(symbol, hit, place->plain_name);
+        return;
+    }
+    set_name(symbol, file, place->name, place->plain_name);
+    symbol->start = chain->start;
+    if (chain->is_ambiguous || (agrees && entry->is_ambiguous))
+        symbol->flags |= USP_SYMBOL_AMBIGUOUS;
+}
+
+static usp_symbol position_of(const usp_place *place) {
+    return (usp_symbol){.file = place->file, .line = place->line, .column = place->column};
+}
+
+size_t usp_name_offset(usp_module_symbols *symbols, uint64_t offset, usp_symbol *result,
+                       size_t capacity) {
+    const usp_module_info *info = &symbols->module->info;
+    if (!capacity || offset >= info->length)
+        return 0;
+    if (info->format == USP_FORMAT_RUNTIME) {
+        *result = (usp_symbol){.function = info->name, .raw_name = info->name};
+        return info->name[0] != '\0';
+    }
+    usp_chain chain; /* Too large to clear for each address. */
+    chain.count = 0;
+    chain.has_function = chain.is_ambiguous = false;
+    usp_symbol_file *file = NULL;
+    for (size_t i = 0; i < symbols->file_count && !chain.count; i++)
+        usp_symbol_file_locate(file = symbols->files[i], offset, &chain);
+
+    size_t count = chain.count ? usp_clamp(chain.count, capacity) : 1;
+    usp_symbol *function = &result[count - 1];
+    *function = chain.count ? position_of(&chain.places[0]) : (usp_symbol){0};
+    table_hit hit = search_tables(symbols, offset);
+    if (chain.has_function)
+        name_function(file, &chain, hit, function);
+    if (!function->function)
+        name_without_debug_information(symbols, hit, offset, function);
+    for (size_t depth = 1; depth < count; depth++) {
+        usp_symbol *call = &result[count - 1 - depth];
+        *call = position_of(&chain.places[depth]);
+        call->flags = USP_SYMBOL_INLINED;
+        set_name(call, file, chain.places[depth].name, chain.places[depth].plain_name);
+    }
+    return chain.count || function->function ? count : 0;
+}
+
+static uint64_t offset_of(const usp_module *module, uint64_t address, uint32_t flags) {
+    return address - (flags & USP_SYMBOLIZE_AFTER_CALL ? 1 : 0) - module->info.base;
+}
+
+size_t usp_symbolize(usp_symbolizer *symbolizer, usp_module *module, uint64_t address,
+                     uint32_t flags, usp_symbol *symbols, size_t capacity) {
+    usp_module_symbols *own = module ? usp_symbols_of(symbolizer, module) : NULL;
+    return own ? usp_name_offset(own, offset_of(module, address, flags), symbols, capacity) : 0;
+}
+
+void usp_symbolize_batch(usp_symbolizer *symbolizer, usp_module *module, const uint64_t *addresses,
+                         size_t count, uint32_t flags, usp_symbols_fn visit, void *context) {
+    usp_module_symbols *own = module && count ? usp_symbols_of(symbolizer, module) : NULL;
+    usp_symbol symbols[USP_MAX_SYMBOLS];
+    for (size_t i = 0; i < count; i++) {
+        size_t found = own ? usp_name_offset(own, offset_of(module, addresses[i], flags), symbols,
+                                             USP_COUNT(symbols))
+                           : 0;
+        visit(context, i, symbols, found);
+    }
+}
+
+static bool has_name(const usp_symbol *symbols, size_t count, const char *name) {
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(symbols[i].raw_name, name) == 0)
+            return true;
+    return false;
+}
+
+size_t usp_symbolize_aliases(usp_symbolizer *symbolizer, usp_module *module, uint64_t start,
+                             usp_symbol *symbols, size_t capacity) {
+    const usp_module_symbols *own = module ? usp_symbols_of(symbolizer, module) : NULL;
+    size_t count = 0;
+    for (size_t i = 0; own && i < own->file_count; i++) {
+        usp_interval_search search = usp_intervals_at(&own->files[i]->table.entries, start);
+        const usp_table_entry *entry;
+        while (count < capacity && (entry = usp_intervals_next(&search))) {
+            if (entry->function != start || !entry->name || has_name(symbols, count, entry->name))
+                continue;
+            symbols[count] = (usp_symbol){.start = start};
+            set_name(&symbols[count++], own->files[i], entry->name, NULL);
+        }
+    }
+    return count;
+}

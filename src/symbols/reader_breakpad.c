@@ -1,0 +1,70 @@
+#include "formats/breakpad/breakpad.h"
+#include "symbols/map.h"
+#include "symbols/reader.h"
+
+typedef struct {
+    const usp_breakpad_names *names;
+    usp_map strings; /* Terminated copies, by where the text is in the file. */
+    usp_arena arena;
+} breakpad_reader;
+
+static const char *string_of(breakpad_reader *reader, usp_span text) {
+    if (!text.size)
+        return NULL;
+    const char *string = usp_map_get(&reader->strings, (uintptr_t)text.data);
+    if (!string && (string = usp_arena_text(&reader->arena, text.data, text.size)))
+        usp_map_put(&reader->strings, (uintptr_t)text.data, string);
+    return string;
+}
+
+static usp_place place_of(breakpad_reader *reader, const usp_breakpad_place *place) {
+    return (usp_place){.name = string_of(reader, place->function),
+                       .file = string_of(reader, place->file),
+                       .line = place->line};
+}
+
+static void locate(void *state, uint64_t address, usp_chain *chain) {
+    breakpad_reader *reader = state;
+    usp_breakpad_symbol symbol;
+    /* A PUBLIC has no size, so it is left to the table, where other bounds can contradict it. */
+    if (!usp_breakpad_find_symbol(reader->names, address, &symbol) || !symbol.size)
+        return;
+    chain->has_function = true;
+    chain->is_ambiguous = symbol.is_ambiguous;
+    chain->start = symbol.start;
+    chain->places[chain->count++] = place_of(reader, &symbol.place);
+    for (size_t i = symbol.inlined_count; i-- > 0 && chain->count < USP_MAX_SYMBOLS;)
+        chain->places[chain->count++] = place_of(reader, &symbol.inlined[i]);
+}
+
+static void destroy(void *state) {
+    breakpad_reader *reader = state;
+    usp_map_free(&reader->strings);
+    usp_arena_free(&reader->arena);
+    usp_free(reader);
+}
+
+/* A FUNC needs no name here, only to end the PUBLIC before it. */
+static void add_symbol(void *context, uint64_t start, uint64_t size, usp_span name) {
+    usp_symbol_table *table = context;
+    usp_table_add(
+        table,
+        (usp_table_entry){.code = {start, size ? start + size : UINT64_MAX, 0},
+                          .name = size ? NULL : usp_arena_text(&table->arena, name.data, name.size),
+                          .extent = size ? USP_EXTENT_EXACT : USP_EXTENT_UNTIL_NEXT});
+}
+
+void usp_open_breakpad(const usp_image_file *file, usp_debug_reader *reader,
+                       usp_symbol_table *table) {
+    static const usp_reader_kind kind = {locate, NULL, NULL, destroy};
+    breakpad_reader *state = usp_alloc(1, sizeof *state);
+    if (!state)
+        return;
+    state->names = usp_breakpad_index_names(file->image.file, &state->arena);
+    if (!state->names) {
+        destroy(state);
+        return;
+    }
+    usp_breakpad_each_symbol(state->names, add_symbol, table);
+    *reader = (usp_debug_reader){&kind, state, USP_SYMBOLS_BREAKPAD};
+}

@@ -1,0 +1,119 @@
+#include "symbols/symbol_file.h"
+
+#include "formats/breakpad/breakpad.h"
+#include "formats/pdb/pdb.h"
+#include "symbols/demangle.h"
+#include "symbols/dwarf/sections.h"
+
+usp_symbol_file *usp_symbol_file_create(usp_image_file *file) {
+    usp_symbol_file *symbols = usp_alloc(1, sizeof *symbols);
+    if (symbols)
+        symbols->file = usp_image_file_retain(file);
+    return symbols;
+}
+
+void usp_symbol_file_destroy(usp_symbol_file *symbols) {
+    if (!symbols)
+        return;
+    if (symbols->reader.kind)
+        symbols->reader.kind->destroy(symbols->reader.state);
+    usp_table_free(&symbols->table);
+    usp_map_free(&symbols->readable_names);
+    usp_arena_free(&symbols->arena);
+    usp_image_file_release(symbols->file);
+    usp_free(symbols);
+}
+
+static void load_binary(usp_symbol_file *symbols, const char *binary_path, usp_provider provider) {
+    const usp_image *image = &symbols->file->image;
+    /* A runtime's function table makes an image too, but one without a container. */
+    if (!image->details)
+        return;
+    if (image->format == USP_FORMAT_ELF)
+        usp_table_add_elf(&symbols->table, image);
+    else if (image->format == USP_FORMAT_PE)
+        usp_table_add_pe(&symbols->table, image);
+    else if (image->format == USP_FORMAT_MACHO)
+        usp_table_add_macho(&symbols->table, image);
+    if (usp_has_dwarf(image))
+        usp_open_dwarf(symbols->file, binary_path, provider, &symbols->reader, &symbols->problem);
+}
+
+static usp_symbol_source source_of(const usp_symbol_file *symbols) {
+    if (symbols->reader.kind)
+        return symbols->reader.source;
+    if (symbols->table.has_internal_names)
+        return USP_SYMBOLS_TABLE;
+    for (size_t i = 0; i < symbols->table.entries.count; i++)
+        if (symbols->table.entries.items[i].name && !symbols->table.entries.items[i].is_thunk)
+            return USP_SYMBOLS_EXPORTS;
+    return USP_SYMBOLS_NONE;
+}
+
+void usp_symbol_file_load(usp_symbol_file *symbols, const char *binary_path,
+                          usp_provider provider) {
+    usp_mutex_lock(&symbols->lock);
+    if (!symbols->is_loaded) {
+        const usp_image *image = &symbols->file->image;
+        if (usp_image_is_pdb(image))
+            usp_open_pdb(symbols->file, &symbols->reader, &symbols->table);
+        else if (usp_is_breakpad(image->file))
+            usp_open_breakpad(symbols->file, &symbols->reader, &symbols->table);
+        else
+            load_binary(symbols, binary_path, provider);
+        usp_table_finish(&symbols->table);
+        symbols->source = source_of(symbols);
+        symbols->is_loaded = true;
+    }
+    usp_mutex_unlock(&symbols->lock);
+}
+
+void usp_symbol_file_locate(usp_symbol_file *symbols, uint64_t offset, usp_chain *chain) {
+    if (!symbols->reader.kind)
+        return;
+    usp_mutex_lock(&symbols->lock);
+    symbols->reader.kind->locate(symbols->reader.state, offset, chain);
+    usp_mutex_unlock(&symbols->lock);
+}
+
+void usp_symbol_file_call_sites(usp_symbol_file *symbols, uint64_t offset, usp_call_sites *sites) {
+    if (!symbols->reader.kind || !symbols->reader.kind->call_sites)
+        return;
+    usp_mutex_lock(&symbols->lock);
+    symbols->reader.kind->call_sites(symbols->reader.state, offset, sites);
+    usp_mutex_unlock(&symbols->lock);
+}
+
+const usp_table_entry *usp_symbol_file_named(usp_symbol_file *symbols, const char *name) {
+    usp_mutex_lock(&symbols->lock);
+    const usp_table_entry *entry = usp_table_named(&symbols->table, name);
+    usp_mutex_unlock(&symbols->lock);
+    return entry;
+}
+
+const char *usp_symbol_file_readable(usp_symbol_file *symbols, const char *name) {
+    if (!usp_may_be_mangled(name))
+        return NULL;
+    usp_mutex_lock(&symbols->lock);
+    const char *readable = usp_map_get(&symbols->readable_names, (uintptr_t)name);
+    if (!readable) {
+        char *made = usp_demangled(name);
+        readable = made ? usp_arena_string(&symbols->arena, made) : name;
+        usp_free(made);
+        if (readable)
+            usp_map_put(&symbols->readable_names, (uintptr_t)name, readable);
+    }
+    usp_mutex_unlock(&symbols->lock);
+    return readable == name ? NULL : readable;
+}
+
+const usp_error *usp_symbol_file_problem(usp_symbol_file *symbols) {
+    if (symbols->problem.status != USP_OK)
+        return &symbols->problem;
+    if (!symbols->reader.kind || !symbols->reader.kind->problem)
+        return NULL;
+    usp_mutex_lock(&symbols->lock);
+    const usp_error *problem = symbols->reader.kind->problem(symbols->reader.state);
+    usp_mutex_unlock(&symbols->lock);
+    return problem;
+}

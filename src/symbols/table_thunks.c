@@ -1,0 +1,126 @@
+/* ELF's PLT and PE's import thunks. Linkers lay them out in many ways, but each jumps through one
+ * pointer, and the image knows which function that pointer is for. */
+#include "formats/elf/elf_image.h"
+#include "symbols/table.h"
+#include "symbols/thunks.h"
+
+enum { SHT_RELA = 4, SHT_REL = 9, PLT_ENTRY_SIZE = 16 };
+
+static bool skip(usp_span *code, const char *bytes, size_t size) {
+    bool is_there = usp_span_starts_with(*code, bytes, size);
+    if (is_there)
+        *code = usp_span_from(*code, size);
+    return is_there;
+}
+
+/* [endbr] [mov $index, %r11d] [bnd] jmp *slot */
+static uint64_t x86_slot(bool is_64_bit, usp_span code, uint64_t address, uint64_t got) {
+    size_t size = code.size;
+    skip(&code, is_64_bit ? "\xf3\x0f\x1e\xfa" : "\xf3\x0f\x1e\xfb", 4);
+    if (is_64_bit ? skip(&code, "\x41\xbb", 2) : skip(&code, "\xb9", 1))
+        code = usp_span_from(code, 4);
+    skip(&code, "\xf2", 1);
+    bool uses_ebx = !is_64_bit && skip(&code, "\xff\xa3", 2);
+    if ((!uses_ebx && !skip(&code, "\xff\x25", 2)) || code.size < 4)
+        return 0;
+    if (!is_64_bit)
+        return (uint32_t)(usp_load32(code.data) + (uses_ebx ? got : 0));
+    return address + (size - code.size) + 4 + (uint64_t)(int32_t)usp_load32(code.data);
+}
+
+/* [bti c] adrp x16, page; ldr x16 or x17, [x16, offset] */
+static uint64_t arm64_slot(usp_span code, uint64_t address) {
+    if (skip(&code, "\x5f\x24\x03\xd5", 4))
+        address += 4;
+    if (code.size < 8)
+        return 0;
+    uint32_t adrp = usp_load32(code.data), ldr = usp_load32(code.data + 4);
+    if ((adrp & 0x9f00001f) != 0x90000010 || (ldr & 0xffc003fe) != 0xf9400210)
+        return 0;
+    uint64_t pages = (adrp >> 5 & 0x7ffff) << 2 | (adrp >> 29 & 3);
+    pages = (pages ^ USP_BIT(20)) - USP_BIT(20);
+    return (((address >> 12) + pages) << 12) + (uint64_t)(ldr >> 10 & 0xfff) * 8;
+}
+
+static uint64_t slot_of(const usp_image *image, uint64_t address, uint64_t got) {
+    usp_span code = usp_image_bytes(image, address);
+    if (image->arch->cpu == USP_CPU_ARM64)
+        return arm64_slot(code, address);
+    return x86_slot(image->arch->word_size == 8, code, address, got);
+}
+
+const char *usp_import_thunk_at(const usp_image *image, uint64_t address, uint64_t *start) {
+    unsigned length = image->arch->cpu == USP_CPU_ARM64 ? 12 : 6;
+    for (unsigned back = 0; image->import_at && back < length; back++) {
+        uint64_t slot = slot_of(image, address - back, 0);
+        const char *name = slot ? image->import_at(image, slot) : NULL;
+        if (name) {
+            *start = address - back;
+            return name;
+        }
+    }
+    return NULL;
+}
+
+/* Maps each slot to the symbol that the loader fills it with. A slot that is filled by calling a
+ * resolver goes by the resolver's name. */
+static void map_slots(const usp_image *image, usp_map *slots) {
+    const usp_elf *elf = usp_image_elf(image);
+    usp_elf_symbols symbols = usp_elf_dynamic_symbols(image);
+    usp_map resolvers = {0};
+    for (size_t i = 0; i < symbols.count; i++) {
+        usp_elf_symbol symbol = usp_elf_symbol_at(&symbols, i);
+        if (symbol.type == USP_STT_GNU_IFUNC && symbol.name)
+            usp_map_put(&resolvers, symbol.address, symbol.name);
+    }
+    for (size_t i = 0; i < elf->section_count; i++) {
+        usp_elf_section section = usp_elf_section_at(elf, i);
+        if ((section.type != SHT_RELA && section.type != SHT_REL) || !section.address)
+            continue;
+        for (usp_reader reader = usp_reader_at(section.bytes, 0); usp_reader_left(&reader);) {
+            uint64_t slot = usp_read_word(&reader, elf->word_size);
+            uint64_t index =
+                usp_read_word(&reader, elf->word_size) >> (elf->word_size == 8 ? 32 : 8);
+            uint64_t addend = section.type == SHT_RELA ? usp_read_word(&reader, elf->word_size) : 0;
+            const char *name = index && index < symbols.count
+                                   ? usp_elf_symbol_at(&symbols, (size_t)index).name
+                                   : usp_map_get(&resolvers, addend);
+            if (name)
+                usp_map_put(slots, slot, name);
+        }
+    }
+    usp_map_free(&resolvers);
+}
+
+static void add_plt_section(usp_symbol_table *table, const usp_image *image,
+                            const usp_elf_section *plt, const usp_map *slots, uint64_t got) {
+    uint64_t step = image->arch->cpu == USP_CPU_ARM64 ? 4 : 8;
+    uint64_t end = plt->address + plt->bytes.size;
+    for (uint64_t start = plt->address, next; start < end; start = next) {
+        uint64_t slot = slot_of(image, start, got);
+        const char *name = slot ? usp_map_get(slots, slot) : NULL;
+        next = start + step;
+        if (!name)
+            continue;
+        uint64_t limit = usp_min(end, start + (step == 4 ? 24 : PLT_ENTRY_SIZE));
+        for (uint64_t other; next < limit; next += step)
+            if ((other = slot_of(image, next, got)) && other != slot)
+                break;
+        usp_table_add_thunk(table, (usp_range){start - image->base, next - image->base}, name,
+                            "@plt");
+    }
+}
+
+void usp_table_add_plt(usp_symbol_table *table, const usp_image *image) {
+    static const char *const names[] = {".plt", ".plt.sec", ".plt.got", ".iplt"};
+    const usp_elf *elf = usp_image_elf(image);
+    usp_elf_section got = {0}, plt;
+    if (!usp_elf_find_section(elf, ".got.plt", &got))
+        usp_elf_find_section(elf, ".got", &got);
+    usp_map slots = {0};
+    map_slots(image, &slots);
+    for (size_t i = 0; i < USP_COUNT(names); i++)
+        if (usp_elf_find_section(elf, names[i], &plt) && plt.address < UINT64_MAX / 2)
+            add_plt_section(table, image, &plt, &slots, got.address);
+    usp_map_free(&slots);
+}

@@ -1,0 +1,191 @@
+/* Functions that left no frame. If the caller provably called F and the frame is G's, then F jumped
+ * away; and if F's recorded jumps lead to G in exactly one way, that way was taken. */
+#include "symbols/symbolizer.h"
+
+enum { LONGEST_PATH = 8, MOST_FUNCTIONS = 64 };
+
+/* A function, by its module and start. */
+typedef struct {
+    usp_module_symbols *symbols;
+    uint64_t start;
+} function;
+
+typedef struct {
+    function from;
+    uint64_t address;
+} jump;
+
+typedef struct {
+    usp_module_symbols *goal_module;
+    usp_symbol goal;
+    jump path[LONGEST_PATH];
+    jump found[LONGEST_PATH];
+    size_t found_length;
+    unsigned ways;
+    unsigned visits;
+    bool is_uncertain; /* Some jump leads where we cannot follow. */
+} path_search;
+
+static bool outermost(usp_module_symbols *symbols, uint64_t offset, usp_symbol *symbol) {
+    return usp_name_offset(symbols, offset, symbol, 1) && symbol->function;
+}
+
+static size_t length_without_cold_part(const char *name) {
+    const char *cold = strstr(name, ".cold");
+    return cold ? (size_t)(cold - name) : strlen(name);
+}
+
+static bool is_goal(const path_search *search, function candidate) {
+    if (candidate.symbols != search->goal_module)
+        return false;
+    if (candidate.start == search->goal.start)
+        return true;
+    /* The goal may be the cold part of the function, under any of the function's names. */
+    const char *goal = search->goal.raw_name;
+    size_t length = length_without_cold_part(goal);
+    for (size_t i = 0; goal[length] && i < candidate.symbols->file_count; i++) {
+        usp_interval_search entries =
+            usp_intervals_at(&candidate.symbols->files[i]->table.entries, candidate.start);
+        for (const usp_table_entry *entry; (entry = usp_intervals_next(&entries));)
+            if (entry->name && strncmp(entry->name, goal, length) == 0 && !entry->name[length])
+                return true;
+    }
+    return false;
+}
+
+static bool find_named(usp_module_symbols *symbols, const char *name, function *found) {
+    for (size_t i = 0; i < symbols->file_count; i++) {
+        const usp_table_entry *entry = usp_symbol_file_named(symbols->files[i], name);
+        if (entry) {
+            *found = (function){symbols, entry->function};
+            return !entry->is_resolver;
+        }
+    }
+    return false;
+}
+
+/* A callee that its own module lacks can only be followed if it is in the goal's. */
+static bool resolve(const path_search *search, usp_module_symbols *symbols,
+                    const usp_call_site *site, function *callee) {
+    *callee = (function){symbols, site->target};
+    return site->target ||
+           (site->target_name && (find_named(symbols, site->target_name, callee) ||
+                                  find_named(search->goal_module, site->target_name, callee)));
+}
+
+static usp_call_sites call_sites_at(const usp_module_symbols *symbols, uint64_t offset) {
+    usp_call_sites sites = {0};
+    for (size_t i = 0; i < symbols->file_count && !sites.count; i++)
+        usp_symbol_file_call_sites(symbols->files[i], offset, &sites);
+    return sites;
+}
+
+static bool follow_thunk(const path_search *search, const char *thunk_name, function *callee) {
+    const char *suffix = strrchr(thunk_name, '@');
+    char *name = usp_strdup(thunk_name);
+    if (name && suffix && (strcmp(suffix, "@plt") == 0 || strcmp(suffix, "@stub") == 0))
+        name[suffix - thunk_name] = '\0';
+    bool found = name && find_named(search->goal_module, name, callee);
+    usp_free(name);
+    return found;
+}
+
+static bool callee_by_code(const path_search *search, usp_module_symbols *caller,
+                           uint64_t return_offset, function *callee) {
+    if (!caller->binary)
+        return false;
+    const usp_image *image = &caller->binary->image;
+    uint64_t address = image->base + return_offset, target = 0;
+    usp_span before =
+        usp_span_clip(usp_image_bytes(image, address - USP_LONGEST_CALL), 0, USP_LONGEST_CALL);
+    usp_symbol symbol;
+    /* Bytes can look like a call by chance, but hardly like one to the start of a function. */
+    if (before.size != USP_LONGEST_CALL ||
+        image->arch->call_before(before, address, &target) != USP_CALL_DIRECT ||
+        !outermost(caller, target - image->base, &symbol) || symbol.start != target - image->base)
+        return false;
+    if (symbol.flags & USP_SYMBOL_THUNK)
+        return follow_thunk(search, symbol.raw_name, callee);
+    /* An incremental link routes every call through a lone jump, which is no function. */
+    bool is_linker_jump = image->format == USP_FORMAT_PE &&
+                          (symbol.flags & USP_SYMBOL_UNNAMED || strstr(symbol.function, "ILT+")) &&
+                          usp_span_starts_with(usp_image_bytes(image, target), "\xe9", 1);
+    *callee = (function){caller, symbol.start};
+    return !is_linker_jump;
+}
+
+static bool callee_by_record(const path_search *search, usp_module_symbols *caller,
+                             uint64_t return_offset, function *callee) {
+    usp_call_sites sites = call_sites_at(caller, return_offset - 1);
+    bool found = false;
+    for (size_t i = 0; i < sites.count && !found; i++)
+        found = !sites.items[i].is_tail && sites.items[i].return_address == return_offset &&
+                resolve(search, caller, &sites.items[i], callee);
+    usp_free(sites.items);
+    return found;
+}
+
+static void explore(path_search *search, function from, size_t length) {
+    if (is_goal(search, from)) {
+        memcpy(search->found, search->path, length * sizeof(jump));
+        search->found_length = length;
+        search->ways++;
+        return;
+    }
+    /* This ends cycles too, which can have been run any number of times. */
+    if (length == LONGEST_PATH || ++search->visits > MOST_FUNCTIONS) {
+        search->is_uncertain = true;
+        return;
+    }
+    usp_call_sites sites = call_sites_at(from.symbols, from.start);
+    for (size_t i = 0; i < sites.count && !search->is_uncertain; i++) {
+        const usp_call_site *site = &sites.items[i];
+        function callee;
+        if (!site->is_tail)
+            continue;
+        search->path[length] = (jump){from, site->address};
+        if (resolve(search, from.symbols, site, &callee))
+            explore(search, callee, length + 1);
+        else if (!site->target_name)
+            search->is_uncertain = true;
+    }
+    usp_free(sites.items);
+}
+
+static size_t report(const path_search *search, function first, usp_symbol *result,
+                     size_t capacity) {
+    size_t count = 0;
+    if (search->ways == 1 && !search->is_uncertain) {
+        for (size_t i = usp_clamp(search->found_length, capacity); i-- > 0;)
+            count +=
+                outermost(search->found[i].from.symbols, search->found[i].address, &result[count]);
+    } else if (outermost(first.symbols, first.start, result)) {
+        result->line = result->column = 0; /* Which jump it left by is not known. */
+        count = 1;
+    }
+    for (size_t i = 0; i < count; i++)
+        result[i].flags |= USP_SYMBOL_TAIL_CALL;
+    return count;
+}
+
+size_t usp_symbolize_tail_calls(usp_symbolizer *symbolizer, usp_module *module, uint64_t address,
+                                uint32_t flags, usp_module *caller_module, uint64_t return_address,
+                                usp_symbol *symbols, size_t capacity) {
+    if (!module || !caller_module || !capacity)
+        return 0;
+    path_search search = {.goal_module = usp_symbols_of(symbolizer, module)};
+    usp_module_symbols *caller = usp_symbols_of(symbolizer, caller_module);
+    uint64_t offset = address - (flags & USP_SYMBOLIZE_AFTER_CALL ? 1 : 0) - module->info.base;
+    uint64_t return_offset = return_address - caller_module->info.base;
+    /* Unnamed code may be a cold part of the very function called, and a thunk leads to it. */
+    if (!search.goal_module || !caller || !outermost(search.goal_module, offset, &search.goal) ||
+        search.goal.flags & (USP_SYMBOL_UNNAMED | USP_SYMBOL_THUNK))
+        return 0;
+    function first;
+    if ((!callee_by_code(&search, caller, return_offset, &first) &&
+         !callee_by_record(&search, caller, return_offset, &first)) ||
+        is_goal(&search, first))
+        return 0;
+    explore(&search, first, 0);
+    return report(&search, first, symbols, capacity);
+}

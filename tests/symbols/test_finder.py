@@ -1,0 +1,127 @@
+"""Where files are looked for, and what is said when they are not there."""
+
+import shutil
+
+import pytest
+from harness import run, tool, unspool, unspool_json
+from naming import (
+    addresses_of,
+    build,
+    build_id,
+    build_pe,
+    code_of,
+    has_parser_chain,
+    names,
+    pe_ids,
+    split_debug,
+)
+
+
+def place(file, path):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    shutil.move(file, path)
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        "parser.debug",
+        "PARSER.DEBUG",
+        ".build-id/{head}/{tail}.debug",
+        "{id}/debuginfo",
+        "_.debug/elf-buildid-sym-{id}/_.debug",
+    ],
+)
+def test_elf_layouts(tmp_path, key):
+    program = build(tmp_path / "bin/parser")
+    identity = build_id(program)
+    store = tmp_path / "store"
+    split_debug(program, store / key.format(id=identity, head=identity[:2], tail=identity[2:]))
+    assert not has_parser_chain(names(program, code_of(program)))
+    # The stripped binary itself, found first, must not end the search.
+    options = ["--search", program.parent, "--search", store]
+    assert has_parser_chain(names(program, code_of(program), *options))
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        "Parser.PDB",
+        "parser.pdb/{id}/parser.pdb",
+        "PARSER.pdb/{lower}/parser.PDB",
+        "pa/parser.pdb/{id}/parser.pdb",
+    ],
+)
+def test_pdb_layouts(tmp_path, key):
+    program = build_pe(tmp_path / "parser.exe")
+    identity = pe_ids(program)[1]
+    place(
+        tmp_path / "parser.pdb",
+        tmp_path / "store" / key.format(id=identity, lower=identity.lower()),
+    )
+    assert has_parser_chain(names(program, code_of(program), "--search", tmp_path / "store"))
+
+
+@pytest.mark.parametrize("folder", ["", ".debug"])
+def test_a_debug_link_is_checked_by_its_checksum(tmp_path, folder):
+    program = build(tmp_path / "parser", "-Wl,--build-id=none")
+    debug = split_debug(program, tmp_path / folder / "linked.dbg")
+    run(tool("objcopy"), f"--add-gnu-debuglink={debug}", program)
+    assert has_parser_chain(names(program, code_of(program)))
+    assert not has_parser_chain(names(program, code_of(program), "--no-own-path"))
+    debug.write_bytes(debug.read_bytes() + b"\0")
+    assert not has_parser_chain(names(program, code_of(program)))
+    assert "checksum" in unspool("symbolize", "--explain", program, "0").stderr
+
+
+def test_a_mismatch_is_explained_and_used_only_on_request(tmp_path):
+    program = build_pe(tmp_path / "new/parser.exe")
+    old = build_pe(tmp_path / "old/parser.exe", "x86_64", "-DOLD")
+    (tmp_path / "new/parser.pdb").unlink()
+    options = ["--search", old.parent]
+    assert not has_parser_chain(names(program, code_of(program), *options))
+    report = unspool("symbolize", "--explain", *options, program, "0").stderr
+    line = next(line for line in report.splitlines() if str(old.parent / "parser.pdb:") in line)
+    assert pe_ids(old)[1][:8] in line and pe_ids(program)[1][:8] in line
+    assert f"{tmp_path}/new/parser.pdb: no such file" in report
+    assert has_parser_chain(names(program, code_of(program), *options, "--allow-mismatch"))
+
+
+def test_an_id_and_an_offset_are_enough(tmp_path):
+    elf, pe = build(tmp_path / "parser"), build_pe(tmp_path / "parser.exe")
+    identity, start = build_id(elf), addresses_of("parse", elf).start
+    pe_start = next(f for f in names(pe, code_of(pe)) if f.get("function") == "parse")["offset"]
+    split_debug(elf, tmp_path / f"store/.build-id/{identity[:2]}/{identity[2:]}.debug")
+    place(tmp_path / "parser.pdb", tmp_path / f"store/parser.pdb/{pe_ids(pe)[1]}/parser.pdb")
+    lines = f"{identity}+{start:#x}\nparser.pdb/{pe_ids(pe)[1]}+{pe_start}\n{'ab' * 20}+0x10\n"
+    frames = unspool_json("symbolize", "--search", tmp_path / "store", input=lines)
+    assert [frame.get("function") for frame in frames] == ["parse", "parse", None]
+
+
+def test_breakpad_files(tmp_path):
+    identity = "0123456789ABCDEF0123456789ABCDEF1"
+    file = tmp_path / f"app.pdb/{identity}/app.sym"
+    file.parent.mkdir(parents=True)
+    file.write_text(
+        f"MODULE windows x86_64 {identity} app.pdb\nFILE 0 app.c\nINLINE_ORIGIN 0 peek\n"
+        "FUNC 1000 20 0 parse\nINLINE 0 7 0 0 1008 8\n1000 8 5 0\n1008 18 2 0\nPUBLIC 2000 0 start\n"
+        "STACK CFI INIT 2000 10 .cfa: $rsp 8 + .ra: .cfa -8 + ^\n"
+        "STACK CFI INIT 2100 10 .cfa: $rsp 8 + .ra: .cfa -8 + ^\n"
+    )
+    lines = "".join(f"app.pdb/{identity}+{offset}\n" for offset in ["1008", "1020", "2008", "2104"])
+    frames = unspool_json("symbolize", "--search", tmp_path, input=lines)
+    assert [frame.get("function") for frame in frames] == ["parse", None, "start", "sub_2100"]
+    assert frames[0]["line"] == 7
+    assert frames[0]["inlined"] == [{"function": "peek", "file": "app.c", "line": 2}]
+
+
+@pytest.mark.parametrize(
+    "name", ["..", "../secret.pdb", "..\\secret.pdb", "/etc/secret.pdb", "a:b.pdb"]
+)
+def test_a_name_cannot_leave_the_search_folder(tmp_path, name):
+    store = tmp_path / "store"
+    store.mkdir()
+    report = unspool("symbolize", "--explain", "--search", store, f"{name}/{'A' * 33}+0").stderr
+    places = [line.split()[1] for line in report.splitlines() if line.endswith("no such file")]
+    for tried in places:
+        assert tried.startswith((f"{store}/", "/usr/lib/debug/")) and "/../" not in tried
