@@ -4,3 +4,7 @@ unspool_strict(unspool_cli)
 # The archive, so that the command runs from wherever it is copied. It sees public headers only.
 target_link_libraries(unspool_cli PRIVATE unspool_static)
 set_target_properties(unspool_cli PROPERTIES OUTPUT_NAME unspool)
+if(UNSPOOL_HAS_CURL)
+  target_link_libraries(unspool_cli PRIVATE unspool_fetch_static)
+endif()
+target_compile_definitions(unspool_cli PRIVATE USP_WITH_CURL=$<BOOL:${UNSPOOL_HAS_CURL}>)

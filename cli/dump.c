@@ -14,6 +14,7 @@ static int print_each(const word_list *sources, open_fn open, uint32_t timeout_m
         usp_error error;
         if (open(sources->items[i], &options, &target, &error) == USP_OK) {
             print_target(sources->items[i], target);
+            forget_modules();
             usp_target_close(target);
         } else {
             print_failure(sources->items[i], &error);
@@ -25,7 +26,7 @@ static int print_each(const word_list *sources, open_fn open, uint32_t timeout_m
 }
 
 static int run_dump(const command *self, char **words) {
-    const option *tables[] = {output_options, name_options, stack_options, NULL};
+    const option *tables[] = {output_options, search_options, name_options, stack_options, NULL};
     word_list files;
     parse_options(self, words, tables, &files);
     if (!files.count)
@@ -47,7 +48,8 @@ static int run_pid(const command *self, char **words) {
          "how long a thread may take to stop (1000)"},
         {0},
     };
-    const option *tables[] = {output_options, name_options, stack_options, own_options, NULL};
+    const option *tables[] = {output_options, search_options, name_options,
+                              stack_options,  own_options,    NULL};
     word_list pids;
     parse_options(self, words, tables, &pids);
     if (!pids.count)

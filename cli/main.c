@@ -7,6 +7,7 @@
 static const command *const commands[] = {
     &dump_command,
     &pid_command,
+    &symbolize_command,
     &rules_command,
 };
 

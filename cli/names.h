@@ -1,14 +1,52 @@
-/* Finding a module's files, and naming its addresses. */
+/* Naming frames and printing their names. */
 #ifndef CLI_NAMES_H
 #define CLI_NAMES_H
 
-#include "command.h"
+#include "search.h"
 
-/* --search and its kin. */
+/* --no-symbols. */
 extern const option name_options[];
 
-/* Acts on the options, and points `target` at the finder. Reports its own failure. */
+/* Acts on those and on the search options, and points `target`, unless it is NULL, at the finder.
+ * Reports its own failure. */
 bool start_names(usp_target_options *target);
 void finish_names(void);
+
+/* NULL with --no-symbols. */
+usp_symbolizer *names_symbolizer(void);
+
+enum { MOST_TAIL_CALLS = 8 };
+
+typedef struct frame_names {
+    usp_module *module;
+    size_t count;
+    usp_symbol symbols[USP_MAX_SYMBOLS];
+    size_t tail_call_count;
+    usp_symbol tail_calls[MOST_TAIL_CALLS];
+} frame_names;
+
+/* `module` may be NULL. */
+void name_frame(frame_names *names, usp_module *module, const usp_frame *frame);
+
+/* Adds what ran between a named frame and the next one out. */
+void name_tail_calls(frame_names *names, usp_space *space, const usp_frame *frame,
+                     const usp_frame *caller);
+
+/* Adds to the open object. */
+void print_names_json(const frame_names *names);
+
+/* Ends the current line with the innermost name, and gives each other one a line that is indented
+ * by `indent` columns. The last line is left open. */
+void print_names_text(const frame_names *names, int indent);
+
+/* Adds the state of a module's symbols to its open object. */
+void print_module_symbols_json(usp_module *module);
+
+/* Says on standard error which names are missing for a reason that the user can mend; with
+ * --explain, where the module's names came from in any case. */
+void report_module_symbols(usp_module *module);
+
+/* Lets go of a target's modules, and of all names given out. */
+void forget_modules(void);
 
 #endif

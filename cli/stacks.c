@@ -4,6 +4,7 @@
 #include "output.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 static uint64_t max_frames;
 static bool no_scan, no_analysis, show_registers;
@@ -52,7 +53,8 @@ static void print_frame_json(const usp_frame *frame, usp_module *module) {
     json_hex("offset", frame->pc - info.base);
 }
 
-static void print_frame_text(uint64_t number, const usp_frame *frame, usp_module *module) {
+/* Returns how many columns the module and offset took. */
+static int print_frame_text(uint64_t number, const usp_frame *frame, usp_module *module) {
     style look = frame->trust == USP_TRUST_SCAN       ? STYLE_BAD
                  : frame->trust >= USP_TRUST_ANALYSIS ? STYLE_DOUBTFUL
                                                       : STYLE_FAINT;
@@ -62,23 +64,33 @@ static void print_frame_text(uint64_t number, const usp_frame *frame, usp_module
     set_style(STYLE_PLAIN);
     if (!module) {
         print_styled(STYLE_FAINT, "(no module)");
-        return;
+        return 0;
     }
     usp_module_info info = describe(module);
     print_styled(STYLE_PLACE, info.name);
-    printf("+0x%" PRIx64, frame->pc - info.base);
+    return (int)strlen(info.name) + printf("+0x%" PRIx64, frame->pc - info.base);
 }
 
-static void print_frame(usp_space *space, const usp_cursor *cursor, uint64_t number) {
-    usp_frame frame;
+/* `caller` is NULL for the last frame. */
+static void print_frame(usp_space *space, const usp_cursor *cursor, const usp_cursor *caller,
+                        uint64_t number) {
+    enum { MODULE_COLUMN = 38 };
+    usp_frame frame, caller_frame;
     usp_cursor_frame(cursor, &frame);
     usp_module *module =
         usp_space_module_at(space, frame.pc - (frame.flags & USP_FRAME_AFTER_CALL));
+    frame_names names;
+    name_frame(&names, module, &frame);
+    if (caller) {
+        usp_cursor_frame(caller, &caller_frame);
+        name_tail_calls(&names, space, &frame, &caller_frame);
+    }
     if (wants_json()) {
         json_open(NULL, '{');
         print_frame_json(&frame, module);
+        print_names_json(&names);
     } else {
-        print_frame_text(number, &frame, module);
+        print_names_text(&names, MODULE_COLUMN + print_frame_text(number, &frame, module) + 2);
     }
     if (show_registers)
         print_registers(cursor);
@@ -100,10 +112,12 @@ static bool print_frames(const usp_target *target, uint32_t index, usp_stop *sto
         usp_cursor_init(&cursor, space, &registers, &options) != USP_OK)
         return false;
     for (uint64_t count = 1;; count++) {
-        print_frame(space, &cursor, count - 1);
+        usp_cursor callee = cursor;
+        bool has_caller = usp_cursor_step(&cursor) == USP_STOP_NONE;
+        print_frame(space, &callee, has_caller ? &cursor : NULL, count - 1);
         usp_frame last;
-        usp_cursor_frame(&cursor, &last);
-        if (usp_cursor_step(&cursor) != USP_STOP_NONE) {
+        usp_cursor_frame(&callee, &last);
+        if (!has_caller) {
             usp_cursor_stop(&cursor, stop);
             return true;
         }
@@ -174,6 +188,7 @@ static void print_modules_json(const usp_target *target, const usp_target_info *
         usp_module_info module = describe(usp_target_module(target, i));
         json_open(NULL, '{');
         print_module_fields(&module);
+        print_module_symbols_json(usp_target_module(target, i));
         json_close('}');
     }
     json_close(']');
@@ -258,6 +273,8 @@ void print_target(const char *source, const usp_target *target) {
         print_json(source, target, &info);
     else
         print_text(source, target, &info);
+    for (uint32_t i = 0; i < info.module_count; i++)
+        report_module_symbols(usp_target_module(target, i));
 }
 
 void print_failure(const char *source, const usp_error *error) {

@@ -165,7 +165,7 @@ static usp_status ask(usp_search *search, usp_server *server, const char *url, b
                       const char *to, usp_error *error) {
     usp_finder *finder = search->finder;
     if (!finder->options.fetch)
-        return usp_fail(error, USP_ERROR_UNSUPPORTED, "not asked: there is no way to download");
+        return usp_fail(error, USP_ERROR_UNSUPPORTED, "not asked: downloads are off");
     if (!to)
         return fail_no_cache(error);
     if (is_down(finder, server))

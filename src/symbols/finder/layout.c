@@ -105,13 +105,15 @@ static void add_debug_keys(usp_wanted *wanted, const usp_module_info *module) {
         add(wanted, wanted->debug_name);
     if (module->format == USP_FORMAT_PE) {
         add_store_keys(wanted, wanted->debug_name, safe_id(wanted, module->debug_id, "ABCDEF"));
-    } else if (module->format == USP_FORMAT_MACHO) {
+    }
+    if (module->format == USP_FORMAT_MACHO || module->format == USP_FORMAT_UNKNOWN) {
         static const char *const bundles[] = {"", ".app", ".framework", ".bundle"};
         for (size_t i = 0; name && i < USP_COUNT(bundles); i++)
             ADD(wanted, "%s%s.dSYM/Contents/Resources/DWARF/%s", name, bundles[i], name);
         if (id)
             wanted->store_key = ADD(wanted, "_.dwarf/mach-uuid-sym-%s/_.dwarf", id);
-    } else {
+    }
+    if (module->format == USP_FORMAT_ELF || module->format == USP_FORMAT_UNKNOWN) {
         if (id)
             add_build_id_keys(wanted, id, true);
         if (wanted->debug_name)

@@ -1,0 +1,10 @@
+/* Modules that are named by their identity, as "[NAME/]ID". */
+#ifndef CLI_MODULE_ID_H
+#define CLI_MODULE_ID_H
+
+#include "command.h"
+
+/* The caller releases the module, whose base is 0. NULL if `text` has no id. */
+usp_module *declare_module(const char *text);
+
+#endif

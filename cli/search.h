@@ -1,0 +1,20 @@
+/* Where the command looks for binaries and symbols, and how it tells of that. */
+#ifndef CLI_SEARCH_H
+#define CLI_SEARCH_H
+
+#include "command.h"
+
+/* --search and its kin. */
+extern const option search_options[];
+
+/* Acts on the options. Reports its own failure, and then returns NULL. */
+usp_finder *start_search(void);
+void finish_search(void);
+
+bool wants_explanation(void);
+
+/* Adds to a module's JSON the places that were tried for it since forget_attempts. */
+void print_attempts_json(const usp_module_info *module);
+void forget_attempts(void);
+
+#endif
