@@ -35,4 +35,7 @@ if(NOT WIN32)
   # nodelete: the fork handler and walks in flight must outlive a dlclose.
   target_link_options(unspool PRIVATE "LINKER:-z,now,-z,nodelete,-Bsymbolic,--gc-sections"
                       "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/unspool.map")
+else()
+  include(WindowsExports)
+  unspool_export_public_functions(unspool)
 endif()

@@ -1,4 +1,5 @@
 /* Opening a dump of either kind. */
+#include "targets/minidump/source.h"
 #include "targets/target.h"
 
 static usp_status read_dump(usp_target *target, usp_span dump, usp_error *error) {
@@ -12,6 +13,8 @@ static usp_status read_dump(usp_target *target, usp_span dump, usp_error *error)
     }
     if (!dump.size)
         return usp_fail(error, USP_ERROR_FORMAT, "the file is empty");
+    if (usp_is_minidump(dump))
+        return usp_target_read_minidump(target, dump, error);
     if (usp_is_elf_core(dump))
         return usp_target_read_core(target, dump, error);
     static const struct {

@@ -13,6 +13,7 @@ typedef struct usp_stack {
     bool is_whole;        /* `end` is the stack's base. */
     bool is_cut;          /* The stack goes on, but its copy does not. */
     bool can_grow;        /* The host may find more of it. */
+    bool is_own; /* It is the calling thread's. Set only by a host with `find_generated`. */
 } usp_stack;
 
 /* A module as the loader has it right now. Its bytes are read in place. */
@@ -30,6 +31,12 @@ typedef struct usp_host {
     bool (*find_loaded)(uint64_t address, usp_loaded *loaded);
     /* Brings the space's modules up to date. */
     usp_status (*refresh)(usp_error *error);
+    /* Optional. The rule for code in no module, from tables that a JIT has given to the system. It
+     * is never cached, since they can be withdrawn unannounced. `flags` are the walk's. */
+    bool (*find_generated)(usp_query query, uint32_t flags, usp_answer *answer);
 } usp_host;
+
+/* A flag that the stepper adds to the walk's while it is on a stack with `is_own`. */
+enum { USP_WALK_OWN_THREAD = 1 << 30 };
 
 #endif

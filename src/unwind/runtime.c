@@ -1,6 +1,9 @@
 /* Generated code, as a module whose tables are copied out of the target. */
+#include "unwind/runtime.h"
+
 #include "base/sized.h"
 #include "formats/dwarf/cfi.h"
+#include "formats/pe/function_table.h"
 #include "unwind/add_module.h"
 
 #include <inttypes.h>
@@ -21,13 +24,29 @@ static usp_status copy_table(const usp_space *space, const usp_runtime_code *cod
     return USP_OK;
 }
 
-static usp_status read_tables(const usp_space *space, const usp_runtime_code *code,
+static size_t read_space(void *space, uint64_t address, void *buffer, size_t size) {
+    return usp_space_read(space, address, buffer, size);
+}
+
+static usp_status read_function_table(usp_space *space, const usp_runtime_code *code,
+                                      usp_span entries, usp_image_file *file, usp_error *error) {
+    usp_function_table table = {entries, code->table_base, false};
+    usp_status status =
+        entries.size ? USP_OK : copy_table(space, code, &file->arena, &table.entries, error);
+    if (status != USP_OK)
+        return status;
+    return usp_function_table_copy(&file->image, &file->arena, &table, read_space, space, error);
+}
+
+static usp_status read_tables(usp_space *space, const usp_runtime_code *code, usp_span entries,
                               usp_image_file *file, usp_error *error) {
     usp_image *image = &file->image;
     *image = (usp_image){.format = USP_FORMAT_RUNTIME,
                          .arch = space->arch,
                          .base = code->address,
                          .size = code->length};
+    if (code->kind == USP_RUNTIME_FUNCTION_TABLE)
+        return read_function_table(space, code, entries, file, error);
     if (code->kind != USP_RUNTIME_EH_FRAME)
         return usp_fail(error, USP_ERROR_UNSUPPORTED, "runtime code of kind %u is not supported",
                         code->kind);
@@ -38,17 +57,15 @@ static usp_status read_tables(const usp_space *space, const usp_runtime_code *co
     return status;
 }
 
-usp_status usp_space_add_runtime_code(usp_space *space, const usp_runtime_code *given,
-                                      usp_error *error) {
-    usp_runtime_code code;
-    usp_sized_read(&code, sizeof code, given);
-    if (code.kind == USP_RUNTIME_CALLBACK && !code.step)
+usp_status usp_space_add_held_code(usp_space *space, const usp_runtime_code *code, usp_span entries,
+                                   usp_error *error) {
+    if (code->kind == USP_RUNTIME_CALLBACK && !code->step)
         return usp_fail(error, USP_ERROR_ARGUMENT, "USP_RUNTIME_CALLBACK needs a `step`");
     usp_image_file *file = NULL;
-    if (code.kind != USP_RUNTIME_CALLBACK && code.kind != USP_RUNTIME_FRAME_POINTER) {
+    if (code->kind != USP_RUNTIME_CALLBACK && code->kind != USP_RUNTIME_FRAME_POINTER) {
         file = usp_image_file_create(false);
         usp_status status =
-            file ? read_tables(space, &code, file, error) : usp_fail_no_memory(error);
+            file ? read_tables(space, code, entries, file, error) : usp_fail_no_memory(error);
         if (status != USP_OK) {
             usp_image_file_release(file);
             return status;
@@ -56,17 +73,24 @@ usp_status usp_space_add_runtime_code(usp_space *space, const usp_runtime_code *
     }
     usp_module_info info = {.format = USP_FORMAT_RUNTIME,
                             .cpu = space->arch->cpu,
-                            .base = code.address,
-                            .length = code.length,
-                            .name = code.name && *code.name ? code.name : "[generated]"};
+                            .base = code->address,
+                            .length = code->length,
+                            .name = code->name && *code->name ? code->name : "[generated]"};
     usp_module *module = usp_module_create(&info, file, false);
     usp_image_file_release(file);
     if (module) {
-        module->step = code.kind == USP_RUNTIME_CALLBACK ? code.step : NULL;
-        module->step_context = code.context;
-        module->keeps_frame_pointers = code.kind == USP_RUNTIME_FRAME_POINTER;
+        module->step = code->kind == USP_RUNTIME_CALLBACK ? code->step : NULL;
+        module->step_context = code->context;
+        module->keeps_frame_pointers = code->kind == USP_RUNTIME_FRAME_POINTER;
         for (size_t kind = 0; kind < USP_PART_COUNT; kind++) /* There are no files to seek. */
             atomic_store(&module->parts[kind].is_settled, true);
     }
     return usp_space_adopt(space, module, error);
+}
+
+usp_status usp_space_add_runtime_code(usp_space *space, const usp_runtime_code *given,
+                                      usp_error *error) {
+    usp_runtime_code code;
+    usp_sized_read(&code, sizeof code, given);
+    return usp_space_add_held_code(space, &code, (usp_span){0}, error);
 }

@@ -66,7 +66,8 @@ static usp_outcome try_best_rule(step *state) {
     const usp_cached_rule *cached = usp_walker_find_cached(walker, query);
     const usp_rule *rule = cached ? &cached->rule : &found->answer.rule;
     if (!cached) {
-        usp_resolve(walker->space, query, walker->flags, found);
+        uint32_t own = walker->stack.is_own ? USP_WALK_OWN_THREAD : 0;
+        usp_resolve(walker->space, query, walker->flags | own, found);
         if (found->runtime)
             return try_runtime(state, found->runtime);
         if (is_entry_point(state))

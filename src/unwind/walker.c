@@ -52,7 +52,8 @@ bool usp_walker_init(usp_walker *walker, usp_space *space, const usp_registers *
         bool is_whole = options->flags & USP_WALK_WHOLE_STACK;
         uint64_t start = options->stack_address;
         uint64_t size = usp_min(options->stack_size, UINT64_MAX - start);
-        walker->copy = (usp_stack){start, start + size, options->stack, is_whole, !is_whole, false};
+        walker->copy = (usp_stack){start, start + size, options->stack, .is_whole = is_whole,
+                                   .is_cut = !is_whole};
     }
     if (!usp_walker_set_registers(walker, registers))
         return false;

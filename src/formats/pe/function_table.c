@@ -35,10 +35,11 @@ usp_lookup usp_pdata_miss(const usp_function_table *table, const usp_image *imag
         answer->problem_offset = table->entries.size;
         return USP_LOOKUP_UNREADABLE;
     }
-    /* A function that has made a call is no leaf, whatever the table leaves out. */
+    /* A call overwrites the link register, but an x86-64 thunk can call and still have no frame. */
+    bool has_lost_return = query.after_call && image->arch->link != USP_NO_REGISTER;
     uint64_t address = usp_query_address(query);
     const usp_segment *segment = usp_image_segment(image, address);
-    if (query.after_call || !segment || !segment->is_code)
+    if (has_lost_return || !segment || !segment->is_code)
         return USP_LOOKUP_NONE;
     uint64_t end = segment->address + segment->size;
     if (!is_last)

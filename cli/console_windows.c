@@ -1,0 +1,50 @@
+#include "output.h"
+
+#include <fcntl.h>
+#include <io.h>
+#include <stdlib.h>
+#include <windows.h>
+
+#include <shellapi.h>
+
+static UINT code_page_before;
+
+static void restore_console(void) {
+    SetConsoleOutputCP(code_page_before);
+}
+
+/* main's own arguments are in the ANSI code page, which cannot hold every path. */
+static char **utf8_words(void) {
+    int count;
+    wchar_t **wide = CommandLineToArgvW(GetCommandLineW(), &count);
+    char **words = wide ? calloc((size_t)count + 1, sizeof *words) : NULL;
+    for (int i = 0; words && i < count; i++) {
+        int size = WideCharToMultiByte(CP_UTF8, 0, wide[i], -1, NULL, 0, NULL, NULL);
+        words[i] = calloc((size_t)size + 1, 1);
+        if (words[i])
+            WideCharToMultiByte(CP_UTF8, 0, wide[i], -1, words[i], size, NULL, NULL);
+        else
+            words = NULL;
+    }
+    LocalFree(wide);
+    return words;
+}
+
+char **start_console(int count, char **words) {
+    (void)count;
+    /* Output is the same bytes on every host. */
+    (void)_setmode(_fileno(stdout), _O_BINARY);
+    code_page_before = GetConsoleOutputCP();
+    if (code_page_before && SetConsoleOutputCP(CP_UTF8))
+        (void)atexit(restore_console);
+    char **converted = utf8_words();
+    return converted ? converted : words;
+}
+
+/* One that understands colour, that is; older consoles do not. */
+bool is_terminal(FILE *stream) {
+    HANDLE handle = (HANDLE)_get_osfhandle(_fileno(stream));
+    DWORD mode;
+    return GetConsoleMode(handle, &mode) &&
+           SetConsoleMode(handle, mode | ENABLE_VIRTUAL_TERMINAL_PROCESSING);
+}

@@ -1,0 +1,5 @@
+# Builds for Windows with mingw-w64, and runs the results under Wine.
+need build test windows
+build test unspool_cli
+export UNSPOOL_CACHE UNSPOOL_BUILD=$PWD/build-test
+python3 -B -m pytest -q -rs -p no:cacheprovider tests/targets/windows "$@"

@@ -1,0 +1,1 @@
+unspool_test(breakpad_test breakpad_test.c)

@@ -1,0 +1,1 @@
+unspool_script_test(macho_images test_macho.py)

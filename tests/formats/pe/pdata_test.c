@@ -1,0 +1,161 @@
+/* Unwind data that the compilers at hand do not write, as literal bytes. */
+#include "support/test.h"
+
+#include "formats/pe/function_table.h"
+
+enum { BASE = 0x400000, CODE = 0x100, DATA = 0x200, MORE_DATA = 0x240 };
+enum { RSP = USP_X86_64_RSP, RBX = USP_X86_64_RBX, SP = USP_ARM64_SP, LR = USP_ARM64_LR };
+
+static uint8_t memory[0x300];
+static usp_answer answer;
+
+#define PUT(offset, ...) \
+    memcpy(memory + (offset), (uint8_t[]){__VA_ARGS__}, sizeof((uint8_t[]){__VA_ARGS__}))
+#define ENTRIES(...) \
+    (usp_span) { \
+        (uint8_t *)(uint32_t[]){__VA_ARGS__}, sizeof((uint32_t[]){__VA_ARGS__}) \
+    }
+
+static int clear(void **state) {
+    (void)state;
+    memset(memory, 0x90, sizeof memory);
+    return 0;
+}
+
+static usp_lookup look_up(const usp_arch *arch, usp_span entries, usp_query query) {
+    usp_segment segment = {BASE, sizeof memory, {memory, sizeof memory}, true};
+    usp_image image = {.arch = arch, .base = BASE, .segments = &segment, .segment_count = 1};
+    usp_arena arena = {0};
+    assert_true(
+        usp_function_table_add(&image, &arena, &(usp_function_table){entries, BASE, false}));
+    const usp_front_end *source;
+    usp_lookup result = usp_image_find_rule(&image, query, &answer, &source);
+    usp_arena_free(&arena);
+    return result;
+}
+
+static int32_t cfa_at(const usp_arch *arch, usp_span entries, uint32_t offset) {
+    assert_int_equal(look_up(arch, entries, (usp_query){BASE + CODE + offset, false}),
+                     USP_LOOKUP_FOUND);
+    assert_int_equal(answer.rule.cfa.base, arch->sp);
+    return answer.rule.cfa.offset;
+}
+
+static int32_t slot_of(unsigned target) {
+    const usp_location *location = usp_rule_find(&answer.rule, target);
+    assert_non_null(location);
+    assert_int_equal(location->base, USP_CFA);
+    return location->offset;
+}
+
+#define X64(entries, offset) cfa_at(&usp_arch_x86_64, entries, offset)
+#define ARM64(entries, offset) cfa_at(&usp_arch_arm64, entries, offset)
+
+TEST(chained_and_indirect_entries) {
+    PUT(DATA, 0x01, 5, 2, 0, 5, 0x32, 1, 0x30);  /* push rbx; sub rsp, 32 */
+    PUT(MORE_DATA, 0x21, 5, 2, 0, 5, 0x64, 6, 0, /* mov [rsp+48], rsi */
+        0, 1, 0, 0, 0x20, 1, 0, 0, 0, 2, 0, 0);
+    usp_span entries = ENTRIES(CODE, CODE + 0x20, DATA, CODE + 0x20, CODE + 0x40, MORE_DATA,
+                               CODE + 0x40, CODE + 0x60, (MORE_DATA + 8) | 1);
+    assert_int_equal(X64(entries, 0), 8);
+    assert_int_equal(X64(entries, 1), 16);
+    assert_int_equal(X64(entries, 0x20), 48);
+    assert_null(usp_rule_find(&answer.rule, USP_X86_64_RSI));
+    assert_int_equal(X64(entries, 0x25), 48);
+    assert_int_equal(slot_of(USP_X86_64_RSI), 0);
+    assert_int_equal(X64(entries, 0x40), 48);
+    assert_int_equal(slot_of(RBX), -16);
+}
+
+TEST(far_operands_and_machine_frames) {
+    PUT(DATA, 0x01, 0, 10, 0, 0, 0x79, 0x10, 0, 0x10, 0, 0, 0x35, 0x08, 0, 0x10, 0, 0, 0x11, 0x20,
+        0, 0x10, 0, 0, 0x1a);
+    assert_int_equal(X64(ENTRIES(CODE, CODE + 0x20, DATA), 0), 0x100030);
+    assert_int_equal(answer.rule.flags, USP_RULE_SIGNAL_FRAME);
+    assert_int_equal(slot_of(RBX), -0x28);
+    assert_int_equal(slot_of(USP_X86_64_XMM6 + 3), -0x18);
+    assert_int_equal(slot_of(USP_X86_64_RIP), -8);
+    assert_int_equal(slot_of(RSP), 16);
+}
+
+TEST(version_2_lists_its_epilogues) {
+    /* push rbx; push r12; sub rsp, 40, and epilogues of 4 bytes at the end and 0x10 before it. */
+    PUT(DATA, 0x02, 7, 5, 0, 4, 0x16, 0x10, 0x06, 7, 0x42, 3, 0xc0, 1, 0x30);
+    usp_span entries = ENTRIES(CODE, CODE + 0x20, DATA);
+    for (uint32_t start = 0x10; start < 0x20; start += 0x0c) {
+        assert_int_equal(X64(entries, start - 1), 64);
+        assert_int_equal(X64(entries, start), 24);
+        assert_int_equal(X64(entries, start + 2), 16);
+        assert_int_equal(X64(entries, start + 3), 8);
+    }
+}
+
+TEST(a_jump_leaves_only_if_its_target_has_no_frame) {
+    PUT(DATA, 0x01, 4, 1, 0, 4, 0x42);
+    PUT(MORE_DATA, 0x01, 0, 1, 0, 0, 0x42); /* A cold part: a frame, but no prologue. */
+    usp_span entries = ENTRIES(CODE, CODE + 0x20, DATA, CODE + 0x20, CODE + 0x40, MORE_DATA);
+    PUT(CODE + 8, 0xeb, 0x16, 0xeb, 0xf4, 0xeb, 0x40, 0xff, 0xe0, 0x48, 0xff, 0xe0, 0xeb, 0xfe);
+    assert_int_equal(X64(entries, 8), 48);  /* To the cold part. */
+    assert_int_equal(X64(entries, 10), 8);  /* To its own start. */
+    assert_int_equal(X64(entries, 12), 8);  /* To a leaf. */
+    assert_int_equal(X64(entries, 14), 48); /* A switch. */
+    assert_int_equal(X64(entries, 16), 8);  /* Through a register. */
+    assert_int_equal(X64(entries, 19), 48); /* To itself, for ever. */
+}
+
+TEST(code_without_an_entry_is_a_leaf_if_it_can_be) {
+    usp_span entries = ENTRIES(CODE, CODE + 0x20, DATA);
+    assert_int_equal(look_up(&usp_arch_x86_64, entries, (usp_query){BASE + CODE + 0x30, true}),
+                     USP_LOOKUP_ASSUMED_LEAF);
+    assert_int_equal(
+        look_up(&usp_arch_arm64, ENTRIES(CODE, 8 << 2 | 1), (usp_query){BASE + CODE + 0x30, true}),
+        USP_LOOKUP_NONE);
+}
+
+TEST(damage_is_named) {
+    usp_span entries = ENTRIES(CODE, CODE + 0x20, DATA);
+    usp_query query = {BASE + CODE + 8, false};
+    PUT(DATA, 0x21, 0, 0, 0, 0, 1, 0, 0, 0x20, 1, 0, 0, 0, 2, 0, 0);
+    assert_int_equal(look_up(&usp_arch_x86_64, entries, query), USP_LOOKUP_DAMAGED);
+    assert_contains(answer.problem, "loop");
+    PUT(DATA, 0x01, 0, 1, 0, 0, 0x0f);
+    assert_int_equal(look_up(&usp_arch_x86_64, entries, query), USP_LOOKUP_DAMAGED);
+    assert_contains(answer.problem, "unknown");
+    assert_int_equal(answer.problem_offset, DATA);
+}
+
+TEST(arm64_packed_with_homed_arguments_and_as_a_fragment) {
+    /* 32 instructions: stp x19, x20, [sp, -96]!; str lr; four stores of x0 to x7; sub sp, 32 */
+    uint32_t word = 32 << 2 | 2 << 16 | 1 << 20 | 1 << 21 | 8 << 23;
+    static const int32_t sizes[][2] = {{0, 0},    {1, 96},  {6, 96},  {7, 128},
+                                       {28, 128}, {29, 96}, {30, 96}, {31, 0}};
+    for (size_t i = 0; i < USP_COUNT(sizes); i++) {
+        assert_int_equal(ARM64(ENTRIES(CODE, word | 1), 4 * sizes[i][0]), sizes[i][1]);
+        assert_int_equal(ARM64(ENTRIES(CODE, word | 2), 4 * sizes[i][0]), 128);
+    }
+    assert_int_equal(slot_of(LR), -80);
+}
+
+TEST(arm64_fragment_with_a_prologue_of_its_own) {
+    /* str x21, [sp, 16], inside a frame from: stp x19, x20, [sp, -32]! */
+    PUT(DATA, 16, 0, 0, 0x10, 0xd0, 0x82, 0xe5, 0x24, 0xe4, 0, 0, 0);
+    assert_int_equal(ARM64(ENTRIES(CODE, DATA), 0), 32);
+    assert_null(usp_rule_find(&answer.rule, 21));
+    assert_int_equal(ARM64(ENTRIES(CODE, DATA), 4), 32);
+    assert_int_equal(slot_of(21), -16);
+    assert_int_equal(slot_of(20), -24);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup(chained_and_indirect_entries, clear),
+        cmocka_unit_test_setup(far_operands_and_machine_frames, clear),
+        cmocka_unit_test_setup(version_2_lists_its_epilogues, clear),
+        cmocka_unit_test_setup(a_jump_leaves_only_if_its_target_has_no_frame, clear),
+        cmocka_unit_test_setup(code_without_an_entry_is_a_leaf_if_it_can_be, clear),
+        cmocka_unit_test_setup(damage_is_named, clear),
+        cmocka_unit_test_setup(arm64_packed_with_homed_arguments_and_as_a_fragment, clear),
+        cmocka_unit_test_setup(arm64_fragment_with_a_prologue_of_its_own, clear),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

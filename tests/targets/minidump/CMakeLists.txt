@@ -1,0 +1,1 @@
+unspool_script_test(minidumps test_minidumps.py)

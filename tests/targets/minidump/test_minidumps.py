@@ -1,0 +1,198 @@
+"""Minidumps of every layout, written here field by field, and the real ones of the corpus."""
+
+import struct
+import sys
+from struct import pack
+
+import pytest
+from harness import SHARED, UNSPOOL, needs_shared, run, unspool, unspool_json
+
+APP, STACK, JIT = 0x400000, 0x10000, 0x900000
+WINDOWS, MACOS, LINUX = 2, 0x8101, 0x8201
+GUID = bytes(range(16))
+
+
+def x86(pc, sp, fp=0):
+    return (pack("<I176x3I4xI", 0x10003, fp, pc, 0x23, sp)).ljust(716, b"\0")
+
+
+def x64(pc, sp, fp=0, cs=0x33):
+    return pack("<48xI4xH94x2Q80xQ", 0x100003, cs, sp, fp, pc).ljust(1232, b"\0")
+
+
+def arm64(pc, sp, fp=0, flags=0x400003, size=912):
+    return pack("<Q232x4Q", flags, fp, 0, sp, pc).ljust(size, b"\0")
+
+
+def old_arm64(pc, sp, fp=0):
+    return arm64(pc, sp, fp, 0x80000006, 796)
+
+
+class Dump:
+    def __init__(self, processor=9, system=WINDOWS):
+        self.data, self.streams = bytearray(32 + 12 * 16), []
+        self.stream(7, pack("<H18xI32x", processor, system))
+
+    def add(self, content):
+        self.data += content
+        return pack("<II", len(content), len(self.data) - len(content))
+
+    def text(self, text):
+        units = text.encode("utf-16-le", "surrogatepass")
+        return self.add(pack("<I", len(units)) + units)[4:]
+
+    def stream(self, kind, content):
+        self.streams.append(pack("<I", kind) + self.add(content))
+
+    def list(self, kind, *items, padding=b""):
+        self.stream(kind, pack("<I", len(items)) + padding + b"".join(items))
+
+    def thread(self, number, context, stack=b"", teb=0):
+        return pack("<I12xQQ", number, teb, STACK) + self.add(stack) + self.add(context)
+
+    def module(self, path="app.exe", codeview=b""):
+        head = pack("<QI4xI", APP, 0x9000, 0x5F00AB) + self.text(path)
+        return head + bytes(52) + self.add(codeview) + bytes(24)
+
+    def memory(self, address, content):
+        return pack("<Q", address) + self.add(content)
+
+    def crash(self, number, code, flags, parameters, context):
+        record = pack("<I4xII8xQI4x", number, code, flags, APP, len(parameters))
+        record += b"".join(pack("<Q", word) for word in parameters).ljust(120, b"\0")
+        self.stream(6, record + self.add(context))
+
+    def write(self, path):
+        head = pack("<4s3I16x", b"MDMP", 0xA793, len(self.streams), 32) + b"".join(self.streams)
+        path.write_bytes(head + self.data[len(head) :])
+        return path
+
+    def walk(self, folder):
+        return unspool_json("dump", self.write(folder / "a.dmp"))[0]
+
+
+def offsets(thread, count=2):
+    return [int(frame["pc"], 16) - APP for frame in thread["frames"][:count]]
+
+
+def chain(word="Q"):
+    """A stack whose frame pointer, at 16, leads to APP + 0x200."""
+    return pack(f"<16x2{word}64x", 0, APP + 0x200)
+
+
+@pytest.mark.parametrize(
+    ("processor", "cpu", "context", "word"),
+    [
+        (0, "x86", x86, "I"),
+        (9, "x86_64", x64, "Q"),
+        (12, "arm64", arm64, "Q"),
+        (0x8003, "arm64", old_arm64, "Q"),
+    ],
+)
+def test_every_context_layout(tmp_path, processor, cpu, context, word):
+    dump = Dump(processor, LINUX)
+    thread = dump.thread(7, context(APP + 0x100, STACK, STACK + 16), chain(word))
+    dump.list(3, thread, padding=bytes(4))
+    dump.list(4, dump.module("/bin/app", b"LEpB" + GUID + b"tail"))
+    result = dump.walk(tmp_path)
+    assert (result["os"], result["cpu"]) == ("linux", cpu)
+    assert offsets(result["threads"][0]) == [0x100, 0x200]
+    assert result["modules"][0]["id"] == "030201000504070608090A0B0C0D0E0F0"
+    assert result["modules"][0]["code_id"] == (GUID + b"tail").hex()
+
+
+def test_wow64_threads_in_both_layers(tmp_path):
+    dump, teb = Dump(), 0x70000
+    running = dump.thread(1, x64(APP + 0x100, STACK, STACK + 16, cs=0x23), chain("I"))
+    dump.list(3, running, dump.thread(2, x64(0x7FF0_0000_0000, 0x50000), teb=teb))
+    parked = bytes(4) + x86(APP + 0x104, STACK, STACK + 16)
+    dump.list(5, dump.memory(teb + 0x1488, pack("<Q", 0x80000)), dump.memory(0x80000, parked))
+    dump.list(4, dump.module())
+    result = dump.walk(tmp_path)
+    assert result["cpu"] == "x86"
+    assert [offsets(thread) for thread in result["threads"]] == [[0x100, 0x200], [0x104, 0x200]]
+
+
+def test_an_exception_whose_stack_is_in_other_memory(tmp_path):
+    dump, other = Dump(0), 0x30000
+    dump.list(3, dump.thread(1, x86(APP, STACK)), dump.thread(2, x86(APP, STACK), bytes(64)))
+    dump.list(5, dump.memory(other, chain("I")))
+    dump.list(4, dump.module())
+    dump.list(24, pack("<I", 2) + dump.text('w\U0001f600"\ud800') + bytes(4))
+    dump.crash(2, 0xC0000005, 0, [1, 2**64 - 16], x86(APP + 0x100, other, other + 16))
+    result = dump.walk(tmp_path)
+    assert result["crashed_thread"] == 1
+    assert result["crash"] == {
+        "reason": "EXCEPTION_ACCESS_VIOLATION / WRITE",
+        "address": "0xfffffff0",
+    }
+    assert result["threads"][1]["name"] == 'w\U0001f600"\ufffd'
+    assert offsets(result["threads"][1]) == [0x100, 0x200]
+
+
+def test_function_tables_of_generated_code(tmp_path):
+    dump = Dump()
+    stack = pack("<7Q", *[APP + 0x666] * 5, APP + 0x200, 0)
+    dump.list(3, dump.thread(1, x64(JIT + 8, STACK), stack))
+    dump.list(4, dump.module())
+    dump.list(5, dump.memory(JIT + 0x100, bytes([1, 4, 1, 0, 4, 0x42, 0, 0])))
+    table = pack("<3Q2I", JIT, JIT + 0x20, JIT, 1, 4) + bytes(88) + pack("<3I4x", 0, 0x20, 0x100)
+    dump.stream(13, pack("<6I", 24, 32, 88, 12, 1, 0) + table)
+    result = dump.walk(tmp_path)
+    caller = result["threads"][0]["frames"][1]
+    assert (caller["pc"], caller["trust"]) == (hex(APP + 0x200), "cfi")
+    assert len(result["modules"]) == 1
+
+
+def test_a_full_dump_of_many_gigabytes_is_not_read(tmp_path):
+    dump, hole = Dump(9, LINUX), 6 << 30
+    dump.list(3, dump.thread(1, x64(APP + 0x100, STACK, STACK + 16)))
+    dump.list(4, dump.module())
+    dump.stream(9, pack("<6Q", 2, 1 << 20, 1 << 40, hole, STACK, len(chain())))
+    with dump.write(tmp_path / "full.dmp").open("r+b") as file:
+        file.seek((1 << 20) + hole)
+        file.write(chain())
+    assert offsets(unspool_json("dump", tmp_path / "full.dmp")[0]["threads"][0]) == [0x100, 0x200]
+
+
+def test_a_macos_library_that_is_only_in_the_shared_cache(tmp_path):
+    dump = Dump(12, MACOS)
+    context = arm64(APP + 0x100, STACK, STACK + 16)
+    dump.list(3, dump.thread(1, context, chain()))
+    dump.list(4, dump.module("/usr/lib/system/libsystem_c.dylib", b"RSDS" + GUID + bytes(5)))
+    dump.crash(1, 1, 1, [], context)
+    result = dump.walk(tmp_path)
+    assert result["crash"]["reason"] == "EXC_BAD_ACCESS / KERN_INVALID_ADDRESS"
+    assert result["modules"][0]["code_id"] == "030201000504070608090A0B0C0D0E0F"
+    assert result["threads"][0]["frames"][1]["trust"] == "frame-pointer"
+
+
+def test_an_unsupported_cpu_is_named(tmp_path):
+    path = Dump(5, LINUX).write(tmp_path / "arm.dmp")
+    assert "32-bit ARM" in unspool_json("dump", path, status=1)[0]["error"]
+
+
+def test_a_dump_cut_or_damaged_anywhere(tmp_path):
+    dump = Dump(9, LINUX)
+    threads = [dump.thread(i, x64(APP + 0x100, STACK, STACK + 16), chain()) for i in (1, 2)]
+    dump.list(4, dump.module())
+    dump.list(3, *threads)
+    whole = dump.write(tmp_path / "whole.dmp").read_bytes()
+    variants = [whole[:size] for size in range(0, len(whole), 16)]
+    for at in [*range(4, 72, 4), *range(len(whole) - 220, len(whole), 4)]:
+        variants.append(whole[:at] + struct.pack("<i", -16) + whole[at + 4 :])
+    paths = [tmp_path / f"{i}.dmp" for i in range(len(variants))]
+    for path, content in zip(paths, variants):
+        path.write_bytes(content)
+    results = unspool_json("dump", *paths, status=1)
+    assert [result["source"] for result in results] == [str(path) for path in paths]
+
+    paths[0].write_bytes(whole[:-8])
+    assert offsets(unspool_json("dump", paths[0])[0]["threads"][0]) == [0x100, 0x200]
+    printed = unspool("dump", paths[0])
+    assert "threads is cut or damaged: 1 of 2" in printed.stdout + printed.stderr
+
+
+@needs_shared
+def test_the_corpus():
+    run(sys.executable, SHARED / "corpus/check.py", env={"UNSPOOL": str(UNSPOOL)})

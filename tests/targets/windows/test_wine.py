@@ -1,0 +1,148 @@
+"""The Windows builds under Wine, and the dumps that they write walked on this host."""
+
+import functools
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import ROOT, run, unspool_json
+from wine import CACHE, build, capstone_for, start, wine
+
+HERE = Path(__file__).parent
+SYSTEM = {"x86_64": "system32", "i686": "syswow64"}
+NORMAL, FULL_MEMORY = 0, 2
+both_cpus = pytest.mark.parametrize("cpu", ["x86_64", "i686"])
+
+
+def compile_for(cpu, output, *arguments):
+    options = ["-O2", "-Wall", f"-I{ROOT}/include", "-static-libgcc"]
+    run(f"{cpu}-w64-mingw32-gcc", *options, *arguments, "-o", output)
+    return output
+
+
+@functools.cache
+def folder_for(cpu):
+    folder = build(cpu)
+    for name, size in (("plugin", 40), ("other", 400)):
+        options = ["-shared", f"-DLOCALS={size}", "-Wl,--image-base=0x30000000,--disable-dynamicbase"]
+        compile_for(cpu, folder / f"{name}.dll", HERE / "plugin.c", *options)
+    return folder
+
+
+@functools.cache
+def program(cpu, name, *options):
+    folder = folder_for(cpu)
+    libraries = [f"-L{folder}", "-lunspool", "-ldbghelp", "-lntdll"]
+    if "-static" in options:
+        libraries = [folder / "libunspool_static.a", capstone_for(cpu) / "lib/libcapstone.a"]
+    return compile_for(cpu, folder / f"{name}.exe", HERE / f"{name}.c", *options, *libraries)
+
+
+def test_every_instruction_equals_rtl_virtual_unwind():
+    print(wine(program("x86_64", "step", ROOT / "tests/support/frames.c", "-fno-ipa-ra")))
+
+
+@both_cpus
+def test_the_calling_thread(cpu):
+    wine(program(cpu, "self"))
+
+
+def test_threads_suspended_inside_the_heap():
+    walks = int(os.environ.get("UNSPOOL_SUSPENDED_WALKS", "2000"))
+    wine(program("x86_64", "suspend"), walks, timeout=120 + walks // 20)
+
+
+def test_from_code_without_tables_to_generated_code():
+    bare = ["-fomit-frame-pointer", "-fno-asynchronous-unwind-tables", "-fno-ipa-ra"]
+    wine(program("i686", "managed", "-static", *bare, "-Wl,--wrap=calloc,--wrap=realloc"))
+
+
+def test_function_tables_without_a_lock():
+    wine(program("x86_64", "listed", "-static", f"-I{ROOT}/src"))
+
+
+def modules_of(thread):
+    return [frame.get("module") for frame in thread["frames"]]
+
+
+@pytest.mark.parametrize(("ours", "theirs"), [("x86_64",) * 2, ("x86_64", "i686"), ("i686",) * 2])
+def test_another_process(ours, theirs):
+    with start(program(theirs, "crash"), "wait", stdin=subprocess.PIPE) as child:
+        try:
+            pid = child.stdout.readline().strip()
+            result = json.loads(wine(folder_for(ours) / "unspool.exe", "pid", "--format", "json", pid))
+        finally:
+            child.stdin.close()
+        assert child.wait(30) == 1, "it goes on afterwards"
+    assert result["cpu"] == theirs.replace("i686", "x86")
+    assert [thread["stop"] for thread in result["threads"]] == ["complete"] * 2
+    assert modules_of(result["threads"][0]).count("plugin.dll") == 2
+
+
+def crashed_thread(dump, *folders):
+    result = unspool_json("dump", *(f"--search={folder}" for folder in folders), dump)[0]
+    return result, result["threads"][result["crashed_thread"]]
+
+
+def crash(cpu, folder, how, flags):
+    wine(program(cpu, "crash"), how, folder / "crash.dmp", flags)
+    return folder / "crash.dmp"
+
+
+def assert_whole(thread):
+    assert thread["stop"] == "complete"
+    assert modules_of(thread)[:3] == ["plugin.dll", "plugin.dll", "crash.exe"]
+    assert modules_of(thread)[-1] == "ntdll.dll"
+    assert {frame["trust"] for frame in thread["frames"][1:]} == {"cfi"}
+
+
+@both_cpus
+def test_a_plugin_on_disk_only(cpu, tmp_path):
+    dump, system = crash(cpu, tmp_path, "plugin", NORMAL), CACHE / "wine/drive_c/windows" / SYSTEM[cpu]
+    result, thread = crashed_thread(dump, folder_for(cpu), system)
+    assert result["crash"] == {"reason": "EXCEPTION_ACCESS_VIOLATION / READ", "address": "0x10"}
+    if cpu == "x86_64":
+        assert_whole(thread)
+    assert (thread["stop"], modules_of(thread)[:3]) == ("complete", ["plugin.dll"] * 2 + ["crash.exe"])
+
+
+def test_a_plugin_in_the_dump_only(tmp_path):
+    dump = crash("x86_64", tmp_path, "plugin", FULL_MEMORY)
+    assert_whole(crashed_thread(dump)[1])
+    dump.unlink()
+
+
+def test_a_plugin_that_is_missing_or_of_another_build(tmp_path):
+    dump = crash("x86_64", tmp_path, "plugin", NORMAL)
+    wrong = bytearray((folder_for("x86_64") / "other.dll").read_bytes())
+    wrong[int.from_bytes(wrong[0x3C:0x40], "little") + 11] ^= 1  # Both were linked this second.
+    (tmp_path / "wrong").mkdir()
+    (tmp_path / "wrong/PLUGIN.DLL").write_bytes(wrong)
+    for folders in ([], [tmp_path / "wrong"]):
+        result, thread = crashed_thread(dump, *folders)
+        plugin = next(module for module in result["modules"] if module["name"] == "plugin.dll")
+        assert thread["stop"] != "complete"
+        assert "plugin.dll" in thread["stop_detail"] and plugin["code_id"] in thread["stop_detail"]
+        assert "cfi" not in [frame["trust"] for frame in thread["frames"]]
+
+
+def test_a_stack_overflow(tmp_path):
+    system = CACHE / "wine/drive_c/windows/system32"
+    dump = crash("x86_64", tmp_path, "overflow", NORMAL)
+    result, thread = crashed_thread(dump, folder_for("x86_64"), system)
+    assert result["crash"]["reason"] == "EXCEPTION_STACK_OVERFLOW"
+    assert thread["stop"] == "complete" and len(thread["frames"]) > 500
+
+
+def test_the_command_takes_unicode_paths(tmp_path):
+    folder = tmp_path / "дамп 目录"
+    folder.mkdir()
+    dump = shutil.copy(crash("x86_64", tmp_path, "plugin", NORMAL), folder)
+    shutil.copy(folder_for("x86_64") / "plugin.dll", folder)
+    command = folder_for("x86_64") / "unspool.exe"
+    result = json.loads(wine(command, "dump", "--format", "json", "--search", folder, dump))
+    assert result["source"] == dump
+    assert result["threads"][result["crashed_thread"]]["frames"][2]["trust"] == "cfi"
