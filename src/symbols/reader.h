@@ -37,8 +37,8 @@ typedef USP_VECTOR(usp_call_site) usp_call_sites;
 typedef struct usp_reader_kind {
     /* Leaves `chain->count` at 0 if it knows nothing of the address. */
     void (*locate)(void *reader, uint64_t address, usp_chain *chain);
-    /* Optional. Adds the calls that the function at `address` makes. */
-    void (*call_sites)(void *reader, uint64_t address, usp_call_sites *sites);
+    /* Optional. The calls that the function at `address` makes, or NULL. They never change. */
+    const usp_call_sites *(*call_sites)(void *reader, uint64_t address);
     /* Optional. A sentence about the first damage or missing file met so far, or NULL. */
     const usp_error *(*problem)(void *reader);
     void (*destroy)(void *reader);

@@ -76,12 +76,13 @@ void usp_symbol_file_locate(usp_symbol_file *symbols, uint64_t offset, usp_chain
     usp_mutex_unlock(&symbols->lock);
 }
 
-void usp_symbol_file_call_sites(usp_symbol_file *symbols, uint64_t offset, usp_call_sites *sites) {
+const usp_call_sites *usp_symbol_file_call_sites(usp_symbol_file *symbols, uint64_t offset) {
     if (!symbols->reader.kind || !symbols->reader.kind->call_sites)
-        return;
+        return NULL;
     usp_mutex_lock(&symbols->lock);
-    symbols->reader.kind->call_sites(symbols->reader.state, offset, sites);
+    const usp_call_sites *sites = symbols->reader.kind->call_sites(symbols->reader.state, offset);
     usp_mutex_unlock(&symbols->lock);
+    return sites;
 }
 
 const usp_table_entry *usp_symbol_file_named(usp_symbol_file *symbols, const char *name) {

@@ -27,7 +27,7 @@ void usp_symbol_file_destroy(usp_symbol_file *symbols);
 void usp_symbol_file_load(usp_symbol_file *symbols, const char *binary_path, usp_provider provider);
 
 void usp_symbol_file_locate(usp_symbol_file *symbols, uint64_t offset, usp_chain *chain);
-void usp_symbol_file_call_sites(usp_symbol_file *symbols, uint64_t offset, usp_call_sites *sites);
+const usp_call_sites *usp_symbol_file_call_sites(usp_symbol_file *symbols, uint64_t offset);
 const usp_table_entry *usp_symbol_file_named(usp_symbol_file *symbols, const char *name);
 
 /* The demangled form of one of the file's own strings, or NULL if it has none that we can make. */

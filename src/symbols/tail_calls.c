@@ -74,10 +74,10 @@ static bool resolve(const path_search *search, usp_module_symbols *symbols,
 }
 
 static usp_call_sites call_sites_at(const usp_module_symbols *symbols, uint64_t offset) {
-    usp_call_sites sites = {0};
-    for (size_t i = 0; i < symbols->file_count && !sites.count; i++)
-        usp_symbol_file_call_sites(symbols->files[i], offset, &sites);
-    return sites;
+    const usp_call_sites *sites = NULL;
+    for (size_t i = 0; i < symbols->file_count && !sites; i++)
+        sites = usp_symbol_file_call_sites(symbols->files[i], offset);
+    return sites ? *sites : (usp_call_sites){0};
 }
 
 static bool follow_thunk(const path_search *search, const char *thunk_name, function *callee) {
@@ -121,7 +121,6 @@ static bool callee_by_record(const path_search *search, usp_module_symbols *call
     for (size_t i = 0; i < sites.count && !found; i++)
         found = !sites.items[i].is_tail && sites.items[i].return_address == return_offset &&
                 resolve(search, caller, &sites.items[i], callee);
-    usp_free(sites.items);
     return found;
 }
 
@@ -149,7 +148,6 @@ static void explore(path_search *search, function from, size_t length) {
         else if (!site->target_name)
             search->is_uncertain = true;
     }
-    usp_free(sites.items);
 }
 
 static size_t report(const path_search *search, function first, usp_symbol *result,

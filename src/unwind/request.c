@@ -107,22 +107,32 @@ void usp_request_allow_mismatch(usp_request *request) {
     request->allows_mismatch = true;
 }
 
-/* A search for a debug file also turns up the stripped binary, which must not end it. */
-static usp_status test_for_tables(void *context, const usp_image_file *file, usp_error *error) {
-    (void)context;
-    usp_elf_section section;
-    if (usp_is_elf(file->image.file) &&
-        !usp_elf_find_section(usp_image_elf(&file->image), ".debug_frame", &section) &&
-        usp_elf_find_section(usp_image_elf(&file->image), ".text", &section) &&
-        section.type != USP_SHT_NOBITS &&
-        !usp_elf_find_section(usp_image_elf(&file->image), ".debug_info", &section))
-        return usp_fail(error, USP_ERROR_NOT_FOUND, "has no debug information");
-    return USP_OK;
+static bool has_section(const usp_image *image, const char *name, uint32_t *type) {
+    usp_elf_section section = {0};
+    bool has =
+        usp_is_elf(image->file) && usp_elf_find_section(usp_image_elf(image), name, &section);
+    *type = section.type;
+    return has;
+}
+
+/* A stripped binary and its debug file have one id and often one name, and neither may end the
+ * search for the other. */
+static usp_status test_role(void *kind, const usp_image_file *file, usp_error *error) {
+    uint32_t type;
+    if (!has_section(&file->image, ".text", &type))
+        return USP_OK;
+    if (*(usp_file_kind *)kind == USP_FILE_IMAGE)
+        return type == USP_SHT_NOBITS
+                   ? usp_fail(error, USP_ERROR_NOT_FOUND, "it is a debug file, without the code")
+                   : USP_OK;
+    if (type == USP_SHT_NOBITS || has_section(&file->image, ".debug_frame", &type))
+        return USP_OK;
+    return usp_fail(error, USP_ERROR_NOT_FOUND, "it has no further unwind tables");
 }
 
 usp_status usp_request_file(usp_provider provider, const usp_module_info *module,
                             usp_file_kind kind, usp_image_file **file, usp_error *error) {
-    usp_file_test test = {kind == USP_FILE_DEBUG ? test_for_tables : NULL, NULL};
+    usp_file_test test = {test_role, &kind};
     return usp_request_tested_file(provider, module, kind, test, file, error);
 }
 

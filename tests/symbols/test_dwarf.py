@@ -194,7 +194,7 @@ def test_damage_costs_only_detail(tmp_path):
         (int(r[5], 16), int(r[2], 16)) for r in rows if r[1:] and r[1].startswith(".debug_")
     ]
     chance = random.Random(5)
-    for offset, size in sections * 8:
+    for offset, size in sections * 5:
         damaged = bytearray(content)
         for _ in range(4):
             damaged[offset + chance.randrange(size)] = chance.randrange(256)

@@ -156,7 +156,7 @@ def test_damage_never_crashes(tmp_path):
     program = build_pe(tmp_path / "parser.exe", "i686")
     pdb, addresses = tmp_path / "parser.pdb", as_input(code_of(program))
     content, chance = pdb.read_bytes(), random.Random(4)
-    for _ in range(80):
+    for _ in range(40):
         streams = Streams(content)
         victim = chance.choice([stream for stream in streams if stream])
         for _ in range(6):

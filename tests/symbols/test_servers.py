@@ -11,7 +11,7 @@ import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from harness import run, tool, unspool, unspool_json
+from harness import UNSPOOL, run, tool, unspool, unspool_json
 from naming import (
     addresses_of,
     build,
@@ -105,6 +105,16 @@ def test_no_server_is_asked_unless_named(store, release, monkeypatch):
     assert not release.is_named()
     assert store.asked == []
     assert release.is_named("--symbol-path", store.url)
+
+
+def test_a_terminal_shows_progress(store, release):
+    store.answers[release.key] = release.pdb
+    screen, terminal = os.openpty()
+    command = [UNSPOOL, "symbolize", release.program, "0"]
+    subprocess.run(command, stdout=subprocess.DEVNULL, stderr=terminal, check=True, timeout=60)
+    os.close(terminal)
+    assert b"Downloading parser.pdb: " in os.read(screen, 4096)
+    os.close(screen)
 
 
 def test_redirects(store, release):

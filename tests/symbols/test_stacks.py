@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from harness import unspool, unspool_json
-from naming import PROGRAMS, build, build_id, line_of
+from naming import PROGRAMS, addresses_of, build, build_id, line_of, split_debug
 
 JUMPS = PROGRAMS / "jumps.c"
 
@@ -98,3 +98,24 @@ def test_each_library_in_an_apk_is_its_own_module(tmp_path):
     assert {build_id(library) for library in libraries} <= {
         m.get("code_id") for m in report["modules"]
     }
+
+
+def test_a_debug_file_under_the_binarys_name_is_not_taken_for_it(tmp_path):
+    program = build(tmp_path / "jumps", source=JUMPS)
+    split_debug(program, tmp_path / "symbols/jumps")
+    identity, start = build_id(program), addresses_of("leaf", tmp_path / "symbols/jumps").start
+    folders = ["--search", tmp_path / "symbols", "--search", tmp_path]
+    report = unspool("symbolize", "--explain", *folders, f"jumps/{identity}+{start:x}")
+    assert f"using {program}:" in report.stderr and "leaf at" in report.stdout
+
+
+def test_explain_is_data_too(tmp_path):
+    program = build(tmp_path / "jumps", source=JUMPS)
+    split_debug(program, tmp_path / "elsewhere/symbols")
+    build(tmp_path / "old/jumps.debug", "-O1", source=JUMPS)
+    with waiting(program) as pid:
+        report = unspool_json("pid", "--explain", "--search", tmp_path / "old", pid)[0]
+    module = next(module for module in report["modules"] if module["name"] == "jumps")
+    refused = [attempt for attempt in module["tried"] if attempt["status"] == "mismatch"]
+    assert [attempt["place"] for attempt in refused] == [f"{tmp_path}/old/jumps.debug"]
+    assert build_id(program) in refused[0]["outcome"] and build_id(program) in module["symbols_problem"]

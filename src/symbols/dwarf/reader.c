@@ -98,16 +98,24 @@ static void locate(void *state, uint64_t offset, usp_chain *chain) {
     }
 }
 
-static void call_sites(void *state, uint64_t offset, usp_call_sites *sites) {
+static const usp_call_sites *call_sites(void *state, uint64_t offset) {
     usp_dwarf_reader *reader = state;
     uint64_t address = reader->file->image.base + offset;
     usp_unit *unit = unit_at(reader, address);
     uint32_t index = unit ? usp_unit_scope_at(unit, address) : USP_NO_SCOPE;
     if (index == USP_NO_SCOPE)
-        return;
+        return NULL;
     while (unit->scopes.items[index].parent != USP_NO_SCOPE)
         index = unit->scopes.items[index].parent;
-    usp_unit_call_sites(reader, unit, &unit->scopes.items[index], sites);
+    const usp_scope *function = &unit->scopes.items[index];
+    usp_call_sites *sites = usp_map_get(&reader->call_sites, (uintptr_t)function);
+    if (sites)
+        return sites;
+    sites = usp_arena_alloc(&reader->arena, 1, sizeof *sites);
+    if (!sites || !usp_map_put(&reader->call_sites, (uintptr_t)function, sites))
+        return NULL;
+    usp_unit_call_sites(reader, unit, function, sites);
+    return sites;
 }
 
 static const usp_error *problem(void *state) {
@@ -132,6 +140,12 @@ static void destroy(void *state) {
     usp_free(reader->units.items);
     usp_free(reader->unit_covers.items);
     usp_free(reader->code.items);
+    for (size_t i = 0; i < reader->call_sites.capacity; i++) {
+        const usp_call_sites *sites = reader->call_sites.slots[i].value;
+        if (sites)
+            usp_free(sites->items);
+    }
+    usp_map_free(&reader->call_sites);
     usp_map_free(&reader->names);
     usp_arena_free(&reader->arena);
     usp_free(reader);

@@ -77,7 +77,8 @@ typedef struct usp_dwarf_reader {
     usp_code_ranges code;
     USP_VECTOR(usp_unit) units;
     usp_covers unit_covers;
-    usp_map names; /* By the entry that has them. */
+    usp_map names;      /* By the entry that has them. */
+    usp_map call_sites; /* By their function's scope. */
     usp_error problem;
     usp_arena arena;
 } usp_dwarf_reader;

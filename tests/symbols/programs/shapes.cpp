@@ -16,15 +16,19 @@ struct Shape {
 
 template <int Sides> struct Polygon : Shape {
     double side;
-    explicit Polygon(double length) : side(length) {}
-    double area() const override { return Sides * side * side / 4; }
+    explicit Polygon(double length) : side(length) {
+    }
+    double area() const override {
+        return Sides * side * side / 4;
+    }
 };
 
 using Shelf = std::map<std::string, std::vector<std::unique_ptr<Shape>>>;
 
 __attribute__((noinline)) double largest(Shelf &shelf, const std::string &name) {
     auto &row = shelf.at(name);
-    std::stable_sort(row.begin(), row.end(), [](auto &a, auto &b) { return a->area() > b->area(); });
+    std::stable_sort(row.begin(), row.end(),
+                     [](auto &a, auto &b) { return a->area() > b->area(); });
     return row.front()->area();
 }
 
