@@ -4,7 +4,7 @@ import random
 import struct
 
 import pytest
-from harness import unspool
+from harness import unspool, unspool_json
 from naming import (
     PROGRAMS,
     as_input,
@@ -150,6 +150,34 @@ def test_omap_translates_addresses(tmp_path, publics_only):
     for found, expected in zip(after, before[10:] + before[:10], strict=True):
         assert found == expected or (expected[0][0] or "sub_").startswith("sub_")
     assert after[0][-1][0] == after[-1][-1][0] == "parse"
+
+
+def test_frame_data_gives_rules_and_follows_omap(tmp_path):
+    build_pe(tmp_path / "parser.exe", "i686")
+    pdb = tmp_path / "parser.pdb"
+
+    def rule_at(address):
+        return unspool_json("rules", pdb, f"{address:x}")[0]["rule"]
+
+    # parse begins with a push, of one byte.
+    before = [rule_at(0x1000), rule_at(0x1001)]
+    assert before[0].startswith("cfa=esp+4 ") and before[1].startswith("cfa=esp+8 ")
+    streams = Streams(pdb.read_bytes())
+    streams.set_optional(3, struct.pack("<4I", 0x5000, 0x1000, 0x5100, 0))
+    streams.set_optional(4, struct.pack("<4I", 0x1000, 0x5000, 0x1100, 0))
+    streams.set_optional(10, streams.optional(5))
+    streams.write(pdb)
+    assert [rule_at(0x5000), rule_at(0x5001)] == before
+
+
+def test_a_damaged_list_of_modules_is_reported(tmp_path):
+    program = build_pe(tmp_path / "parser.exe")
+    streams = Streams((tmp_path / "parser.pdb").read_bytes())
+    first_contribution = 64 + struct.unpack_from("<I", streams[3], 24)[0] + 4
+    struct.pack_into("<H", streams[3], first_contribution + 16, 99)
+    streams.write(tmp_path / "parser.pdb")
+    result = unspool("symbolize", program, hex(code_of(program).start))
+    assert "parse" in result.stdout and "the PDB is damaged" in result.stderr
 
 
 def test_damage_never_crashes(tmp_path):

@@ -118,4 +118,7 @@ def test_explain_is_data_too(tmp_path):
     module = next(module for module in report["modules"] if module["name"] == "jumps")
     refused = [attempt for attempt in module["tried"] if attempt["status"] == "mismatch"]
     assert [attempt["place"] for attempt in refused] == [f"{tmp_path}/old/jumps.debug"]
-    assert build_id(program) in refused[0]["outcome"] and build_id(program) in module["symbols_problem"]
+    assert (
+        build_id(program) in refused[0]["outcome"]
+        and build_id(program) in module["symbols_problem"]
+    )

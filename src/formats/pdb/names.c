@@ -32,6 +32,8 @@ static void read_contributions(usp_pdb_names *names) {
         uint64_t start = usp_pdb_code_address(names->pdb, usp_load16(entry), usp_load32(entry + 4));
         usp_cv_contribution piece = {{start, start + usp_load32(entry + 8), 0},
                                      usp_load16(entry + 16)};
+        if (start && piece.module >= names->modules.count && names->modules.count)
+            names->problem = "code is assigned to a module that is not listed";
         if (start && !usp_cv_check_memory(names, usp_vector_push(&names->contributions, piece)))
             break;
     }
