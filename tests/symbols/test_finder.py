@@ -104,7 +104,8 @@ def test_breakpad_files(tmp_path):
     file.parent.mkdir(parents=True)
     file.write_text(
         f"MODULE windows x86_64 {identity} app.pdb\nFILE 0 app.c\nINLINE_ORIGIN 0 peek\n"
-        "FUNC 1000 20 0 parse\nINLINE 0 7 0 0 1008 8\n1000 8 5 0\n1008 18 2 0\nPUBLIC 2000 0 start\n"
+        "FUNC 1000 20 0 parse\nINLINE 0 7 0 0 1008 8\n1000 8 5 0\n1008 18 2 0\n"
+        "PUBLIC 2000 0 start\n"
         "STACK CFI INIT 2000 10 .cfa: $rsp 8 + .ra: .cfa -8 + ^\n"
         "STACK CFI INIT 2100 10 .cfa: $rsp 8 + .ra: .cfa -8 + ^\n"
     )

@@ -114,7 +114,8 @@ def test_a_public_symbol_does_not_name_the_static_function_after_it(tmp_path, cp
     source = tmp_path / "two.c"
     source.write_text(
         "volatile int x;\nstatic int inner(int);\nint main(void) { return inner(x) + inner(2); }\n"
-        "static __attribute__((noinline)) int inner(int n) { volatile int a[9]; return a[n] + x; }\n"
+        "static __attribute__((noinline)) int inner(int n) {\n"
+        "volatile int a[9]; return a[n] + x; }\n"
     )
     program = build_pe(tmp_path / "two.exe", cpu, source=source)
     truth = names(program, code_of(program))

@@ -79,8 +79,10 @@ const usp_names *usp_dwarf_names(usp_dwarf_reader *reader, usp_dwarf *owner, usp
     if (names)
         return names;
     names = usp_arena_alloc(&reader->arena, 1, sizeof *names);
-    if (!usp_dwarf_check_memory(reader, names && usp_map_put(&reader->names, key, names)))
+    if (!names || !usp_map_put(&reader->names, key, names)) {
+        usp_fail_no_memory(usp_dwarf_problem(reader));
         return &unknown;
+    }
     usp_entry entry;
     for (int step = 0; step < LONGEST_ORIGIN_CHAIN && !names->linkage &&
                        follow(reader, &owner, reference, &entry);
