@@ -2,6 +2,7 @@
 function(unspool_export_public_functions target)
   file(GLOB headers CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/include/unspool/*.h")
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${headers})
+  list(FILTER headers EXCLUDE REGEX "/fetch\\.h$") # That is a library of its own.
   set(exports "EXPORTS\n")
   foreach(header IN LISTS headers)
     file(READ "${header}" text)

@@ -110,7 +110,11 @@ bool usp_scan(usp_walker *walker) {
     usp_rule_set(&rule, arch->pc, usp_at(USP_CFA, -arch->word_size));
     usp_caller caller = {0};
     usp_stop failure;
-    if (!choose(walker, &rule, 0, SCANNED_WORDS - 1, &caller.sp_bias) ||
+    /* A function cannot call itself with an empty frame. dyld leaves such a copy above main's. */
+    uint64_t top;
+    bool repeats = usp_walker_load(walker, usp_walker_sp(walker), arch->word_size, &top) &&
+                   top == usp_walker_pc(walker);
+    if (!choose(walker, &rule, repeats ? arch->word_size : 0, SCANNED_WORDS - 1, &caller.sp_bias) ||
         !usp_locate_caller(walker, &rule, &caller, &failure) ||
         usp_check_progress(walker, &caller, false))
         return false;

@@ -83,6 +83,7 @@ static const named mach_codes[] = {{1, "EXC_BAD_ACCESS"},
                                    {11, "EXC_RESOURCE"},
                                    {12, "EXC_GUARD"},
                                    {0x43507378, "simulated"},
+                                   {0, "dump requested"},
                                    {0x43506e78, "uncaught NSException"},
                                    {0}};
 

@@ -118,7 +118,7 @@ TEST(an_fpo_record_that_uses_ebp) {
 }
 
 TEST(a_damaged_program_is_named) {
-    uint32_t stack[] = {BASE + 0x300, 0};
+    uint32_t stack[] = {1, 2};
     walk(USP_CPU_X86, X86_MODULE "STACK WIN 4 100 20 0 0 0 0 0 0 1 $eip + =\n", 0x110, 0,
          USP_SPAN_OF(stack), 1);
     assert_int_equal(stop.reason, USP_STOP_BAD_UNWIND_INFO);

@@ -3,7 +3,7 @@
 import ctypes as c
 import re
 from pathlib import Path
-from struct import pack
+from struct import pack_into
 
 import pytest
 from emulator import FRAMES, check_steps, struct, u32, u64
@@ -86,7 +86,8 @@ def body_rule(text):
         elif code.startswith("SAVE_NONVOL"):
             saved[fields["reg"].lower()] = (frame[0], frame[1] + int(fields["offset"], 16))
     cfa = offset + 8
-    slots = {f"{name}=[cfa{at - cfa:+}]" for name, (on, at) in saved.items() if on == base}
+    places = {name: ("cfa", at - cfa) if on == base else (on, at) for name, (on, at) in saved.items()}
+    slots = {f"{name}=[{on}{at:+}]".replace("+0]", "]") for name, (on, at) in places.items()}
     return {f"cfa={base}{cfa:+}".removesuffix("+0"), "rip=[cfa-8]", *slots}
 
 
@@ -151,8 +152,9 @@ def test_fpo_records_in_the_image(tmp_path):
     image = pefile.PE(str(tmp_path / "a.dll"))
     entry = image.DIRECTORY_ENTRY_DEBUG[0].struct
     entry.Type, entry.SizeOfData = 3, 16
-    image.set_bytes_at_offset(entry.PointerToRawData, pack("<3IH2B", 0x1000, 9, 5, 1, 3, 2))
-    image.write(str(tmp_path / "fpo.dll"))
+    content = image.write()
+    pack_into("<3IH2B", content, entry.PointerToRawData, 0x1000, 9, 5, 1, 3, 2)
+    (tmp_path / "fpo.dll").write_bytes(content)
     body = image.OPTIONAL_HEADER.ImageBase + 0x1004
     low, high, rule = rules_at(tmp_path / "fpo.dll", [body])[0]
     assert (low, high) == (body - 4, body + 5) and "cfa=esp+32" in rule
