@@ -76,7 +76,7 @@ def test_another_process(ours, theirs):
             result = json.loads(wine(folder_for(ours) / "unspool.exe", "pid", "--format", "json", pid))
         finally:
             child.stdin.close()
-        assert child.wait(30) == 1, "it goes on afterwards"
+        assert child.wait(30) == 0, "it goes on afterwards"
     assert result["cpu"] == theirs.replace("i686", "x86")
     assert [thread["stop"] for thread in result["threads"]] == ["complete"] * 2
     assert modules_of(result["threads"][0]).count("plugin.dll") == 2
