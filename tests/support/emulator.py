@@ -39,7 +39,7 @@ class Cpu:
             self.machine = unicorn.Uc(unicorn.UC_ARCH_ARM64, unicorn.UC_MODE_ARM)
             self.machine.reg_write(k.UC_ARM64_REG_CPACR_EL1, 3 << 20)
         else:
-            names = "RAX RDX RCX RBX RSI RDI RBP RSP".split() + [f"R{i}" for i in range(8, 16)]
+            names = ["RAX", "RDX", "RCX", "RBX", "RSI", "RDI", "RBP", "RSP"] + [f"R{i}" for i in range(8, 16)]
             names += ["RIP"] + [f"XMM{6 + i // 2}" for i in range(20)]
             self.ids = [getattr(unicorn.x86_const, f"UC_X86_REG_{n}") for n in names]
             self.code, self.sp, self.pc = 2, 7, 16
@@ -86,7 +86,9 @@ def check_steps(binary, system, cpu_name, base, memory, entry, only_calls=False)
         return max(size, 0)
 
     space, error = c.c_void_p(), Error()
-    options = SpaceOptions(c.sizeof(SpaceOptions), cpu.code, 3 if system == "windows" else 4, 0, read)
+    options = SpaceOptions(
+        c.sizeof(SpaceOptions), cpu.code, 3 if system == "windows" else 4, 0, read
+    )
     assert library.usp_space_create(c.byref(options), c.byref(space), None) == 0
     info = ModuleInfo(size=c.sizeof(ModuleInfo), base=base)
     status = library.usp_space_add_module_file(space, c.byref(info), bytes(binary), c.byref(error))
@@ -98,7 +100,9 @@ def check_steps(binary, system, cpu_name, base, memory, entry, only_calls=False)
         assert library.usp_cursor_init(cursor, space, c.byref(registers), c.byref(walk)) == 0
         library.usp_cursor_step(cursor)
         library.usp_cursor_registers(cursor, c.byref(registers))
-        return [registers.value[i] if registers.known >> i & 1 else None for i in range(len(values))]
+        return [
+            registers.value[i] if registers.known >> i & 1 else None for i in range(len(values))
+        ]
 
     callers, faults, checked = [], [], set()
 

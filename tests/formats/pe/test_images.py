@@ -53,7 +53,14 @@ def test_gcc_output_at_every_instruction(tmp_path, flags):
 
 
 Row = struct(
-    size=u32, reserved=u32, start=u64, end=u64, low=u64, high=u64, source=c.c_char_p, rule=c.c_char_p
+    size=u32,
+    reserved=u32,
+    start=u64,
+    end=u64,
+    low=u64,
+    high=u64,
+    source=c.c_char_p,
+    rule=c.c_char_p,
 )
 VISIT = c.CFUNCTYPE(c.c_int32, c.c_void_p, c.POINTER(Row))
 
@@ -86,7 +93,9 @@ def body_rule(text):
         elif code.startswith("SAVE_NONVOL"):
             saved[fields["reg"].lower()] = (frame[0], frame[1] + int(fields["offset"], 16))
     cfa = offset + 8
-    places = {name: ("cfa", at - cfa) if on == base else (on, at) for name, (on, at) in saved.items()}
+    places = {
+        name: ("cfa", at - cfa) if on == base else (on, at) for name, (on, at) in saved.items()
+    }
     slots = {f"{name}=[{on}{at:+}]".replace("+0]", "]") for name, (on, at) in places.items()}
     return {f"cfa={base}{cfa:+}".removesuffix("+0"), "rip=[cfa-8]", *slots}
 
@@ -99,18 +108,24 @@ def test_tables_of_wine_equal_llvm_readobj(name, tmp_path):
     entries = run(tool("llvm-readobj"), "--unwind", tmp_path / name).stdout.split("RuntimeFunction")
     expected = {}
     for text in entries[1:]:
-        start, end = (int(x, 16) for x in re.findall(r"(?:Start|End)Address: .*?\((\w+)\)", text)[:2])
+        start, end = (
+            int(x, 16) for x in re.findall(r"(?:Start|End)Address: .*?\((\w+)\)", text)[:2]
+        )
         body = start + int(re.search(r"PrologSize: (\d+)", text)[1])
         if body < end and "MACHFRAME" not in text:
             expected[body] = (start, end, body_rule(text))
     assert len(expected) > 0.95 * len(entries) > 500
-    for want, (low, high, rule) in zip(expected.values(), rules_at(WINE / name, expected), strict=True):
+    for want, (low, high, rule) in zip(
+        expected.values(), rules_at(WINE / name, expected), strict=True
+    ):
         got = {word.removesuffix("+0") for word in rule.split() if not word.startswith("xmm")}
         assert (low, high, got) == want
 
 
 def facts_of(image, kind):
-    lines = [line.split() for line in run(BUILD / "tests/bin/image_facts", image).stdout.splitlines()]
+    lines = [
+        line.split() for line in run(BUILD / "tests/bin/image_facts", image).stdout.splitlines()
+    ]
     return {(int(line[1], 16), *line[2:]) for line in lines if line[0] == kind}
 
 
@@ -146,8 +161,16 @@ def test_imports_exports_and_guard_tables_equal_pefile(tmp_path, cpu):
 
 def test_fpo_records_in_the_image(tmp_path):
     """No linker at hand writes them, so the entry for the CodeView record is turned into one."""
-    run(tool("clang"), "--target=i686-pc-windows-msvc", "-c", "-xc", "-", "-oa.obj",
-        input="int f(void) { return 1; }", cwd=tmp_path)
+    run(
+        tool("clang"),
+        "--target=i686-pc-windows-msvc",
+        "-c",
+        "-xc",
+        "-",
+        "-oa.obj",
+        input="int f(void) { return 1; }",
+        cwd=tmp_path,
+    )
     run(tool("lld-link"), "/dll", "/noentry", "/debug", "a.obj", cwd=tmp_path)
     image = pefile.PE(str(tmp_path / "a.dll"))
     entry = image.DIRECTORY_ENTRY_DEBUG[0].struct

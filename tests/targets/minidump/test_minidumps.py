@@ -165,6 +165,7 @@ def test_a_macos_library_that_is_only_in_the_shared_cache(tmp_path):
     assert result["crash"]["reason"] == "EXC_BAD_ACCESS / KERN_INVALID_ADDRESS"
     assert result["modules"][0]["code_id"] == "030201000504070608090A0B0C0D0E0F"
     assert result["threads"][0]["frames"][1]["trust"] == "frame-pointer"
+    assert "dyld shared cache" in result["threads"][0]["stop_detail"]
 
 
 def test_an_unsupported_cpu_is_named(tmp_path):

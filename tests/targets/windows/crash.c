@@ -44,6 +44,7 @@ int main(int argc, char **argv) {
     int (*call)(int (*)(void)) = (void *)GetProcAddress(LoadLibraryA("plugin.dll"), "plugin_call");
     if (strcmp(argv[1], "overflow") == 0) {
         SetThreadStackGuarantee(&(ULONG){0x10000});
+        AddVectoredExceptionHandler(1, on_crash);
         return recurse(&(char){1}) + 1;
     }
     return call(strcmp(argv[1], "wait") == 0 ? wait_for_input : NULL) == 0;

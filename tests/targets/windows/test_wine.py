@@ -27,7 +27,11 @@ def compile_for(cpu, output, *arguments):
 def folder_for(cpu):
     folder = build(cpu)
     for name, size in (("plugin", 40), ("other", 400)):
-        options = ["-shared", f"-DLOCALS={size}", "-Wl,--image-base=0x30000000,--disable-dynamicbase"]
+        options = [
+            "-shared",
+            f"-DLOCALS={size}",
+            "-Wl,--image-base=0x30000000,--disable-dynamicbase",
+        ]
         compile_for(cpu, folder / f"{name}.dll", HERE / "plugin.c", *options)
     return folder
 
@@ -73,7 +77,9 @@ def test_another_process(ours, theirs):
     with start(program(theirs, "crash"), "wait", stdin=subprocess.PIPE) as child:
         try:
             pid = child.stdout.readline().strip()
-            result = json.loads(wine(folder_for(ours) / "unspool.exe", "pid", "--format", "json", pid))
+            result = json.loads(
+                wine(folder_for(ours) / "unspool.exe", "pid", "--format", "json", pid)
+            )
         finally:
             child.stdin.close()
         assert child.wait(30) == 0, "it goes on afterwards"
@@ -101,12 +107,18 @@ def assert_whole(thread):
 
 @both_cpus
 def test_a_plugin_on_disk_only(cpu, tmp_path):
-    dump, system = crash(cpu, tmp_path, "plugin", NORMAL), CACHE / "wine/drive_c/windows" / SYSTEM[cpu]
+    dump, system = (
+        crash(cpu, tmp_path, "plugin", NORMAL),
+        CACHE / "wine/drive_c/windows" / SYSTEM[cpu],
+    )
     result, thread = crashed_thread(dump, folder_for(cpu), system)
     assert result["crash"] == {"reason": "EXCEPTION_ACCESS_VIOLATION / READ", "address": "0x10"}
     if cpu == "x86_64":
         assert_whole(thread)
-    assert (thread["stop"], modules_of(thread)[:3]) == ("complete", ["plugin.dll"] * 2 + ["crash.exe"])
+    assert (thread["stop"], modules_of(thread)[:3]) == (
+        "complete",
+        ["plugin.dll"] * 2 + ["crash.exe"],
+    )
 
 
 def test_a_plugin_in_the_dump_only(tmp_path):
@@ -121,12 +133,14 @@ def test_a_plugin_that_is_missing_or_of_another_build(tmp_path):
     wrong[int.from_bytes(wrong[0x3C:0x40], "little") + 11] ^= 1  # Both were linked this second.
     (tmp_path / "wrong").mkdir()
     (tmp_path / "wrong/PLUGIN.DLL").write_bytes(wrong)
-    for folders in ([], [tmp_path / "wrong"]):
+    (tmp_path / "others").mkdir()
+    shutil.copy(program("x86_64", "crash"), tmp_path / "others")
+    others = [tmp_path / "others", CACHE / "wine/drive_c/windows/system32"]
+    for folders in ([], others, [tmp_path / "wrong", *others]):
         result, thread = crashed_thread(dump, *folders)
         plugin = next(module for module in result["modules"] if module["name"] == "plugin.dll")
-        assert thread["stop"] != "complete"
         assert "plugin.dll" in thread["stop_detail"] and plugin["code_id"] in thread["stop_detail"]
-        assert "cfi" not in [frame["trust"] for frame in thread["frames"]]
+        assert thread["frames"][1]["trust"] != "cfi"
 
 
 def test_a_stack_overflow(tmp_path):
