@@ -39,7 +39,8 @@ class Cpu:
             self.machine = unicorn.Uc(unicorn.UC_ARCH_ARM64, unicorn.UC_MODE_ARM)
             self.machine.reg_write(k.UC_ARM64_REG_CPACR_EL1, 3 << 20)
         else:
-            names = ["RAX", "RDX", "RCX", "RBX", "RSI", "RDI", "RBP", "RSP"] + [f"R{i}" for i in range(8, 16)]
+            names = ["RAX", "RDX", "RCX", "RBX", "RSI", "RDI", "RBP", "RSP"]
+            names += [f"R{i}" for i in range(8, 16)]
             names += ["RIP"] + [f"XMM{6 + i // 2}" for i in range(20)]
             self.ids = [getattr(unicorn.x86_const, f"UC_X86_REG_{n}") for n in names]
             self.code, self.sp, self.pc = 2, 7, 16

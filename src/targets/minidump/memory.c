@@ -70,7 +70,7 @@ static uint64_t read_hex(usp_reader *line, char end) {
     static const char digits[] = "0123456789abcdef";
     uint64_t value = 0;
     for (uint8_t next; (next = usp_read8(line)) != (uint8_t)end && !line->problem;) {
-        const char *digit = memchr(digits, next, 16);
+        const char *digit = next ? strchr(digits, next) : NULL;
         if (digit)
             value = value << 4 | (uint64_t)(digit - digits);
         else

@@ -2,10 +2,11 @@
 
 import ctypes as c
 import re
+from itertools import pairwise
 
 import pytest
 from emulator import FRAMES, Error, check_steps
-from harness import BUILD, run, tool
+from harness import BUILD, run, tool, unspool_json
 
 
 def build(folder, cpu, flags="-O2"):
@@ -41,3 +42,26 @@ def test_universal_binary(tmp_path):
     api, module, error = c.CDLL(str(BUILD / "libunspool.so")), c.c_void_p(), Error()
     assert api.usp_module_open(bytes(universal), 1, c.byref(module), c.byref(error)) != 0
     assert b"no slice for x86; it has x86_64, arm64" in error.message
+
+
+@pytest.mark.parametrize("cpu", ["x86_64", "arm64"])
+def test_names_of_a_stripped_build_and_from_its_dsym(tmp_path, cpu):
+    library = build(tmp_path, cpu, "-O2 -g")
+    listing = run(tool("llvm-nm"), "-n", library).stdout
+    functions = [(int(at, 16), name) for at, name in re.findall(r"(\w+) [tT] _(\w+)", listing)]
+    # Each function's first instruction, and the one before the next function.
+    probes = [(at, *own) for own, (end, _) in pairwise(functions) for at in (own[0], end - 4)]
+    shipped = tmp_path / "shipped" / library.name
+    shipped.parent.mkdir()
+    run(tool("llvm-strip"), "-x", library, "-o", shipped)
+
+    def symbolize():
+        return unspool_json("symbolize", shipped, input="".join(f"{p[0]:#x}\n" for p in probes))
+
+    bare = [name if name == "run_frames" else f"sub_{start:x}" for _, start, name in probes]
+    assert [frame["function"] for frame in symbolize()] == bare
+    run(tool("dsymutil"), library, "-o", f"{shipped}.dSYM")
+    firsts = symbolize()[::2]
+    assert [frame["function"] for frame in firsts] == [p[2] for p in probes[::2]]
+    source = FRAMES.read_text().splitlines()
+    assert all(frame["function"] in source[frame["line"] - 1] for frame in firsts[-3:])

@@ -183,7 +183,7 @@ def test_a_dump_cut_or_damaged_anywhere(tmp_path):
     for at in [*range(4, 72, 4), *range(len(whole) - 220, len(whole), 4)]:
         variants.append(whole[:at] + struct.pack("<i", -16) + whole[at + 4 :])
     paths = [tmp_path / f"{i}.dmp" for i in range(len(variants))]
-    for path, content in zip(paths, variants):
+    for path, content in zip(paths, variants, strict=True):
         path.write_bytes(content)
     results = unspool_json("dump", *paths, status=1)
     assert [result["source"] for result in results] == [str(path) for path in paths]
