@@ -124,5 +124,6 @@ def test_a_name_cannot_leave_the_search_folder(tmp_path, name):
     store.mkdir()
     report = unspool("symbolize", "--explain", "--search", store, f"{name}/{'A' * 33}+0").stderr
     places = [line.split()[1] for line in report.splitlines() if line.endswith("no such file")]
+    assert (f"{store}/secret.pdb:" in places) == ("secret" in name)
     for tried in places:
         assert tried.startswith((f"{store}/", "/usr/lib/debug/")) and "/../" not in tried

@@ -38,9 +38,10 @@ def test_a_stripped_libc_blames_no_neighbour(tmp_path):
         name = frame.get("function", "")
         if name.startswith("sub_"):
             unnamed += 1
-            # A signal trampoline's unwind entry begins a byte early.
-            own = starts[bisect.bisect(starts, address + 1) - 1]
-            assert int(name[4:], 16) <= address and own <= address + 1
+            # No other function begins between; a signal trampoline's entry begins a byte early.
+            start = int(name[4:], 16)
+            assert start <= address, frame
+            assert bisect.bisect(starts, address) <= bisect.bisect(starts, start + 1), frame
         elif name:
             named += 1
             assert any(address in extent for extent in extents[name]), frame
