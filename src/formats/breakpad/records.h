@@ -6,12 +6,12 @@
 #include "base/arena.h"
 #include "base/sorted.h"
 
-/* Takes the next line off `text`, without its end. */
+/* Takes the next line off `text`, without its end or the blanks before that. */
 static inline usp_span usp_take_line(usp_span *text) {
     const uint8_t *end = text->size ? memchr(text->data, '\n', text->size) : NULL;
     usp_span line = {text->data, end ? (size_t)(end - text->data) : text->size};
     *text = usp_span_from(*text, line.size + 1);
-    while (line.size && line.data[line.size - 1] == '\r')
+    while (line.size && line.data[line.size - 1] <= ' ')
         line.size--;
     return line;
 }

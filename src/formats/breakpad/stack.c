@@ -118,6 +118,8 @@ static usp_cpu cpu_named(const char *name) {
 static usp_status read_header(usp_span text, usp_arena *arena, usp_image *image, usp_error *error) {
     char os[16], cpu[16];
     usp_span line = usp_take_line(&text);
+    if (line.size && memchr(line.data, '\r', line.size))
+        return usp_fail(error, USP_ERROR_FORMAT, "its lines end in CR alone; convert them to LF");
     (void)usp_take_prefix(&line, "MODULE ");
     take_field(&line, os, sizeof os);
     take_field(&line, cpu, sizeof cpu);

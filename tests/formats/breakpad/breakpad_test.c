@@ -134,7 +134,7 @@ static void assert_place(usp_breakpad_place place, const char *expected) {
 }
 
 TEST(names_lines_and_inlined_calls) {
-    const char text[] = X86_MODULE "FILE 7 a b.c\r\nFILE 2 lex.h\r\n"
+    const char text[] = X86_MODULE "FILE 7 a b.c\r\nFILE 2 lex.h \r\n"
                                    "INLINE_ORIGIN 0 peek\r\nINLINE_ORIGIN 1 next(int, int)\r\n"
                                    "PUBLIC 80 0 early\r\nFUNC m 100 40 0 parse\r\n"
                                    "INLINE 0 41 7 1 104 4 110 10\r\nINLINE 1 12 2 0 114 4\r\n"
