@@ -234,6 +234,7 @@ typedef struct {
     usp_entry_kind wanted;
     usp_entry_fn visit;
     void *context;
+    bool is_c;
     usp_entry entry;
     uint64_t last_offset; /* A damaged sibling link must not lead backward. */
 } walk;
@@ -243,8 +244,18 @@ static bool has(usp_dwarf *dwarf, Dwarf_Die die, Dwarf_Half attribute) {
     return TRY(dwarf, dwarf_hasattr, die, attribute, &is_there) && is_there;
 }
 
-/* Types count: compilers define the functions of lambdas and local classes inside them. */
-static bool may_hold_code(Dwarf_Half tag) {
+static bool is_c_unit(usp_dwarf *dwarf, Dwarf_Die die) {
+    Dwarf_Attribute attribute;
+    if (!TRY(dwarf, dwarf_attr, die, DW_AT_language, &attribute))
+        return false;
+    uint64_t language = read_value(dwarf, attribute).number;
+    dwarf_dealloc_attribute(attribute);
+    return language == DW_LANG_C89 || language == DW_LANG_C || language == DW_LANG_C99 ||
+           language == DW_LANG_C11;
+}
+
+/* Outside C, types count: compilers define the functions of lambdas and local classes in them. */
+static bool may_hold_code(Dwarf_Half tag, bool is_c) {
     switch (tag) {
     case DW_TAG_subprogram:
     case DW_TAG_inlined_subroutine:
@@ -253,11 +264,12 @@ static bool may_hold_code(Dwarf_Half tag) {
     case DW_TAG_catch_block:
     case DW_TAG_namespace:
     case DW_TAG_module:
+        return true;
     case DW_TAG_class_type:
     case DW_TAG_structure_type:
     case DW_TAG_union_type:
     case DW_TAG_interface_type:
-        return true;
+        return !is_c;
     default:
         return false;
     }
@@ -277,7 +289,7 @@ static void walk_entry(walk *state, Dwarf_Die die, size_t token, unsigned depth)
         read_entry(dwarf, die, &state->entry);
         token = state->visit(state->context, &state->entry, token);
     }
-    if (may_hold_code(tag) && depth < DEEPEST_NESTING)
+    if (may_hold_code(tag, state->is_c) && depth < DEEPEST_NESTING)
         walk_children(state, die, token, depth + 1);
 }
 
@@ -302,6 +314,7 @@ void usp_dwarf_walk(usp_dwarf *dwarf, uint64_t offset, usp_entry_kind wanted, us
     if (!TRY(dwarf, dwarf_offdie_b, dwarf->debug, offset, true, &die))
         return;
     walk state = {.dwarf = dwarf, .wanted = wanted, .visit = visit, .context = context};
+    state.is_c = is_c_unit(dwarf, die);
     walk_children(&state, die, token, 0);
     dwarf_dealloc_die(die);
 }

@@ -53,8 +53,16 @@ const usp_line_row *usp_unit_row_at(const usp_unit *unit, uint64_t address) {
     if (!first)
         return NULL;
     const usp_line_row *rows = unit->rows.items + first->index;
-    size_t rank = usp_count_up_to(rows, first->count, sizeof *rows, address);
-    return rank ? &rows[rank - 1] : NULL;
+    /* Rows are seldom in the cache, and a search that branches lets the CPU fetch ahead. */
+    size_t low = 0, high = first->count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (rows[middle].address <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low ? &rows[low - 1] : NULL;
 }
 
 /* In the style of whichever system the compiler ran on. */
