@@ -37,6 +37,13 @@ bool usp_rule_equal(const usp_rule *a, const usp_rule *b) {
     return a->count == b->count && memcmp(a, b, usp_rule_size(a)) == 0;
 }
 
+uint32_t usp_rule_hash(const usp_rule *rule) {
+    uint64_t hash = 0;
+    for (size_t at = 0; at < usp_rule_size(rule); at += sizeof hash)
+        hash = (hash + (hash >> 32) + usp_load64((const uint8_t *)rule + at)) * 0x9e3779b97f4a7c15U;
+    return (uint32_t)(hash >> 32);
+}
+
 bool usp_rule_has_expression(const usp_rule *rule) {
     for (unsigned i = 0; i < rule->count; i++)
         if (usp_is_expression(rule->saved[i]))

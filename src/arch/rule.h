@@ -98,6 +98,7 @@ static inline size_t usp_rule_size(const usp_rule *rule) {
 }
 
 bool usp_rule_equal(const usp_rule *a, const usp_rule *b);
+uint32_t usp_rule_hash(const usp_rule *rule);
 bool usp_rule_has_expression(const usp_rule *rule);
 
 #endif

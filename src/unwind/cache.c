@@ -87,14 +87,6 @@ static usp_shape shape_of(const usp_arch *arch, const usp_rule *rule, summary *o
     return USP_SHAPE_SP;
 }
 
-static uint32_t hash_of(const usp_cache_item *item) {
-    uint64_t hash = item->follows_call;
-    for (size_t at = 0; at < usp_rule_size(item->rule); at += sizeof hash)
-        hash = (hash + (hash >> 32) + usp_load64((const uint8_t *)item->rule + at)) *
-               0x9e3779b97f4a7c15U;
-    return (uint32_t)(hash >> 40);
-}
-
 /* The rule's place in the pool, or 0 if there is no room. */
 static uint16_t add_to_pool(usp_cache *cache, const usp_arch *arch, const usp_cache_item *item) {
     size_t size = usp_rule_size(item->rule);
@@ -114,7 +106,7 @@ static uint16_t add_to_pool(usp_cache *cache, const usp_arch *arch, const usp_ca
 }
 
 static uint16_t intern(usp_cache *cache, const usp_arch *arch, const usp_cache_item *item) {
-    uint32_t hash = hash_of(item);
+    uint32_t hash = usp_rule_hash(item->rule);
     for (uint32_t probe = 0; probe < MOST_PROBES; probe++) {
         _Atomic uint16_t *slot = &cache->interned[(hash + probe) & cache->interned_mask];
         uint16_t place = atomic_load_explicit(slot, memory_order_acquire);

@@ -1,6 +1,7 @@
 #include "unwind/image_file.h"
 
 #include "base/alloc.h"
+#include "unwind/analysis/analysis.h"
 
 usp_image_file *usp_image_file_create(bool avoids_malloc) {
     usp_arena arena = {.avoids_malloc = avoids_malloc};
@@ -22,6 +23,7 @@ usp_image_file *usp_image_file_retain(usp_image_file *file) {
 void usp_image_file_release(usp_image_file *file) {
     if (!file || atomic_fetch_sub(&file->references, 1) != 1)
         return;
+    usp_forget_analysis(file);
     usp_file_close(&file->file);
     usp_arena_free(&file->arena);
 }

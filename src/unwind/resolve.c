@@ -64,10 +64,10 @@ static usp_lookup ask_symbol_files(question *asked, usp_resolution *out) {
 
 /* Leaves the answer alone unless it finds a rule. */
 static bool ask_analyser(question *asked, usp_resolution *out) {
-    if ((asked->flags & USP_WALK_NO_ANALYSIS) || !usp_can_analyse())
+    if ((asked->flags & USP_WALK_NO_ANALYSIS) || (asked->binary && !usp_can_analyse(asked->binary)))
         return false;
     usp_image_file *file = part_for(asked, USP_FILE_IMAGE);
-    if (!file)
+    if (!file || !usp_can_analyse(&file->image))
         return false;
     usp_query query = query_in(&file->image, asked);
     usp_verdict verdict = asked->flags & USP_WALK_MAY_BLOCK

@@ -3,6 +3,7 @@
 
 enum {
     DT_PLTRELSZ = 2,
+    DT_PLTGOT = 3,
     DT_HASH = 4,
     DT_STRTAB = 5,
     DT_SYMTAB = 6,
@@ -92,6 +93,10 @@ static uint64_t symbol_for_slot(const usp_image *image, uint64_t table_tag, uint
 }
 
 const char *usp_elf_import_at(const usp_image *image, uint64_t slot) {
+    /* The PLT of a 32-bit x86 library names a slot by its offset from the GOT. */
+    const usp_segment *segment = usp_image_segment(image, slot);
+    if (image->arch->cpu == USP_CPU_X86 && (!segment || segment == image->segments))
+        slot = (uint32_t)(slot + dynamic_value(image, DT_PLTGOT));
     bool plt_has_addends = dynamic_value(image, DT_PLTREL) == DT_RELA;
     uint64_t index = symbol_for_slot(image, DT_JMPREL, DT_PLTRELSZ, plt_has_addends, slot);
     if (!index)

@@ -1,30 +1,125 @@
-/* Without a decoder nothing can be derived. */
 #include "unwind/analysis/analysis.h"
 
-bool usp_can_analyse(void) {
-    return false;
+#include "unwind/analysis/callee.h"
+#include "unwind/analysis/derived.h"
+
+bool usp_can_analyse(const usp_image *image) {
+    return image->arch && image->segment_count && usp_lifter_for(image->arch);
+}
+
+static usp_range function_of(const usp_image_file *file, const usp_derived_row *row) {
+    return (usp_range){file->image.base + row->function_start, file->image.base + row->function_end};
+}
+
+static usp_verdict answer_from(const usp_image_file *file, const usp_derived_row *row, usp_answer *answer) {
+    if (!row || !row->rule)
+        return USP_VERDICT_UNDECIDED;
+    memcpy(&answer->rule, row->rule, usp_rule_size(row->rule));
+    answer->rule.expressions = (usp_span){0};
+    answer->function = function_of(file, row);
+    answer->row_end = file->image.base + row->end;
+    return USP_VERDICT_RULE;
 }
 
 usp_verdict usp_find_derived_rule(const usp_image_file *file, usp_query query, usp_answer *answer) {
-    (void)file, (void)query, (void)answer;
-    return USP_VERDICT_UNDECIDED;
+    const usp_derived_row *row = usp_find_row(file, usp_query_address(query));
+    return row ? answer_from(file, row, answer) : USP_VERDICT_PENDING;
+}
+
+static const usp_derived_row *row_at(usp_image_file *file, uint64_t address) {
+    const usp_derived_row *row = usp_find_row(file, address);
+    if (row || !usp_image_bytes(&file->image, address).size || !usp_lock_program(file))
+        return row;
+    row = usp_derive_row(file, address);
+    usp_unlock_program(file);
+    return row;
 }
 
 usp_verdict usp_derive_rule(usp_image_file *file, usp_query query, usp_answer *answer) {
-    return usp_find_derived_rule(file, query, answer);
-}
-
-usp_status usp_derive_uncovered(usp_image_file *file, usp_error *error) {
-    (void)file, (void)error;
-    return USP_OK;
+    return answer_from(file, row_at(file, usp_query_address(query)), answer);
 }
 
 bool usp_derived_function(usp_image_file *file, uint64_t address, usp_range *function) {
-    (void)file, (void)address, (void)function;
-    return false;
+    const usp_derived_row *row = row_at(file, address);
+    if (row)
+        *function = function_of(file, row);
+    return row && row->rule && usp_range_holds(*function, address);
+}
+
+/* False if out of memory. */
+static bool derive_in(usp_image_file *file, usp_program *program, usp_range code) {
+    const usp_image *image = &file->image;
+    for (uint64_t address = code.start; address < code.end;) {
+        usp_answer answer;
+        const usp_front_end *source;
+        uint32_t offset = (uint32_t)(address - image->base);
+        if (usp_image_find_rule(image, (usp_query){address, false}, &answer, &source) == USP_LOOKUP_FOUND) {
+            address = usp_max(answer.function.end, address + 1);
+        } else if (usp_program_lift(program, offset)->is_padding) {
+            address += usp_program_lift(program, offset)->length;
+        } else {
+            const usp_derived_row *row = usp_derive_row(file, address);
+            if (!row)
+                return false;
+            address = image->base + row->end;
+        }
+    }
+    return true;
+}
+
+usp_status usp_derive_uncovered(usp_image_file *file, usp_error *error) {
+    const usp_image *image = &file->image;
+    if (!usp_can_analyse(image))
+        return USP_OK;
+    usp_program *program = usp_lock_program(file);
+    bool has_memory = program != NULL;
+    for (size_t i = 0; has_memory && i < image->segment_count; i++) {
+        uint64_t start = image->segments[i].address, offset = start - image->base;
+        size_t size = offset < image->size && offset <= INT32_MAX
+                          ? usp_program_code(program, (uint32_t)offset).size : 0;
+        has_memory = derive_in(file, program, (usp_range){start, start + usp_min(size, image->size - offset)});
+    }
+    if (program)
+        usp_unlock_program(file);
+    return has_memory ? USP_OK : usp_fail_no_memory(error);
+}
+
+static usp_reach search_for(usp_program *program, uint32_t start, uint64_t goal, uint64_t function) {
+    enum { MOST_INSTRUCTIONS = 2000 };
+    usp_table32 seen = {0};
+    USP_VECTOR(uint32_t) paths = {0};
+    usp_reach reach = usp_vector_push(&paths, start) ? USP_REACH_NO : USP_REACH_MAYBE;
+    while (paths.count && reach != USP_REACH_YES) {
+        uint32_t address = paths.items[--paths.count];
+        if (usp_table32_get(&seen, address))
+            continue;
+        usp_instruction next = *usp_program_lift(program, address);
+        uint32_t after = address + next.length;
+        bool jumps = next.flow == USP_FLOW_JUMP || next.flow == USP_FLOW_BRANCH;
+        bool goes_on = next.flow == USP_FLOW_NEXT || next.flow == USP_FLOW_BRANCH ||
+                       (next.flow == USP_FLOW_CALL &&
+                        !usp_program_starts_function(program, usp_program_skip_padding(program, after)));
+        if (goal - address < next.length || address == function)
+            reach = USP_REACH_YES;
+        else if (seen.count == MOST_INSTRUCTIONS || !usp_table32_put(&seen, address, 1) ||
+                 (goes_on && !usp_vector_push(&paths, after)) ||
+                 (jumps && (next.via != USP_ZERO || !usp_vector_push(&paths, next.target))))
+            reach = USP_REACH_MAYBE;
+    }
+    usp_table32_free(&seen);
+    usp_free(paths.items);
+    return reach;
 }
 
 usp_reach usp_call_reaches(usp_image_file *file, uint64_t target, usp_query query) {
-    (void)file, (void)target, (void)query;
-    return USP_REACH_MAYBE;
+    uint64_t base = file->image.base, address = usp_query_address(query);
+    usp_range function = {UINT64_MAX, UINT64_MAX};
+    if (usp_derived_function(file, address, &function) && function.start == target)
+        return USP_REACH_YES;
+    usp_program *program = usp_image_bytes(&file->image, target).size ? usp_lock_program(file) : NULL;
+    if (!program)
+        return USP_REACH_MAYBE;
+    usp_reach reach = search_for(program, (uint32_t)(target - base), address - base, function.start - base);
+    usp_unlock_program(file);
+    return reach;
 }

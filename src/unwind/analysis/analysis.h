@@ -14,7 +14,7 @@ typedef enum usp_verdict {
 typedef enum usp_reach { USP_REACH_NO, USP_REACH_MAYBE, USP_REACH_YES } usp_reach;
 
 /* These two are async-signal-safe. `answer` is written only with a rule. */
-bool usp_can_analyse(void);
+bool usp_can_analyse(const usp_image *image);
 usp_verdict usp_find_derived_rule(const usp_image_file *file, usp_query query, usp_answer *answer);
 
 /* The rest may block. */
@@ -29,5 +29,8 @@ bool usp_derived_function(usp_image_file *file, uint64_t address, usp_range *fun
 
 /* Whether a call to `target` can lead to the query's pc without a further call. */
 usp_reach usp_call_reaches(usp_image_file *file, uint64_t target, usp_query query);
+
+/* Frees what has been derived, when the image goes. */
+void usp_forget_analysis(usp_image_file *file);
 
 #endif

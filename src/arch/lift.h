@@ -1,0 +1,95 @@
+/* What an instruction does to the stack, the registers and the flow of control, in terms that are
+ * the same for every CPU. Addresses are offsets from the image's base. Not async-signal-safe. */
+#ifndef USP_ARCH_LIFT_H
+#define USP_ARCH_LIFT_H
+
+#include "arch/arch.h"
+
+/* Registers that exist only in lifted code. Reading USP_NO_REGISTER gives an unknown value. */
+enum { USP_SCRATCH = USP_REGISTER_COUNT, USP_LIFTED_REGISTERS, USP_ZERO = 0xfd };
+
+typedef enum usp_op_kind {
+    USP_OP_SET,      /* reg = base + value */
+    USP_OP_ADD,      /* reg = base + (other << value) */
+    USP_OP_SUBTRACT, /* reg = base - (other << value) */
+    USP_OP_LOAD,     /* reg = *(base + value) */
+    USP_OP_STORE,    /* *(base + value) = reg */
+    USP_OP_PUSH,     /* sp -= a word; *sp = reg */
+    USP_OP_COMPARE,  /* The next branch tests whether the sp equals reg. */
+    USP_OP_SIGN,     /* The return address is now signed, or is not, as `value` says. */
+    USP_OP_SYSTEM_CALL
+} usp_op_kind;
+
+typedef struct usp_op {
+    uint8_t kind;
+    uint8_t reg;
+    uint8_t base;
+    uint8_t other;
+    int32_t value;
+} usp_op;
+
+typedef enum usp_flow {
+    USP_FLOW_NEXT,
+    USP_FLOW_JUMP,
+    USP_FLOW_BRANCH, /* To the target, or on. */
+    USP_FLOW_CALL,
+    USP_FLOW_RETURN,
+    USP_FLOW_STOP,   /* A trap. */
+    USP_FLOW_INVALID /* Not an instruction. */
+} usp_flow;
+
+typedef enum usp_condition { USP_IF_OTHER, USP_IF_EQUAL, USP_IF_NOT_EQUAL } usp_condition;
+
+/* The ops run in order, then `clobbered` is lost, then control moves. A call's or return's own
+ * push or pop is not among the ops. */
+typedef struct usp_instruction {
+    uint64_t clobbered;
+    usp_op ops[4];
+    uint32_t target;
+    uint16_t pops; /* Bytes of arguments that a return removes. */
+    uint8_t via;   /* The register that holds the target, or USP_ZERO if `target` does. */
+    uint8_t op_count;
+    uint8_t length;
+    uint8_t flow;
+    uint8_t condition;
+    bool is_padding; /* What assemblers put between functions and before labels. */
+} usp_instruction;
+
+static inline void usp_emit(usp_instruction *out, usp_op_kind kind, unsigned reg, unsigned base,
+                            int64_t value) {
+    if (value != (int32_t)value)
+        base = USP_NO_REGISTER;
+    out->ops[out->op_count++] =
+        (usp_op){(uint8_t)kind, (uint8_t)reg, (uint8_t)base, USP_NO_REGISTER, (int32_t)value};
+}
+
+static inline void usp_emit_sum(usp_instruction *out, bool subtracts, unsigned reg, unsigned base,
+                                unsigned other, unsigned shift) {
+    usp_emit(out, subtracts ? USP_OP_SUBTRACT : USP_OP_ADD, reg, base, shift);
+    out->ops[out->op_count - 1].other = (uint8_t)other;
+}
+
+typedef void (*usp_transfer_fn)(void *context, uint32_t source, uint32_t target, bool is_call);
+
+/* One thread at a time may use a decoder. */
+typedef struct usp_lifter {
+    /* Both may be NULL, if the CPU needs no decoder. `open` returns NULL if out of memory. */
+    void *(*open)(const usp_arch *arch);
+    void (*close)(void *decoder);
+    /* `out` comes zeroed, but for a `via` of USP_ZERO. Always gives a length of at least 1. */
+    void (*lift)(void *decoder, usp_span code, uint32_t address, usp_instruction *out);
+    /* Reports whatever looks like a direct call or a long jump, without decoding. Where
+     * instructions vary in length, some of these are parts of others. */
+    void (*find_transfers)(usp_span code, uint32_t address, usp_transfer_fn visit, void *context);
+} usp_lifter;
+
+extern const usp_lifter usp_lifter_x86, usp_lifter_arm64;
+
+/* NULL if this build cannot decode the CPU. Async-signal-safe. */
+static inline const usp_lifter *usp_lifter_for(const usp_arch *arch) {
+    if (arch->cpu == USP_CPU_ARM64)
+        return &usp_lifter_arm64;
+    return usp_lifter_x86.lift ? &usp_lifter_x86 : NULL;
+}
+
+#endif

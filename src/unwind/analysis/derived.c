@@ -1,0 +1,192 @@
+#include "unwind/analysis/derived.h"
+
+#include "unwind/analysis/analysis.h"
+#include "unwind/analysis/state_rule.h"
+#include "unwind/analysis/sweep.h"
+
+enum { PAGE_BITS = 12 };
+
+/* The rows of one stretch, which cover it without gaps. It is listed in each page that it touches. */
+typedef struct listing {
+    const struct listing *next;
+    const usp_derived_row *rows;
+    size_t count;
+} listing;
+
+typedef struct usp_derived {
+    const listing *_Atomic *pages;
+    size_t page_count;
+    usp_program program;
+    USP_VECTOR(const usp_rule *) rules;
+    usp_table32 rule_by_hash; /* 1 + an index into `rules`. */
+} usp_derived;
+
+const usp_derived_row *usp_find_row(const usp_image_file *file, uint64_t address) {
+    const usp_derived *derived = atomic_load_explicit(&file->derived, memory_order_acquire);
+    uint64_t offset = address - file->image.base;
+    if (!derived || offset >> PAGE_BITS >= derived->page_count)
+        return NULL;
+    const listing *stretch = atomic_load_explicit(&derived->pages[offset >> PAGE_BITS], memory_order_acquire);
+    for (; stretch; stretch = stretch->next) {
+        const usp_derived_row *rows = stretch->rows;
+        if (offset < rows[0].start || offset >= rows[stretch->count - 1].end)
+            continue;
+        for (size_t count = stretch->count; count > 1; count -= count / 2)
+            rows += rows[count / 2].start <= offset ? count / 2 : 0;
+        return rows;
+    }
+    return NULL;
+}
+
+static void free_derived(usp_derived *derived) {
+    usp_program_close(&derived->program);
+    usp_free((void *)derived->rules.items);
+    usp_table32_free(&derived->rule_by_hash);
+    usp_free((void *)derived->pages);
+    usp_free(derived);
+}
+
+void usp_forget_analysis(usp_image_file *file) {
+    if (atomic_load(&file->derived))
+        free_derived(atomic_load(&file->derived));
+}
+
+static usp_derived *start_analysis(const usp_image *image) {
+    usp_derived *derived = usp_alloc(1, sizeof *derived);
+    if (!derived)
+        return NULL;
+    derived->page_count = (usp_clamp(image->size, INT32_MAX) >> PAGE_BITS) + 1;
+    derived->pages = (const listing *_Atomic *)usp_alloc(derived->page_count, sizeof *derived->pages);
+    if (derived->pages && usp_program_open(&derived->program, image))
+        return derived;
+    free_derived(derived);
+    return NULL;
+}
+
+usp_program *usp_lock_program(usp_image_file *file) {
+    if (!usp_can_analyse(&file->image))
+        return NULL;
+    usp_mutex_lock(&file->deriving);
+    usp_derived *derived = atomic_load(&file->derived);
+    if (!derived)
+        atomic_store(&file->derived, derived = start_analysis(&file->image));
+    if (!derived)
+        usp_mutex_unlock(&file->deriving);
+    return derived ? &derived->program : NULL;
+}
+
+void usp_unlock_program(usp_image_file *file) {
+    usp_mutex_unlock(&file->deriving);
+}
+
+/* NULL if out of memory. */
+static const usp_rule *intern(usp_image_file *file, const usp_rule *rule) {
+    usp_derived *derived = atomic_load(&file->derived);
+    uint32_t hash = usp_rule_hash(rule), place = usp_table32_get(&derived->rule_by_hash, hash);
+    if (place && usp_rule_equal(derived->rules.items[place - 1], rule))
+        return derived->rules.items[place - 1];
+    void *stored = usp_arena_alloc(&file->arena, usp_rule_size(rule), 1);
+    if (!stored)
+        return NULL;
+    memcpy(stored, rule, usp_rule_size(rule));
+    if (usp_vector_push(&derived->rules, stored))
+        usp_table32_put(&derived->rule_by_hash, hash, (uint32_t)derived->rules.count);
+    return stored;
+}
+
+typedef struct {
+    usp_image_file *file;
+    usp_solver solver;
+    USP_VECTOR(usp_derived_row) rows;
+    size_t function_row; /* The first row of the function being listed. */
+    uint32_t function;
+    uint32_t state; /* That of the last row. */
+} collector;
+
+static usp_derived_row row_for(collector *all, const usp_node *node) {
+    const usp_convention *abi = &all->solver.program->abi;
+    const usp_state *state = usp_solver_state(&all->solver, node->state);
+    usp_derived_row row = {.sp_height = usp_state_height(abi, state, abi->arch->sp),
+                           .fp_height = usp_state_height(abi, state, abi->arch->fp)};
+    usp_rule rule;
+    if (!usp_state_rule(abi, state, &rule))
+        return row;
+    rule.argument_bytes = abi->callees_may_pop ? all->solver.functions.items[node->function].pops : 0;
+    const usp_rule *last = all->rows.count ? all->rows.items[all->rows.count - 1].rule : NULL;
+    row.rule = last && usp_rule_equal(last, &rule) ? last : intern(all->file, &rule);
+    return row;
+}
+
+static void end_function(collector *all, uint32_t end) {
+    for (size_t i = all->function_row; i < all->rows.count; i++) {
+        all->rows.items[i].function_start = all->rows.items[all->function_row].start;
+        all->rows.items[i].function_end = end;
+    }
+    all->function_row = all->rows.count;
+}
+
+static bool collect(collector *all, usp_stretch stretch) {
+    static const usp_node junk = {.instruction.length = 1};
+    uint32_t code_end = stretch.start;
+    for (uint32_t address = stretch.start, next; address < stretch.end; address = next) {
+        uint32_t place = usp_table32_get(&all->solver.node_at, address);
+        const usp_node *node = place ? &all->solver.nodes.items[place - 1] : &junk;
+        next = (uint32_t)usp_min(address + node->instruction.length, stretch.end);
+        bool starts_function = node->state && node->function != all->function;
+        /* Padding never runs. Like a compiler's tables, let the row before it go on. */
+        bool extends = !starts_function && (node->state == all->state || (!node->state && node->instruction.is_padding));
+        usp_derived_row *last = all->rows.count ? &all->rows.items[all->rows.count - 1] : NULL;
+        usp_derived_row row = {.sp_height = INT32_MIN, .fp_height = INT32_MIN};
+        if (!extends && node->state)
+            row = row_for(all, node);
+        extends = last && (extends || (!starts_function && row.rule == last->rule &&
+                                       row.sp_height == last->sp_height && row.fp_height == last->fp_height));
+        if (starts_function)
+            end_function(all, code_end);
+        row.start = address;
+        row.end = next;
+        if (extends)
+            last->end = next;
+        else if (!usp_vector_push(&all->rows, row))
+            return false;
+        if (node->state || !node->instruction.is_padding)
+            all->state = node->state;
+        all->function = node->state ? node->function : all->function;
+        code_end = node->state ? next : code_end;
+    }
+    end_function(all, code_end);
+    return true;
+}
+
+static void publish(usp_image_file *file, const usp_derived_row *found, size_t count) {
+    usp_derived *derived = atomic_load(&file->derived);
+    size_t first = found[0].start >> PAGE_BITS;
+    size_t end = usp_clamp(((found[count - 1].end - 1) >> PAGE_BITS) + 1, derived->page_count);
+    usp_derived_row *rows = usp_arena_alloc(&file->arena, count, sizeof *rows);
+    listing *listings = first < end ? usp_arena_alloc(&file->arena, end - first, sizeof *listings) : NULL;
+    if (!rows || !listings)
+        return;
+    memcpy(rows, found, count * sizeof *rows);
+    for (size_t page = first; page < end; page++, listings++) {
+        *listings = (listing){atomic_load(&derived->pages[page]), rows, count};
+        atomic_store_explicit(&derived->pages[page], listings, memory_order_release);
+    }
+}
+
+const usp_derived_row *usp_derive_row(usp_image_file *file, uint64_t address) {
+    const usp_derived_row *row = usp_find_row(file, address);
+    usp_program *program = &atomic_load(&file->derived)->program;
+    uint64_t offset = address - file->image.base;
+    usp_stretch stretch;
+    if (row || offset >= usp_min(file->image.size, INT32_MAX) ||
+        !usp_program_stretch(program, (uint32_t)offset, &stretch))
+        return row;
+    collector all = {.file = file, .function = UINT32_MAX};
+    usp_solver_init(&all.solver, program);
+    usp_sweep(&all.solver, stretch);
+    if (collect(&all, stretch) && all.rows.count)
+        publish(file, all.rows.items, all.rows.count);
+    usp_free(all.rows.items);
+    usp_solver_free(&all.solver);
+    return usp_find_row(file, address);
+}

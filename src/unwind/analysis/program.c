@@ -1,0 +1,174 @@
+#include "unwind/analysis/program.h"
+
+#include "base/sorted.h"
+#include "unwind/analysis/callee.h"
+
+enum { RECENT = 4096, LONGEST_STRETCH = 256 * 1024 };
+
+typedef struct usp_recent_instruction {
+    uint32_t address;
+    usp_instruction instruction; /* Of length 0 while unused. */
+} recent_instruction;
+
+usp_span usp_program_code(const usp_program *program, uint32_t address) {
+    uint64_t linked = program->image->base + address;
+    const usp_segment *segment = usp_image_segment(program->image, linked);
+    if (!segment || !segment->is_code || address > INT32_MAX)
+        return (usp_span){0};
+    return usp_span_clip(segment->bytes, linked - segment->address, INT32_MAX - address);
+}
+
+static void add_transfer(void *context, uint32_t source, uint32_t target, bool is_call) {
+    usp_program *program = context;
+    if (target >= program->image->size || !usp_program_code(program, target).size)
+        return;
+    uint64_t transfer = (uint64_t)target << 32 | source;
+    program->is_out_of_memory |= is_call ? !usp_vector_push(&program->calls, transfer)
+                                         : !usp_vector_push(&program->jumps, transfer);
+}
+
+static void add_function(void *context, uint64_t address, const char *name) {
+    usp_program *program = context;
+    uint64_t offset = address - program->image->base;
+    if (offset > INT32_MAX)
+        return;
+    add_transfer(program, 0, (uint32_t)offset, true);
+    if (name)
+        usp_note_function_name(program, (uint32_t)offset, name);
+}
+
+bool usp_program_open(usp_program *program, const usp_image *image) {
+    bool is_windows = image->format == USP_FORMAT_PE;
+    const usp_arch *arch = image->arch;
+    *program = (usp_program){
+        .image = image,
+        .lifter = usp_lifter_for(arch),
+        .abi = {arch, usp_callee_saved(arch, is_windows ? USP_OS_WINDOWS : USP_OS_LINUX),
+                is_windows && arch->cpu == USP_CPU_X86},
+        .recent = usp_alloc(RECENT, sizeof(recent_instruction)),
+    };
+    if (!program->recent || (program->lifter->open && !(program->decoder = program->lifter->open(arch))))
+        return false;
+    uint64_t scanned = 0; /* Segments that overlap must not multiply the work. */
+    for (size_t i = 0; i < image->segment_count; i++) {
+        uint32_t start = (uint32_t)usp_min(image->segments[i].address - image->base, UINT32_MAX);
+        usp_span code = usp_program_code(program, start);
+        scanned += code.size;
+        if (!image->file.size || scanned <= image->file.size)
+            program->lifter->find_transfers(code, start, add_transfer, program);
+    }
+    if (image->each_function)
+        image->each_function(image, add_function, program);
+    if (image->entry)
+        add_function(program, image->entry, NULL);
+    usp_sort_by_key(program->calls.items, program->calls.count, sizeof(uint64_t));
+    usp_sort_by_key(program->jumps.items, program->jumps.count, sizeof(uint64_t));
+    return !program->is_out_of_memory;
+}
+
+void usp_program_close(usp_program *program) {
+    if (program->decoder)
+        program->lifter->close(program->decoder);
+    usp_free(program->calls.items);
+    usp_free(program->jumps.items);
+    usp_free(program->recent);
+    usp_table32_free(&program->verdicts);
+    for (size_t depth = 0; depth < USP_CALLEE_DEPTHS; depth++)
+        usp_table32_free(&program->callees[depth]);
+    usp_table32_free(&program->imports);
+    *program = (usp_program){0};
+}
+
+const usp_instruction *usp_program_lift(usp_program *program, uint32_t address) {
+    recent_instruction *recent = &program->recent[address / 2 % RECENT];
+    usp_instruction *instruction = &recent->instruction;
+    if (recent->address == address && instruction->length)
+        return instruction;
+    *recent = (recent_instruction){address, {.via = USP_ZERO}};
+    usp_span code = usp_program_code(program, address);
+    if (code.size)
+        program->lifter->lift(program->decoder, code, address, instruction);
+    else
+        *instruction = (usp_instruction){.via = USP_ZERO, .length = 1, .flow = USP_FLOW_INVALID};
+    return instruction;
+}
+
+uint32_t usp_program_skip_padding(usp_program *program, uint32_t address) {
+    enum { LONGEST_PADDING = 64 };
+    uint32_t end = address;
+    for (const usp_instruction *next;
+         end - address < LONGEST_PADDING && (next = usp_program_lift(program, end))->is_padding;)
+        end += next->length;
+    return end;
+}
+
+/* The index of the first transfer to `target` or beyond. */
+static size_t first_to(const uint64_t *transfers, size_t count, uint32_t target) {
+    return target ? usp_count_up_to(transfers, count, sizeof *transfers, ((uint64_t)target << 32) - 1) : 0;
+}
+
+const uint64_t *usp_program_jumps_to(const usp_program *program, uint32_t address, size_t *count) {
+    size_t first = first_to(program->jumps.items, program->jumps.count, address);
+    *count = first_to(program->jumps.items, program->jumps.count, address + 1) - first;
+    return *count ? program->jumps.items + first : NULL;
+}
+
+/* Decoding x86 from a wrong start falls into step within a few instructions. So bytes that only
+ * look like a call are stepped over by a run that starts some way before them. */
+static bool is_instruction_start(usp_program *program, uint32_t address) {
+    enum { RUN_UP = 28 };
+    uint32_t at = address > RUN_UP ? address - RUN_UP : 0;
+    while (at < address)
+        at += usp_program_lift(program, at)->length;
+    return at == address;
+}
+
+static bool is_real_target(usp_program *program, size_t first) {
+    enum { REAL = 1, ACCIDENTAL = 2, CONVINCING_CALLS = 2 };
+    const uint64_t *calls = program->calls.items + first;
+    uint32_t target = (uint32_t)(calls[0] >> 32), source = (uint32_t)calls[0];
+    if (!source || program->abi.arch->instruction_alignment > 1 ||
+        (first + CONVINCING_CALLS <= program->calls.count && calls[CONVINCING_CALLS - 1] >> 32 == target &&
+         target % 16 == 0))
+        return true;
+    uint32_t verdict = usp_table32_get(&program->verdicts, target);
+    if (!verdict) {
+        verdict = is_instruction_start(program, source) ? REAL : ACCIDENTAL;
+        usp_table32_put(&program->verdicts, target, verdict);
+    }
+    return verdict == REAL;
+}
+
+bool usp_program_starts_function(usp_program *program, uint32_t address) {
+    size_t first = first_to(program->calls.items, program->calls.count, address);
+    return first < program->calls.count && program->calls.items[first] >> 32 == address &&
+           is_real_target(program, first);
+}
+
+bool usp_program_stretch(usp_program *program, uint32_t address, usp_stretch *stretch) {
+    const usp_image *image = program->image;
+    size_t left = usp_program_code(program, address).size;
+    if (!left)
+        return false;
+    uint64_t segment = usp_image_segment(image, image->base + address)->address;
+    *stretch = (usp_stretch){segment > image->base ? (uint32_t)(segment - image->base) : 0,
+                             address + (uint32_t)left, false};
+    const uint64_t *calls = program->calls.items;
+    size_t count = program->calls.count, after = first_to(calls, count, address + 1);
+    for (size_t i = after; i < count && calls[i] >> 32 < stretch->end;) {
+        if (is_real_target(program, i))
+            stretch->end = (uint32_t)(calls[i] >> 32);
+        i = first_to(calls, count, (uint32_t)(calls[i] >> 32) + 1);
+    }
+    for (size_t i = after; i > 0 && calls[i - 1] >> 32 >= stretch->start && !stretch->starts_function;) {
+        i = first_to(calls, count, (uint32_t)(calls[i - 1] >> 32));
+        stretch->starts_function = is_real_target(program, i);
+        stretch->start = stretch->starts_function ? (uint32_t)(calls[i] >> 32) : stretch->start;
+    }
+    /* A longer one is cut into pieces, which bounds the work that one address can cause. */
+    uint32_t skipped = (address - stretch->start) / LONGEST_STRETCH * LONGEST_STRETCH;
+    stretch->start += skipped;
+    stretch->starts_function &= !skipped;
+    stretch->end = (uint32_t)usp_min(stretch->end, (uint64_t)stretch->start + LONGEST_STRETCH);
+    return true;
+}

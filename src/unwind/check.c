@@ -1,0 +1,130 @@
+/* Comparing a module's tables with its code. */
+#include "base/sized.h"
+#include "unwind/analysis/analysis.h"
+#include "unwind/analysis/derived.h"
+#include "unwind/resolve.h"
+#include "unwind/rule_text.h"
+
+#include <unspool/rules.h>
+
+typedef struct {
+    usp_module *module;
+    usp_image_file *file;
+    usp_finding_fn visit;
+    void *context;
+    bool is_stopped;
+    usp_check_totals totals;
+    usp_finding open; /* Held back while later instructions extend it. */
+    uint32_t open_function;
+    char table[1024], analysis[1024];
+} check;
+
+typedef enum { AGREE, DISAGREE, CANNOT_TELL } comparison;
+
+/* The two may reach the same CFA from different registers. */
+static comparison compare(const usp_arch *arch, const usp_rule *table, const usp_derived_row *row) {
+    const usp_rule *derived = row->rule;
+    if (!derived || (table->flags & (USP_RULE_SIGNAL_FRAME | USP_RULE_SEARCH | USP_RULE_AFTER_ARGUMENTS)))
+        return CANNOT_TELL;
+    if ((table->flags | derived->flags) & USP_RULE_OUTERMOST)
+        return table->flags & derived->flags & USP_RULE_OUTERMOST ? AGREE : CANNOT_TELL;
+    if (usp_location_equal(table->cfa, derived->cfa))
+        return AGREE;
+    int32_t height = table->cfa.base == arch->sp   ? row->sp_height
+                     : table->cfa.base == arch->fp ? row->fp_height
+                                                   : INT32_MIN;
+    if (table->cfa.kind != USP_LOCATION_IS || height == INT32_MIN || usp_rule_find(table, arch->sp))
+        return CANNOT_TELL;
+    return height == table->cfa.offset ? AGREE : DISAGREE;
+}
+
+static void flush(check *state) {
+    if (state->open.end && state->visit && !state->is_stopped)
+        state->is_stopped = state->visit(state->context, &state->open) != 0;
+    state->open.end = 0;
+}
+
+static void report(check *state, usp_finding_kind kind, usp_range range, const usp_resolution *found,
+                   const usp_derived_row *row) {
+    if (state->open.end && state->open.kind == kind && state->open_function == row->function_start) {
+        state->open.end = range.end;
+        return;
+    }
+    flush(state);
+    const usp_arch *arch = state->file->image.arch;
+    usp_text table = usp_text_in(state->table, sizeof state->table);
+    usp_text analysis = usp_text_in(state->analysis, sizeof state->analysis);
+    if (kind == USP_FINDING_DISAGREEMENT)
+        usp_text_add_rule(&table, arch, &found->answer.rule);
+    if (kind == USP_FINDING_DAMAGED)
+        usp_text_add(&table, "%s", found->cause);
+    if (row->rule)
+        usp_text_add_rule(&analysis, arch, row->rule);
+    state->open = (usp_finding){sizeof state->open, kind, range.start, range.end, state->table, state->analysis};
+    state->open_function = row->function_start;
+}
+
+static void check_instruction(check *state, usp_range range, const usp_derived_row *row) {
+    usp_resolution found;
+    usp_resolve_in_module(state->module, (usp_query){range.start, false},
+                          USP_WALK_MAY_BLOCK | USP_WALK_NO_ANALYSIS, &found);
+    if (!found.has_rule) {
+        state->totals.without_table++;
+        report(state, found.cause ? USP_FINDING_DAMAGED : row->rule ? USP_FINDING_NO_TABLE : USP_FINDING_NO_RULE,
+               range, &found, row);
+        return;
+    }
+    comparison result = compare(state->file->image.arch, &found.answer.rule, row);
+    if (result == DISAGREE && found.is_body_only) /* It does not claim to hold in prologues. */
+        result = CANNOT_TELL;
+    state->totals.agreeing += result == AGREE;
+    state->totals.disagreeing += result == DISAGREE;
+    state->totals.undecided += result == CANNOT_TELL;
+    if (result == DISAGREE)
+        report(state, USP_FINDING_DISAGREEMENT, range, &found, row);
+    else
+        flush(state);
+}
+
+/* The lock is taken for each instruction, so that the callback may use the module. */
+static bool check_segment(check *state, const usp_segment *segment) {
+    const usp_image *image = &state->file->image;
+    uint64_t limit = usp_min(image->size, INT32_MAX), offset = segment->address - image->base;
+    uint64_t end = offset < limit ? usp_min(offset + usp_min(segment->bytes.size, segment->size), limit) : 0;
+    while (offset < end && !state->is_stopped) {
+        usp_program *program = usp_lock_program(state->file);
+        if (!program)
+            return false;
+        const usp_derived_row *row = usp_derive_row(state->file, image->base + offset);
+        usp_instruction instruction = *usp_program_lift(program, (uint32_t)offset);
+        usp_unlock_program(state->file);
+        if (!row)
+            return false;
+        uint64_t next = usp_min(offset + instruction.length, row->end), base = state->module->info.base;
+        if (!instruction.is_padding)
+            check_instruction(state, (usp_range){base + offset, base + next}, row);
+        offset = next;
+    }
+    flush(state);
+    return true;
+}
+
+usp_status usp_module_check(usp_module *module, usp_finding_fn visit, void *context,
+                            usp_check_totals *totals, usp_error *error) {
+    usp_status status = usp_module_load(module, error);
+    if (status != USP_OK)
+        return status;
+    check state = {module, usp_module_part(module, USP_FILE_IMAGE), visit, .context = context};
+    if (!state.file || !usp_can_analyse(&state.file->image))
+        return usp_fail(error, USP_ERROR_UNSUPPORTED, "%s: %s", module->info.name,
+                        state.file && state.file->image.segment_count
+                            ? "checking x86 code needs capstone, which this build leaves out"
+                            : "it has no code to check");
+    const usp_image *image = &state.file->image;
+    for (size_t i = 0; i < image->segment_count; i++)
+        if (image->segments[i].is_code && !check_segment(&state, &image->segments[i]))
+            return usp_fail_no_memory(error);
+    if (totals)
+        usp_sized_write(totals, &state.totals, sizeof state.totals);
+    return USP_OK;
+}
