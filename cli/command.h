@@ -38,7 +38,7 @@ typedef struct command {
     int (*run)(const struct command *self, char **words);
 } command;
 
-extern const command dump_command, pid_command, rules_command, symbolize_command;
+extern const command dump_command, pid_command, rules_command, check_command, symbolize_command;
 
 /* Parses `words`, which end with NULL, by `tables` of options, which do too. The rest, and all
  * after "--", become `operands`. Exits after --help or wrong usage. What it allocates lasts until

@@ -5,10 +5,7 @@
 #include <string.h>
 
 static const command *const commands[] = {
-    &dump_command,
-    &pid_command,
-    &symbolize_command,
-    &rules_command,
+    &dump_command, &pid_command, &symbolize_command, &rules_command, &check_command,
 };
 
 static void print_overview(FILE *stream) {

@@ -17,8 +17,8 @@ typedef usp_runtime_result (*usp_runtime_step_fn)(void *context, usp_registers *
 
 typedef uint32_t usp_runtime_kind;
 enum {
-    USP_RUNTIME_FRAME_POINTER = 0, /* The code keeps a frame-pointer chain. */
-    USP_RUNTIME_EH_FRAME = 1,      /* `table` is the address of .eh_frame data. */
+    USP_RUNTIME_FRAME_POINTER = 0,  /* The code keeps a frame-pointer chain. */
+    USP_RUNTIME_EH_FRAME = 1,       /* `table` is the address of .eh_frame data. */
     USP_RUNTIME_FUNCTION_TABLE = 2, /* `table` is that of an array of RUNTIME_FUNCTION. */
     USP_RUNTIME_CALLBACK = 3        /* `step` unwinds it. */
 };

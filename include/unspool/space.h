@@ -12,8 +12,8 @@ typedef struct usp_space usp_space;
 
 typedef struct usp_space_options {
     uint32_t size;
-    usp_cpu cpu; /* Required. */
-    usp_os os;   /* Linux by default. */
+    usp_cpu cpu;          /* Required. */
+    usp_os os;            /* Linux by default. */
     uint32_t cache_bytes; /* The most that the rule cache may take; 1 MiB by default. */
     /* Without `read`, walks see only the stack copy that they are given. */
     usp_read_fn read;

@@ -24,7 +24,8 @@ typedef enum { AGREE, DISAGREE, CANNOT_TELL } comparison;
 /* The two may reach the same CFA from different registers. */
 static comparison compare(const usp_arch *arch, const usp_rule *table, const usp_derived_row *row) {
     const usp_rule *derived = row->rule;
-    if (!derived || (table->flags & (USP_RULE_SIGNAL_FRAME | USP_RULE_SEARCH | USP_RULE_AFTER_ARGUMENTS)))
+    if (!derived ||
+        (table->flags & (USP_RULE_SIGNAL_FRAME | USP_RULE_SEARCH | USP_RULE_AFTER_ARGUMENTS)))
         return CANNOT_TELL;
     if ((table->flags | derived->flags) & USP_RULE_OUTERMOST)
         return table->flags & derived->flags & USP_RULE_OUTERMOST ? AGREE : CANNOT_TELL;
@@ -44,9 +45,10 @@ static void flush(check *state) {
     state->open.end = 0;
 }
 
-static void report(check *state, usp_finding_kind kind, usp_range range, const usp_resolution *found,
-                   const usp_derived_row *row) {
-    if (state->open.end && state->open.kind == kind && state->open_function == row->function_start) {
+static void report(check *state, usp_finding_kind kind, usp_range range,
+                   const usp_resolution *found, const usp_derived_row *row) {
+    if (state->open.end && state->open.kind == kind &&
+        state->open_function == row->function_start) {
         state->open.end = range.end;
         return;
     }
@@ -60,7 +62,8 @@ static void report(check *state, usp_finding_kind kind, usp_range range, const u
         usp_text_add(&table, "%s", found->cause);
     if (row->rule)
         usp_text_add_rule(&analysis, arch, row->rule);
-    state->open = (usp_finding){sizeof state->open, kind, range.start, range.end, state->table, state->analysis};
+    state->open = (usp_finding){sizeof state->open, kind,         range.start,
+                                range.end,          state->table, state->analysis};
     state->open_function = row->function_start;
 }
 
@@ -70,7 +73,10 @@ static void check_instruction(check *state, usp_range range, const usp_derived_r
                           USP_WALK_MAY_BLOCK | USP_WALK_NO_ANALYSIS, &found);
     if (!found.has_rule) {
         state->totals.without_table++;
-        report(state, found.cause ? USP_FINDING_DAMAGED : row->rule ? USP_FINDING_NO_TABLE : USP_FINDING_NO_RULE,
+        report(state,
+               found.cause ? USP_FINDING_DAMAGED
+               : row->rule ? USP_FINDING_NO_TABLE
+                           : USP_FINDING_NO_RULE,
                range, &found, row);
         return;
     }
@@ -90,7 +96,8 @@ static void check_instruction(check *state, usp_range range, const usp_derived_r
 static bool check_segment(check *state, const usp_segment *segment) {
     const usp_image *image = &state->file->image;
     uint64_t limit = usp_min(image->size, INT32_MAX), offset = segment->address - image->base;
-    uint64_t end = offset < limit ? usp_min(offset + usp_min(segment->bytes.size, segment->size), limit) : 0;
+    uint64_t end =
+        offset < limit ? usp_min(offset + usp_min(segment->bytes.size, segment->size), limit) : 0;
     while (offset < end && !state->is_stopped) {
         usp_program *program = usp_lock_program(state->file);
         if (!program)
@@ -100,7 +107,8 @@ static bool check_segment(check *state, const usp_segment *segment) {
         usp_unlock_program(state->file);
         if (!row)
             return false;
-        uint64_t next = usp_min(offset + instruction.length, row->end), base = state->module->info.base;
+        uint64_t next = usp_min(offset + instruction.length, row->end),
+                 base = state->module->info.base;
         if (!instruction.is_padding)
             check_instruction(state, (usp_range){base + offset, base + next}, row);
         offset = next;

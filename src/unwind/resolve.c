@@ -98,6 +98,7 @@ static void ask_others(question *asked, usp_lookup lookup, usp_resolution *out) 
     bool is_exact =
         lookup == USP_LOOKUP_FOUND || (lookup == USP_LOOKUP_BODY_ONLY && asked->query.after_call);
     out->has_rule = is_exact || ask_analyser(asked, out) || is_rule(lookup);
+    out->is_body_only = lookup == USP_LOOKUP_BODY_ONLY;
     out->is_final = !asked->left_work;
 }
 

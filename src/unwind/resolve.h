@@ -11,7 +11,8 @@ typedef struct usp_resolution {
     usp_answer answer;
     const char *source; /* The table that answered, or that is at fault. */
     bool has_rule;
-    bool is_final; /* No later loading or analysis can improve it, so it may be cached. */
+    bool is_body_only; /* As USP_LOOKUP_BODY_ONLY. */
+    bool is_final;     /* No later loading or analysis can improve it, so it may be cached. */
     /* Without a rule: why not. */
     usp_stop_reason reason;
     const char *cause;

@@ -60,7 +60,8 @@ static uint64_t next_covered(const listing *list, uint64_t address) {
 
 static void list_range(listing *list, uint64_t address, uint64_t end, bool has_code) {
     const usp_image_file *file = usp_module_part(list->module, USP_FILE_IMAGE);
-    bool can_analyse = has_code && usp_can_analyse(&file->image) && !(list->flags & USP_WALK_NO_ANALYSIS);
+    bool can_analyse =
+        has_code && usp_can_analyse(&file->image) && !(list->flags & USP_WALK_NO_ANALYSIS);
     while (address < end && !list->is_stopped) {
         usp_resolution found;
         usp_resolve_in_module(list->module, (usp_query){address, false}, list->flags, &found);

@@ -116,7 +116,8 @@ static void lift_memory(uint32_t word, usp_instruction *out) {
         bool is_scaled = field(word, 24, 1);
         how.loads = how.is_vector ? opcode & 1 : opcode != 0;
         how.size = how.is_vector && opcode >= 2 ? 16 : 1U << size;
-        how.offset = is_scaled ? (int64_t)field(word, 10, 12) * how.size : signed_field(word, 12, 9);
+        how.offset =
+            is_scaled ? (int64_t)field(word, 10, 12) * how.size : signed_field(word, 12, 9);
         how.updates_before = !is_scaled && field(word, 10, 2) == 3;
         how.updates_after = !is_scaled && field(word, 10, 2) == 1;
         emit_accesses(out, &how, word, false);
@@ -130,7 +131,8 @@ static void lift_indirect(uint32_t word, usp_instruction *out) {
     enum { BR = 0, BLR = 1, RET = 2 };
     uint32_t kind = field(word, 21, 3);
     bool authenticates = field(word, 11, 1);
-    out->via = (uint8_t)(kind == RET && authenticates ? USP_ARM64_LR : destination(field(word, 5, 5)));
+    out->via =
+        (uint8_t)(kind == RET && authenticates ? USP_ARM64_LR : destination(field(word, 5, 5)));
     out->flow = kind == BR    ? USP_FLOW_JUMP
                 : kind == BLR ? USP_FLOW_CALL
                 : kind == RET ? USP_FLOW_RETURN
@@ -191,13 +193,15 @@ static void lift(void *decoder, usp_span code, uint32_t address, usp_instruction
         lift_register_data(word, out);
     } else if ((group & 0x7) == 0x7) {
         /* fmov x0, d0 and the conversions to integers; umov and smov. */
-        bool to_general = ((word & 0x5f20fc00) == 0x1e200000 && !memchr("\2\3\7", (int)field(word, 16, 3), 3)) ||
-                          (word & 0xbfe0ec00) == 0x0e002c00;
+        bool to_general =
+            ((word & 0x5f20fc00) == 0x1e200000 && !memchr("\2\3\7", (int)field(word, 16, 3), 3)) ||
+            (word & 0xbfe0ec00) == 0x0e002c00;
         bool compares = (word & 0x5f203c00) == 0x1e202000 || (word & 0x5f200c00) == 0x1e200400;
         if (!compares)
             clobber(out, to_general ? destination(field(word, 0, 5)) : vector(field(word, 0, 5)));
     } else if (group == 0x2) {
-        if ((word & 0xffa0f800) == 0x04205000) /* SVE's addvl, by an amount that only the CPU knows */
+        if ((word & 0xffa0f800) ==
+            0x04205000) /* SVE's addvl, by an amount that only the CPU knows */
             clobber(out, field(word, 0, 5));
     } else {
         out->flow = USP_FLOW_INVALID;

@@ -7,7 +7,8 @@ enum { MAP_0F = 1, MAP_0F38 = 2, MAP_0F3A = 3, LAST_MAP = 6, LONGEST = 15 };
 static bool has_immediate(unsigned map, unsigned opcode) {
     if (map != MAP_0F)
         return map == MAP_0F3A;
-    return (opcode >= 0x70 && opcode <= 0x73) || opcode == 0xc2 || (opcode >= 0xc4 && opcode <= 0xc6);
+    return (opcode >= 0x70 && opcode <= 0x73) || opcode == 0xc2 ||
+           (opcode >= 0xc4 && opcode <= 0xc6);
 }
 
 static bool is_prefix(uint8_t byte, bool is_64_bit) {

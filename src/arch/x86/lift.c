@@ -94,8 +94,10 @@ static address_form address_of(const decoder *self, const cs_x86_op *operand) {
         memory->segment == X86_REG_GS)
         return (address_form){USP_NO_REGISTER, 0};
     if (memory->base == X86_REG_RIP)
-        return (address_form){USP_ZERO, (int64_t)instruction->address + instruction->size + memory->disp};
-    return (address_form){memory->base ? self->ours[memory->base] : USP_ZERO, (int32_t)memory->disp};
+        return (address_form){USP_ZERO,
+                              (int64_t)instruction->address + instruction->size + memory->disp};
+    return (address_form){memory->base ? self->ours[memory->base] : USP_ZERO,
+                          (int32_t)memory->disp};
 }
 
 static void emit_access(const decoder *self, usp_instruction *out, usp_op_kind kind, unsigned reg,
@@ -281,7 +283,8 @@ static bool lift_control(const decoder *self, usp_instruction *out, const cs_x86
     switch (id) {
     case X86_INS_CALL:
         /* call 1f; 1: pop ebx reads the pc. */
-        if (first->type == X86_OP_IMM && (uint64_t)first->imm == instruction->address + instruction->size)
+        if (first->type == X86_OP_IMM &&
+            (uint64_t)first->imm == instruction->address + instruction->size)
             usp_emit(out, USP_OP_PUSH, USP_NO_REGISTER, 0, 0);
         else
             set_flow(self, out, USP_FLOW_CALL, first);
@@ -324,7 +327,9 @@ static bool lift_control(const decoder *self, usp_instruction *out, const cs_x86
         !(loops || id == X86_INS_XBEGIN || cs_insn_group(self->handle, instruction, CS_GRP_JUMP)))
         return false;
     set_flow(self, out, USP_FLOW_BRANCH, first);
-    out->condition = id == X86_INS_JE ? USP_IF_EQUAL : id == X86_INS_JNE ? USP_IF_NOT_EQUAL : USP_IF_OTHER;
+    out->condition = id == X86_INS_JE    ? USP_IF_EQUAL
+                     : id == X86_INS_JNE ? USP_IF_NOT_EQUAL
+                                         : USP_IF_OTHER;
     return true;
 }
 

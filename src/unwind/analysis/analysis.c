@@ -8,10 +8,12 @@ bool usp_can_analyse(const usp_image *image) {
 }
 
 static usp_range function_of(const usp_image_file *file, const usp_derived_row *row) {
-    return (usp_range){file->image.base + row->function_start, file->image.base + row->function_end};
+    return (usp_range){file->image.base + row->function_start,
+                       file->image.base + row->function_end};
 }
 
-static usp_verdict answer_from(const usp_image_file *file, const usp_derived_row *row, usp_answer *answer) {
+static usp_verdict answer_from(const usp_image_file *file, const usp_derived_row *row,
+                               usp_answer *answer) {
     if (!row || !row->rule)
         return USP_VERDICT_UNDECIDED;
     memcpy(&answer->rule, row->rule, usp_rule_size(row->rule));
@@ -53,7 +55,8 @@ static bool derive_in(usp_image_file *file, usp_program *program, usp_range code
         usp_answer answer;
         const usp_front_end *source;
         uint32_t offset = (uint32_t)(address - image->base);
-        if (usp_image_find_rule(image, (usp_query){address, false}, &answer, &source) == USP_LOOKUP_FOUND) {
+        if (usp_image_find_rule(image, (usp_query){address, false}, &answer, &source) ==
+            USP_LOOKUP_FOUND) {
             address = usp_max(answer.function.end, address + 1);
         } else if (usp_program_lift(program, offset)->is_padding) {
             address += usp_program_lift(program, offset)->length;
@@ -76,15 +79,18 @@ usp_status usp_derive_uncovered(usp_image_file *file, usp_error *error) {
     for (size_t i = 0; has_memory && i < image->segment_count; i++) {
         uint64_t start = image->segments[i].address, offset = start - image->base;
         size_t size = offset < image->size && offset <= INT32_MAX
-                          ? usp_program_code(program, (uint32_t)offset).size : 0;
-        has_memory = derive_in(file, program, (usp_range){start, start + usp_min(size, image->size - offset)});
+                          ? usp_program_code(program, (uint32_t)offset).size
+                          : 0;
+        has_memory = derive_in(file, program,
+                               (usp_range){start, start + usp_min(size, image->size - offset)});
     }
     if (program)
         usp_unlock_program(file);
     return has_memory ? USP_OK : usp_fail_no_memory(error);
 }
 
-static usp_reach search_for(usp_program *program, uint32_t start, uint64_t goal, uint64_t function) {
+static usp_reach search_for(usp_program *program, uint32_t start, uint64_t goal,
+                            uint64_t function) {
     enum { MOST_INSTRUCTIONS = 2000 };
     usp_table32 seen = {0};
     USP_VECTOR(uint32_t) paths = {0};
@@ -96,9 +102,10 @@ static usp_reach search_for(usp_program *program, uint32_t start, uint64_t goal,
         usp_instruction next = *usp_program_lift(program, address);
         uint32_t after = address + next.length;
         bool jumps = next.flow == USP_FLOW_JUMP || next.flow == USP_FLOW_BRANCH;
-        bool goes_on = next.flow == USP_FLOW_NEXT || next.flow == USP_FLOW_BRANCH ||
-                       (next.flow == USP_FLOW_CALL &&
-                        !usp_program_starts_function(program, usp_program_skip_padding(program, after)));
+        bool goes_on =
+            next.flow == USP_FLOW_NEXT || next.flow == USP_FLOW_BRANCH ||
+            (next.flow == USP_FLOW_CALL &&
+             !usp_program_starts_function(program, usp_program_skip_padding(program, after)));
         if (goal - address < next.length || address == function)
             reach = USP_REACH_YES;
         else if (seen.count == MOST_INSTRUCTIONS || !usp_table32_put(&seen, address, 1) ||
@@ -116,10 +123,12 @@ usp_reach usp_call_reaches(usp_image_file *file, uint64_t target, usp_query quer
     usp_range function = {UINT64_MAX, UINT64_MAX};
     if (usp_derived_function(file, address, &function) && function.start == target)
         return USP_REACH_YES;
-    usp_program *program = usp_image_bytes(&file->image, target).size ? usp_lock_program(file) : NULL;
+    usp_program *program =
+        usp_image_bytes(&file->image, target).size ? usp_lock_program(file) : NULL;
     if (!program)
         return USP_REACH_MAYBE;
-    usp_reach reach = search_for(program, (uint32_t)(target - base), address - base, function.start - base);
+    usp_reach reach =
+        search_for(program, (uint32_t)(target - base), address - base, function.start - base);
     usp_unlock_program(file);
     return reach;
 }

@@ -3,18 +3,56 @@
 enum { LONGEST_HELPER = 40, MOST_PATHS = 64, MOST_INSTRUCTIONS = 2000 };
 
 static bool never_returns(const char *name) {
-    static const char *const names[] = {
-        "abort", "exit", "Exit", "quick_exit", "pthread_exit", "thrd_exit", "longjmp", "siglongjmp",
-        "longjmp_chk", "assert_fail", "assert_perror_fail", "assert_rtn", "assert2", "stack_chk_fail",
-        "chk_fail", "fortify_fail", "libc_fatal", "libc_start_main", "err", "errx", "verr", "verrx",
-        "cxa_throw", "cxa_rethrow", "cxa_bad_cast", "cxa_bad_typeid", "cxa_call_unexpected",
-        "cxa_throw_bad_array_new_length", "cxa_pure_virtual", "Unwind_Resume", "ZSt9terminatev",
-        "ZSt10unexpectedv", "dl_signal_error", "dl_signal_exception", "dl_fatal_printf",
-        "objc_exception_throw", "ExitProcess", "ExitThread", "FreeLibraryAndExitThread",
-        "RtlExitUserThread", "RtlExitUserProcess", "RaiseFailFastException", "CxxThrowException",
-        "invalid_parameter_noinfo_noreturn", "invoke_watson", "amsg_exit", "terminate",
-        "std_terminate"};
-    static const char *const mangled_parts[] = {"__throw_", "__glibcxx_assert_fail", "rethrow_exception"};
+    static const char *const names[] = {"abort",
+                                        "exit",
+                                        "Exit",
+                                        "quick_exit",
+                                        "pthread_exit",
+                                        "thrd_exit",
+                                        "longjmp",
+                                        "siglongjmp",
+                                        "longjmp_chk",
+                                        "assert_fail",
+                                        "assert_perror_fail",
+                                        "assert_rtn",
+                                        "assert2",
+                                        "stack_chk_fail",
+                                        "chk_fail",
+                                        "fortify_fail",
+                                        "libc_fatal",
+                                        "libc_start_main",
+                                        "err",
+                                        "errx",
+                                        "verr",
+                                        "verrx",
+                                        "cxa_throw",
+                                        "cxa_rethrow",
+                                        "cxa_bad_cast",
+                                        "cxa_bad_typeid",
+                                        "cxa_call_unexpected",
+                                        "cxa_throw_bad_array_new_length",
+                                        "cxa_pure_virtual",
+                                        "Unwind_Resume",
+                                        "ZSt9terminatev",
+                                        "ZSt10unexpectedv",
+                                        "dl_signal_error",
+                                        "dl_signal_exception",
+                                        "dl_fatal_printf",
+                                        "objc_exception_throw",
+                                        "ExitProcess",
+                                        "ExitThread",
+                                        "FreeLibraryAndExitThread",
+                                        "RtlExitUserThread",
+                                        "RtlExitUserProcess",
+                                        "RaiseFailFastException",
+                                        "CxxThrowException",
+                                        "invalid_parameter_noinfo_noreturn",
+                                        "invoke_watson",
+                                        "amsg_exit",
+                                        "terminate",
+                                        "std_terminate"};
+    static const char *const mangled_parts[] = {"__throw_", "__glibcxx_assert_fail",
+                                                "rethrow_exception"};
     name += strspn(name, "_");
     for (size_t i = 0; i < USP_COUNT(names); i++)
         if (name[0] == names[i][0] && strcmp(name, names[i]) == 0)
@@ -38,16 +76,18 @@ void usp_note_function_name(usp_program *program, uint32_t address, const char *
     if (name[0] != '_' || !never_returns(name))
         return;
     for (unsigned depth = 0; depth < USP_CALLEE_DEPTHS; depth++)
-        program->is_out_of_memory |= !usp_table32_put(&program->callees[depth], address,
-                                                      pack((usp_callee){USP_CALLEE_NEVER_RETURNS, 0}));
+        program->is_out_of_memory |= !usp_table32_put(
+            &program->callees[depth], address, pack((usp_callee){USP_CALLEE_NEVER_RETURNS, 0}));
 }
 
-static usp_callee imported(usp_program *program, const usp_instruction *transfer, const usp_state *state) {
+static usp_callee imported(usp_program *program, const usp_instruction *transfer,
+                           const usp_state *state) {
     const usp_image *image = program->image;
     usp_value target = usp_state_get(state, transfer->via);
     /* 32-bit position-independent code finds its slots through ebx, and the image knows that. */
     bool is_narrow = image->arch->word_size == 4;
-    bool has_slot = target.is_loaded && (target.base == USP_ZERO || (is_narrow && target.base == USP_X86_EBX));
+    bool has_slot =
+        target.is_loaded && (target.base == USP_ZERO || (is_narrow && target.base == USP_X86_EBX));
     if (!has_slot || !image->import_at)
         return (usp_callee){USP_CALLEE_OPAQUE, 0};
     uint32_t slot = (uint32_t)target.offset, kind = usp_table32_get(&program->imports, slot);
@@ -77,7 +117,8 @@ static bool run_straight(usp_program *program, uint32_t address, unsigned depth,
         if (last->flow != USP_FLOW_CALL)
             continue;
         /* __SEH_epilog4_GS: call __security_check_cookie; jmp __SEH_epilog4 */
-        if (!abi->callees_may_pop || !is_direct || usp_program_lift(program, address)->flow != USP_FLOW_JUMP ||
+        if (!abi->callees_may_pop || !is_direct ||
+            usp_program_lift(program, address)->flow != USP_FLOW_JUMP ||
             pack(examine(program, last->target, depth + 1)) != USP_CALLEE_RETURNS)
             return false;
     }
@@ -110,7 +151,8 @@ static void add_path(search *state, uint32_t address) {
 }
 
 /* Whether control comes back from a call inside the callee. */
-static bool passes_call(usp_program *program, const usp_instruction *call, uint32_t next, unsigned depth) {
+static bool passes_call(usp_program *program, const usp_instruction *call, uint32_t next,
+                        unsigned depth) {
     usp_state state;
     usp_state_clear(&state);
     usp_state_apply(&program->abi, &state, call);
@@ -156,7 +198,8 @@ static usp_callee examine_anew(usp_program *program, uint32_t address, unsigned 
                                     ? USP_CALLEE_HELPER
                                     : USP_CALLEE_RETURNS,
                                 last.pops};
-        if (last.flow == USP_FLOW_JUMP && imported(program, &last, &state).kind == USP_CALLEE_NEVER_RETURNS &&
+        if (last.flow == USP_FLOW_JUMP &&
+            imported(program, &last, &state).kind == USP_CALLEE_NEVER_RETURNS &&
             seek_return(program, address, depth).kind != USP_CALLEE_RETURNS)
             return (usp_callee){USP_CALLEE_NEVER_RETURNS, 0};
     }
@@ -175,8 +218,10 @@ static usp_callee examine(usp_program *program, uint32_t address, unsigned depth
     return unpack(packed);
 }
 
-usp_callee usp_callee_of(usp_program *program, const usp_instruction *call, const usp_state *state) {
-    return call->via == USP_ZERO ? examine(program, call->target, 0) : imported(program, call, state);
+usp_callee usp_callee_of(usp_program *program, const usp_instruction *call,
+                         const usp_state *state) {
+    return call->via == USP_ZERO ? examine(program, call->target, 0)
+                                 : imported(program, call, state);
 }
 
 static void run_helper(usp_program *program, uint32_t address, usp_state *state) {
@@ -192,9 +237,11 @@ static void run_helper(usp_program *program, uint32_t address, usp_state *state)
     if (arch->link == USP_NO_REGISTER)
         usp_state_move_sp(abi, state, arch->word_size + last.pops);
     usp_state_set(abi, state, USP_SCRATCH, usp_state_get(state, USP_NO_REGISTER));
-    /* mov eax, 0x2000; call _chkstk moves the sp by eax, through arithmetic that we do not follow. */
-    if (state->registers[arch->sp].base != sp.base && usp_value_from(size, USP_ZERO) && size.offset > 0 &&
-        usp_value_equal(fp, state->registers[arch->fp]) && arch->cpu == USP_CPU_X86) {
+    /* mov eax, 0x2000; call _chkstk moves the sp by eax, through arithmetic that we do not follow.
+     */
+    if (state->registers[arch->sp].base != sp.base && usp_value_from(size, USP_ZERO) &&
+        size.offset > 0 && usp_value_equal(fp, state->registers[arch->fp]) &&
+        arch->cpu == USP_CPU_X86) {
         state->registers[arch->sp] = sp;
         usp_state_move_sp(abi, state, -size.offset);
     }
@@ -211,7 +258,8 @@ void usp_apply_call(usp_program *program, const usp_instruction *call, usp_calle
     }
     /* mov eax, 0x2000; call __chkstk; sub rsp, rax: a probe keeps the size that it was given. */
     const usp_instruction *after = usp_program_lift(program, next);
-    bool probes = after->op_count && after->ops[0].kind == USP_OP_SUBTRACT && after->ops[0].reg == abi->arch->sp;
+    bool probes = after->op_count && after->ops[0].kind == USP_OP_SUBTRACT &&
+                  after->ops[0].reg == abi->arch->sp;
     unsigned size_register = probes ? after->ops[0].other : USP_NO_REGISTER;
     usp_value size = usp_state_get(state, size_register);
     usp_state_after_call(abi, state);

@@ -6,7 +6,8 @@
 
 enum { PAGE_BITS = 12 };
 
-/* The rows of one stretch, which cover it without gaps. It is listed in each page that it touches. */
+/* The rows of one stretch, which cover it without gaps. It is listed in each page that it touches.
+ */
 typedef struct listing {
     const struct listing *next;
     const usp_derived_row *rows;
@@ -26,7 +27,8 @@ const usp_derived_row *usp_find_row(const usp_image_file *file, uint64_t address
     uint64_t offset = address - file->image.base;
     if (!derived || offset >> PAGE_BITS >= derived->page_count)
         return NULL;
-    const listing *stretch = atomic_load_explicit(&derived->pages[offset >> PAGE_BITS], memory_order_acquire);
+    const listing *stretch =
+        atomic_load_explicit(&derived->pages[offset >> PAGE_BITS], memory_order_acquire);
     for (; stretch; stretch = stretch->next) {
         const usp_derived_row *rows = stretch->rows;
         if (offset < rows[0].start || offset >= rows[stretch->count - 1].end)
@@ -56,7 +58,8 @@ static usp_derived *start_analysis(const usp_image *image) {
     if (!derived)
         return NULL;
     derived->page_count = (usp_clamp(image->size, INT32_MAX) >> PAGE_BITS) + 1;
-    derived->pages = (const listing *_Atomic *)usp_alloc(derived->page_count, sizeof *derived->pages);
+    derived->pages =
+        (const listing *_Atomic *)usp_alloc(derived->page_count, sizeof *derived->pages);
     if (derived->pages && usp_program_open(&derived->program, image))
         return derived;
     free_derived(derived);
@@ -111,7 +114,8 @@ static usp_derived_row row_for(collector *all, const usp_node *node) {
     usp_rule rule;
     if (!usp_state_rule(abi, state, &rule))
         return row;
-    rule.argument_bytes = abi->callees_may_pop ? all->solver.functions.items[node->function].pops : 0;
+    rule.argument_bytes =
+        abi->callees_may_pop ? all->solver.functions.items[node->function].pops : 0;
     const usp_rule *last = all->rows.count ? all->rows.items[all->rows.count - 1].rule : NULL;
     row.rule = last && usp_rule_equal(last, &rule) ? last : intern(all->file, &rule);
     return row;
@@ -134,13 +138,15 @@ static bool collect(collector *all, usp_stretch stretch) {
         next = (uint32_t)usp_min(address + node->instruction.length, stretch.end);
         bool starts_function = node->state && node->function != all->function;
         /* Padding never runs. Like a compiler's tables, let the row before it go on. */
-        bool extends = !starts_function && (node->state == all->state || (!node->state && node->instruction.is_padding));
+        bool extends = !starts_function && (node->state == all->state ||
+                                            (!node->state && node->instruction.is_padding));
         usp_derived_row *last = all->rows.count ? &all->rows.items[all->rows.count - 1] : NULL;
         usp_derived_row row = {.sp_height = INT32_MIN, .fp_height = INT32_MIN};
         if (!extends && node->state)
             row = row_for(all, node);
-        extends = last && (extends || (!starts_function && row.rule == last->rule &&
-                                       row.sp_height == last->sp_height && row.fp_height == last->fp_height));
+        extends = last && (extends ||
+                           (!starts_function && row.rule == last->rule &&
+                            row.sp_height == last->sp_height && row.fp_height == last->fp_height));
         if (starts_function)
             end_function(all, code_end);
         row.start = address;
@@ -163,7 +169,8 @@ static void publish(usp_image_file *file, const usp_derived_row *found, size_t c
     size_t first = found[0].start >> PAGE_BITS;
     size_t end = usp_clamp(((found[count - 1].end - 1) >> PAGE_BITS) + 1, derived->page_count);
     usp_derived_row *rows = usp_arena_alloc(&file->arena, count, sizeof *rows);
-    listing *listings = first < end ? usp_arena_alloc(&file->arena, end - first, sizeof *listings) : NULL;
+    listing *listings =
+        first < end ? usp_arena_alloc(&file->arena, end - first, sizeof *listings) : NULL;
     if (!rows || !listings)
         return;
     memcpy(rows, found, count * sizeof *rows);

@@ -25,7 +25,8 @@ static void add_path(search *all, uint32_t address, const usp_state *state) {
 }
 
 /* Records that what is `found` at the return is the caller's `reg`. `sp` is the sp there. */
-static void place(const usp_convention *abi, usp_value sp, usp_value found, unsigned reg, usp_state *state) {
+static void place(const usp_convention *abi, usp_value sp, usp_value found, unsigned reg,
+                  usp_state *state) {
     const usp_arch *arch = abi->arch;
     usp_value original = {.base = (uint16_t)reg};
     if (!found.is_loaded) {
@@ -41,7 +42,8 @@ static void place(const usp_convention *abi, usp_value sp, usp_value found, unsi
 }
 
 /* At a return everything is as it was at the function's entry, which turns the view around. */
-static bool invert(const usp_convention *abi, const usp_state *end, unsigned via, usp_state *state) {
+static bool invert(const usp_convention *abi, const usp_state *end, unsigned via,
+                   usp_state *state) {
     const usp_arch *arch = abi->arch;
     usp_value sp = end->registers[arch->sp];
     if ((sp.base != arch->sp && sp.base != arch->fp) || (sp.base == arch->sp && sp.offset < 0) ||
@@ -76,7 +78,8 @@ static bool follow(search *all, path at, usp_state *result) {
         /* Paths with fewer calls go first, since any call may be one that does not return. */
         usp_callee callee = usp_callee_of(program, &next, &at.state);
         uint32_t resumes = usp_program_skip_padding(program, at.address);
-        if (callee.kind != USP_CALLEE_NEVER_RETURNS && !usp_program_starts_function(program, resumes)) {
+        if (callee.kind != USP_CALLEE_NEVER_RETURNS &&
+            !usp_program_starts_function(program, resumes)) {
             usp_apply_call(program, &next, callee, at.address, &at.state);
             add_path(all, at.address, &at.state);
         }

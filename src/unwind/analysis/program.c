@@ -47,7 +47,8 @@ bool usp_program_open(usp_program *program, const usp_image *image) {
                 is_windows && arch->cpu == USP_CPU_X86},
         .recent = usp_alloc(RECENT, sizeof(recent_instruction)),
     };
-    if (!program->recent || (program->lifter->open && !(program->decoder = program->lifter->open(arch))))
+    if (!program->recent ||
+        (program->lifter->open && !(program->decoder = program->lifter->open(arch))))
         return false;
     uint64_t scanned = 0; /* Segments that overlap must not multiply the work. */
     for (size_t i = 0; i < image->segment_count; i++) {
@@ -104,7 +105,9 @@ uint32_t usp_program_skip_padding(usp_program *program, uint32_t address) {
 
 /* The index of the first transfer to `target` or beyond. */
 static size_t first_to(const uint64_t *transfers, size_t count, uint32_t target) {
-    return target ? usp_count_up_to(transfers, count, sizeof *transfers, ((uint64_t)target << 32) - 1) : 0;
+    return target
+               ? usp_count_up_to(transfers, count, sizeof *transfers, ((uint64_t)target << 32) - 1)
+               : 0;
 }
 
 const uint64_t *usp_program_jumps_to(const usp_program *program, uint32_t address, size_t *count) {
@@ -128,8 +131,8 @@ static bool is_real_target(usp_program *program, size_t first) {
     const uint64_t *calls = program->calls.items + first;
     uint32_t target = (uint32_t)(calls[0] >> 32), source = (uint32_t)calls[0];
     if (!source || program->abi.arch->instruction_alignment > 1 ||
-        (first + CONVINCING_CALLS <= program->calls.count && calls[CONVINCING_CALLS - 1] >> 32 == target &&
-         target % 16 == 0))
+        (first + CONVINCING_CALLS <= program->calls.count &&
+         calls[CONVINCING_CALLS - 1] >> 32 == target && target % 16 == 0))
         return true;
     uint32_t verdict = usp_table32_get(&program->verdicts, target);
     if (!verdict) {
@@ -160,7 +163,8 @@ bool usp_program_stretch(usp_program *program, uint32_t address, usp_stretch *st
             stretch->end = (uint32_t)(calls[i] >> 32);
         i = first_to(calls, count, (uint32_t)(calls[i] >> 32) + 1);
     }
-    for (size_t i = after; i > 0 && calls[i - 1] >> 32 >= stretch->start && !stretch->starts_function;) {
+    for (size_t i = after;
+         i > 0 && calls[i - 1] >> 32 >= stretch->start && !stretch->starts_function;) {
         i = first_to(calls, count, (uint32_t)(calls[i - 1] >> 32));
         stretch->starts_function = is_real_target(program, i);
         stretch->start = stretch->starts_function ? (uint32_t)(calls[i] >> 32) : stretch->start;

@@ -26,7 +26,7 @@ typedef struct usp_program {
     usp_convention abi;
     /* Each is target << 32 | source, in order. A source of 0 is the image's own word. */
     USP_VECTOR(uint64_t) calls, jumps;
-    usp_table32 verdicts;         /* On whether a call's target is really one. */
+    usp_table32 verdicts;                            /* On whether a call's target is really one. */
     usp_table32 callees[USP_CALLEE_DEPTHS], imports; /* See callee.c. */
     struct usp_recent_instruction *recent;
     bool is_out_of_memory;

@@ -46,7 +46,8 @@ static uint32_t index_of(const usp_solver *solver, const usp_node *node) {
 static uint32_t keep_state(usp_solver *solver, const usp_state *state, uint32_t like) {
     if (like && usp_state_equal(state, usp_solver_state(solver, like)))
         return like;
-    if (!had_room(solver, solver->states.count < MOST_STATES && usp_vector_reserve(&solver->states, 1)))
+    if (!had_room(solver,
+                  solver->states.count < MOST_STATES && usp_vector_reserve(&solver->states, 1)))
         return 0;
     usp_state_copy(&solver->states.items[solver->states.count++], state);
     return (uint32_t)solver->states.count;
@@ -142,7 +143,8 @@ static usp_node *flow(usp_solver *solver, uint32_t address, uint32_t state, bool
 static bool has_no_frame(const usp_convention *abi, const usp_state *state) {
     const usp_arch *arch = abi->arch;
     return usp_is_entry_value(state->registers[arch->sp], arch->sp) &&
-           (arch->link == USP_NO_REGISTER || usp_is_entry_value(state->registers[arch->link], arch->pc));
+           (arch->link == USP_NO_REGISTER ||
+            usp_is_entry_value(state->registers[arch->link], arch->pc));
 }
 
 static void note_body(usp_solver *solver, uint32_t state, uint32_t weight) {
@@ -151,7 +153,8 @@ static void note_body(usp_solver *solver, uint32_t state, uint32_t weight) {
     usp_body *bodies = solver->functions.items[solver->function].bodies, *lightest = bodies;
     if (has_no_frame(abi, seen))
         return;
-    for (usp_body *body = bodies; body < bodies + USP_COUNT(solver->function_before.bodies); body++) {
+    for (usp_body *body = bodies; body < bodies + USP_COUNT(solver->function_before.bodies);
+         body++) {
         const usp_state *other = body->state ? usp_solver_state(solver, body->state) : NULL;
         if (other && other->slot_count == seen->slot_count &&
             usp_value_equal(other->registers[abi->arch->sp], seen->registers[abi->arch->sp])) {
@@ -186,7 +189,8 @@ static void jump(usp_solver *solver, uint32_t target, uint32_t state) {
     const usp_state *now = usp_solver_state(solver, state);
     usp_stretch home = solver->functions.items[solver->function].home;
     bool is_inside = target > home.start && target < home.end;
-    if (!is_inside && !is_known(solver, target) && usp_program_starts_function(solver->program, target))
+    if (!is_inside && !is_known(solver, target) &&
+        usp_program_starts_function(solver->program, target))
         leave(solver, now, has_no_frame(&solver->program->abi, now));
     else
         flow(solver, target, state, false);
@@ -242,7 +246,8 @@ static void estimate_pops(usp_solver *solver, uint32_t index, uint32_t next, usp
         state->estimated_by = state->slack = 0;
         usp_state_set(abi, state, abi->arch->sp, (usp_value){call->sp_after, sp.base, false});
     } else if (sp.offset < state->floor && !caller_pops(solver->program, next)) {
-        state->slack = (uint32_t)usp_min(state->slack + ((uint64_t)state->floor - (uint64_t)sp.offset), 256);
+        state->slack =
+            (uint32_t)usp_min(state->slack + ((uint64_t)state->floor - (uint64_t)sp.offset), 256);
         state->estimated_by = index + 1;
         call->sp_after = state->floor;
         usp_state_set(abi, state, abi->arch->sp, (usp_value){state->floor, sp.base, false});
@@ -283,7 +288,8 @@ static void call(usp_solver *solver, uint32_t index, const usp_node *node, usp_s
     if (callee.kind != USP_CALLEE_HELPER)
         note_body(solver, node->state, program->abi.arch->word_size == 4 ? 0 : 3);
     uint32_t resumes = usp_program_skip_padding(program, next);
-    if (callee.kind == USP_CALLEE_NEVER_RETURNS || call_learning(solver, index + 1)->never_returns ||
+    if (callee.kind == USP_CALLEE_NEVER_RETURNS ||
+        call_learning(solver, index + 1)->never_returns ||
         usp_program_starts_function(program, resumes) || starts_other_cold_part(solver, resumes))
         return;
     usp_apply_call(program, &node->instruction, callee, next, state);
@@ -307,21 +313,25 @@ static void visit(usp_solver *solver, uint32_t index) {
     usp_state_apply(abi, &state, instruction);
     usp_value sp = state.registers[abi->arch->sp];
     bool is_direct = instruction->via == USP_ZERO;
-    bool has_return_address = usp_is_entry_value(usp_state_get(&state, instruction->via), abi->arch->pc);
+    bool has_return_address =
+        usp_is_entry_value(usp_state_get(&state, instruction->via), abi->arch->pc);
 
     if (instruction->flow == USP_FLOW_CALL) {
         call(solver, index, &node, &state);
     } else if (instruction->flow == USP_FLOW_RETURN) {
         solver->functions.items[solver->function].pops = instruction->pops;
-        leave(solver, &state, has_return_address && (sp.offset <= 0 || abi->arch->link == USP_NO_REGISTER));
+        leave(solver, &state,
+              has_return_address && (sp.offset <= 0 || abi->arch->link == USP_NO_REGISTER));
     } else if (instruction->flow == USP_FLOW_JUMP && !is_direct) {
         /* With a frame in place it is a switch, and its cases will be found without a state. */
         solver->evidence.agreements += has_no_frame(abi, &state) || has_return_address;
         note_body(solver, node.state, 1000);
     } else if (instruction->flow < USP_FLOW_STOP) {
-        bool overshoots = sp.base == abi->arch->sp && sp.offset > abi->arch->word_size && !state.estimated_by;
-        solver->evidence.contradictions += overshoots && !(state.flags & USP_STATE_OUTERMOST) &&
-                                           !usp_state_equal(&state, usp_solver_state(solver, node.state));
+        bool overshoots =
+            sp.base == abi->arch->sp && sp.offset > abi->arch->word_size && !state.estimated_by;
+        solver->evidence.contradictions +=
+            overshoots && !(state.flags & USP_STATE_OUTERMOST) &&
+            !usp_state_equal(&state, usp_solver_state(solver, node.state));
         uint32_t after = keep_state(solver, &state, node.state);
         if (instruction->flow == USP_FLOW_NEXT)
             flow(solver, node.address + instruction->length, after, false);

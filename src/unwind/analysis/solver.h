@@ -8,9 +8,9 @@
 typedef struct usp_node {
     usp_instruction instruction;
     uint32_t address;
-    uint32_t state;    /* Before the instruction: 1 + an index into `states`, or 0 if not reached. */
-    uint32_t function; /* An index into `functions`. */
-    uint32_t run;      /* The run that reached it. Later runs leave it as it is. */
+    uint32_t state; /* Before the instruction: 1 + an index into `states`, or 0 if not reached. */
+    uint32_t function;   /* An index into `functions`. */
+    uint32_t run;        /* The run that reached it. Later runs leave it as it is. */
     uint32_t after_call; /* 1 + the call whose return first reached it, if that call is in doubt. */
     /* For calls. What is learnt holds for one run, which starts over to make use of it. */
     uint32_t learnt_in;

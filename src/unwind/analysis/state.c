@@ -73,7 +73,8 @@ static void remove_slot(usp_state *state, unsigned index) {
 
 /* A slot that the sp has passed is free for signal handlers to overwrite. One that holds the only
  * copy of something is kept all the same, since the sp may be an estimate. */
-static void release_slots(const usp_convention *abi, usp_state *state, usp_value old_sp, usp_value sp) {
+static void release_slots(const usp_convention *abi, usp_state *state, usp_value old_sp,
+                          usp_value sp) {
     for (unsigned i = state->slot_count; i-- > 0;) {
         usp_slot slot = state->slots[i];
         bool is_passed = slot.address.base == sp.base
@@ -239,14 +240,16 @@ static void apply_op(const usp_convention *abi, usp_state *state, const usp_op *
         state->compared = op->reg;
         break;
     case USP_OP_SIGN:
-        state->flags = (uint8_t)((state->flags & ~USP_STATE_SIGNED) | (op->value ? USP_STATE_SIGNED : 0));
+        state->flags =
+            (uint8_t)((state->flags & ~USP_STATE_SIGNED) | (op->value ? USP_STATE_SIGNED : 0));
         break;
     default:
         state->flags |= USP_STATE_MAY_START_THREAD;
     }
 }
 
-void usp_state_apply(const usp_convention *abi, usp_state *state, const usp_instruction *instruction) {
+void usp_state_apply(const usp_convention *abi, usp_state *state,
+                     const usp_instruction *instruction) {
     if (instruction->flow != USP_FLOW_BRANCH)
         state->compared = USP_NO_REGISTER;
     for (unsigned i = 0; i < instruction->op_count; i++)
@@ -294,7 +297,8 @@ static bool holds_slot(const usp_state *state, usp_slot slot) {
 
 /* The sp may differ between paths if something else pins the frame: the fp after an alloca, or
  * the register that a loop of stack probes runs down to. */
-static bool frame_is_pinned(const usp_convention *abi, const usp_state *state, const usp_state *other) {
+static bool frame_is_pinned(const usp_convention *abi, const usp_state *state,
+                            const usp_state *other) {
     unsigned fp = abi->arch->fp;
     bool sp_is_lost = state->registers[abi->arch->sp].base != abi->arch->sp ||
                       other->registers[abi->arch->sp].base != abi->arch->sp;
@@ -318,7 +322,8 @@ bool usp_state_meet(const usp_convention *abi, usp_state *state, const usp_state
         return false;
     uint64_t in_both = 0;
     for (uint64_t left = abi->callee_saved | USP_BIT(abi->arch->pc); left; left &= left - 1)
-        if (has_entry_value(state, usp_lowest_bit(left)) && has_entry_value(other, usp_lowest_bit(left)))
+        if (has_entry_value(state, usp_lowest_bit(left)) &&
+            has_entry_value(other, usp_lowest_bit(left)))
             in_both |= USP_BIT(usp_lowest_bit(left));
 
     for (unsigned reg = 0; reg < USP_LIFTED_REGISTERS; reg++)

@@ -81,10 +81,12 @@ void usp_state_clear(usp_state *state);
 void usp_state_at_entry(const usp_convention *abi, usp_state *state);
 
 /* Applies an instruction's ops and clobbers, but not its transfer of control. */
-void usp_state_apply(const usp_convention *abi, usp_state *state, const usp_instruction *instruction);
+void usp_state_apply(const usp_convention *abi, usp_state *state,
+                     const usp_instruction *instruction);
 
 void usp_state_set(const usp_convention *abi, usp_state *state, unsigned reg, usp_value value);
-void usp_state_store(const usp_convention *abi, usp_state *state, usp_value address, usp_value content);
+void usp_state_store(const usp_convention *abi, usp_state *state, usp_value address,
+                     usp_value content);
 void usp_state_move_sp(const usp_convention *abi, usp_state *state, int32_t bytes);
 
 /* Forgets what a call may change. */

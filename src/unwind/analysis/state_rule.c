@@ -52,7 +52,8 @@ static bool locate_cfa(const usp_convention *abi, const usp_state *state, usp_lo
     unsigned sp = abi->arch->sp, anchor = anchor_for(abi, state, sp);
     int32_t height = entry_height(abi->arch);
     /* gcc realigns with: lea ecx, [esp + 4]; and esp, -16; ...; push ecx */
-    bool survives_calls = anchor == sp || (anchor != USP_NO_REGISTER && (abi->callee_saved & USP_BIT(anchor)));
+    bool survives_calls =
+        anchor == sp || (anchor != USP_NO_REGISTER && (abi->callee_saved & USP_BIT(anchor)));
     for (unsigned i = 0; !survives_calls && i < state->slot_count; i++) {
         const usp_slot *slot = &state->slots[i];
         if (usp_value_equal(slot->content, (usp_value){height, (uint16_t)sp, false}) &&

@@ -25,7 +25,8 @@ static usp_evidence try_guess(const sweep *self, uint32_t address, const guess *
     usp_solver *solver = self->solver;
     if (start->function != NEW_FUNCTION)
         return usp_solver_run(solver, address, &start->state, start->function);
-    if (!usp_vector_push(&solver->functions, (usp_function){.home = self->stretch, .end = address})) {
+    if (!usp_vector_push(&solver->functions,
+                         (usp_function){.home = self->stretch, .end = address})) {
         solver->budget = 0;
         solver->reached.count = 0;
         return (usp_evidence){.agreements = 1};
@@ -42,7 +43,8 @@ static bool is_refuted(usp_evidence evidence) {
 }
 
 static int64_t score_of(usp_evidence evidence) {
-    return 2 * (int64_t)evidence.agreements - 4 * (int64_t)evidence.contradictions - 3 * (int64_t)evidence.doubts;
+    return 2 * (int64_t)evidence.agreements - 4 * (int64_t)evidence.contradictions -
+           3 * (int64_t)evidence.doubts;
 }
 
 static void guess_entry(const sweep *self, uint32_t address, guess *start) {
@@ -112,7 +114,8 @@ static void start_at(const sweep *self, uint32_t address) {
     usp_evidence best_evidence = {0};
     for (size_t i = 0; i < count; i++) {
         usp_evidence evidence = try_guess(self, address, &guesses[i]);
-        if (is_confirmed(evidence) || (is_entry && (evidence.agreements || !evidence.contradictions)))
+        if (is_confirmed(evidence) ||
+            (is_entry && (evidence.agreements || !evidence.contradictions)))
             return;
         usp_solver_undo(solver);
         if (i == 0 || score_of(evidence) > score_of(best_evidence)) {
@@ -151,7 +154,8 @@ static void sweep_stretch(sweep *self) {
     usp_solver *solver = self->solver;
     for (uint32_t address = self->stretch.start; address < self->stretch.end && solver->budget;) {
         const usp_node *node = usp_solver_node(solver, address);
-        if (node && !node->state && address > self->stretch.start && is_table_entry(self, address)) {
+        if (node && !node->state && address > self->stretch.start &&
+            is_table_entry(self, address)) {
             address += 4;
             continue;
         }

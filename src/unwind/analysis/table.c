@@ -15,7 +15,8 @@ uint32_t usp_table32_get(const usp_table32 *table, uint32_t key) {
 }
 
 static bool grow(usp_table32 *table) {
-    usp_table32 larger = {.count = table->count, .capacity = table->capacity ? 4 * table->capacity : 256};
+    usp_table32 larger = {.count = table->count,
+                          .capacity = table->capacity ? 4 * table->capacity : 256};
     larger.entries = usp_alloc(larger.capacity, sizeof *larger.entries);
     if (!larger.entries)
         return false;
