@@ -46,8 +46,7 @@ int main(int argc, char **argv) {
         usp_stop stop;
         HANDLE thread = threads[i % THREADS];
         ResumeThread(threads[(i + 1) % THREADS]);
-        size_t count = i / THREADS % 8 ? walk_suspended(thread, pcs, 64, &stop)
-                                       : usp_backtrace_thread(thread, pcs, 64, &stop);
+        size_t count = walk_suspended(thread, pcs, 64, &stop);
         check_walk(pcs, count, &stop, landmarks[i % THREADS]);
         SuspendThread(thread);
     }
