@@ -1,4 +1,5 @@
 /* Listing a module's rules. */
+#include "arch/lift.h"
 #include "unwind/analysis/analysis.h"
 #include "unwind/resolve.h"
 #include "unwind/rule_text.h"
@@ -11,6 +12,7 @@ typedef struct {
     uint32_t flags;
     usp_rule_row_fn visit;
     void *context;
+    void *decoder; /* Where instructions vary in length, if this build has one. */
     bool is_stopped;
     usp_rule_row row; /* Held back while later addresses extend it. */
     char rule[2048];
@@ -58,6 +60,19 @@ static uint64_t next_covered(const listing *list, uint64_t address) {
     return next;
 }
 
+/* .pdata finds epilogues in the code, so it must not be asked in the middle of an instruction. */
+static uint64_t next_instruction(const listing *list, uint64_t address,
+                                 const usp_resolution *found) {
+    const usp_image_file *file = usp_module_part(list->module, USP_FILE_IMAGE);
+    uint64_t offset = address - list->module->info.base;
+    usp_span code = file ? usp_image_bytes(&file->image, file->image.base + offset) : (usp_span){0};
+    if (!list->decoder || !code.size || !found->has_rule || found->answer.row_end)
+        return address + list->arch->instruction_alignment;
+    usp_instruction instruction = {.via = USP_ZERO};
+    usp_lifter_for(list->arch)->lift(list->decoder, code, (uint32_t)offset, &instruction);
+    return usp_min(address + instruction.length, found->answer.function.end);
+}
+
 static void list_range(listing *list, uint64_t address, uint64_t end, bool has_code) {
     const usp_image_file *file = usp_module_part(list->module, USP_FILE_IMAGE);
     bool can_analyse =
@@ -65,7 +80,7 @@ static void list_range(listing *list, uint64_t address, uint64_t end, bool has_c
     while (address < end && !list->is_stopped) {
         usp_resolution found;
         usp_resolve_in_module(list->module, (usp_query){address, false}, list->flags, &found);
-        uint64_t next = address + list->arch->instruction_alignment;
+        uint64_t next = next_instruction(list, address, &found);
         if (found.has_rule)
             next = usp_max(next, found.answer.row_end);
         else if (!can_analyse)
@@ -91,6 +106,8 @@ usp_status usp_module_each_rule(usp_module *module, uint64_t start, uint64_t end
     if (!list.arch)
         return usp_fail(error, USP_ERROR_UNSUPPORTED, "%s: its CPU is not known",
                         module->info.name);
+    const usp_lifter *lifter = usp_lifter_for(list.arch);
+    list.decoder = lifter && lifter->open ? lifter->open(list.arch) : NULL;
     start = usp_max(start, module->info.base);
     end = usp_min(end, module->info.base + module->info.length);
     const usp_image_file *file = usp_module_part(module, USP_FILE_IMAGE);
@@ -105,5 +122,7 @@ usp_status usp_module_each_rule(usp_module *module, uint64_t start, uint64_t end
                 usp_min(end, at + (segment->bytes.size ? segment->bytes.size : segment->size)),
                 segment->bytes.size > 0);
     }
+    if (lifter && list.decoder)
+        lifter->close(list.decoder);
     return USP_OK;
 }

@@ -7,7 +7,7 @@ from struct import pack_into
 
 import pytest
 from emulator import FRAMES, check_steps, struct, u32, u64
-from harness import BUILD, run, tool
+from harness import BUILD, run, tool, unspool
 
 pefile = pytest.importorskip("pefile")
 
@@ -181,3 +181,12 @@ def test_fpo_records_in_the_image(tmp_path):
     body = image.OPTIONAL_HEADER.ImageBase + 0x1004
     low, high, rule = rules_at(tmp_path / "fpo.dll", [body])[0]
     assert (low, high) == (body - 4, body + 5) and "cfa=esp+32" in rule
+
+
+def test_rules_do_not_see_a_return_inside_an_instruction(tmp_path):
+    source = "int g(int); int f(void) { return g(0xc3c3) + 1; } int g(int a) { return a; }"
+    options = ["--target=x86_64-pc-windows-msvc", "-c", "-xc", "-", "-oa.obj"]
+    run(tool("clang"), *options, input=source, cwd=tmp_path)
+    run(tool("lld-link"), "/dll", "/noentry", "a.obj", cwd=tmp_path)
+    listing = unspool("rules", tmp_path / "a.dll", "0x180001000").stdout
+    assert re.findall(r"cfa=rsp\+(\d+)", listing) == ["8", "48", "8"]
