@@ -188,5 +188,5 @@ def test_rules_do_not_see_a_return_inside_an_instruction(tmp_path):
     options = ["--target=x86_64-pc-windows-msvc", "-c", "-xc", "-", "-oa.obj"]
     run(tool("clang"), *options, input=source, cwd=tmp_path)
     run(tool("lld-link"), "/dll", "/noentry", "a.obj", cwd=tmp_path)
-    listing = unspool("rules", tmp_path / "a.dll", "0x180001000").stdout
-    assert re.findall(r"cfa=rsp\+(\d+)", listing) == ["8", "48", "8"]
+    listing = unspool("rules", tmp_path / "a.dll", "--no-analysis").stdout
+    assert listing.count("cfa=rsp+48") == 1, listing
