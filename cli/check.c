@@ -1,15 +1,13 @@
 /* unspool check. */
 #include "binary.h"
+#include "names.h"
 #include "output.h"
 #include "stacks.h"
 
 #include <inttypes.h>
-#include <unspool/symbols.h>
 
-typedef struct {
-    usp_module *module;
-    usp_symbolizer *symbolizer;
-} subject;
+
+
 
 static const char *const kinds[] = {
     [USP_FINDING_NO_TABLE] = "no-table",
@@ -41,8 +39,9 @@ static void print_finding_text(const usp_finding *finding, const char *function)
 }
 
 static int32_t print_finding(void *context, const usp_finding *finding) {
-    const char *function = "";
-    (void)context;
+    static frame_names names;
+    name_frame(&names, context, &(usp_frame){.pc = finding->start});
+    const char *function = names.count ? names.symbols[names.count - 1].function : "";
     if (wants_json())
         print_finding_json(finding, function);
     else
@@ -67,13 +66,15 @@ static void print_totals(const usp_check_totals *totals) {
 }
 
 static int run(const command *self, char **words) {
-    const option *tables[] = {output_options, binary_options, NULL};
+    const option *tables[] = {output_options, binary_options, search_options, name_options, NULL};
     word_list operands;
     parse_options(self, words, tables, &operands);
     if (operands.count != 1)
         fail_usage(self, "name one binary", NULL);
-    subject checked = {.module = open_binary(operands.items[0])};
-    if (!checked.module)
+    if (!start_names(NULL))
+ return EXIT_USAGE;
+ usp_module *module = open_binary(operands.items[0]);
+ if (!module)
         return EXIT_FAILED;
     if (wants_json()) {
         json_open(NULL, '{');
@@ -82,7 +83,7 @@ static int run(const command *self, char **words) {
     }
     usp_check_totals totals = {.size = sizeof totals};
     usp_error error;
-    usp_status status = usp_module_check(checked.module, print_finding, &checked, &totals, &error);
+    usp_status status = usp_module_check(module, print_finding, module, &totals, &error);
     if (status == USP_OK) {
         print_totals(&totals);
     } else if (wants_json()) {
@@ -93,7 +94,8 @@ static int run(const command *self, char **words) {
     }
     if (wants_json())
         json_close('}');
-    usp_module_release(checked.module);
+    finish_names();
+ usp_module_release(module);
     return status == USP_OK ? EXIT_OK : EXIT_FAILED;
 }
 

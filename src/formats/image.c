@@ -40,6 +40,14 @@ usp_span usp_image_bytes(const usp_image *image, uint64_t address) {
     return segment ? usp_span_from(segment->bytes, address - segment->address) : (usp_span){0};
 }
 
+usp_range usp_image_code_in(const usp_image *image, const usp_segment *segment) {
+    uint64_t size = segment->is_code ? usp_min(segment->size, UINT64_MAX - segment->address) : 0;
+    usp_range code = {segment->address, segment->address + size};
+    if (image->text.end)
+        code = (usp_range){usp_max(code.start, image->text.start), usp_min(code.end, image->text.end)};
+    return code.start < code.end ? code : (usp_range){0};
+}
+
 static usp_lookup ask(const usp_image *image, size_t index, usp_query query, usp_answer *answer) {
     answer->function = (usp_range){0};
     answer->row_end = 0;

@@ -47,6 +47,8 @@ typedef struct usp_answer {
     usp_rule rule;
     usp_range function; /* What the table's entry covers. */
     uint64_t row_end;   /* The rule holds at least up to here; 0 if the format cannot tell. */
+    /* The analyser only: the same CFA from the sp, if the rule uses the fp and both would do. */
+    usp_location cfa_from_sp;
     /* For USP_LOOKUP_UNREADABLE and USP_LOOKUP_DAMAGED: a static phrase and where it applies. */
     const char *problem;
     uint64_t problem_offset;
@@ -87,6 +89,7 @@ struct usp_image {
     uint64_t entry;        /* Where a program's first thread starts; 0 for a library. */
     usp_segment *segments; /* In order of address. */
     size_t segment_count;
+    usp_range text; /* If not empty: code segments hold nothing but data outside this. */
     usp_table tables[USP_MAX_TABLES]; /* Most trusted first. */
     size_t table_count;
     char code_id[USP_ID_CAPACITY]; /* As in usp_module_info. */
@@ -132,6 +135,9 @@ const usp_segment *usp_image_segment(const usp_image *image, uint64_t address);
 
 /* The bytes from `address` to the end of its segment. */
 usp_span usp_image_bytes(const usp_image *image, uint64_t address);
+
+/* The addresses of a segment that may be instructions; empty for data. */
+usp_range usp_image_code_in(const usp_image *image, const usp_segment *segment);
 
 /* Asks each table in turn, and stores in `*source` the one whose answer is returned. */
 usp_lookup usp_image_find_rule(const usp_image *image, usp_query query, usp_answer *answer,

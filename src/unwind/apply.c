@@ -115,6 +115,7 @@ bool usp_locate_caller(usp_walker *walker, const usp_rule *rule, usp_caller *cal
         return fail(&state, failure);
     caller->pc &= walker->space->address_mask;
     uint64_t sp = usp_walker_sp(walker);
+    caller->is_stale = state.last_read < sp && sp - state.last_read < LARGEST_SIGNAL_FRAME && state.last_read;
     caller->is_anchored = state.last_read >= sp && (state.last_read < caller->sp ||
                                                     state.last_read - sp < LARGEST_SIGNAL_FRAME);
     return true;

@@ -10,8 +10,10 @@ const char *usp_check_progress(const usp_walker *walker, const usp_caller *calle
     uint64_t sp = usp_walker_sp(walker);
     if (!caller->is_anchored && walker->unanchored == MOST_UNANCHORED)
         return "its rules keep giving callers without reading the stack";
-    if (caller->sp > sp)
-        return NULL;
+    if (caller->is_stale && caller->sp <= sp)
+ return "its rule puts the return address below the stack pointer";
+ if (caller->sp > sp)
+ return NULL;
     /* A frame can be empty while its return address is in a register. */
     if (caller->sp == sp)
         return !caller->is_anchored && caller->pc != usp_walker_pc(walker)

@@ -1,5 +1,6 @@
 /* Comparing a module's tables with its code. */
 #include "base/sized.h"
+#include "formats/dwarf/expression.h"
 #include "unwind/analysis/analysis.h"
 #include "unwind/analysis/derived.h"
 #include "unwind/resolve.h"
@@ -21,22 +22,51 @@ typedef struct {
 
 typedef enum { AGREE, DISAGREE, CANNOT_TELL } comparison;
 
+typedef struct {
+    const usp_arch *arch;
+    uint64_t pc;
+} instant;
+
+/* With an sp of 0, an expression's value is the frame's height. */
+static bool get_register(void *context, unsigned index, uint64_t *value) {
+    const instant *now = context;
+    *value = index == now->arch->pc ? now->pc : 0;
+    return index == now->arch->pc || index == now->arch->sp;
+}
+
+static bool refuse_load(void *context, uint64_t address, unsigned size, uint64_t *value) {
+    (void)context, (void)address, (void)size;
+    *value = 0;
+    return false;
+}
+
+/* One expression serves all of a PLT, by looking at the pc. */
+static usp_location cfa_at(const usp_arch *arch, const usp_rule *rule, uint64_t pc) {
+    instant now = {arch, pc};
+    usp_expression_host host = {arch, get_register, refuse_load, &now};
+    uint64_t height;
+    bool is_plain = rule->cfa.kind == USP_LOCATION_IS_EXPRESSION &&
+                    !usp_evaluate_expression(&host, usp_expression_bytecode(rule, rule->cfa), NULL, &height);
+    return is_plain ? usp_is(arch->sp, (int32_t)height) : rule->cfa;
+}
+
 /* The two may reach the same CFA from different registers. */
-static comparison compare(const usp_arch *arch, const usp_rule *table, const usp_derived_row *row) {
+static comparison compare(const usp_arch *arch, const usp_rule *table, uint64_t pc, const usp_derived_row *row) {
     const usp_rule *derived = row->rule;
     if (!derived ||
         (table->flags & (USP_RULE_SIGNAL_FRAME | USP_RULE_SEARCH | USP_RULE_AFTER_ARGUMENTS)))
         return CANNOT_TELL;
     if ((table->flags | derived->flags) & USP_RULE_OUTERMOST)
         return table->flags & derived->flags & USP_RULE_OUTERMOST ? AGREE : CANNOT_TELL;
-    if (usp_location_equal(table->cfa, derived->cfa))
+    usp_location cfa = cfa_at(arch, table, pc);
+ if (usp_location_equal(cfa, derived->cfa))
         return AGREE;
-    int32_t height = table->cfa.base == arch->sp   ? row->sp_height
-                     : table->cfa.base == arch->fp ? row->fp_height
+    int32_t height = cfa.base == arch->sp   ? row->sp_height
+                     : cfa.base == arch->fp ? row->fp_height
                                                    : INT32_MIN;
-    if (table->cfa.kind != USP_LOCATION_IS || height == INT32_MIN || usp_rule_find(table, arch->sp))
+    if (cfa.kind != USP_LOCATION_IS || height == INT32_MIN || usp_rule_find(table, arch->sp))
         return CANNOT_TELL;
-    return height == table->cfa.offset ? AGREE : DISAGREE;
+    return height == cfa.offset ? AGREE : DISAGREE;
 }
 
 static void flush(check *state) {
@@ -80,7 +110,7 @@ static void check_instruction(check *state, usp_range range, const usp_derived_r
                range, &found, row);
         return;
     }
-    comparison result = compare(state->file->image.arch, &found.answer.rule, row);
+    comparison result = compare(state->file->image.arch, &found.answer.rule, range.start, row);
     if (result == DISAGREE && found.is_body_only) /* It does not claim to hold in prologues. */
         result = CANNOT_TELL;
     state->totals.agreeing += result == AGREE;
@@ -95,13 +125,13 @@ static void check_instruction(check *state, usp_range range, const usp_derived_r
 /* The lock is taken for each instruction, so that the callback may use the module. */
 static bool check_segment(check *state, const usp_segment *segment) {
     const usp_image *image = &state->file->image;
-    uint64_t limit = usp_min(image->size, INT32_MAX), offset = segment->address - image->base;
-    uint64_t end =
-        offset < limit ? usp_min(offset + usp_min(segment->bytes.size, segment->size), limit) : 0;
-    while (offset < end && !state->is_stopped) {
-        usp_program *program = usp_lock_program(state->file);
-        if (!program)
-            return false;
+    usp_program *program = usp_lock_program(state->file);
+    if (!program)
+        return false;
+    usp_stretch code = usp_program_segment(program, segment);
+    usp_unlock_program(state->file);
+    for (uint64_t offset = code.start; offset < code.end && !state->is_stopped;) {
+        usp_lock_program(state->file);
         const usp_derived_row *row = usp_derive_row(state->file, image->base + offset);
         usp_instruction instruction = *usp_program_lift(program, (uint32_t)offset);
         usp_unlock_program(state->file);
@@ -130,7 +160,7 @@ usp_status usp_module_check(usp_module *module, usp_finding_fn visit, void *cont
                             : "it has no code to check");
     const usp_image *image = &state.file->image;
     for (size_t i = 0; i < image->segment_count; i++)
-        if (image->segments[i].is_code && !check_segment(&state, &image->segments[i]))
+        if (!check_segment(&state, &image->segments[i]))
             return usp_fail_no_memory(error);
     if (totals)
         usp_sized_write(totals, &state.totals, sizeof state.totals);

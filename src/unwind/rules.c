@@ -115,12 +115,12 @@ usp_status usp_module_each_rule(usp_module *module, uint64_t start, uint64_t end
         list_range(&list, start, end, false);
     for (size_t i = 0; file && i < file->image.segment_count; i++) {
         const usp_segment *segment = &file->image.segments[i];
-        uint64_t at = segment->address - file->image.base + module->info.base;
-        if (segment->is_code)
-            list_range(
-                &list, usp_max(start, at),
-                usp_min(end, at + (segment->bytes.size ? segment->bytes.size : segment->size)),
-                segment->bytes.size > 0);
+        usp_range code = usp_image_code_in(&file->image, segment);
+        uint64_t bias = module->info.base - file->image.base;
+        if (segment->bytes.size)
+            code.end = usp_min(code.end, segment->address + segment->bytes.size);
+        if (code.end)
+            list_range(&list, usp_max(start, code.start + bias), usp_min(end, code.end + bias), segment->bytes.size > 0);
     }
     if (lifter && list.decoder)
         lifter->close(list.decoder);

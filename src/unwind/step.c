@@ -58,6 +58,33 @@ static bool is_entry_point(step *state) {
            usp_is_at_stack_base(walker, usp_walker_sp(walker));
 }
 
+static bool derive_rule(const usp_walker *walker, usp_resolution *found) {
+    usp_resolve(walker->space, usp_walker_query(walker), walker->flags | USP_WALK_NO_TABLES, found);
+    return found->has_rule && (found->answer.rule.flags & USP_RULE_DERIVED);
+}
+
+/* Whether a rule's caller is in no module, and not known to be code either. */
+static bool leads_outside_code(usp_walker *walker, const usp_rule *rule) {
+    usp_caller caller = {0};
+    usp_stop failure;
+    if ((rule->flags & ~(USP_RULE_SIGNED_RETURN | USP_RULE_DERIVED)) || !usp_locate_caller(walker, rule, &caller, &failure) ||
+        usp_walker_find_cached(walker, (usp_query){caller.pc, true}))
+        return false;
+    usp_site site = usp_inspect(walker, (usp_query){caller.pc, true}, 0);
+    return !site.in_module && site.protection == USP_PROTECTION_UNKNOWN;
+}
+
+/* Such a caller is either generated code or the data that a wrong table has run into. The table
+ * stands unless the machine code leads to a return address in a module. */
+static USP_NOINLINE bool try_second_opinion(step *state) {
+    usp_walker *walker = state->walker;
+    usp_resolution second;
+    usp_stop failure;
+    return derive_rule(walker, &second) &&
+           !leads_outside_code(walker, &second.answer.rule) &&
+           usp_attempt(walker, &second.answer.rule, USP_TRUST_ANALYSIS, &failure) == USP_STEPPED;
+}
+
 /* Tables, or analysis where there are none. */
 static usp_outcome try_best_rule(step *state) {
     usp_walker *walker = state->walker;
@@ -80,13 +107,18 @@ static usp_outcome try_best_rule(step *state) {
     usp_trust trust = usp_rule_trust(rule);
     if (trust == USP_TRUST_FRAME_POINTER && (walker->flags & USP_WALK_NO_FRAME_POINTERS))
         return USP_REFUSED;
+    if (trust == USP_TRUST_CFI && (walker->flags & USP_WALK_MAY_BLOCK) && leads_outside_code(walker, rule) && try_second_opinion(state))
+        return USP_STEPPED;
     usp_outcome outcome = try_rule(state, rule, trust);
-    if (outcome != USP_REFUSED || trust != USP_TRUST_CFI)
+    if (outcome != USP_REFUSED || trust == USP_TRUST_FRAME_POINTER || !derive_rule(walker, found))
         return outcome;
     /* Hand-written tables can be wrong where the code is not. */
-    usp_resolve(walker->space, query, walker->flags | USP_WALK_NO_TABLES, found);
-    if (!found->has_rule || !(found->answer.rule.flags & USP_RULE_DERIVED))
-        return USP_REFUSED;
+    if (trust == USP_TRUST_CFI)
+        outcome = try_rule(state, &found->answer.rule, USP_TRUST_ANALYSIS);
+    if (outcome != USP_REFUSED || found->answer.cfa_from_sp.kind == USP_LOCATION_UNDEFINED)
+        return outcome;
+    /* And the fp can be lost or overwritten where the sp is not. */
+    found->answer.rule.cfa = found->answer.cfa_from_sp;
     return try_rule(state, &found->answer.rule, USP_TRUST_ANALYSIS);
 }
 

@@ -48,6 +48,18 @@ static bool read_segments(const usp_image_source *source, const usp_elf *elf, us
     return true;
 }
 
+/* gold, and most linkers for arm64, put read-only data in the code segment. */
+static usp_range find_text(const usp_elf *elf) {
+    enum { ALLOCATED_CODE = 2 | 4 };
+    usp_range text = {UINT64_MAX, 0};
+    for (size_t i = 0; i < elf->section_count; i++) {
+        usp_elf_section section = usp_elf_section_at(elf, i);
+        if ((section.flags & ALLOCATED_CODE) == ALLOCATED_CODE)
+            text = (usp_range){usp_min(text.start, section.address), usp_max(text.end, section.address + section.size)};
+    }
+    return text;
+}
+
 static usp_span find_build_id(const usp_elf *elf, const usp_image *image) {
     usp_span id = {0};
     for (size_t i = 0; i < elf->segment_count && !id.size; i++) {
@@ -125,6 +137,7 @@ usp_status usp_elf_read_image(const usp_image_source *source, usp_arena *arena, 
     image->base = extent.start;
     image->size = extent.end - extent.start;
     image->entry = elf->entry;
+    image->text = find_text(elf);
     image->details = details;
     image->each_function = usp_elf_each_function;
     image->import_at = usp_elf_import_at;

@@ -18,6 +18,9 @@ static usp_verdict answer_from(const usp_image_file *file, const usp_derived_row
         return USP_VERDICT_UNDECIDED;
     memcpy(&answer->rule, row->rule, usp_rule_size(row->rule));
     answer->rule.expressions = (usp_span){0};
+    unsigned sp = file->image.arch->sp;
+    bool has_other_way = row->sp_height != INT32_MIN && answer->rule.cfa.base != sp;
+    answer->cfa_from_sp = has_other_way ? usp_is(sp, row->sp_height) : (usp_location){0};
     answer->function = function_of(file, row);
     answer->row_end = file->image.base + row->end;
     return USP_VERDICT_RULE;
@@ -77,12 +80,8 @@ usp_status usp_derive_uncovered(usp_image_file *file, usp_error *error) {
     usp_program *program = usp_lock_program(file);
     bool has_memory = program != NULL;
     for (size_t i = 0; has_memory && i < image->segment_count; i++) {
-        uint64_t start = image->segments[i].address, offset = start - image->base;
-        size_t size = offset < image->size && offset <= INT32_MAX
-                          ? usp_program_code(program, (uint32_t)offset).size
-                          : 0;
-        has_memory = derive_in(file, program,
-                               (usp_range){start, start + usp_min(size, image->size - offset)});
+        usp_stretch code = usp_program_segment(program, &image->segments[i]);
+        has_memory = derive_in(file, program, (usp_range){image->base + code.start, image->base + code.end});
     }
     if (program)
         usp_unlock_program(file);

@@ -13,9 +13,19 @@ typedef struct usp_recent_instruction {
 usp_span usp_program_code(const usp_program *program, uint32_t address) {
     uint64_t linked = program->image->base + address;
     const usp_segment *segment = usp_image_segment(program->image, linked);
-    if (!segment || !segment->is_code || address > INT32_MAX)
+    usp_range code = segment ? usp_image_code_in(program->image, segment) : (usp_range){0};
+    uint64_t limit = usp_min(program->image->size, INT32_MAX);
+    if (!usp_range_holds(code, linked) || address >= limit)
         return (usp_span){0};
-    return usp_span_clip(segment->bytes, linked - segment->address, INT32_MAX - address);
+    return usp_span_clip(segment->bytes, linked - segment->address, usp_min(code.end - linked, limit - address));
+}
+
+usp_stretch usp_program_segment(const usp_program *program, const usp_segment *segment) {
+    const usp_image *image = program->image;
+    usp_range code = usp_image_code_in(image, segment);
+    uint32_t start = (uint32_t)usp_min(usp_max(code.start, image->base) - image->base, INT32_MAX);
+    size_t size = code.end ? usp_program_code(program, start).size : 0;
+    return (usp_stretch){start, start + (uint32_t)size, false};
 }
 
 static void add_transfer(void *context, uint32_t source, uint32_t target, bool is_call) {
@@ -52,11 +62,11 @@ bool usp_program_open(usp_program *program, const usp_image *image) {
         return false;
     uint64_t scanned = 0; /* Segments that overlap must not multiply the work. */
     for (size_t i = 0; i < image->segment_count; i++) {
-        uint32_t start = (uint32_t)usp_min(image->segments[i].address - image->base, UINT32_MAX);
-        usp_span code = usp_program_code(program, start);
+        usp_stretch whole = usp_program_segment(program, &image->segments[i]);
+ usp_span code = usp_span_clip(usp_program_code(program, whole.start), 0, whole.end - whole.start);
         scanned += code.size;
         if (!image->file.size || scanned <= image->file.size)
-            program->lifter->find_transfers(code, start, add_transfer, program);
+            program->lifter->find_transfers(code, whole.start, add_transfer, program);
     }
     if (image->each_function)
         image->each_function(image, add_function, program);
@@ -150,12 +160,11 @@ bool usp_program_starts_function(usp_program *program, uint32_t address) {
 
 bool usp_program_stretch(usp_program *program, uint32_t address, usp_stretch *stretch) {
     const usp_image *image = program->image;
-    size_t left = usp_program_code(program, address).size;
-    if (!left)
+    if (!usp_program_code(program, address).size)
+ return false;
+    *stretch = usp_program_segment(program, usp_image_segment(image, image->base + address));
+    if (address < stretch->start || address >= stretch->end)
         return false;
-    uint64_t segment = usp_image_segment(image, image->base + address)->address;
-    *stretch = (usp_stretch){segment > image->base ? (uint32_t)(segment - image->base) : 0,
-                             address + (uint32_t)left, false};
     const uint64_t *calls = program->calls.items;
     size_t count = program->calls.count, after = first_to(calls, count, address + 1);
     for (size_t i = after; i < count && calls[i] >> 32 < stretch->end;) {

@@ -39,6 +39,9 @@ void usp_program_close(usp_program *program);
 /* The bytes from `address` to the end of its segment, if that is code. */
 usp_span usp_program_code(const usp_program *program, uint32_t address);
 
+/* All the code of a segment; empty for data. */
+usp_stretch usp_program_segment(const usp_program *program, const usp_segment *segment);
+
 /* Valid until the next call that lifts. */
 const usp_instruction *usp_program_lift(usp_program *program, uint32_t address);
 

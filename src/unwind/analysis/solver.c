@@ -316,6 +316,8 @@ static void visit(usp_solver *solver, uint32_t index) {
     bool has_return_address =
         usp_is_entry_value(usp_state_get(&state, instruction->via), abi->arch->pc);
 
+    if (instruction->flow != USP_FLOW_NEXT && instruction->flow != USP_FLOW_BRANCH && !solver->evidence.doubts)
+        solver->evidence.doubts = !usp_state_keeps_callers_registers(abi, &state);
     if (instruction->flow == USP_FLOW_CALL) {
         call(solver, index, &node, &state);
     } else if (instruction->flow == USP_FLOW_RETURN) {
@@ -324,8 +326,10 @@ static void visit(usp_solver *solver, uint32_t index) {
               has_return_address && (sp.offset <= 0 || abi->arch->link == USP_NO_REGISTER));
     } else if (instruction->flow == USP_FLOW_JUMP && !is_direct) {
         /* With a frame in place it is a switch, and its cases will be found without a state. */
-        solver->evidence.agreements += has_no_frame(abi, &state) || has_return_address;
-        note_body(solver, node.state, 1000);
+        bool had_frame = solver->functions.items[solver->function].bodies[0].state;
+        bool is_import = usp_state_get(&state, instruction->via).is_loaded;
+        solver->evidence.agreements += has_return_address || (has_no_frame(abi, &state) && (had_frame || is_import));
+        note_body(solver, node.state, USP_SWITCH_WEIGHT);
     } else if (instruction->flow < USP_FLOW_STOP) {
         bool overshoots =
             sp.base == abi->arch->sp && sp.offset > abi->arch->word_size && !state.estimated_by;

@@ -21,6 +21,7 @@ typedef struct usp_node {
 } usp_node;
 
 /* A state that a function is in for much of its body, and how strongly that shows. */
+enum { USP_SWITCH_WEIGHT = 1000 };
 typedef struct usp_body {
     uint32_t state;
     uint32_t weight;
@@ -37,7 +38,7 @@ typedef struct usp_function {
 typedef struct usp_evidence {
     uint32_t agreements;     /* Returns, tail calls and joins with known code that add up. */
     uint32_t contradictions; /* Those that do not. */
-    uint32_t doubts;         /* Calls with a misaligned stack. */
+    uint32_t doubts;         /* A misaligned stack at a call, or a register used but not saved. */
 } usp_evidence;
 
 typedef USP_VECTOR(uint32_t) usp_indexes;

@@ -55,6 +55,14 @@ static bool has_entry_value(const usp_state *state, unsigned reg) {
     return usp_state_slot_of(state, reg) || usp_state_holder_of(state, reg) != USP_NO_REGISTER;
 }
 
+bool usp_state_keeps_callers_registers(const usp_convention *abi, const usp_state *state) {
+    /* Vector registers are numbered after the pc. */
+    for (uint64_t left = abi->callee_saved & (USP_BIT(abi->arch->pc) - 1); left; left &= left - 1)
+        if (!has_entry_value(state, usp_lowest_bit(left)))
+            return state->flags & USP_STATE_OUTERMOST;
+    return true;
+}
+
 bool usp_state_has_frame_record(const usp_convention *abi, const usp_state *state) {
     const usp_slot *saved = usp_state_slot_of(state, abi->arch->fp);
     return saved && usp_value_equal(saved->address, state->registers[abi->arch->fp]);

@@ -103,6 +103,9 @@ bool usp_state_has_frame_record(const usp_convention *abi, const usp_state *stat
 const usp_slot *usp_state_slot_of(const usp_state *state, unsigned reg);
 unsigned usp_state_holder_of(const usp_state *state, unsigned reg);
 
+/* Whether the caller could still be given back all of its general callee-saved registers. */
+bool usp_state_keeps_callers_registers(const usp_convention *abi, const usp_state *state);
+
 /* Reduces `state` to what also holds in `other`. False, with `state` spoilt, if the two cannot be
  * the same point of one function. */
 bool usp_state_meet(const usp_convention *abi, usp_state *state, const usp_state *other);

@@ -62,6 +62,10 @@ static size_t list_guesses(const sweep *self, uint32_t address, guess *guesses) 
     if (self->function != NEW_FUNCTION)
         before = solver->functions.items[self->function];
     bool is_inside = address < before.end && address > before.home.start;
+    /* The cases of a switch may all lie after the code seen so far, but few are aligned. */
+    for (size_t i = 0; i < USP_COUNT(before.bodies); i++)
+        is_inside |= before.bodies[i].weight >= USP_SWITCH_WEIGHT && address % 16 &&
+                     self->solver->program->abi.arch->instruction_alignment == 1;
     size_t count = 0;
     if (!is_inside)
         guess_entry(self, address, &guesses[count++]);
@@ -80,7 +84,7 @@ static size_t list_guesses(const sweep *self, uint32_t address, guess *guesses) 
     }
     if (is_inside) {
         guess_entry(self, address, &guesses[count]);
-        guesses[count++].function = self->function;
+        guesses[count++].function = address < before.end ? self->function : NEW_FUNCTION;
     }
     return count;
 }
