@@ -5,14 +5,19 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/bin")
 set(CMAKE_C_EXTENSIONS ON)
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 
-# unspool_test(name source... [LIBRARIES ...] [ARGUMENTS ...]): a cmocka program. It links the
-# archive, so it may include private headers. Exit status 77 shows as a skip.
+# A program for tests. It links the archive, so it may include private headers.
+function(unspool_test_program name)
+  add_executable(${name} ${ARGN})
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/tests)
+  target_link_libraries(${name} PRIVATE unspool_static unspool_dependencies)
+endfunction()
+
+# unspool_test(name source... [LIBRARIES ...] [ARGUMENTS ...]): a cmocka program. Exit status 77
+# shows as a skip.
 function(unspool_test name)
   cmake_parse_arguments(arg "" "" "LIBRARIES;ARGUMENTS" ${ARGN})
-  add_executable(${name} ${arg_UNPARSED_ARGUMENTS})
-  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/tests)
-  target_link_libraries(${name} PRIVATE unspool_static unspool_dependencies ${CMOCKA_LIBRARY}
-                        ${arg_LIBRARIES})
+  unspool_test_program(${name} ${arg_UNPARSED_ARGUMENTS})
+  target_link_libraries(${name} PRIVATE ${CMOCKA_LIBRARY} ${arg_LIBRARIES})
   add_test(NAME ${name} COMMAND ${name} ${arg_ARGUMENTS})
   set_tests_properties(${name} PROPERTIES TIMEOUT 300 SKIP_RETURN_CODE 77)
 endfunction()

@@ -144,7 +144,7 @@ usp_status usp_request_tested_file(usp_provider provider, const usp_module_info 
     if (provider.provide)
         provider.provide(provider.context, module, kind, &request);
     else if (kind == USP_FILE_IMAGE && is_given(module->path))
-        usp_request_offer_path(&request, module->path, NULL);
+        usp_request_offer_path(&request, module->path, &request.refusal);
     *file = request.accepted;
     if (!*file && error)
         *error = request.refusal;

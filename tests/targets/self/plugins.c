@@ -1,0 +1,99 @@
+/* Libraries that come and go. */
+#include "scenario.h"
+
+#include <dlfcn.h>
+#include <link.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <signal.h>
+
+static sem_t has_lock, may_unlock;
+static int handled;
+
+static int hold_lock(struct dl_phdr_info *object, size_t size, void *unused) {
+    (void)object, (void)size, (void)unused;
+    sem_post(&has_lock);
+    sem_wait(&may_unlock);
+    return 1;
+}
+
+static void *hold_loader_lock(void *unused) {
+    dl_iterate_phdr(hold_lock, NULL);
+    return unused;
+}
+
+/* Another thread holds the loader's lock, so a walk that took it would hang. */
+static void on_signal(int signal) {
+    (void)signal;
+    pthread_t holder;
+    pthread_create(&holder, NULL, hold_loader_lock, NULL);
+    sem_wait(&has_lock);
+    check_stack();
+    sem_post(&may_unlock);
+    pthread_join(holder, NULL);
+    handled++;
+}
+
+void scenario_constructor(void) {
+    sem_init(&has_lock, 0, 0);
+    sem_init(&may_unlock, 0, 0);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = on_signal}, NULL);
+    load_plugin("raising");
+    CHECK(handled == 1);
+}
+
+static void replace_repeatedly(const char *first, const char *second) {
+    plugin_fn last = NULL;
+    int same_address = 0;
+    for (int round = 0; round < 12; round++) {
+        void *plugin = load_plugin(round % 2 ? second : first);
+        plugin_fn enter = (plugin_fn)dlsym(plugin, "enter");
+        same_address += enter == last;
+        last = enter;
+        if (round % 5 == 4)
+            CHECK(usp_self_refresh(NULL) == USP_OK);
+        for (int repeat = 0; repeat < 3; repeat++)
+            enter(check_stack);
+        dlclose(plugin);
+    }
+    printf("%d ", same_address);
+}
+
+void scenario_replaced(void) {
+    void *early = load_plugin("small");
+    ((plugin_fn)dlsym(early, "enter"))(check_stack);
+    dlclose(early);
+    dlclose(early);
+    replace_repeatedly("large", "small");
+    replace_repeatedly("small-without-id", "large-without-id");
+}
+
+static void *caller;
+static bool is_whole;
+
+static void sample(void) {
+    void *pcs[DEEPEST];
+    forbids_allocation = true;
+    size_t count = usp_backtrace(pcs, DEEPEST);
+    forbids_allocation = false;
+    /* This, the plugin's two frames, sample_in, and its caller. */
+    is_whole = count > 4 && pcs[4] == caller;
+}
+
+KEEP static bool sample_in(void *plugin) {
+    caller = __builtin_return_address(0);
+    ((plugin_fn)dlsym(plugin, "enter"))(sample);
+    return is_whole;
+}
+
+void scenario_prepared(void) {
+    void *missed = load_plugin("bare"), *ahead = load_plugin("other-bare"), *debug = load_plugin("debug-frame");
+    for (int i = 0; i < 2; i++) {
+        void *plugin = i ? debug : missed;
+        CHECK(!sample_in(plugin));
+        CHECK(usp_space_prepare_missed(usp_self_space()) > 0);
+        CHECK(sample_in(plugin));
+    }
+    CHECK(usp_space_prepare_module(usp_self_space(), (uintptr_t)dlsym(ahead, "enter"), NULL) == USP_OK);
+    CHECK(sample_in(ahead));
+}

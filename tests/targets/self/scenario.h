@@ -1,0 +1,46 @@
+/* Scenarios in which a process walks itself. Each runs in a process of its own, and needs nothing
+ * but the C library, so that it can be cross-compiled. glibc's backtrace is the peer. */
+#ifndef TESTS_TARGETS_SELF_SCENARIO_H
+#define TESTS_TARGETS_SELF_SCENARIO_H
+
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unspool/unspool.h>
+
+#define KEEP __attribute__((noinline))
+#define NO_TAIL_CALL() __asm__ volatile("" ::: "memory")
+
+#define CHECK(condition) \
+    do { \
+        if (!(condition)) { \
+            (void)fprintf(stderr, "%s:%d: %s\n", __FILE__, __LINE__, #condition); \
+            _Exit(1); \
+        } \
+    } while (0)
+
+enum { DEEPEST = 512 };
+
+/* Walks in bulk, with a cold cursor and with the peer, and checks that all three agree. */
+void check_stack(void);
+
+/* Calls `then` under `depth` more frames. */
+void descend(int depth, void (*then)(void));
+
+bool contains(void *const *pcs, size_t count, const void *pc);
+
+/* Loads one of the plugins that the test built. */
+void *load_plugin(const char *name);
+typedef void (*plugin_fn)(void (*then)(void));
+
+/* Counts the calls to the allocator that this thread makes while it is set. */
+extern _Thread_local volatile bool forbids_allocation;
+extern _Atomic int forbidden_allocations;
+
+void scenario_plain(void), scenario_random(void), scenario_coroutine(void), scenario_fork(void),
+    scenario_copy(void), scenario_descriptors(void), scenario_corrupt(void), scenario_seccomp(void);
+void scenario_signals(void), scenario_wild_call(void), scenario_small_stack(void), scenario_storm(void);
+void scenario_constructor(void), scenario_replaced(void), scenario_prepared(void);
+
+#endif
