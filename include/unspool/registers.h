@@ -72,7 +72,7 @@ typedef struct usp_registers {
     usp_cpu cpu;
     uint32_t flags;
     uint64_t known;
-    uint64_t value[64];
+    uint64_t value[48];
 } usp_registers;
 
 /* Everything below is async-signal-safe, and returns static strings. */

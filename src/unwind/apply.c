@@ -128,10 +128,19 @@ void usp_enter_caller(usp_walker *walker, const usp_rule *rule, const usp_caller
     bool is_guess = trust == USP_TRUST_FRAME_POINTER || trust == USP_TRUST_SCAN;
     uint64_t known = walker->known & (is_guess ? USP_BIT(arch->fp) : UINT64_MAX);
 
+    /* gcc's tables for a realigned frame go on locating registers by the fp after the epilogue has
+     * restored them and it. That shows in an fp that points outside the frame. */
+    uint64_t sp = usp_walker_sp(walker);
+    bool has_left_frame = !(walker->frame_flags & USP_FRAME_AFTER_CALL) && trust == USP_TRUST_CFI &&
+                          rule->cfa.kind == USP_LOCATION_IS && rule->cfa.base != arch->fp && !is_signal &&
+                          usp_walker_knows(walker, arch->fp) && walker->value[arch->fp] - sp >= caller->cfa - sp;
+
     /* Every location speaks of the old registers, so read them all before writing any. */
     uint64_t restored[USP_REGISTER_COUNT], found = 0;
     for (unsigned i = 0; i < rule->count; i++) {
         usp_location saved = rule->saved[i];
+        if (saved.base == arch->fp && has_left_frame)
+            continue;
         evaluation state = {walker, rule, caller->sp_bias, .cfa = &caller->cfa};
         if (evaluate(&state, saved, &restored[saved.target])) {
             found |= USP_BIT(saved.target);
@@ -140,7 +149,7 @@ void usp_enter_caller(usp_walker *walker, const usp_rule *rule, const usp_caller
         /* gcc's epilogues leave a popped register described as saved, in a slot that is now below
          * the sp and so not in a stack copy. The register itself already has the value. */
         bool was_popped = saved.target == arch->fp && state.read_failed &&
-                          state.last_read < usp_walker_sp(walker) &&
+                          state.last_read < sp &&
                           !(walker->frame_flags & USP_FRAME_AFTER_CALL);
         known &= was_popped ? UINT64_MAX : ~USP_BIT(saved.target);
         walker->misses_dropped |=

@@ -33,7 +33,7 @@ void usp_note_progress(usp_walker *walker, uint64_t old_sp) {
 }
 
 bool usp_is_at_stack_base(usp_walker *walker, uint64_t sp) {
-    enum { WORDS = 512 };
+    enum { WORDS = 4096 };
     unsigned word = walker->arch->word_size;
     for (uint64_t slot = sp, value; slot - sp < (uint64_t)WORDS * word; slot += word) {
         if (walker->stack.is_whole && slot >= walker->stack.end)
@@ -50,10 +50,13 @@ bool usp_is_at_stack_base(usp_walker *walker, uint64_t sp) {
 
 /* A zero return address is the ABI's terminator only at the stack's base; anywhere else it is a
  * stack that was overwritten. Windows leaves debris from the thread's start-up above it. */
-static bool is_terminator(usp_walker *walker, const usp_caller *caller) {
+static bool is_terminator(usp_walker *walker, const usp_caller *caller, usp_trust trust) {
     uint64_t debris = walker->space->os == USP_OS_WINDOWS ? 8192 : 256;
     const usp_stack *stack = &walker->stack;
-    if (!usp_stack_holds(stack, caller->sp, 0))
+    /* A guess that lands on zeros proves nothing, where the base is not even known. */
+ if (stack->can_grow && trust > USP_TRUST_ANALYSIS)
+ return false;
+ if (!usp_stack_holds(stack, caller->sp, 0))
         return !stack->bytes && usp_is_at_stack_base(walker, caller->sp);
     return (!stack->is_cut && !stack->can_grow && stack->end - caller->sp <= debris) ||
            usp_is_at_stack_base(walker, caller->sp);
@@ -119,7 +122,7 @@ usp_outcome usp_attempt(usp_walker *walker, const usp_rule *rule, usp_trust trus
     const char *stuck = usp_check_progress(walker, &caller, trust == USP_TRUST_CFI);
     if (stuck)
         return refuse(failure, USP_STOP_NO_PROGRESS, caller.sp, stuck);
-    if (!caller.pc && !is_signal && is_terminator(walker, &caller)) {
+    if (!caller.pc && !is_signal && is_terminator(walker, &caller, trust)) {
         failure->reason = USP_STOP_COMPLETE;
         return USP_ENDED;
     }

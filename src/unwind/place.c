@@ -86,7 +86,7 @@ static usp_protection protection_at(const usp_place *place, uint64_t address) {
     return !reported && image_says_data ? USP_PROTECTION_NOT_EXECUTABLE : reported;
 }
 
-static void inspect_call(const usp_place *place, uint64_t pc, usp_site *site) {
+static USP_NOINLINE void inspect_call(const usp_place *place, uint64_t pc, usp_site *site) {
     const usp_arch *arch = place->space->arch;
     uint8_t code[USP_LONGEST_CALL];
     /* Code that starts on a page of its own may have nothing readable before it. */

@@ -13,7 +13,7 @@ typedef struct usp_place {
     bool is_unloadable;     /* The loader has a module here, whether or not the space knows. */
     /* For such a module, the image as read in place just now. */
     usp_image loaded;
-    _Alignas(16) uint8_t storage[640];
+    _Alignas(16) uint8_t storage[512];
 } usp_place;
 
 /* False if neither the space nor the loader has a module at `address`. */

@@ -4,6 +4,19 @@
 
 #include <inttypes.h>
 
+static void prepare_address(usp_module *module, usp_query query) {
+    enum { LARGEST_PREPARED_WHOLE = 4 << 20 };
+    usp_resolution found;
+    usp_resolve_in_module(module, query, USP_WALK_MAY_BLOCK, &found);
+    usp_image_file *file = usp_module_part(module, USP_FILE_IMAGE);
+    /* If a table answers, the miss was for the analysis that stands in when it misleads. If none
+     * does, the function's callers are likely to be the next misses. */
+    if (found.has_rule && !(found.answer.rule.flags & USP_RULE_DERIVED))
+        usp_resolve_in_module(module, query, USP_WALK_MAY_BLOCK | USP_WALK_NO_TABLES, &found);
+    else if (file && file->image.size <= LARGEST_PREPARED_WHOLE)
+        usp_derive_uncovered(file, NULL);
+}
+
 size_t usp_space_prepare_missed(usp_space *space) {
     size_t count = 0;
     for (size_t i = 0; i < USP_MISSED_SLOTS; i++) {
@@ -17,12 +30,7 @@ size_t usp_space_prepare_missed(usp_space *space) {
         usp_module *module = usp_space_module_at(space, usp_query_address(query));
         if (!module)
             continue;
-        usp_resolution resolution;
-        usp_resolve_in_module(module, query, USP_WALK_MAY_BLOCK, &resolution);
-        /* If a table answers, the miss was for the analysis that stands in when it misleads. */
-        if (resolution.has_rule && !(resolution.answer.rule.flags & USP_RULE_DERIVED))
-            usp_resolve_in_module(module, query, USP_WALK_MAY_BLOCK | USP_WALK_NO_TABLES,
-                                  &resolution);
+        prepare_address(module, query);
         usp_module_release(module);
     }
     return count;

@@ -53,9 +53,10 @@ static usp_lookup ask_image(const usp_image *image, const question *asked, usp_r
 }
 
 static usp_lookup ask_symbol_files(question *asked, usp_resolution *out) {
-    for (usp_file_kind kind = USP_FILE_DEBUG; kind < USP_PART_COUNT; kind++) {
+    for (usp_file_kind kind = 0; kind < USP_PART_COUNT; kind++) {
+        /* If the binary was read in place, its file may have a .debug_frame besides. */
         const usp_image_file *file = part_for(asked, kind);
-        usp_lookup lookup = file ? ask_image(&file->image, asked, out) : USP_LOOKUP_NONE;
+        usp_lookup lookup = file && &file->image != asked->binary ? ask_image(&file->image, asked, out) : USP_LOOKUP_NONE;
         if (is_rule(lookup))
             return lookup;
     }

@@ -10,7 +10,7 @@ typedef struct {
     usp_stop failure;
 } step;
 
-static usp_outcome try_rule(step *state, const usp_rule *rule, usp_trust trust) {
+static USP_NOINLINE usp_outcome try_rule(step *state, const usp_rule *rule, usp_trust trust) {
     usp_stop failure;
     usp_outcome outcome = usp_attempt(state->walker, rule, trust, &failure);
     if (outcome == USP_ENDED || (outcome == USP_REFUSED && !state->failure.reason))
@@ -64,7 +64,7 @@ static bool derive_rule(const usp_walker *walker, usp_resolution *found) {
 }
 
 /* Whether a rule's caller is in no module, and not known to be code either. */
-static bool leads_outside_code(usp_walker *walker, const usp_rule *rule) {
+static USP_NOINLINE bool leads_outside_code(usp_walker *walker, const usp_rule *rule) {
     usp_caller caller = {0};
     usp_stop failure;
     if ((rule->flags & ~(USP_RULE_SIGNED_RETURN | USP_RULE_DERIVED)) || !usp_locate_caller(walker, rule, &caller, &failure) ||
@@ -132,7 +132,7 @@ static usp_outcome try_guess(step *state, usp_trust trust) {
 }
 
 /* After a call through a null or wild pointer nothing has run, so the state is a callee's first. */
-static usp_outcome try_wild_call(step *state) {
+static USP_NOINLINE usp_outcome try_wild_call(step *state) {
     usp_walker *walker = state->walker;
     usp_query query = usp_walker_query(walker);
     if (query.after_call)
@@ -163,7 +163,7 @@ static USP_NOINLINE bool is_outside_frame(const usp_walker *walker, usp_rule *ru
     return walker->arch->outside_frame(bytes, rule);
 }
 
-static usp_outcome try_frame_pointer(step *state) {
+static USP_NOINLINE usp_outcome try_frame_pointer(step *state) {
     usp_walker *walker = state->walker;
     const usp_arch *arch = walker->arch;
     usp_rule *rule = &state->found.answer.rule;

@@ -11,6 +11,8 @@ from harness import ROOT, run, tool, unspool_json
 
 
 def build(path, *flags, compiler="gcc"):
+    if "-m32" in flags:  # The kernel's headers serve both, but are installed for 64 bits only.
+        flags = (*flags, "-idirafter", "/usr/include/x86_64-linux-gnu")
     run(tool(compiler), "-O2", "-pthread", *flags, ROOT / "tests/targets/subjects/parked.c", "-o", path)
     return path
 

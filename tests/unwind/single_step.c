@@ -86,6 +86,15 @@ static void open_space(pid_t pid) {
         (void)fclose(maps);
 }
 
+static usp_module_info module_at(uint64_t pc) {
+    usp_module *module = usp_space_module_at(space, pc);
+    usp_module_info info = {.size = sizeof info, .name = "?"};
+    if (module)
+        usp_module_describe(module, &info);
+    usp_module_release(module); /* The space keeps it. */
+    return info;
+}
+
 static void push_frame(thread *self, const usp_registers *caller, uint64_t pc, uint64_t sp, uint64_t slot) {
     shadow_frame *frame = &self->shadow[self->depth++];
     *frame = (shadow_frame){*caller, slot, .has_registers = true};
@@ -115,7 +124,7 @@ static void follow(thread *self, const usp_registers *now) {
         shadow_frame *top = &self->shadow[self->depth - 1];
         bool has_resumed = pc == top->caller.value[arch->pc] && sp == top->caller.value[arch->sp];
         top->is_in_register |= top->slot && last_sp == top->slot && sp == last_sp + word &&
-                               (word_at(last_pc) & 0xf8) == 0x58;
+                               (word_at(last_pc) & 0xf8) == 0x58 && word_at(last_sp) == top->caller.value[arch->pc];
         if (!has_resumed && (!top->slot || top->slot >= sp || top->is_in_register))
             break;
     }
@@ -125,14 +134,23 @@ static void follow(thread *self, const usp_registers *now) {
 }
 
 /* An exception's landing rewrites return addresses, and then there is no single right answer. */
-static bool shadow_is_intact(const thread *self) {
+static bool shadow_is_intact(const thread *self, uint64_t pc) {
+    if (pcs_only && (word_at(pc - 1) & 0xffffff) == 0xe1ff59) /* pop rcx; jmp rcx */
+        return false;
     for (const shadow_frame *frame = self->shadow; pcs_only && frame < self->shadow + self->depth; frame++)
         if (frame->slot && frame->has_registers && word_at(frame->slot) != frame->caller.value[arch->pc])
             return false;
     return true;
 }
 
-static const char *compare_frame(const usp_cursor *cursor, const shadow_frame *want) {
+/* 32-bit code calls "mov ebx, [esp]; ret" to have a callee-saved register overwritten. And the
+ * assembly in its C library moves esi and edi without saying so in its tables. */
+static bool registers_are_undescribed(const usp_registers *now) {
+    uint64_t pc = now->value[arch->pc];
+    return arch->word_size == 4 && ((word_at(pc - 3) & 0xffffc7ff) == 0xc324048b || strcmp(module_at(pc).name, "libc.so.6") == 0);
+}
+
+static const char *compare_frame(const usp_cursor *cursor, const shadow_frame *want, bool with_registers) {
     usp_registers got;
     usp_frame frame;
     usp_cursor_registers(cursor, &got);
@@ -142,13 +160,10 @@ static const char *compare_frame(const usp_cursor *cursor, const shadow_frame *w
         return "a guess";
     if (frame.pc != want->caller.value[arch->pc])
         return "pc";
-    uint64_t compared = want->has_registers && !pcs_only ? arch->callee_saved | USP_BIT(arch->sp) : 0;
+    uint64_t compared = want->has_registers && with_registers ? arch->callee_saved | USP_BIT(arch->sp) : 0;
     for (unsigned reg = 0; reg < arch->register_count; reg++) {
         bool is_right = (got.known & USP_BIT(reg)) && got.value[reg] == want->caller.value[reg];
-        /* The thunk that loads the pc into a register has destroyed it, and says so. */
-        bool is_lost = !(got.known & USP_BIT(reg)) && arch->word_size == 4 && frame.sp == want->slot + 4 &&
-                       (word_at(frame.pc - 5) & 0xff) == 0xe8;
-        if ((compared & USP_BIT(reg)) && !is_right && !is_lost)
+        if ((compared & USP_BIT(reg)) && !is_right)
             return arch->register_names[reg];
     }
     return NULL;
@@ -161,12 +176,12 @@ static const char *compare(thread *self, const usp_registers *now, size_t *level
                                 .stack = stack, .stack_address = start, .trail = self->trail};
     options.stack_size = read_memory(NULL, start, stack, sizeof stack);
     size_t count = usp_walk(space, now, &options, pcs, DEEPEST, NULL);
-    usp_cursor cursor;
-    usp_cursor_init(&cursor, space, now, &options);
+    bool with_registers = !pcs_only && !registers_are_undescribed(now);
+ usp_cursor cursor; usp_cursor_init(&cursor, space, now, &options);
     for (*level = 1; *level <= self->depth; ++*level) {
         const shadow_frame *want = &self->shadow[self->depth - *level];
         usp_stop_reason reason = usp_cursor_step(&cursor);
-        const char *fault = reason ? usp_stop_reason_name(reason) : compare_frame(&cursor, want);
+        const char *fault = reason ? usp_stop_reason_name(reason) : compare_frame(&cursor, want, with_registers);
         if (!fault && (*level >= count || pcs[*level] != want->caller.value[arch->pc]))
             fault = "the bulk walk";
         if (fault)
@@ -180,19 +195,15 @@ static const char *compare(thread *self, const usp_registers *now, size_t *level
 static void check(thread *self, const usp_registers *now) {
     size_t level;
     steps++;
-    if (!shadow_is_intact(self)) {
+    if (!shadow_is_intact(self, now->value[arch->pc])) {
         skipped++;
         return;
     }
     const char *fault = compare(self, now, &level);
     if (!fault || wrong++ >= 20)
         return;
-    usp_module *module = usp_space_module_at(space, now->value[arch->pc]);
-    usp_module_info info = {.size = sizeof info, .name = "?"};
-    if (module)
-        usp_module_describe(module, &info);
+    usp_module_info info = module_at(now->value[arch->pc]);
     (void)fprintf(stderr, "%s+0x%" PRIx64 ": frame %zu: %s\n", info.name, now->value[arch->pc] - info.base, level, fault);
-    usp_module_release(module);
 }
 
 static thread *thread_for(pid_t id) {

@@ -213,17 +213,24 @@ static bool skip_closed_block(decoder *in, uint64_t target) {
 
 typedef struct {
     usp_rule *rule;
-    const usp_rule *initial; /* NULL while the CIE runs. */
+    
     /* Assembly returns from an expression with def_cfa_register, and expects the old offset. */
     usp_location plain_cfa;
 } row;
 
-static void restore_register(const row *state, unsigned target) {
-    const usp_location *initial = state->initial ? usp_rule_find(state->initial, target) : NULL;
-    if (initial)
-        usp_rule_set(state->rule, target, *initial);
-    else
-        usp_rule_unset(state->rule, target);
+/* Reads the CIE's few instructions again, since a copy of its rule would cost too much stack. */
+static USP_NOINLINE void restore_register(const decoder *in, unsigned target, usp_rule *rule) {
+    enum { LONGEST_CIE = 256 };
+    decoder cie = *in;
+    cie.code = in->cie->instructions;
+    usp_rule_unset(rule, target);
+    for (unsigned count = 0; usp_reader_left(&cie.code) && count < LONGEST_CIE; count++) {
+        instruction next = decode(&cie);
+        if (next.action == SET_REGISTER && next.target == target)
+            usp_rule_set(rule, target, next.location);
+        if (next.action == KEEP_REGISTER && next.target == target)
+            usp_rule_unset(rule, target);
+    }
 }
 
 /* Returns where the next row starts, or UINT64_MAX. */
@@ -247,7 +254,7 @@ static uint64_t run(decoder *in, uint64_t target, row *state) {
             usp_rule_unset(rule, next.target);
             break;
         case RESTORE_REGISTER:
-            restore_register(state, next.target);
+            restore_register(in, next.target, rule);
             break;
         case SET_CFA_BASE:
             next.location.offset = state->plain_cfa.offset;
@@ -312,7 +319,7 @@ usp_lookup usp_cfi_rule_in_fde(const usp_cfi_section *section, const usp_image *
         return USP_LOOKUP_NONE;
     answer->function = fde.range;
 
-    usp_rule *rule = &answer->rule, initial;
+    usp_rule *rule = &answer->rule;
     usp_rule_init(rule, (usp_location){0});
     rule->flags = fde.cie.is_signal_frame ? USP_RULE_SIGNAL_FRAME : 0;
     rule->expressions = section->bytes;
@@ -323,8 +330,6 @@ usp_lookup usp_cfi_rule_in_fde(const usp_cfi_section *section, const usp_image *
                   .address = fde.range.start};
     uint64_t row_end = run(&in, target, &state);
     if (!in.code.problem && row_end == UINT64_MAX) {
-        memcpy(&initial, rule, usp_rule_size(rule));
-        state.initial = &initial;
         in.code = fde.instructions;
         row_end = run(&in, target, &state);
     }

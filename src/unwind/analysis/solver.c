@@ -280,6 +280,22 @@ static bool starts_other_cold_part(const usp_solver *solver, uint32_t address) {
     return count && address - home.start >= home.end - home.start;
 }
 
+static void defer(usp_solver *solver, uint32_t index, uint32_t state, bool is_doubtful) {
+    usp_indexes *queue = is_doubtful ? &solver->after_doubtful_calls : &solver->after_calls;
+    if (had_room(solver, usp_vector_reserve(queue, 2))) {
+        queue->items[queue->count++] = index;
+        queue->items[queue->count++] = state;
+    }
+}
+
+/* A lone int3 is a breakpoint that execution goes on from, unless it guards a call's end. */
+static void trap(usp_solver *solver, uint32_t index, const usp_node *node) {
+    uint32_t next = node->address + node->instruction.length;
+    if (node->instruction.is_padding && !node->after_call && !call_learning(solver, index + 1)->never_returns &&
+        usp_program_lift(solver->program, next)->flow != USP_FLOW_STOP && !usp_program_starts_function(solver->program, next))
+        defer(solver, index, node->state, true);
+}
+
 static void call(usp_solver *solver, uint32_t index, const usp_node *node, usp_state *state) {
     usp_program *program = solver->program;
     uint32_t next = node->address + node->instruction.length;
@@ -295,12 +311,7 @@ static void call(usp_solver *solver, uint32_t index, const usp_node *node, usp_s
     usp_apply_call(program, &node->instruction, callee, next, state);
     if (callee.kind == USP_CALLEE_OPAQUE && program->abi.callees_may_pop)
         estimate_pops(solver, index, next, state);
-    usp_indexes *queue = resumes == next ? &solver->after_calls : &solver->after_doubtful_calls;
-    uint32_t after = keep_state(solver, state, node->state);
-    if (had_room(solver, usp_vector_reserve(queue, 2))) {
-        queue->items[queue->count++] = index;
-        queue->items[queue->count++] = after;
-    }
+    defer(solver, index, keep_state(solver, state, node->state), resumes != next);
 }
 
 static void visit(usp_solver *solver, uint32_t index) {
@@ -330,7 +341,9 @@ static void visit(usp_solver *solver, uint32_t index) {
         bool is_import = usp_state_get(&state, instruction->via).is_loaded;
         solver->evidence.agreements += has_return_address || (has_no_frame(abi, &state) && (had_frame || is_import));
         note_body(solver, node.state, USP_SWITCH_WEIGHT);
-    } else if (instruction->flow < USP_FLOW_STOP) {
+    } else if (instruction->flow == USP_FLOW_STOP) {
+ trap(solver, index, &node);
+ } else {
         bool overshoots =
             sp.base == abi->arch->sp && sp.offset > abi->arch->word_size && !state.estimated_by;
         solver->evidence.contradictions +=

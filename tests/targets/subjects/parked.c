@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -73,7 +74,7 @@ KEEP static void descend(int depth, int takes_signal) {
 static void *run_thread(void *takes_signal) {
     static char alternate[1 << 16];
     NOTE_CALLER();
-    prctl(PR_SET_NAME, takes_signal ? "\033[31m\"handler" : "worker");
+    pthread_setname_np(pthread_self(), takes_signal ? "\033[31m\"handler" : "worker");
     if (takes_signal)
         sigaltstack(&(stack_t){.ss_sp = alternate, .ss_size = sizeof alternate}, NULL);
     descend(3, takes_signal != NULL);

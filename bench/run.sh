@@ -1,0 +1,7 @@
+# ./dev bench: each result beside its peers, from the same run.
+need build bench
+build bench
+programs=build-bench/bench
+
+$programs/bench_self
+$programs/bench_analysis "$(gcc -print-file-name=libc.so.6)"
