@@ -214,3 +214,8 @@ void report_module_symbols(usp_module *module) {
     write_text(stderr, info.problem);
     (void)fputc('\n', stderr);
 }
+
+void report_named_module(usp_module *module) {
+    mark_used(module);
+    report_module_symbols(module);
+}

@@ -6,6 +6,14 @@ if(NOT WIN32)
                               COMPILE_OPTIONS "-x;assembler-with-cpp")
 endif()
 
+# The flame graph's page goes into the library as a list of bytes.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS profile/flame_graph.html)
+file(READ profile/flame_graph.html page HEX)
+string(REGEX REPLACE "(..)" "0x\\1," page "${page}")
+file(CONFIGURE OUTPUT flame_graph.inc CONTENT "${page}\n")
+set_source_files_properties(profile/write.c PROPERTIES INCLUDE_DIRECTORIES
+                            ${CMAKE_CURRENT_BINARY_DIR})
+
 # Compiled once, for both libraries.
 add_library(unspool_objects OBJECT ${sources})
 unspool_strict(unspool_objects)

@@ -31,7 +31,7 @@ typedef struct usp_runtime_code {
     const char *name; /* Optional. */
     uint64_t table;   /* In target memory. It is copied during the call. */
     uint64_t table_size;
-    uint64_t table_base; /* What the addresses in a function table are relative to. */
+    uint64_t table_base; /* What a function table's addresses, or text-relative ones, add to. */
     usp_runtime_step_fn step;
     void *context; /* Must stay valid until usp_space_remove has removed the range. */
 } usp_runtime_code;

@@ -13,14 +13,19 @@
 #define UNSPOOL_UNSPOOL_H
 
 #include <unspool/finder.h>
+#include <unspool/jit.h>
 #include <unspool/memory.h>
 #include <unspool/module.h>
+#include <unspool/profile.h>
 #include <unspool/provider.h>
 #include <unspool/registers.h>
 #include <unspool/rules.h>
 #include <unspool/runtime.h>
+#include <unspool/sampler.h>
+#include <unspool/samples.h>
 #include <unspool/self.h>
 #include <unspool/space.h>
+#include <unspool/stack_table.h>
 #include <unspool/status.h>
 #include <unspool/symbols.h>
 #include <unspool/target.h>

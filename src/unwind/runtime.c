@@ -50,8 +50,13 @@ static usp_status read_tables(usp_space *space, const usp_runtime_code *code, us
     if (code->kind != USP_RUNTIME_EH_FRAME)
         return usp_fail(error, USP_ERROR_UNSUPPORTED, "runtime code of kind %u is not supported",
                         code->kind);
-    usp_cfi_section section = {.arch = space->arch, .address = code->table};
-    usp_status status = copy_table(space, code, &file->arena, &section.bytes, error);
+    usp_cfi_section section = {space->arch, entries, code->table, .text_base = code->table_base};
+    usp_status status = USP_OK;
+    if (!entries.size)
+        status = copy_table(space, code, &file->arena, &section.bytes, error);
+    else if (!(section.bytes.data =
+                   (uint8_t *)usp_arena_text(&file->arena, entries.data, entries.size)))
+        status = usp_fail_no_memory(error);
     if (status == USP_OK && !usp_cfi_add_table(image, &file->arena, &section))
         status = usp_fail_no_memory(error);
     return status;

@@ -1,4 +1,5 @@
 /* Linux as the host of a process that walks itself. */
+#include "targets/linux/self_generated.h"
 #include "targets/linux/self_memory.h"
 #include "targets/linux/self_modules.h"
 #include "targets/self.h"
@@ -11,6 +12,7 @@ const usp_host usp_this_host = {
     .grow_stack = usp_linux_grow_stack,
     .find_loaded = usp_linux_find_loaded,
     .refresh = usp_linux_refresh,
+    .find_generated = usp_linux_find_generated,
 };
 
 #if defined(__x86_64__)

@@ -57,9 +57,8 @@ int usp_proc_mappings(uint32_t pid, usp_arena *arena, usp_file_mappings *mapping
     return problem;
 }
 
-int usp_proc_threads(uint32_t pid, usp_thread_ids *ids) {
-    proc_path path;
-    DIR *tasks = opendir(path_of(&path, pid, "task"));
+static int list_ids(const char *folder, usp_thread_ids *ids) {
+    DIR *tasks = opendir(folder);
     if (!tasks)
         return errno;
     int problem = 0;
@@ -73,8 +72,16 @@ int usp_proc_threads(uint32_t pid, usp_thread_ids *ids) {
     return problem;
 }
 
-/* Terminated, and empty on failure. */
-static size_t read_small_file(uint32_t thread, const char *name, char *text, size_t capacity) {
+int usp_proc_threads(uint32_t pid, usp_thread_ids *ids) {
+    proc_path path;
+    return list_ids(path_of(&path, pid, "task"), ids);
+}
+
+int usp_proc_processes(usp_thread_ids *ids) {
+    return list_ids("/proc", ids);
+}
+
+size_t usp_proc_read(uint32_t thread, const char *name, char *text, size_t capacity) {
     proc_path path;
     int file = open(path_of(&path, thread, name), O_RDONLY | O_CLOEXEC);
     ssize_t size = file < 0 ? 0 : read(file, text, capacity - 1);
@@ -87,20 +94,20 @@ static size_t read_small_file(uint32_t thread, const char *name, char *text, siz
 
 const char *usp_proc_thread_name(uint32_t thread, usp_arena *arena) {
     char name[80];
-    size_t size = read_small_file(thread, "comm", name, sizeof name);
+    size_t size = usp_proc_read(thread, "comm", name, sizeof name);
     return size ? usp_arena_text(arena, name, size - 1) : NULL;
 }
 
 bool usp_proc_has_exited(uint32_t thread) {
     char status[1024];
-    read_small_file(thread, "status", status, sizeof status);
+    usp_proc_read(thread, "status", status, sizeof status);
     return !*status || strstr(status, "\nState:\tZ") || strstr(status, "\nState:\tX");
 }
 
 uint32_t usp_proc_tracer(uint32_t thread) {
     static const char key[] = "\nTracerPid:";
     char status[1024];
-    read_small_file(thread, "status", status, sizeof status);
+    usp_proc_read(thread, "status", status, sizeof status);
     const char *line = strstr(status, key);
     return line ? (uint32_t)strtoul(line + sizeof key - 1, NULL, 10) : 0;
 }

@@ -15,6 +15,12 @@ int usp_proc_mappings(uint32_t pid, usp_arena *arena, usp_file_mappings *mapping
 /* Replaces `ids` with the process's threads. */
 int usp_proc_threads(uint32_t pid, usp_thread_ids *ids);
 
+/* Replaces `ids` with all processes. */
+int usp_proc_processes(usp_thread_ids *ids);
+
+/* The start of one of a thread's files, and its length. Terminated, and empty on failure. */
+size_t usp_proc_read(uint32_t thread, const char *name, char *text, size_t capacity);
+
 /* NULL if the thread is gone. */
 const char *usp_proc_thread_name(uint32_t thread, usp_arena *arena);
 

@@ -176,7 +176,7 @@ static usp_status capture_process(capture *state, uint32_t pid, usp_error *error
         return usp_fail_no_memory(error);
     uint32_t timeout = target->options.timeout_ms;
     usp_trace_request request = {pid, timeout ? timeout : DEFAULT_TIMEOUT_MS, capture_threads,
-                                 state, 0};
+                                 .context = state};
     usp_status status = usp_with_process_stopped(&request, error);
     if (status == USP_OK)
         status =

@@ -132,12 +132,20 @@ static usp_status stop_all(trace *state) {
     return status;
 }
 
+static usp_status stop_chosen(trace *state) {
+    usp_status status = USP_OK;
+    for (size_t i = 0; status == USP_OK && i < state->request->thread_count; i++)
+        status = seize(state, state->request->threads[i]);
+    await_stops(state);
+    return status;
+}
+
 static void *run_trace(void *context) {
     trace *state = context;
     usp_trace_request *request = state->request;
     uint64_t start = usp_now_ns();
     state->deadline = start + (uint64_t)request->timeout_ms * 1000000;
-    state->status = stop_all(state);
+    state->status = request->threads ? stop_chosen(state) : stop_all(state);
     size_t alive = 0;
     for (size_t i = 0; i < state->threads.count; i++)
         if (!state->threads.items[i].has_exited)

@@ -21,7 +21,9 @@ typedef struct usp_trace_request {
     uint32_t timeout_ms;
     usp_stopped_fn while_stopped;
     void *context;
-    uint64_t pause_ns; /* Out. */
+    uint64_t pause_ns;       /* Out. */
+    const uint32_t *threads; /* Those to stop; all of them if NULL. */
+    size_t thread_count;
 } usp_trace_request;
 
 /* The process runs on afterwards, whatever happens, with its signals and job control as they were.

@@ -31,6 +31,9 @@ static inline uint64_t usp_region_end(const MEMORY_BASIC_INFORMATION *region) {
 bool usp_region_is_readable(const MEMORY_BASIC_INFORMATION *region);
 bool usp_region_is_executable(const MEMORY_BASIC_INFORMATION *region);
 
+/* The registers of a suspended thread that runs as `cpu`. */
+bool usp_windows_thread_registers(HANDLE thread, usp_cpu cpu, usp_registers *registers);
+
 /* What a mapped image's headers say of it. `info` points into the struct, and has no path. */
 typedef struct usp_mapped_identity {
     usp_module_info info;

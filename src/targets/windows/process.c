@@ -79,7 +79,8 @@ static usp_status open_threads(usp_target *target, handle_list *handles, usp_err
     return handles->count ? USP_OK : usp_fail(error, USP_ERROR_NOT_FOUND, "it has exited");
 }
 
-static bool read_registers(HANDLE thread, usp_cpu cpu, usp_registers *registers) {
+bool usp_windows_thusp_windows_thread_registers(HANDLE thread, usp_cpu cpu,
+                                                usp_registers *registers) {
     if (cpu != USP_WINDOWS_CPU) {
         WOW64_CONTEXT context = {.ContextFlags = WOW64_CONTEXT_CONTROL | WOW64_CONTEXT_INTEGER};
         return Wow64GetThreadContext(thread, &context) &&
@@ -118,7 +119,8 @@ static void copy_threads(usp_target *target, const handle_list *handles) {
     for (size_t i = 0; i < handles->count; i++) {
         if (!handles->items[i])
             threads[i].problem = "it has exited, or may not be suspended";
-        else if (!read_registers(handles->items[i], target->info.cpu, &threads[i].registers))
+        else if (!usp_windows_thread_registers(handles->items[i], target->info.cpu,
+                                               &threads[i].registers))
             threads[i].problem = "the system refused its registers";
         else
             copy_stack(target, &threads[i]);

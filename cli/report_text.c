@@ -1,0 +1,87 @@
+#include "report_text.h"
+
+#include "names.h"
+
+#include <inttypes.h>
+
+static double percent(uint64_t part, uint64_t whole) {
+    return whole ? 100 * (double)part / (double)whole : 0;
+}
+
+void print_top(const usp_profile_summary *summary, usp_unit unit, uint64_t limit) {
+    printf("%" PRIu64 " samples", summary->count);
+    if (unit == USP_UNIT_CPU_NS || unit == USP_UNIT_WALL_NS)
+        printf(", %.2f s of %s time", (double)summary->weight / 1e9,
+               unit == USP_UNIT_CPU_NS ? "CPU" : "threads' wall");
+    else
+        printf(", %" PRIu64 " %s", summary->weight, unit == USP_UNIT_BYTES ? "bytes" : "events");
+    printf("\n\n");
+    print_styled(STYLE_HEADING, "   self   total  samples  function");
+    putchar('\n');
+    bool is_bytes = unit == USP_UNIT_BYTES;
+    uint64_t whole = is_bytes ? summary->weight : summary->count;
+    for (size_t i = 0; i < summary->function_count && (!limit || i < limit); i++) {
+        const usp_profile_function *function = &summary->functions[i];
+        printf("%6.2f%% %6.2f%% %8" PRIu64 "  ",
+               percent(is_bytes ? function->self_weight : function->self_count, whole),
+               percent(is_bytes ? function->total_weight : function->total_count, whole),
+               function->self_count);
+        print_styled(STYLE_NAME, function->name);
+        (void)fputs(*function->module ? "  " : "", stdout);
+        print_styled(STYLE_PLACE, function->module);
+        putchar('\n');
+    }
+    putchar('\n');
+}
+
+void print_health(FILE *stream, const usp_profile_summary *summary, uint64_t lost) {
+    enum { MOST_STOPS = 8 };
+    /* Rounded down, so that 100% means all. */
+    uint64_t hundredths = (uint64_t)(100 * percent(summary->complete, summary->count));
+    (void)fprintf(
+        stream, "Stacks: %.2f%% complete (%" PRIu64 " of %" PRIu64 " samples); %" PRIu64 " lost\n",
+        (double)hundredths / 100, summary->complete, summary->count, lost);
+    for (size_t i = 0; i < summary->stop_count && i < MOST_STOPS; i++) {
+        const usp_profile_stop *stop = &summary->stops[i];
+        (void)fprintf(stream, "%6.2f%% %8" PRIu64 "  %s%s", percent(stop->count, summary->count),
+                      stop->count, usp_stop_reason_name(stop->reason), *stop->module ? " in " : "");
+        write_text(stream, stop->module);
+        (void)fprintf(stream, "\n%18s%s\n", "", stop->remedy);
+    }
+    if (summary->stop_count > MOST_STOPS)
+        (void)fprintf(stream, "and %zu rarer stops\n", summary->stop_count - MOST_STOPS);
+}
+
+static void print_frame_json(const usp_sample_frame *frame) {
+    static frame_names names;
+    usp_module_info module = {.size = sizeof module};
+    if (frame->module)
+        usp_module_describe(frame->module, &module);
+    json_open(NULL, '{');
+    json_string("module", module.name);
+    json_hex(frame->module ? "offset" : "pc", frame->offset);
+    if (frame->name) {
+        json_string("function", frame->name);
+    } else {
+        name_frame(&names, frame->module,
+                   &(usp_frame){.pc = module.base + frame->offset, .flags = (uint8_t)frame->flags});
+        print_names_json(&names);
+    }
+    json_close('}');
+}
+
+void print_sample_json(const usp_sample *sample) {
+    json_open(NULL, '{');
+    json_number("pid", sample->pid);
+    json_number("tid", sample->thread_id);
+    json_string("thread", sample->thread_name);
+    json_number("time", sample->time_ns);
+    json_number("count", sample->count);
+    json_number("weight", sample->weight);
+    json_string("stop", usp_stop_reason_name(sample->stop));
+    json_open("frames", '[');
+    for (size_t i = 0; i < sample->frame_count; i++)
+        print_frame_json(&sample->frames[i]);
+    json_close(']');
+    json_close('}');
+}

@@ -1,0 +1,95 @@
+/* Profiles: samples added up by stack, named, and written in the formats of other tools. */
+#ifndef UNSPOOL_PROFILE_H
+#define UNSPOOL_PROFILE_H
+
+#include <unspool/samples.h>
+#include <unspool/symbols.h>
+
+/* One thread at a time may use a profile. It keeps a reference to each module that it is shown, and
+ * owns the strings that it returns. Its memory grows with the number of distinct stacks only. */
+typedef struct usp_profile usp_profile;
+
+enum {
+    USP_PROFILE_LINES = 1,     /* Tell a function's addresses and lines apart, as pprof can. */
+    USP_PROFILE_NO_INLINE = 2, /* Count inlined calls as the function that holds them. */
+    USP_PROFILE_NO_THREADS = 4 /* Do not put each stack under its thread's name. */
+};
+
+typedef struct usp_profile_options {
+    uint32_t size;
+    uint32_t flags;
+    /* Asked once for each distinct address, during usp_profile_add. Without one, frames are called
+     * by module and offset. */
+    usp_symbolizer *symbolizer;
+} usp_profile_options;
+
+USP_API usp_status usp_profile_create(const usp_profile_options *options, usp_profile **profile,
+                                      usp_error *error);
+USP_API void usp_profile_destroy(usp_profile *profile);
+
+USP_API usp_status usp_profile_add(usp_profile *profile, const usp_sample *sample,
+                                   usp_error *error);
+
+typedef uint32_t usp_profile_format;
+enum {
+    USP_PROFILE_FOLDED = 0,     /* A line for each stack: "main;parse;peek 12". */
+    USP_PROFILE_PPROF = 1,      /* gzip-compressed, if the library was built with zlib. */
+    USP_PROFILE_SPEEDSCOPE = 2, /* JSON. */
+    USP_PROFILE_FLAME_GRAPH = 3 /* An interactive HTML page that loads nothing. */
+};
+
+/* Takes the next bytes of a file. Any status but USP_OK ends the writing, which then returns it. */
+typedef usp_status (*usp_write_fn)(void *context, const void *bytes, size_t size);
+
+typedef struct usp_write_options {
+    uint32_t size;
+    usp_profile_format format;
+    /* pprof holds counts and weights. The others hold counts, or weights for USP_UNIT_BYTES. */
+    usp_unit unit;
+    uint32_t reserved;
+    const char *title;  /* Optional. */
+    usp_write_fn write; /* By default, to the file at `path`. */
+    void *context;
+    const char *path;
+} usp_write_options;
+
+USP_API usp_status usp_profile_write(usp_profile *profile, const usp_write_options *options,
+                                     usp_error *error);
+
+typedef struct usp_profile_function {
+    const char *name;
+    const char *module; /* Its name, or empty. */
+    uint64_t self_count;
+    uint64_t self_weight;
+    uint64_t total_count; /* With its callees. A recursive function counts once a sample. */
+    uint64_t total_weight;
+} usp_profile_function;
+
+/* The samples whose walks ended for one reason in one module. */
+typedef struct usp_profile_stop {
+    uint64_t count;
+    usp_stop_reason reason;
+    uint32_t reserved;
+    const char *module; /* Its name; empty if there is none, or if it is not to blame. */
+    const char *remedy; /* A sentence. */
+} usp_profile_stop;
+
+typedef struct usp_profile_summary {
+    uint32_t size;
+    uint32_t reserved;
+    uint64_t count;
+    uint64_t weight;
+    uint64_t complete;                     /* Of `count`, those that reached the outermost frame. */
+    const usp_profile_function *functions; /* By falling self_count. */
+    size_t function_count;
+    const usp_profile_stop *stops; /* Of the rest, by falling count. */
+    size_t stop_count;
+    usp_module *const *modules; /* Those that frames were in. */
+    size_t module_count;
+} usp_profile_summary;
+
+/* Fills `summary` up to its `size`. The arrays are valid until the next call on the profile. */
+USP_API usp_status usp_profile_summarize(usp_profile *profile, usp_profile_summary *summary,
+                                         usp_error *error);
+
+#endif

@@ -1,0 +1,99 @@
+/* Samples: stacks that no longer depend on an address space, and the files that hold them. */
+#ifndef UNSPOOL_SAMPLES_H
+#define UNSPOOL_SAMPLES_H
+
+#include <unspool/walk.h>
+
+/* Besides USP_FRAME_AFTER_CALL. */
+enum { USP_FRAME_KERNEL = 0x100, USP_FRAME_GENERATED = 0x200 };
+
+typedef struct usp_sample_frame {
+    uint64_t offset; /* From the module's base; the address itself without a module. */
+    /* May be NULL. It may stand for the same binary in several processes, so its base need not be
+     * where this process had it. */
+    usp_module *module;
+    const char *name; /* For code that no file can name later, as a JIT's; otherwise NULL. */
+    uint32_t flags;
+    uint32_t reserved;
+} usp_sample_frame;
+
+typedef struct usp_sample {
+    uint32_t size;
+    usp_stop_reason stop;
+    uint32_t pid;
+    uint32_t thread_id;
+    uint64_t time_ns;
+    uint64_t count;                 /* How many observations this stands for; 0 means 1. */
+    uint64_t weight;                /* Their total, in the profile's usp_unit. */
+    const char *thread_name;        /* May be NULL. */
+    const usp_sample_frame *frames; /* Innermost first. */
+    size_t frame_count;
+} usp_sample;
+
+/* What a sample's weight measures. */
+typedef uint32_t usp_unit;
+enum { USP_UNIT_EVENTS = 0, USP_UNIT_CPU_NS = 1, USP_UNIT_WALL_NS = 2, USP_UNIT_BYTES = 3 };
+
+/* Turns a walk's addresses into frames. `first_flags` is USP_FRAME_AFTER_CALL for a stack from
+ * usp_backtrace and 0 for an interrupted one. The modules are not retained: use the frames before
+ * any is removed from the space. */
+USP_API void usp_locate_frames(usp_space *space, const uint64_t *pcs, size_t count,
+                               uint32_t first_flags, usp_sample_frame *frames);
+
+/* Receives a sample, which is valid during the call; retain a module to keep it. Any status but
+ * USP_OK ends the reading or sampling, which then returns it. `error` is never NULL. */
+typedef usp_status (*usp_sample_fn)(void *context, const usp_sample *sample, usp_error *error);
+
+typedef struct usp_read_options {
+    uint32_t size;
+    /* Which event of a perf.data to read, from 1; by default the first with stack copies. */
+    uint32_t event;
+    usp_sample_fn on_sample; /* Required. */
+    /* Optional. Tells of something that is missing or damaged, but does not end the reading. */
+    void (*on_warning)(void *context, const char *message);
+    /* Optional. Called about once a megabyte; `total` is 0 for a pipe. */
+    void (*on_progress)(void *context, uint64_t bytes, uint64_t total);
+    void *context;
+    /* As in usp_space_options. The context must outlive the samples' modules. */
+    usp_provider_fn provider;
+    void *provider_context;
+} usp_read_options;
+
+typedef struct usp_read_summary {
+    uint32_t size;
+    usp_unit unit;
+    uint64_t samples;
+    uint64_t lost;   /* Samples that the recorder could not keep. */
+    uint32_t is_cut; /* The file ends early or is damaged; what came before was read. */
+    uint32_t reserved;
+} usp_read_summary;
+
+/* Reads a recording, or what `perf record --call-graph dwarf` wrote, told apart by content, and
+ * walks the stacks of the latter. "-" is standard input. Callbacks run on this thread, and memory
+ * does not grow with the number of samples. `summary` may be NULL, and is filled up to its `size`
+ * even on failure. */
+USP_API usp_status usp_read_samples(const char *path, const usp_read_options *options,
+                                    usp_read_summary *summary, usp_error *error);
+
+/* Writes a recording: stacks as offsets in identified modules, to be named later on any machine.
+ * One thread at a time may use it. It keeps a reference to each module that it is shown. */
+typedef struct usp_recorder usp_recorder;
+
+USP_API usp_status usp_recorder_create(const char *path, usp_unit unit, usp_recorder **recorder,
+                                       usp_error *error);
+
+USP_API usp_status usp_recorder_add(usp_recorder *recorder, const usp_sample *sample,
+                                    usp_error *error);
+
+/* Names the frames at `offset` in `module` that were added without a name. */
+USP_API usp_status usp_recorder_name(usp_recorder *recorder, usp_module *module, uint64_t offset,
+                                     const char *name, usp_error *error);
+
+/* Notes how many samples have been lost in all, and hands everything so far to the system, so that
+ * it survives if this process is killed. */
+USP_API usp_status usp_recorder_flush(usp_recorder *recorder, uint64_t lost, usp_error *error);
+
+/* Marks the recording as whole, and frees the recorder even on failure. */
+USP_API usp_status usp_recorder_close(usp_recorder *recorder, usp_error *error);
+
+#endif

@@ -1,0 +1,44 @@
+/* Files that are read or written in order: pipes, files of /proc, and files too large to map. */
+#ifndef USP_BASE_STREAM_H
+#define USP_BASE_STREAM_H
+
+#include "base/alloc.h"
+#include "base/bytes.h"
+#include "base/error.h"
+
+#include <stdio.h>
+
+/* These three differ by host. Streams are binary, and children do not inherit them. Opening gives
+ * NULL and sets errno on failure. */
+FILE *usp_stream_open(const char *path, bool for_writing);
+FILE *usp_standard_input(void);
+bool usp_stream_seek(FILE *stream, uint64_t offset);
+
+/* A reader with a window, through which records are seen whole and in place. */
+typedef struct usp_input {
+    FILE *stream;
+    uint64_t offset; /* In the file, of the next byte. */
+    uint64_t size;   /* 0 for a pipe. */
+    size_t taken;    /* From the window. */
+    USP_VECTOR(uint8_t) window;
+    int problem; /* An errno value, once reading has failed. */
+} usp_input;
+
+/* "-" is standard input. A closed input is zero. */
+usp_status usp_input_open(usp_input *input, const char *path, usp_error *error);
+
+/* For a path that a target chose, which must not lead to a pipe or device. */
+usp_status usp_input_open_regular(usp_input *input, const char *path, usp_error *error);
+void usp_input_close(usp_input *input);
+
+/* The next `size` bytes, or fewer at the end. They are valid until the next peek, take or seek. */
+usp_span usp_input_peek(usp_input *input, size_t size);
+usp_span usp_input_take(usp_input *input, size_t size);
+
+/* The next whole line without its newline, terminated in place; NULL at the end. */
+char *usp_input_line(usp_input *input);
+
+/* A pipe can only go forward. */
+bool usp_input_seek(usp_input *input, uint64_t offset);
+
+#endif

@@ -1,0 +1,35 @@
+/* Bytes being put together. It fails once, so a writer writes straight through and checks last. */
+#ifndef USP_PROFILE_BUFFER_H
+#define USP_PROFILE_BUFFER_H
+
+#include "base/alloc.h"
+#include "base/bytes.h"
+
+#include <unspool/profile.h>
+
+/* Zero is empty and keeps all it gets. With `write`, bytes are passed on as they pile up. */
+typedef struct usp_buffer {
+    usp_write_fn write;
+    void *context;
+    USP_VECTOR(uint8_t) bytes;
+    usp_status status;
+} usp_buffer;
+
+void usp_put(usp_buffer *buffer, const void *bytes, size_t size);
+void usp_put_text(usp_buffer *buffer, const char *text);
+void usp_put_decimal(usp_buffer *buffer, uint64_t number);
+void usp_put_uleb(usp_buffer *buffer, uint64_t number);
+
+/* Valid UTF-8 without control characters: anything else becomes U+FFFD. */
+void usp_put_clean(usp_buffer *buffer, const char *text);
+
+/* A JSON string of text that is clean. It is safe inside an HTML script element too. */
+void usp_put_json(usp_buffer *buffer, const char *text);
+
+/* Passes on what is held, and returns the status. */
+usp_status usp_buffer_flush(usp_buffer *buffer);
+
+/* A usp_write_fn whose context is a FILE. */
+usp_status usp_write_to_stream(void *stream, const void *bytes, size_t size);
+
+#endif

@@ -1,0 +1,203 @@
+/* Adding samples up. */
+#include "profile/profile.h"
+
+#include "base/sized.h"
+#include "base/text.h"
+#include "unwind/space.h"
+
+#include <inttypes.h>
+
+usp_status usp_profile_create(const usp_profile_options *options, usp_profile **result,
+                              usp_error *error) {
+    usp_profile *profile = *result = usp_alloc(1, sizeof *profile);
+    if (!profile)
+        return usp_fail_no_memory(error);
+    usp_sized_read(&profile->options, sizeof profile->options, options);
+    profile->nodes.value_size = sizeof(usp_amount);
+    profile->frames.value_size = profile->threads.value_size = sizeof(uint32_t);
+    profile->stops.value_size = sizeof(uint64_t);
+    return USP_OK;
+}
+
+void usp_profile_destroy(usp_profile *profile) {
+    if (!profile)
+        return;
+    for (uint32_t id = 1; id <= usp_interned_count(&profile->modules); id++)
+        usp_module_release(usp_profile_module(profile, id));
+    usp_interner *sets[] = {&profile->texts,  &profile->modules, &profile->functions,
+                            &profile->sites,  &profile->nodes,   &profile->given_names,
+                            &profile->frames, &profile->threads, &profile->stops};
+    for (size_t i = 0; i < USP_COUNT(sets); i++)
+        usp_interner_free(sets[i]);
+    usp_free(profile->scratch.bytes.items);
+    usp_arena_free(&profile->summary);
+    usp_free(profile);
+}
+
+/* Interns what is in the scratch buffer, and empties it. */
+static uint32_t take_text(usp_profile *profile) {
+    usp_buffer *text = &profile->scratch;
+    uint32_t id = text->status == USP_OK
+                      ? usp_intern(&profile->texts, text->bytes.items, text->bytes.count)
+                      : 0;
+    text->bytes.count = 0;
+    text->status = USP_OK;
+    return id;
+}
+
+uint32_t usp_profile_text(usp_profile *profile, const char *text) {
+    usp_put_clean(&profile->scratch, text);
+    return take_text(profile);
+}
+
+static uint32_t keep_module(usp_profile *profile, usp_module *module) {
+    uint32_t known = usp_interned_count(&profile->modules);
+    uint32_t id = usp_intern(&profile->modules, (const void *)&module, sizeof(usp_module *));
+    if (id > known)
+        usp_module_retain(module);
+    return id;
+}
+
+/* A name that is only an offset is told from other modules' by its own. Code whose bounds are
+ * not known either goes by the module alone, or each address would be a function. */
+static uint32_t name_of(usp_profile *profile, const usp_sample_frame *frame,
+                        const usp_symbol *symbol) {
+    usp_buffer *name = &profile->scratch;
+    const char *module = frame->module ? frame->module->info.name : "";
+    module = *module ? module : "unknown";
+    if (symbol->function && *symbol->function) {
+        if (symbol->flags & USP_SYMBOL_UNNAMED) {
+            usp_put_clean(name, module);
+            usp_put_text(name, "!");
+        }
+        usp_put_clean(name, symbol->function);
+    } else if (!profile->options.symbolizer && frame->module) {
+        char offset[24];
+        usp_text text = usp_text_in(offset, sizeof offset);
+        usp_text_add(&text, "+0x%" PRIx64, frame->offset);
+        usp_put_clean(name, module);
+        usp_put_text(name, offset);
+    } else {
+        usp_put_text(name, *module == '[' ? "" : "[");
+        usp_put_clean(name, module);
+        usp_put_text(name, *module == '[' ? "" : "]");
+    }
+    return take_text(profile);
+}
+
+static uint32_t keep_site(usp_profile *profile, const usp_profile_site *site) {
+    return usp_intern(&profile->sites, site,
+                      offsetof(usp_profile_site, lines) + site->line_count * sizeof(usp_line));
+}
+
+static USP_NOINLINE uint32_t make_site(usp_profile *profile, const usp_sample_frame *frame) {
+    const usp_profile_options *options = &profile->options;
+    usp_module *module = frame->module;
+    usp_symbol symbols[USP_MAX_SYMBOLS];
+    size_t count = 0, capacity = options->flags & USP_PROFILE_NO_INLINE ? 1 : USP_COUNT(symbols);
+    if (!frame->name && module && options->symbolizer)
+        count = usp_symbolize(options->symbolizer, module, module->info.base + frame->offset,
+                              frame->flags & USP_FRAME_AFTER_CALL, symbols, capacity);
+    if (!count)
+        symbols[count++] = (usp_symbol){.function = frame->name};
+
+    bool has_lines = options->flags & USP_PROFILE_LINES;
+    usp_profile_site site = {.line_count = (uint32_t)count};
+    if (has_lines) {
+        site.offset = frame->offset - (frame->flags & USP_FRAME_AFTER_CALL);
+        site.module = module ? keep_module(profile, module) : 0;
+    }
+    for (size_t i = 0; i < count; i++) {
+        usp_function function = {
+            name_of(profile, frame, &symbols[i]),
+            usp_profile_text(profile, module ? module->info.name : ""),
+            has_lines && symbols[i].file ? usp_profile_text(profile, symbols[i].file) : 0};
+        site.lines[i] = (usp_line){0, has_lines ? symbols[i].line : 0};
+        if (!function.name || !function.module ||
+            !(site.lines[i].function = usp_intern(&profile->functions, &function, sizeof function)))
+            return 0;
+    }
+    return keep_site(profile, &site);
+}
+
+static uint32_t site_of_frame(usp_profile *profile, const usp_sample_frame *frame) {
+    uint64_t name =
+        frame->name ? usp_intern(&profile->given_names, frame->name, strlen(frame->name)) : 0;
+    uint64_t key[] = {frame->offset, (uintptr_t)frame->module, name << 32 | frame->flags};
+    uint32_t *site = usp_intern_value(&profile->frames, key, sizeof key);
+    if (!site || (frame->name && !name))
+        return 0;
+    if (!*site && (!frame->module || keep_module(profile, frame->module)))
+        *site = make_site(profile, frame);
+    return *site;
+}
+
+static USP_NOINLINE uint32_t site_of_thread(usp_profile *profile, const char *name) {
+    uint32_t *site = usp_intern_value(&profile->threads, name, strlen(name));
+    if (!site || *site)
+        return site ? *site : 0;
+    usp_function root = {.name = usp_profile_text(profile, name)};
+    usp_profile_site made = {.line_count = 1};
+    made.lines[0].function = root.name ? usp_intern(&profile->functions, &root, sizeof root) : 0;
+    return *site = made.lines[0].function ? keep_site(profile, &made) : 0;
+}
+
+static bool descend(usp_profile *profile, uint32_t *node, uint32_t site) {
+    usp_edge edge = {*node, site};
+    return site && (*node = usp_intern(&profile->nodes, &edge, sizeof edge));
+}
+
+static bool note_stop(usp_profile *profile, const usp_sample *sample) {
+    if (sample->stop == USP_STOP_COMPLETE) {
+        profile->complete += sample->count;
+        return true;
+    }
+    /* Where a copy or a limit happened to end says nothing about the module. */
+    const usp_sample_frame *last = &sample->frames[sample->frame_count - 1];
+    bool blames_module = last->module && sample->stop != USP_STOP_STACK_COPY_ENDED &&
+                         sample->stop != USP_STOP_FRAME_LIMIT;
+    usp_stop_place place = {sample->stop, blames_module ? keep_module(profile, last->module) : 0,
+                            last->name && strcmp(last->name, "[uprobes]") == 0};
+    uint64_t *count = usp_intern_value(&profile->stops, &place, sizeof place);
+    if (count)
+        *count += sample->count;
+    return count != NULL;
+}
+
+usp_status usp_profile_add(usp_profile *profile, const usp_sample *given, usp_error *error) {
+    static const usp_sample_frame nowhere = {0};
+    usp_sample sample;
+    usp_sized_read(&sample, sizeof sample, given);
+    sample.count = usp_max(sample.count, 1);
+    if (!sample.frame_count) {
+        sample.frames = &nowhere;
+        sample.frame_count = 1;
+    }
+    uint32_t node = 0;
+    bool has_root = sample.thread_name && *sample.thread_name &&
+                    !(profile->options.flags & USP_PROFILE_NO_THREADS);
+    bool has_memory =
+        !has_root || descend(profile, &node, site_of_thread(profile, sample.thread_name));
+    for (size_t i = sample.frame_count; has_memory && i-- > 0;)
+        has_memory = descend(profile, &node, site_of_frame(profile, &sample.frames[i]));
+    if (!has_memory || !note_stop(profile, &sample))
+        return usp_fail_no_memory(error);
+    usp_amount amount = {sample.count, sample.weight};
+    usp_amount_add(usp_interned_value(&profile->nodes, node), amount);
+    usp_amount_add(&profile->total, amount);
+    return USP_OK;
+}
+
+void usp_locate_frames(usp_space *space, const uint64_t *pcs, size_t count, uint32_t first_flags,
+                       usp_sample_frame *frames) {
+    usp_gate_pass pass = usp_gate_enter(&space->modules.gate);
+    for (size_t i = 0; i < count; i++) {
+        uint32_t flags = i ? USP_FRAME_AFTER_CALL : first_flags & USP_FRAME_AFTER_CALL;
+        usp_module *module = usp_map_at(&space->modules, pcs[i] - flags);
+        frames[i] = (usp_sample_frame){
+            .offset = pcs[i] - (module ? module->info.base : 0), .module = module, .flags = flags};
+        if (module && module->info.format == USP_FORMAT_RUNTIME)
+            frames[i].flags |= USP_FRAME_GENERATED;
+    }
+    usp_gate_leave(pass);
+}

@@ -1,0 +1,173 @@
+/* Writing recordings. A definition's bytes are its key, so each is written once. */
+#include "base/intern.h"
+#include "base/sized.h"
+#include "profile/buffer.h"
+#include "profile/recording.h"
+#include "unwind/module.h"
+
+#include <errno.h>
+
+struct usp_recorder {
+    FILE *file;
+    char *path;
+    usp_buffer out, body;
+    usp_interner handles; /* Of usp_module pointers, each retained, with its module's id. */
+    usp_interner defined[USP_RECORDED_THREAD + 1];
+    uint64_t time, lost;
+};
+
+static usp_status status_of(const usp_recorder *recorder, usp_error *error) {
+    if (recorder->out.status == USP_ERROR_IO)
+        return usp_fail_errno(error, errno ? errno : EIO, recorder->path);
+    return recorder->out.status == USP_OK ? USP_OK : usp_fail_no_memory(error);
+}
+
+static void put_string(usp_buffer *body, const char *text) {
+    text = text ? text : "";
+    usp_put(body, text, strlen(text) + 1);
+}
+
+static void emit(usp_recorder *recorder, usp_recorded type) {
+    usp_buffer *body = &recorder->body;
+    if (body->status != USP_OK)
+        recorder->out.status = body->status;
+    usp_put_uleb(&recorder->out, type);
+    usp_put_uleb(&recorder->out, body->bytes.count);
+    usp_put(&recorder->out, body->bytes.items, body->bytes.count);
+    body->bytes.count = 0;
+}
+
+/* The id of the definition in `body`, which is written if it is new. */
+static uint32_t define(usp_recorder *recorder, usp_recorded type) {
+    usp_interner *set = &recorder->defined[type];
+    uint32_t known = usp_interned_count(set);
+    uint32_t id = usp_intern(set, recorder->body.bytes.items, recorder->body.bytes.count);
+    if (!id)
+        recorder->out.status = USP_ERROR_NO_MEMORY;
+    if (id > known)
+        emit(recorder, type);
+    recorder->body.bytes.count = 0;
+    return id;
+}
+
+static uint32_t define_module(usp_recorder *recorder, usp_module *module) {
+    uint32_t known = usp_interned_count(&recorder->handles);
+    uint32_t *id =
+        usp_intern_value(&recorder->handles, (const void *)&module, sizeof(usp_module *));
+    if (!id)
+        recorder->out.status = USP_ERROR_NO_MEMORY;
+    if (!id || known == usp_interned_count(&recorder->handles))
+        return id ? *id : 0;
+    const usp_module_info *info = &usp_module_retain(module)->info;
+    uint64_t numbers[] = {info->format, info->cpu, info->length, info->file_offset};
+    const char *strings[] = {info->path, info->name, info->code_id, info->debug_id,
+                             info->debug_file};
+    for (size_t i = 0; i < USP_COUNT(numbers); i++)
+        usp_put_uleb(&recorder->body, numbers[i]);
+    for (size_t i = 0; i < USP_COUNT(strings); i++)
+        put_string(&recorder->body, strings[i]);
+    /* Generated code has no identity but its handle: two JITs may use one address. */
+    usp_put_uleb(&recorder->body, info->format == USP_FORMAT_RUNTIME ? known + 1 : 0);
+    return *id = define(recorder, USP_RECORDED_MODULE);
+}
+
+static void put_frame(usp_recorder *recorder, const usp_sample_frame *frame) {
+    usp_put_uleb(&recorder->body, frame->module ? define_module(recorder, frame->module) : 0);
+    usp_put_uleb(&recorder->body, frame->offset);
+}
+
+usp_status usp_recorder_create(const char *path, usp_unit unit, usp_recorder **result,
+                               usp_error *error) {
+    *result = NULL;
+    FILE *file = usp_stream_open(path, true);
+    if (!file)
+        return usp_fail_errno(error, errno, path);
+    usp_recorder *recorder = usp_alloc(1, sizeof *recorder);
+    if (!recorder || !(recorder->path = usp_strdup(path))) {
+        usp_free(recorder);
+        (void)fclose(file);
+        return usp_fail_no_memory(error);
+    }
+    recorder->file = file;
+    recorder->out = (usp_buffer){usp_write_to_stream, .context = file};
+    recorder->handles.value_size = sizeof(uint32_t);
+    usp_put_text(&recorder->out, USP_RECORDING_MAGIC);
+    usp_put(&recorder->out, (uint16_t[]){USP_RECORDING_MAJOR, USP_RECORDING_MINOR}, 4);
+    usp_put(&recorder->out, &unit, sizeof unit);
+    usp_status status = usp_recorder_flush(recorder, 0, error);
+    if (status == USP_OK)
+        *result = recorder;
+    else
+        usp_recorder_close(recorder, NULL);
+    return status;
+}
+
+usp_status usp_recorder_add(usp_recorder *recorder, const usp_sample *given, usp_error *error) {
+    usp_sample sample;
+    usp_sized_read(&sample, sizeof sample, given);
+    if (sample.frame_count > USP_RECORDING_DEPTH) {
+        sample.frame_count = USP_RECORDING_DEPTH;
+        sample.stop = USP_STOP_FRAME_LIMIT;
+    }
+    usp_buffer *body = &recorder->body;
+    uint32_t stack = 0;
+    for (size_t i = sample.frame_count; i-- > 0;) {
+        put_frame(recorder, &sample.frames[i]);
+        usp_put_uleb(body, sample.frames[i].flags);
+        put_string(body, sample.frames[i].name);
+        uint32_t frame = define(recorder, USP_RECORDED_FRAME);
+        usp_put_uleb(body, stack);
+        usp_put_uleb(body, frame);
+        stack = define(recorder, USP_RECORDED_STACK);
+    }
+    usp_put_uleb(body, sample.pid);
+    usp_put_uleb(body, sample.thread_id);
+    put_string(body, sample.thread_name);
+    uint64_t fields[] = {define(recorder, USP_RECORDED_THREAD),
+                         stack,
+                         sample.stop,
+                         sample.time_ns - recorder->time,
+                         usp_max(sample.count, 1),
+                         sample.weight};
+    recorder->time = sample.time_ns;
+    for (size_t i = 0; i < USP_COUNT(fields); i++)
+        usp_put_uleb(body, fields[i]);
+    emit(recorder, USP_RECORDED_SAMPLE);
+    return status_of(recorder, error);
+}
+
+usp_status usp_recorder_name(usp_recorder *recorder, usp_module *module, uint64_t offset,
+                             const char *name, usp_error *error) {
+    put_frame(recorder, &(usp_sample_frame){offset, .module = module});
+    put_string(&recorder->body, name);
+    emit(recorder, USP_RECORDED_NAME);
+    return status_of(recorder, error);
+}
+
+usp_status usp_recorder_flush(usp_recorder *recorder, uint64_t lost, usp_error *error) {
+    if (lost != recorder->lost) {
+        usp_put_uleb(&recorder->body, recorder->lost = lost);
+        emit(recorder, USP_RECORDED_LOST);
+    }
+    usp_buffer_flush(&recorder->out);
+    return status_of(recorder, error);
+}
+
+usp_status usp_recorder_close(usp_recorder *recorder, usp_error *error) {
+    if (!recorder)
+        return USP_OK;
+    emit(recorder, USP_RECORDED_END);
+    usp_status status = usp_recorder_flush(recorder, recorder->lost, error);
+    if (fclose(recorder->file) != 0 && status == USP_OK)
+        status = usp_fail_errno(error, errno, recorder->path);
+    for (uint32_t id = 1; id <= usp_interned_count(&recorder->handles); id++)
+        usp_module_release(*(usp_module *const *)usp_interned_key(&recorder->handles, id));
+    usp_interner_free(&recorder->handles);
+    for (size_t type = 0; type < USP_COUNT(recorder->defined); type++)
+        usp_interner_free(&recorder->defined[type]);
+    usp_free(recorder->out.bytes.items);
+    usp_free(recorder->body.bytes.items);
+    usp_free(recorder->path);
+    usp_free(recorder);
+    return status;
+}

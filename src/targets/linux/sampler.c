@@ -1,0 +1,241 @@
+/* Starting and following the sampled program. */
+#include "targets/linux/sampler.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <sys/uio.h>
+#include <sys/utsname.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+size_t usp_read_process(uint32_t pid, uint64_t address, void *buffer, size_t size) {
+    struct iovec to = {buffer, size}, from = {(void *)(uintptr_t)address, size};
+    ssize_t done = process_vm_readv((pid_t)pid, &to, 1, &from, 1, 0);
+    if (done < 0 && (errno == EPERM || errno == ENOSYS)) { /* A filter may refuse the call. */
+        char path[32];
+        (void)snprintf(path, sizeof path, "/proc/%" PRIu32 "/mem", pid);
+        int file = open(path, O_RDONLY | O_CLOEXEC);
+        done = file < 0 ? 0 : pread(file, buffer, size, (off_t)address);
+        if (file >= 0)
+            close(file);
+    }
+    return done < 0 ? 0 : (size_t)done;
+}
+
+static const char *reach(uint32_t pid, const usp_code_mapping *mapping, usp_arena *arena) {
+    usp_file_mapping file = {mapping->range.start, mapping->range.end, .inode = mapping->inode,
+                             .path = mapping->path};
+    return usp_proc_mapped_path(pid, &file, arena);
+}
+
+/* NULL if the process sees the same /tmp and pid as we do, since that path outlasts it. */
+static const char *find_perf_map(uint32_t pid, usp_arena *arena) {
+    char status[4096], path[80];
+    usp_proc_read(pid, "status", status, sizeof status);
+    char *ids = strstr(status, "\nNSpid:");
+    if (!ids)
+        return NULL;
+    ids[1 + strcspn(ids + 1, "\n")] = 0;
+    const char *innermost = strrchr(ids, '\t');
+    unsigned long own_pid = innermost ? strtoul(innermost, NULL, 10) : pid;
+    (void)snprintf(path, sizeof path, "/proc/%" PRIu32 "/root/tmp/perf-%lu.map", pid, own_pid);
+    return own_pid == pid ? NULL : usp_arena_string(arena, path);
+}
+
+static const usp_live_access live_access = {usp_read_process, reach, find_perf_map};
+
+static usp_span span_of(const char *text) {
+    return (usp_span){(const uint8_t *)text, strlen(text) + 1};
+}
+
+usp_status usp_report_mappings(usp_linux_sampler *sampler, uint32_t pid, uint32_t thread) {
+    usp_arena arena = {0};
+    usp_file_mappings mappings = {0};
+    usp_error *error = sampler->common->error;
+    usp_status status =
+        usp_proc_mappings(thread, &arena, &mappings) == ENOMEM ? usp_fail_no_memory(error) : USP_OK;
+    for (size_t i = 0; status == USP_OK && i < mappings.count; i++) {
+        const usp_file_mapping *mapping = &mappings.items[i];
+        usp_event event = {USP_EVENT_MAP,
+                           .pid = pid,
+                           .address = mapping->start,
+                           .length = mapping->end - mapping->start,
+                           .offset = mapping->offset,
+                           .inode = mapping->inode,
+                           .text = span_of(mapping->path)};
+        if (mapping->protection == USP_PROTECTION_EXECUTABLE)
+            status = usp_machine_apply(&sampler->machine, &event, error);
+    }
+    usp_free(mappings.items);
+    usp_arena_free(&arena);
+    return status;
+}
+
+usp_status usp_report_thread(usp_linux_sampler *sampler, uint32_t pid, uint32_t thread) {
+    char name[80];
+    size_t size = usp_proc_read(thread, "comm", name, sizeof name);
+    if (!size)
+        return USP_OK;
+    name[size - 1] = 0;
+    usp_event event = {USP_EVENT_NAME, .pid = pid, .tid = thread, .text = span_of(name)};
+    return usp_machine_apply(&sampler->machine, &event, sampler->common->error);
+}
+
+static bool is_among(const usp_thread_ids *ids, uint32_t id) {
+    for (size_t i = 0; i < ids->count; i++)
+        if (ids->items[i] == id)
+            return true;
+    return false;
+}
+
+static uint32_t parent_of(uint32_t pid) {
+    char facts[256];
+    usp_proc_read(pid, "stat", facts, sizeof facts);
+    const char *name_end = strrchr(facts, ')'); /* Then the state, and the parent. */
+    return name_end && strlen(name_end) > 4 ? (uint32_t)strtoul(name_end + 4, NULL, 10) : 0;
+}
+
+bool usp_find_family(usp_linux_sampler *sampler) {
+    usp_thread_ids all = {0}, *family = &sampler->family;
+    usp_interner strangers = {0};
+    bool has_memory = usp_proc_processes(&all) != ENOMEM;
+    size_t kept = 0;
+    for (size_t i = 0; i < family->count; i++)
+        if (is_among(&all, family->items[i]) || family->items[i] == sampler->common->status.pid)
+            family->items[kept++] = family->items[i];
+    family->count = kept;
+    for (size_t i = 0; has_memory && i < all.count; i++) {
+        uint32_t pid = all.items[i];
+        if (pid == (uint32_t)getpid() || is_among(family, pid))
+            continue;
+        bool is_kin = !usp_intern_find(&sampler->strangers, &pid, sizeof pid) &&
+                      is_among(family, parent_of(pid));
+        has_memory =
+            is_kin ? usp_vector_push(family, pid) : usp_intern(&strangers, &pid, sizeof pid) != 0;
+    }
+    usp_interner_free(&sampler->strangers);
+    sampler->strangers = strangers;
+    usp_free(all.items);
+    return has_memory;
+}
+
+/* The main thread may exit before the others. */
+static bool has_exited(uint32_t pid) {
+    usp_thread_ids threads = {0};
+    bool is_gone =
+        usp_proc_has_exited(pid) && (usp_proc_threads(pid, &threads) || threads.count <= 1);
+    usp_free(threads.items);
+    return is_gone;
+}
+
+bool usp_sampling_is_over(usp_linux_sampler *sampler) {
+    enum { KILLED = 128 };
+    usp_sampler_status *status = &sampler->common->status;
+    status->samples = sampler->machine.samples;
+    int how;
+    pid_t ended =
+        sampler->common->options.command ? waitpid((pid_t)status->pid, &how, WNOHANG) : -1;
+    if (ended > 0) {
+        status->has_exited = true;
+        status->exit_status = WIFEXITED(how) ? WEXITSTATUS(how) : KILLED + WTERMSIG(how);
+    }
+    return !usp_sampler_tick(sampler->common) || (ended < 0 ? has_exited(status->pid) : ended > 0);
+}
+
+/* The child waits for a byte before its exec, and answers only if that fails. */
+static usp_status fork_command(usp_sampler *sampler, int *channel) {
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+        return usp_fail_errno(sampler->error, errno, "starting the command");
+    pid_t child = fork();
+    int problem = errno;
+    if (!child) {
+        enum { NOT_RUN = 127 };
+        char go;
+        close(ends[0]);
+        if (TEMP_FAILURE_RETRY(read(ends[1], &go, 1)) == 1) {
+            execvp(sampler->options.command[0], (char *const *)sampler->options.command);
+            problem = errno;
+            send(ends[1], &problem, sizeof problem, MSG_NOSIGNAL);
+        }
+        _exit(NOT_RUN);
+    }
+    close(ends[1]);
+    *channel = ends[0];
+    sampler->status.pid = child < 0 ? 0 : (uint32_t)child;
+    return child < 0 ? usp_fail_errno(sampler->error, problem, "starting the command") : USP_OK;
+}
+
+/* Lets the child run if all is well, and otherwise has it exit. */
+static usp_status release_command(usp_sampler *sampler, int channel, usp_status status) {
+    int problem = 0;
+    if (status == USP_OK && send(channel, "", 1, MSG_NOSIGNAL) == 1 &&
+        TEMP_FAILURE_RETRY(read(channel, &problem, sizeof problem)) > 0)
+        status = usp_fail_errno(sampler->error, problem, sampler->options.command[0]);
+    close(channel);
+    if (status != USP_OK && sampler->status.pid)
+        (void)TEMP_FAILURE_RETRY(waitpid((pid_t)sampler->status.pid, NULL, 0));
+    return status;
+}
+
+/* Leaves `*events` NULL if ptrace is to be used. */
+static usp_status choose_method(usp_linux_sampler *sampler, usp_perf_events **events) {
+    usp_sampler *common = sampler->common;
+    uint32_t pid = common->status.pid;
+    if (pid == (uint32_t)getpid())
+        return usp_fail(common->error, USP_ERROR_ARGUMENT, "a process cannot sample itself");
+    if (has_exited(pid))
+        return usp_fail(common->error, USP_ERROR_NOT_FOUND,
+                        "process %" PRIu32 ": it does not exist, or has exited", pid);
+    if (!usp_vector_push(&sampler->family, pid) || !usp_find_family(sampler))
+        return usp_fail_no_memory(common->error);
+    if (common->options.method != USP_SAMPLER_SUSPEND &&
+        !(common->options.flags & USP_SAMPLER_WALL)) {
+        usp_sampler_start(common, USP_SAMPLER_PERF);
+        usp_status status = usp_perf_events_open(sampler, events);
+        if (status == USP_OK || common->options.method == USP_SAMPLER_PERF)
+            return status;
+        usp_perf_events_close(*events);
+        *events = NULL;
+    }
+    usp_sampler_start(common, USP_SAMPLER_SUSPEND);
+    return USP_OK;
+}
+
+/* The kernel's, which a 32-bit build of ours need not share. */
+static usp_cpu machine_cpu(void) {
+    struct utsname system = {0};
+    uname(&system);
+    return *system.machine == 'a'   ? USP_CPU_ARM64
+           : *system.machine == 'x' ? USP_CPU_X86_64
+                                    : USP_CPU_X86;
+}
+
+usp_status usp_host_sample(usp_sampler *common) {
+    usp_linux_sampler sampler = {.common = common};
+    usp_machine *machine = &sampler.machine;
+    usp_machine_init(machine);
+    machine->cpu = machine_cpu();
+    machine->provider = (usp_provider){common->options.provider, common->options.provider_context};
+    machine->live = &live_access;
+    machine->is_monotonic = true;
+    machine->sink = common->options;
+
+    int channel = -1;
+    usp_perf_events *events = NULL;
+    usp_status status = common->options.command ? fork_command(common, &channel) : USP_OK;
+    if (status == USP_OK)
+        status = choose_method(&sampler, &events);
+    if (channel >= 0)
+        status = release_command(common, channel, status);
+    if (status == USP_OK)
+        status = events ? usp_perf_events_run(events) : usp_sample_by_ptrace(&sampler);
+    usp_perf_events_close(events);
+    common->status.samples = machine->samples;
+    usp_free(sampler.family.items);
+    usp_interner_free(&sampler.strangers);
+    return usp_machine_finish(machine, status, common->error);
+}

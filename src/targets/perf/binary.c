@@ -1,0 +1,82 @@
+/* Finding the file behind a mapping. */
+#include "base/folder.h"
+#include "targets/perf/machine.h"
+
+/* `perf record` keeps a copy of each binary that had samples, under its build id. */
+static void offer_from_perf_cache(const usp_module_info *info, usp_request *request) {
+    char *home = strlen(info->code_id) > 2 ? usp_environment("HOME") : NULL;
+    char *path = home ? usp_format_string("%s/.debug/.build-id/%.2s/%s/%s", home, info->code_id,
+                                          info->code_id + 2, *info->path == '[' ? "vdso" : "elf")
+                      : NULL;
+    if (path)
+        usp_request_offer_path(request, path, NULL);
+    usp_free(path);
+    usp_free(home);
+}
+
+static void provide_spare(void *context, const usp_module_info *info, usp_file_kind kind,
+                          usp_request *request) {
+    (void)context, (void)kind;
+    usp_span vdso = strcmp(info->path, "[vdso]") == 0 ? usp_own_vdso() : (usp_span){0};
+    if (!vdso.size ||
+        usp_request_offer_bytes(request, info->path, vdso.data, vdso.size, NULL) != USP_OK)
+        offer_from_perf_cache(info, request);
+}
+
+static usp_status seek(usp_machine *machine, uint32_t pid, const usp_code_mapping *mapping,
+                       const usp_module_info *info, usp_image_file **file, usp_error *error) {
+    usp_module_info reached = *info;
+    reached.path = machine->live ? machine->live->reach(pid, mapping, &machine->texts.arena) : NULL;
+    if (reached.path)
+        return usp_request_file((usp_provider){0}, &reached, USP_FILE_IMAGE, file, error);
+    usp_status status = usp_request_file(machine->provider, info, USP_FILE_IMAGE, file, error);
+    if (status == USP_OK)
+        return status;
+    usp_provider spare = {provide_spare, NULL};
+    return usp_request_file(spare, info, USP_FILE_IMAGE, file, NULL) == USP_OK ? USP_OK : status;
+}
+
+static const char *expected_id(const usp_machine *machine, const usp_code_mapping *mapping) {
+    uint32_t id = usp_intern_find(&machine->build_ids, mapping->path, strlen(mapping->path));
+    return id && !*mapping->build_id ? *(const char **)usp_interned_value(&machine->build_ids, id)
+                                     : mapping->build_id;
+}
+
+usp_binary *usp_machine_binary(usp_machine *machine, uint32_t pid,
+                               const usp_code_mapping *mapping) {
+    /* 32-bit processes have another vDSO of the same name, and it lies low. */
+    bool is_low_vdso = *mapping->path == '[' && mapping->range.start <= UINT32_MAX;
+    uint64_t key[] = {(uintptr_t)mapping->path, (uintptr_t)mapping->build_id, mapping->inode,
+                      is_low_vdso};
+    usp_binary *binary = usp_intern_value(&machine->binaries, key, sizeof key);
+    if (!binary || binary->module)
+        return binary;
+
+    const char *deleted = strstr(mapping->path, " (deleted)");
+    size_t length = deleted ? (size_t)(deleted - mapping->path) : strlen(mapping->path);
+    usp_module_info info = {.format = USP_FORMAT_ELF,
+                            .cpu = is_low_vdso ? USP_CPU_X86 : USP_CPU_UNKNOWN,
+                            .length = UINT64_MAX,
+                            .path = usp_arena_text(&machine->texts.arena, mapping->path, length),
+                            .code_id = is_low_vdso ? "" : expected_id(machine, mapping)};
+    usp_module *wanted = info.path ? usp_module_create(&info, NULL, false) : NULL;
+    if (!wanted)
+        return NULL;
+    usp_error error;
+    usp_status status = seek(machine, pid, mapping, &wanted->info, &binary->file, &error);
+    if (status != USP_OK) {
+        usp_part *image = &wanted->parts[USP_FILE_IMAGE];
+        image->status = status;
+        image->problem = usp_arena_string(&wanted->arena, error.message);
+        atomic_store(&image->is_settled, true);
+        binary->is_generated =
+            strstr(info.path, "/memfd:") == info.path || strstr(info.path, "/dev/") == info.path;
+        binary->module = wanted;
+        return binary;
+    }
+    usp_module_release(wanted);
+    info.length = 0;
+    binary->module = usp_module_create(&info, binary->file, false);
+    usp_image_file_release(binary->file);
+    return binary->module ? binary : NULL;
+}

@@ -1,0 +1,388 @@
+/* A perf.data is a header, the events' attributes, records, and last the sections that its header
+ * calls features. The form for pipes has records only, and carries the rest in those. */
+#include "targets/perf/data_file.h"
+
+#include "base/text.h"
+#include "targets/perf/queue.h"
+
+#include <inttypes.h>
+
+#if USP_WITH_ZSTD
+#include <zstd.h>
+#endif
+
+enum { PIPE_HEADER = 16, FILE_HEADER = 104, LARGEST_SECTION = 64 << 20, MOST_EVENTS = 1 << 16 };
+enum { FEATURE_BUILD_ID = 2, FEATURE_ARCH = 6, FEATURE_DIR_FORMAT = 24 };
+enum {
+    RECORD_ATTR = 64, /* The first that is perf's own, not the kernel's. */
+    RECORD_TRACING_DATA = 66,
+    RECORD_BUILD_ID = 67,
+    RECORD_FINISHED_ROUND = 68,
+    RECORD_AUXTRACE = 71,
+    RECORD_FEATURE = 80,
+    RECORD_COMPRESSED = 81,
+    RECORD_COMPRESSED2 = 83
+};
+
+typedef struct {
+    usp_input *input;
+    const usp_read_options *options;
+    usp_error *error;
+    usp_machine machine;
+    usp_event_queue queue;
+    USP_VECTOR(usp_perf_layout) layouts;
+    usp_interner ids;   /* Each with the index of its layout. */
+    size_t chosen;      /* The layout whose samples are read, counted from 1. */
+    uint64_t others;    /* Samples of the other layouts. */
+    const char *damage; /* Why reading stopped early. */
+    bool has_cpu;
+    void *inflater;
+    USP_VECTOR(uint8_t) inflated; /* A record may span compressed ones. */
+} perf_file;
+
+bool usp_is_perf_data(usp_span start) {
+    return usp_span_has_prefix(start, USP_LITERAL("PERFILE2")) ||
+           usp_span_has_prefix(start, USP_LITERAL("2ELIFREP"));
+}
+
+static usp_status add_ids(perf_file *file, size_t layout, usp_span ids) {
+    for (size_t at = 0; at + sizeof(uint64_t) <= ids.size; at += sizeof(uint64_t)) {
+        size_t *index = usp_intern_value(&file->ids, ids.data + at, sizeof(uint64_t));
+        if (!index)
+            return usp_fail_no_memory(file->error);
+        *index = layout;
+    }
+    return USP_OK;
+}
+
+static usp_status add_layout(perf_file *file, usp_span attr) {
+    return usp_vector_push(&file->layouts, usp_perf_layout_of(attr))
+               ? USP_OK
+               : usp_fail_no_memory(file->error);
+}
+
+static usp_status choose_event(perf_file *file) {
+    const usp_perf_layout *all = file->layouts.items;
+    size_t count = file->layouts.count, chosen = file->options->event;
+    if (!count)
+        return usp_fail(file->error, USP_ERROR_FORMAT, "it describes no events");
+    if (chosen > count)
+        return usp_fail(file->error, USP_ERROR_ARGUMENT, "it has no event %zu, only %zu", chosen,
+                        count);
+    for (size_t i = 0; i < count && !chosen; i++)
+        chosen = usp_perf_has_stacks(&all[i]) && !all[i].is_dummy ? i + 1 : 0;
+    if (!chosen || !usp_perf_has_stacks(&all[chosen - 1]))
+        return usp_fail(file->error, USP_ERROR_UNSUPPORTED,
+                        "its samples have no stack copies; record with `perf record --call-graph "
+                        "dwarf` (-g alone follows frame pointers)");
+    file->chosen = chosen;
+    file->machine.is_monotonic = all[chosen - 1].is_monotonic;
+    /* A file whose writer was killed has no features, but the registers tell the CPU too. */
+    uint64_t mask = all[chosen - 1].register_mask;
+    if (!file->has_cpu)
+        file->machine.cpu = mask >> 32 ? USP_CPU_ARM64 : mask >> 16 ? USP_CPU_X86_64 : USP_CPU_X86;
+    return USP_OK;
+}
+
+static usp_status read_arch(perf_file *file, usp_span section) {
+    const char *name = usp_span_string(section, sizeof(uint32_t));
+    if (!name || !*name)
+        return USP_OK;
+    file->has_cpu = true;
+    if (strcmp(name, "x86_64") == 0)
+        file->machine.cpu = USP_CPU_X86_64;
+    else if (strcmp(name, "aarch64") == 0 || strcmp(name, "arm64") == 0)
+        file->machine.cpu = USP_CPU_ARM64;
+    else if (name[0] == 'i' && strstr(name, "86"))
+        file->machine.cpu = USP_CPU_X86;
+    else
+        return usp_fail(file->error, USP_ERROR_UNSUPPORTED,
+                        "it was recorded on %.32s, which cannot be unwound", name);
+    return USP_OK;
+}
+
+static usp_status read_build_ids(perf_file *file, usp_span records) {
+    enum { ID_AT = 12, LONGEST_ID = 20, PATH_AT = 36, HAS_SIZE = 1 << 15 };
+    while (records.size > PATH_AT) {
+        usp_span record = usp_span_clip(records, 0, usp_load16(records.data + 6));
+        const char *path = usp_span_string(record, PATH_AT);
+        if (!path)
+            break;
+        usp_span id = usp_span_clip(record, ID_AT, LONGEST_ID);
+        if (usp_load16(record.data + 4) & HAS_SIZE)
+            id.size = usp_clamp(record.data[ID_AT + LONGEST_ID], LONGEST_ID);
+        else if (!usp_load32(id.data + 16)) /* Older versions pad an MD5 id. */
+            id.size = 16;
+        if (!usp_machine_expect_id(&file->machine, path, id))
+            return usp_fail_no_memory(file->error);
+        records = usp_span_from(records, record.size);
+    }
+    return USP_OK;
+}
+
+static usp_status read_feature(perf_file *file, uint64_t feature, usp_span section) {
+    return feature == FEATURE_ARCH       ? read_arch(file, section)
+           : feature == FEATURE_BUILD_ID ? read_build_ids(file, section)
+                                         : USP_OK;
+}
+
+static usp_status read_kernel_record(perf_file *file, usp_span record) {
+    usp_status status = file->chosen ? USP_OK : choose_event(file);
+    if (status != USP_OK)
+        return status;
+    size_t index = 0;
+    if (file->layouts.count > 1) {
+        uint64_t id = usp_perf_record_id(file->layouts.items, record);
+        uint32_t known = usp_intern_find(&file->ids, &id, sizeof id);
+        index = known ? *(size_t *)usp_interned_value(&file->ids, known) : 0;
+    }
+    if (usp_load32(record.data) == USP_PERF_RECORD_SAMPLE && index + 1 != file->chosen) {
+        file->others++;
+        return USP_OK;
+    }
+    usp_event event;
+    if (usp_perf_decode(&file->layouts.items[index], record, &event))
+        return usp_queue_push(&file->queue, &event, file->error);
+    file->damage = "a record is shorter than its fields";
+    return USP_OK;
+}
+
+static usp_status read_record(perf_file *file, usp_span record) {
+    uint32_t type = usp_load32(record.data);
+    usp_reader body = usp_reader_at(record, USP_PERF_HEADER);
+    switch (type) {
+    case RECORD_ATTR: {
+        usp_reader_skip(&body, sizeof(uint32_t));
+        usp_span attr = usp_span_clip(record, USP_PERF_HEADER, usp_read32(&body));
+        usp_status status = add_layout(file, attr);
+        return status != USP_OK ? status
+                                : add_ids(file, file->layouts.count - 1,
+                                          usp_span_from(record, USP_PERF_HEADER + attr.size));
+    }
+    case RECORD_BUILD_ID:
+        return read_build_ids(file, record);
+    case RECORD_FEATURE:
+        return read_feature(file, usp_read64(&body), usp_span_from(record, 16));
+    case RECORD_FINISHED_ROUND:
+        return usp_queue_end_round(&file->queue, file->error);
+    default:
+        return type < RECORD_ATTR ? read_kernel_record(file, record) : USP_OK;
+    }
+}
+
+/* The size of the record that `bytes` begin with; 0 if its header is cut or damaged. */
+static size_t record_size(perf_file *file, usp_span bytes) {
+    if (bytes.size < USP_PERF_HEADER)
+        return 0;
+    size_t size = usp_load16(bytes.data + 6);
+    if (size < USP_PERF_HEADER)
+        file->damage = "a record has no size";
+    return file->damage ? 0 : size;
+}
+
+#if USP_WITH_ZSTD
+
+static usp_status read_inflated(perf_file *file) {
+    usp_span left = {file->inflated.items, file->inflated.count};
+    usp_status status = USP_OK;
+    for (size_t size; status == USP_OK && (size = record_size(file, left)) && size <= left.size;
+         left = usp_span_from(left, size))
+        status = read_record(file, usp_span_clip(left, 0, size));
+    if (left.size)
+        memmove(file->inflated.items, left.data, left.size);
+    file->inflated.count = left.size;
+    return status;
+}
+
+static usp_status read_compressed(perf_file *file, usp_span packed) {
+    enum { CHUNK = 256 << 10 };
+    if (!file->inflater && !(file->inflater = ZSTD_createDStream()))
+        return usp_fail_no_memory(file->error);
+    ZSTD_inBuffer from = {packed.data, packed.size, 0};
+    usp_status status = USP_OK;
+    for (bool has_more = true; has_more && status == USP_OK && !file->damage;) {
+        if (!usp_vector_reserve(&file->inflated, CHUNK))
+            return usp_fail_no_memory(file->error);
+        ZSTD_outBuffer to = {file->inflated.items + file->inflated.count, CHUNK, 0};
+        if (ZSTD_isError(ZSTD_decompressStream(file->inflater, &to, &from)))
+            file->damage = "a compressed record is damaged";
+        file->inflated.count += to.pos;
+        has_more = from.pos < from.size || to.pos == to.size;
+        status = read_inflated(file);
+    }
+    return status;
+}
+
+static void free_inflater(perf_file *file) {
+    ZSTD_freeDStream(file->inflater);
+}
+
+#else
+
+static usp_status read_compressed(perf_file *file, usp_span packed) {
+    (void)packed;
+    return usp_fail(file->error, USP_ERROR_UNSUPPORTED,
+                    "it is compressed, and this build has no zstd; record without -z");
+}
+
+static void free_inflater(perf_file *file) {
+    (void)file;
+}
+
+#endif
+
+/* Some records wrap others, and some are followed by data that their size leaves out. */
+static usp_status read_outer_record(perf_file *file, usp_span record) {
+    uint32_t type = usp_load32(record.data);
+    usp_reader body = usp_reader_at(record, USP_PERF_HEADER);
+    if (type == RECORD_COMPRESSED)
+        return read_compressed(file, usp_span_from(record, USP_PERF_HEADER));
+    if (type == RECORD_COMPRESSED2)
+        return read_compressed(file, usp_span_clip(record, 16, usp_read64(&body)));
+    if (type != RECORD_TRACING_DATA && type != RECORD_AUXTRACE)
+        return read_record(file, record);
+    uint64_t size = type == RECORD_AUXTRACE ? usp_read64(&body) : usp_read32(&body);
+    if (size > INT64_MAX || !usp_input_seek(file->input, file->input->offset + size))
+        file->damage = "it ends inside a record";
+    return USP_OK;
+}
+
+/* `end` is 0 if the records go on to the end of the input. */
+static usp_status read_records(perf_file *file, uint64_t end) {
+    usp_input *input = file->input;
+    usp_status status = USP_OK;
+    while (status == USP_OK && !file->damage && (!end || input->offset < end)) {
+        uint64_t start = input->offset;
+        usp_span header = usp_input_peek(input, USP_PERF_HEADER);
+        if (!header.size && !end)
+            break;
+        size_t size = record_size(file, header);
+        usp_span record = usp_input_take(input, size);
+        if (size && record.size == size)
+            status = read_outer_record(file, record);
+        else if (!file->damage)
+            file->damage = "it ends early";
+        if (start >> 20 != input->offset >> 20)
+            file->options->on_progress(file->options->context, input->offset, input->size);
+    }
+    if (status == USP_OK && !file->chosen)
+        status = choose_event(file);
+    return status == USP_OK ? usp_queue_drain(&file->queue, file->error) : status;
+}
+
+/* Empty unless it is whole. Valid until the input is next used. */
+static usp_span read_section(perf_file *file, uint64_t offset, uint64_t size) {
+    if (size > LARGEST_SECTION || !usp_input_seek(file->input, offset))
+        return (usp_span){0};
+    usp_span bytes = usp_input_take(file->input, (size_t)size);
+    return bytes.size == size ? bytes : (usp_span){0};
+}
+
+/* The section that an offset and a size at `at` describe. */
+static usp_span read_indirect(perf_file *file, uint64_t at) {
+    usp_span place = read_section(file, at, 16);
+    return place.size ? read_section(file, usp_load64(place.data), usp_load64(place.data + 8))
+                      : place;
+}
+
+static usp_status read_attributes(perf_file *file, uint64_t offset, uint64_t size, uint64_t each) {
+    if (each <= 16 || size / each > MOST_EVENTS)
+        return usp_fail(file->error, USP_ERROR_FORMAT, "its header is damaged");
+    usp_status status = USP_OK;
+    for (size_t i = 0; status == USP_OK && i < size / each; i++, offset += each) {
+        usp_span attr = read_section(file, offset, each - 16);
+        status = attr.size ? add_layout(file, attr)
+                           : usp_fail(file->error, USP_ERROR_FORMAT, "it ends inside its header");
+        if (status == USP_OK)
+            status = add_ids(file, i, read_indirect(file, offset + each - 16));
+    }
+    return status;
+}
+
+static usp_status read_features(perf_file *file, uint64_t table, uint64_t present) {
+    usp_status status = USP_OK;
+    for (; status == USP_OK && present; present &= present - 1, table += 16) {
+        unsigned feature = usp_lowest_bit(present);
+        if (feature == FEATURE_ARCH || feature == FEATURE_BUILD_ID)
+            status = read_feature(file, feature, read_indirect(file, table));
+    }
+    return status;
+}
+
+static usp_status read_file(perf_file *file) {
+    usp_reader header = usp_reader_at(usp_input_peek(file->input, FILE_HEADER), 0);
+    if (usp_read_span(&header, 8).data[0] != 'P')
+        return usp_fail(file->error, USP_ERROR_UNSUPPORTED, "it is from a big-endian machine");
+    if (usp_read64(&header) == PIPE_HEADER) {
+        usp_input_take(file->input, PIPE_HEADER);
+        return read_records(file, 0);
+    }
+    uint64_t attr_size = usp_read64(&header), attrs = usp_read64(&header);
+    uint64_t attrs_size = usp_read64(&header), data = usp_read64(&header);
+    uint64_t data_size = usp_read64(&header);
+    usp_reader_skip(&header, 16);
+    uint64_t features = usp_read64(&header);
+    if (header.problem)
+        return usp_fail(file->error, USP_ERROR_FORMAT, "it ends inside its header");
+    if (!file->input->size)
+        return usp_fail(file->error, USP_ERROR_UNSUPPORTED,
+                        "only the output of `perf record -o -` can be read from a pipe; name the "
+                        "file instead");
+    if (features & USP_BIT(FEATURE_DIR_FORMAT))
+        return usp_fail(file->error, USP_ERROR_UNSUPPORTED,
+                        "its samples are in other files; record without --threads");
+    usp_status status = read_attributes(file, attrs, attrs_size, attr_size);
+    if (status == USP_OK && data_size)
+        status = read_features(file, data + data_size, features);
+    if (status == USP_OK && !usp_input_seek(file->input, data))
+        return usp_fail(file->error, USP_ERROR_FORMAT, "it ends before its records");
+    if (status == USP_OK)
+        status = read_records(file, data_size ? data + data_size : 0);
+    if (!data_size && !file->damage)
+        file->damage = "perf did not finish it";
+    return status;
+}
+
+static void warn(const perf_file *file, const char *what, const char *why) {
+    usp_error note;
+    usp_error_set(&note, USP_OK, "%s: %s", what, why);
+    file->options->on_warning(file->options->context, note.message);
+}
+
+static void tell_of_gaps(const perf_file *file) {
+    char what[80];
+    usp_text text = usp_text_in(what, sizeof what);
+    usp_text_add(&text, "read up to offset %" PRIu64, file->input->offset);
+    if (file->damage)
+        warn(file, what, file->damage);
+    text = usp_text_in(what, sizeof what);
+    usp_text_add(&text, "event %zu of %zu was read", file->chosen, file->layouts.count);
+    if (file->others)
+        warn(file, what, "the samples of the others were left out");
+    if (file->machine.kernel.problem)
+        warn(file, "kernel frames have no names", file->machine.kernel.problem);
+}
+
+usp_status usp_read_perf_data(usp_input *input, const usp_read_options *options,
+                              usp_read_summary *summary, usp_error *error) {
+    perf_file file = {input, options, error, .ids = {.value_size = sizeof(size_t)}};
+    usp_machine_init(&file.machine);
+    file.machine.provider = (usp_provider){options->provider, options->provider_context};
+    file.machine.sink.on_sample = options->on_sample;
+    file.machine.sink.context = options->context;
+    file.queue.machine = &file.machine;
+    usp_status status = read_file(&file);
+    if (status == USP_OK)
+        tell_of_gaps(&file);
+    bool counts_time = file.chosen && file.layouts.items[file.chosen - 1].counts_time;
+    *summary = (usp_read_summary){.unit = counts_time ? USP_UNIT_CPU_NS : USP_UNIT_EVENTS,
+                                  .samples = file.machine.samples,
+                                  .lost = file.machine.lost,
+                                  .is_cut = file.damage != NULL};
+    free_inflater(&file);
+    usp_free(file.inflated.items);
+    usp_free(file.layouts.items);
+    usp_interner_free(&file.ids);
+    usp_queue_free(&file.queue);
+    return usp_machine_finish(&file.machine, status, error);
+}

@@ -1,0 +1,33 @@
+/* Names for kernel addresses, from the running kernel if it is the one that was recorded. */
+#ifndef USP_TARGETS_PERF_KERNEL_H
+#define USP_TARGETS_PERF_KERNEL_H
+
+#include "base/alloc.h"
+#include "formats/image.h"
+
+typedef struct usp_kernel_symbol {
+    uint64_t address;
+    const char *name; /* NULL where code ends. */
+} usp_kernel_symbol;
+
+/* Zero knows nothing. */
+typedef struct usp_kernel {
+    char build_id[USP_ID_CAPACITY]; /* As recorded, or empty. */
+    /* A symbol and its address as recorded, since each boot moves the kernel. */
+    char anchor[32];
+    uint64_t anchor_address;
+    uint64_t shift;
+    bool is_loaded;
+    const char *problem; /* Why there are no names. */
+    USP_VECTOR(usp_kernel_symbol) symbols;
+    usp_arena arena;
+} usp_kernel;
+
+/* NULL if it is not known. */
+const char *usp_kernel_name(usp_kernel *kernel, uint64_t address);
+void usp_kernel_free(usp_kernel *kernel);
+
+/* The image of this process's vDSO; empty on a host that has none. */
+usp_span usp_own_vdso(void);
+
+#endif

@@ -1,0 +1,114 @@
+/* The processes of a Linux machine as events change them, so that each sample is walked with the
+ * modules of its moment. Events come from a perf.data, from the kernel, or from /proc. */
+#ifndef USP_TARGETS_PERF_MACHINE_H
+#define USP_TARGETS_PERF_MACHINE_H
+
+#include "targets/jit/journal.h"
+#include "targets/perf/event.h"
+#include "targets/perf/kernel.h"
+#include "unwind/module.h"
+
+#include <unspool/sampler.h>
+
+/* A file that processes map, found and read once for all of them. */
+typedef struct usp_binary {
+    usp_module *module;   /* Stands for it in samples. */
+    usp_image_file *file; /* The module's; NULL if it was not found. */
+    bool is_generated;    /* It is no binary at all, but a JIT's memory. */
+    bool was_searched;
+    uint64_t gdb_descriptor; /* As usp_find_gdb_jit gives it, once searched. */
+} usp_binary;
+
+typedef struct usp_code_mapping {
+    usp_range range;
+    uint64_t offset, inode;
+    const char *path, *build_id; /* In the machine's `texts`. */
+    /* Set once a sample has needed the process's space. */
+    usp_binary *binary; /* NULL for generated code. */
+    uint64_t base;
+    bool is_placed;
+} usp_code_mapping;
+
+typedef struct usp_process {
+    struct usp_machine *machine;
+    uint32_t pid;
+    uint32_t thread_count;
+    USP_VECTOR(usp_code_mapping) mappings; /* In order. */
+    bool has_changed;                      /* Some are not placed. */
+    bool is_in_exec;                       /* The new program has not been seen to run. */
+    usp_space *space;
+    usp_trail *trail;
+    usp_module *generated; /* Stands for its generated code in samples; NULL if it has none. */
+    usp_jit_journal journal;
+    uint64_t journal_round;
+    usp_interner unnamed; /* Addresses of generated code that samples gave without a name. */
+} usp_process;
+
+/* What can be asked of processes that still run. */
+typedef struct usp_live_access {
+    size_t (*read)(uint32_t pid, uint64_t address, void *buffer, size_t size);
+    /* As usp_proc_mapped_path. */
+    const char *(*reach)(uint32_t pid, const usp_code_mapping *mapping, usp_arena *arena);
+    /* Where the process writes its perf map, which differs in a container. */
+    const char *(*perf_map)(uint32_t pid, usp_arena *arena);
+} usp_live_access;
+
+typedef struct usp_machine {
+    /* Set by its source. */
+    usp_cpu cpu;
+    usp_provider provider;
+    const usp_live_access *live; /* NULL for a file. */
+    bool is_monotonic;           /* Times compare with a jitdump's. */
+    usp_sampler_options sink;    /* Only `on_sample`, `on_name` and `context` count. */
+    uint64_t round;              /* Counted up whenever JITs may have published more. */
+
+    uint64_t samples, lost;
+    usp_kernel kernel;
+    usp_module *kernel_module;
+    usp_interner texts, build_ids, binaries, processes, threads;
+    USP_VECTOR(uint64_t) pcs;
+    USP_VECTOR(uint8_t) frame_flags;
+    USP_VECTOR(usp_sample_frame) frames;
+} usp_machine;
+
+void usp_machine_init(usp_machine *machine);
+
+/* Ends every process, which gives generated code its last names, and frees the machine. Returns
+ * `status`, or the failure of that if it is USP_OK. */
+usp_status usp_machine_finish(usp_machine *machine, usp_status status, usp_error *error);
+
+/* Notes the id that the file at `path` had. False if there is no memory. */
+bool usp_machine_expect_id(usp_machine *machine, const char *path, usp_span build_id);
+
+/* Follows an event. A sample is walked and delivered. */
+usp_status usp_machine_apply(usp_machine *machine, const usp_event *event, usp_error *error);
+
+/* Ends a process, for a source that does not follow each thread's exit. */
+usp_status usp_machine_forget(usp_machine *machine, uint32_t pid, usp_error *error);
+
+/* The two halves of applying a sample, whose `registers` are NULL if no program was running. The
+ * sample is valid until the next call. False if there is no memory. */
+bool usp_machine_walk(usp_machine *machine, const usp_event *event, const usp_registers *registers,
+                      usp_sample *sample);
+usp_status usp_machine_deliver(usp_machine *machine, const usp_sample *sample, usp_error *error);
+
+/* The rest is for the machine's own files. NULL or false means that there is no memory. */
+
+/* Both begin to follow one that is new. */
+usp_process *usp_machine_process(usp_machine *machine, uint32_t pid);
+const char *usp_machine_thread_name(usp_machine *machine, uint32_t pid, uint32_t tid);
+
+usp_binary *usp_machine_binary(usp_machine *machine, uint32_t pid, const usp_code_mapping *mapping);
+
+bool usp_process_map(usp_process *process, const usp_code_mapping *mapping);
+
+/* NULL if no code is mapped there. */
+const usp_code_mapping *usp_process_mapping_at(const usp_process *process, uint64_t address);
+
+/* Brings the process's space and journal up to `time`. */
+bool usp_process_prepare(usp_process *process, usp_cpu cpu, uint64_t time);
+
+/* Forgets the program, as exec and exit do. */
+void usp_process_clear(usp_process *process);
+
+#endif

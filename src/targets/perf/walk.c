@@ -1,0 +1,178 @@
+/* From a sample's registers and stack copy to its frames. */
+#include "targets/perf/machine.h"
+
+#include "unwind/space.h"
+
+static bool add_kernel_frames(usp_machine *machine, const usp_event *event) {
+    usp_span chain = usp_perf_chain(event, true);
+    if (!chain.size && event->is_kernel)
+        chain = (usp_span){(const uint8_t *)&event->address, sizeof event->address};
+    if (chain.size && !machine->kernel_module) {
+        usp_module_info info = {
+            .format = USP_FORMAT_RUNTIME, .length = UINT64_MAX, .name = "[kernel]"};
+        machine->kernel_module = usp_module_create(&info, NULL, false);
+    }
+    for (size_t at = 0; at < chain.size; at += sizeof(uint64_t)) {
+        uint64_t pc = usp_load64(chain.data + at);
+        usp_sample_frame frame = {.offset = pc,
+                                  .module = machine->kernel_module,
+                                  .name = usp_kernel_name(&machine->kernel, pc - (at > 0)),
+                                  .flags = USP_FRAME_KERNEL | (at ? USP_FRAME_AFTER_CALL : 0)};
+        if (!frame.module || !usp_vector_push(&machine->frames, frame))
+            return false;
+    }
+    return true;
+}
+
+static bool name_generated(usp_process *process, usp_query query, uint64_t time,
+                           usp_sample_frame *frame) {
+    frame->module = process->generated;
+    frame->flags |= USP_FRAME_GENERATED;
+    frame->name = usp_journal_name(&process->journal, usp_query_address(query), time);
+    if (frame->name || !frame->module || !process->machine->sink.on_name)
+        return true;
+    usp_query *unnamed = usp_intern_value(&process->unnamed, &query.pc, sizeof query.pc);
+    if (unnamed)
+        *unnamed = query;
+    return unnamed != NULL;
+}
+
+/* A return probe keeps the true return address in the kernel, so whatever follows is a guess. */
+static bool add_user_frames(usp_process *process, uint64_t time, usp_stop_reason *reason) {
+    usp_machine *machine = process->machine;
+    if (!usp_vector_reserve(&machine->frames, machine->pcs.count))
+        return false;
+    const usp_code_mapping *mapping = NULL;
+    for (size_t i = 0; i < machine->pcs.count; i++) {
+        uint8_t flags = machine->frame_flags.items[i] & USP_FRAME_AFTER_CALL;
+        usp_query query = {machine->pcs.items[i], flags};
+        usp_sample_frame *frame = &machine->frames.items[machine->frames.count++];
+        *frame = (usp_sample_frame){.offset = query.pc, .flags = flags};
+        if (!mapping || !usp_range_holds(mapping->range, query.pc))
+            mapping = usp_process_mapping_at(process, query.pc);
+        if (mapping && mapping->binary) {
+            frame->module = mapping->binary->module;
+            frame->offset -= mapping->base;
+        } else if (mapping && strcmp(mapping->path, "[uprobes]") == 0) {
+            frame->name = mapping->path;
+            *reason = USP_STOP_NO_MODULE;
+            break;
+        } else if (mapping && !name_generated(process, query, time, frame)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool reserve_pcs(usp_machine *machine, size_t extra) {
+    machine->frame_flags.count = machine->pcs.count;
+    return usp_vector_reserve(&machine->pcs, extra) &&
+           usp_vector_reserve(&machine->frame_flags, extra);
+}
+
+/* How many frame records the kernel passed inside the copy. */
+static size_t count_records(const usp_arch *arch, const usp_registers *registers, usp_span stack) {
+    uint64_t sp = registers->value[arch->sp], fp = registers->value[arch->fp];
+    size_t count = 0;
+    for (uint64_t lowest = sp;
+         fp >= lowest && usp_span_holds(stack, fp - sp, 2 * (uint64_t)arch->word_size); count++) {
+        lowest = fp + 1;
+        fp = usp_load_word(stack.data + (fp - sp), arch->word_size);
+    }
+    return count;
+}
+
+static bool is_outermost(usp_space *space, uint64_t pc) {
+    usp_registers registers;
+    usp_registers_init(&registers, space->arch->cpu);
+    usp_registers_set(&registers, space->arch->pc, pc);
+    usp_registers_set(&registers, space->arch->sp, 0);
+    registers.flags = USP_REGISTERS_AFTER_CALL;
+    usp_walk_options options = {
+        .size = sizeof options, .flags = USP_WALK_MAY_BLOCK | USP_WALK_NO_SCAN, .stack = ""};
+    usp_cursor cursor;
+    return usp_cursor_init(&cursor, space, &registers, &options) == USP_OK &&
+           usp_cursor_step(&cursor) == USP_STOP_COMPLETE;
+}
+
+/* The kernel followed frame pointers past the end of the copy. Its chain is joined by position,
+ * since recursion repeats addresses, and only if it agrees with the last frame that was walked. */
+static bool join_chain(usp_process *process, const usp_event *event, const usp_registers *registers,
+                       usp_stop_reason *reason) {
+    usp_machine *machine = process->machine;
+    const usp_space *space = process->space;
+    usp_span chain = usp_perf_chain(event, false);
+    size_t next = count_records(space->arch, registers, event->stack), count = chain.size / 8;
+    if (next >= count || (!next && event->stack.size) ||
+        (usp_load64(chain.data + 8 * next) & space->address_mask) !=
+            machine->pcs.items[machine->pcs.count - 1])
+        return true;
+    if (!reserve_pcs(machine, count))
+        return false;
+    while (++next < count && *reason != USP_STOP_COMPLETE) {
+        uint64_t pc = usp_load64(chain.data + 8 * next) & space->address_mask;
+        if (!usp_process_mapping_at(process, pc))
+            break;
+        machine->frame_flags.items[machine->pcs.count] = USP_FRAME_AFTER_CALL;
+        machine->pcs.items[machine->pcs.count++] = pc;
+        if (is_outermost(process->space, pc))
+            *reason = USP_STOP_COMPLETE;
+    }
+    return true;
+}
+
+static bool walk_program(usp_process *process, const usp_event *event,
+                         const usp_registers *registers, usp_stop_reason *reason) {
+    enum { FRAMES_WITHOUT_STACK = 64 };
+    usp_machine *machine = process->machine;
+    const usp_arch *arch = usp_arch_for(registers->cpu);
+    uint64_t time = machine->is_monotonic ? event->time : UINT64_MAX;
+    size_t capacity = event->stack.size / arch->word_size + FRAMES_WITHOUT_STACK;
+    machine->pcs.count = 0;
+    if (!usp_process_prepare(process, registers->cpu, time) || !reserve_pcs(machine, capacity))
+        return false;
+    /* A profile has no way to show doubt, so it holds no scanned frames. */
+    usp_walk_options options = {.size = sizeof options,
+                                .flags = USP_WALK_MAY_BLOCK | USP_WALK_NO_SCAN,
+                                .stack = event->stack.size ? (const void *)event->stack.data : "",
+                                .stack_address = registers->value[arch->sp],
+                                .stack_size = event->stack.size,
+                                .trail = process->trail,
+                                .frame_flags = machine->frame_flags.items};
+    usp_stop stop;
+    machine->pcs.count =
+        usp_walk(process->space, registers, &options, machine->pcs.items, capacity, &stop);
+    *reason = stop.reason;
+    return (*reason != USP_STOP_STACK_COPY_ENDED ||
+            join_chain(process, event, registers, reason)) &&
+           add_user_frames(process, time, reason);
+}
+
+/* In exec and exit the registers still point into a program that is gone. */
+static bool has_program(usp_process *process, const usp_event *event,
+                        const usp_registers *registers) {
+    uint64_t pc = registers->value[usp_arch_for(registers->cpu)->pc];
+    process->is_in_exec &= event->is_kernel && !usp_process_mapping_at(process, pc);
+    return !process->is_in_exec && (process->mappings.count || !event->is_kernel);
+}
+
+bool usp_machine_walk(usp_machine *machine, const usp_event *event, const usp_registers *registers,
+                      usp_sample *sample) {
+    *sample = (usp_sample){.size = sizeof *sample,
+                           .stop = event->is_kernel ? USP_STOP_COMPLETE : USP_STOP_NO_PROGRESS,
+                           .pid = event->pid,
+                           .thread_id = event->tid,
+                           .time_ns = event->time,
+                           .count = 1,
+                           .weight = event->amount,
+                           .thread_name = usp_machine_thread_name(machine, event->pid, event->tid)};
+    usp_process *process = usp_machine_process(machine, event->pid);
+    machine->frames.count = 0;
+    if (!process || !add_kernel_frames(machine, event) ||
+        (registers && has_program(process, event, registers) &&
+         !walk_program(process, event, registers, &sample->stop)))
+        return false;
+    sample->frames = machine->frames.items;
+    sample->frame_count = machine->frames.count;
+    return true;
+}

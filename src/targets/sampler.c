@@ -1,0 +1,66 @@
+#include "targets/sampler.h"
+
+#include "base/os.h"
+#include "base/sized.h"
+
+void usp_sampler_start(usp_sampler *sampler, usp_sampler_method method) {
+    enum { PERF_HZ = 999, SUSPEND_HZ = 99, PERF_STACK = 65528, SUSPEND_STACK = 8 << 20 };
+    bool is_perf = method == USP_SAMPLER_PERF;
+    uint32_t frequency = sampler->options.frequency, bytes = sampler->options.stack_bytes;
+    sampler->status.method = method;
+    sampler->period_ns = USP_NS_PER_SECOND / (frequency ? frequency
+                                              : is_perf ? PERF_HZ
+                                                        : SUSPEND_HZ);
+    sampler->stack_bytes = bytes ? bytes : SUSPEND_STACK;
+    if (is_perf)
+        sampler->stack_bytes = usp_clamp(usp_align_up(sampler->stack_bytes, 8), PERF_STACK);
+    sampler->start_ns = sampler->next_tick_ns = usp_now_ns();
+    sampler->next_sample_ns = sampler->start_ns + sampler->period_ns;
+}
+
+bool usp_sampler_tick(usp_sampler *sampler) {
+    uint64_t now = usp_now_ns();
+    sampler->status.elapsed_ns = now - sampler->start_ns;
+    if (!sampler->options.on_tick || now < sampler->next_tick_ns)
+        return true;
+    sampler->next_tick_ns = now + USP_TICK_NS;
+    return sampler->options.on_tick(sampler->options.context, &sampler->status) == 0;
+}
+
+uint64_t usp_sampler_delay(usp_sampler *sampler, uint64_t threads) {
+    uint64_t now = usp_now_ns();
+    if (now < sampler->next_sample_ns)
+        return usp_min(sampler->next_sample_ns - now, USP_TICK_NS);
+    uint64_t missed = (now - sampler->next_sample_ns) / sampler->period_ns;
+    sampler->status.lost += missed * threads;
+    sampler->next_sample_ns += (missed + 1) * sampler->period_ns;
+    return 0;
+}
+
+static const char *fault_in(const usp_sampler_options *options) {
+    enum { HIGHEST_FREQUENCY = 100000 };
+    if (!options->on_sample)
+        return "sampling needs `on_sample`";
+    if (options->command ? options->pid || !options->command[0] : !options->pid)
+        return "sampling needs either a command or a process";
+    if (options->frequency > HIGHEST_FREQUENCY)
+        return "the frequency can be at most 100,000 a second";
+    if (options->method == USP_SAMPLER_PERF && (options->flags & USP_SAMPLER_WALL))
+        return "perf events do not sample blocked threads";
+    return options->method > USP_SAMPLER_SUSPEND ? "the method of sampling is not known" : NULL;
+}
+
+usp_status usp_sampler_run(const usp_sampler_options *options, usp_sampler_status *status,
+                           usp_error *error) {
+    usp_error unwanted;
+    usp_sampler sampler = {.error = error ? error : &unwanted};
+    usp_sized_read(&sampler.options, sizeof sampler.options, options);
+    sampler.status =
+        (usp_sampler_status){.size = sizeof sampler.status, .pid = sampler.options.pid};
+    const char *fault = fault_in(&sampler.options);
+    usp_status result =
+        fault ? usp_fail(error, USP_ERROR_ARGUMENT, "%s", fault) : usp_host_sample(&sampler);
+    if (status)
+        usp_sized_write(status, &sampler.status, sizeof sampler.status);
+    return result;
+}
