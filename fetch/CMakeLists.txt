@@ -3,6 +3,7 @@
 add_library(unspool_fetch SHARED fetch.c)
 add_library(unspool_fetch_static STATIC fetch.c)
 add_library(unspool::fetch ALIAS unspool_fetch)
+add_library(unspool::fetch_static ALIAS unspool_fetch_static)
 target_link_libraries(unspool_fetch PUBLIC unspool PRIVATE unspool_fetch_dependencies)
 target_link_libraries(unspool_fetch_static PUBLIC unspool_static PRIVATE unspool_fetch_dependencies)
 unspool_strict(unspool_fetch)

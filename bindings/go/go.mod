@@ -1,0 +1,3 @@
+module unspool-example
+
+go 1.19

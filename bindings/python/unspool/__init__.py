@@ -1,0 +1,102 @@
+"""Exact stacks from minidumps, cores, live processes and captured memory."""
+
+from . import batch
+from ._engine import lib as _lib
+from ._native import text as _text
+from .cursor import Cursor
+from .enums import (
+    Cpu,
+    FileKind,
+    FindingKind,
+    Format,
+    Os,
+    ProfileFormat,
+    RuntimeResult,
+    SamplerMethod,
+    StopReason,
+    Strategy,
+    SymbolSource,
+    Trust,
+    Unit,
+)
+from .errors import (
+    AccessError,
+    ArgumentError,
+    ClosedError,
+    DeadlineError,
+    Error,
+    FormatError,
+    InputOutputError,
+    LimitError,
+    MismatchError,
+    NoMemoryError,
+    NotFoundError,
+    UnsupportedError,
+)
+from .finder import Attempt, Finder
+from .modules import Check, Finding, Module, ModuleInfo, Rule, set_image_cache_limit
+from .registers import Registers
+from .signature import signature
+from .space import CacheStats, Space, StackCopy, backtrace, own_space
+from .stacks import Frame, Stack, Stop
+from .symbols import Symbol, Symbolizer, SymbolsInfo, demangle
+from .target import Crash, Target, Thread, attach, open
+
+__version__ = _text(_lib.usp_version()) or ""
+
+__all__ = [
+    "AccessError",
+    "ArgumentError",
+    "Attempt",
+    "CacheStats",
+    "Check",
+    "ClosedError",
+    "Cpu",
+    "Crash",
+    "Cursor",
+    "DeadlineError",
+    "Error",
+    "FileKind",
+    "Finder",
+    "Finding",
+    "FindingKind",
+    "Format",
+    "FormatError",
+    "Frame",
+    "InputOutputError",
+    "LimitError",
+    "MismatchError",
+    "Module",
+    "ModuleInfo",
+    "NoMemoryError",
+    "NotFoundError",
+    "Os",
+    "ProfileFormat",
+    "Registers",
+    "Rule",
+    "RuntimeResult",
+    "SamplerMethod",
+    "Space",
+    "Stack",
+    "StackCopy",
+    "Stop",
+    "StopReason",
+    "Strategy",
+    "Symbol",
+    "SymbolSource",
+    "Symbolizer",
+    "SymbolsInfo",
+    "Target",
+    "Thread",
+    "Trust",
+    "Unit",
+    "UnsupportedError",
+    "attach",
+    "backtrace",
+    "batch",
+    "demangle",
+    "open",
+    "own_space",
+    "set_image_cache_limit",
+    "signature",
+]

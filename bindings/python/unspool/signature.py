@@ -1,0 +1,57 @@
+"""A name for a crash that stays the same from one run, and one build, to the next."""
+
+import functools
+import itertools
+import re
+from collections.abc import Iterable, Iterator
+
+from .stacks import Frame
+
+#: The functions through which a program reports a failure, which say nothing about its cause.
+NOISE = re.compile(
+    r"_*(GI_+)?(abort|raise|gsignal|pthread_kill\w*|kernel_vsyscall|assert_(fail\w*|rtn)|wassert"
+    r"|libc_message\w*|malloc_printerr|fortify_fail|chk_fail|stack_chk_fail|restore_rt|sigtramp"
+    r"|cxa_(re)?throw|CxxThrowException|Raise(FailFast)?Exception|RtlRaiseException"
+    r"|KiUserExceptionDispatch\w*|invalid_parameter\w*|invoke_watson|report_gsfailure"
+    r"|rust_panic|rust_begin_unwind)(@.*|\(.*)?"
+    r"|(std::terminate|__cxxabiv1::__terminate|__gnu_cxx::__verbose_terminate_handler)\b.*"
+    r"|(core|std)::panicking::.*"
+)
+
+# What compilers add to the name of a copy or a part of a function, and Rust's hash.
+_DECORATION = re.compile(
+    r" \[clone [^\]]*\]|(\.(cold|isra|part|constprop|lto_priv|llvm|__uniq)(\.\d+)*)+$"
+    r"|::h[0-9a-f]{16}$"
+)
+_MOST_FRAMES = 256  # Recursion adds no names, and can be a million frames deep.
+
+
+@functools.lru_cache(maxsize=4096)
+def _undecorated(function: str) -> str:
+    return _DECORATION.sub("", function)
+
+
+def _names(frame: Frame) -> Iterator[str]:
+    # Inlined and tail calls count as calls, since another build may leave them frames.
+    for symbol in frame.symbols:
+        if symbol.function:
+            name = _undecorated(symbol.function)
+            yield f"{frame.module}!{name}" if symbol.unnamed else name
+    if not frame.function:
+        yield "??" if frame.module is None else f"{frame.module}+{frame.offset:#x}"
+
+
+def signature(frames: Iterable[Frame], depth: int = 5, skip: re.Pattern[str] = NOISE) -> str:
+    """The top `depth` functions, joined by " | ". Frames past those are not consumed.
+
+    Leading functions that match `skip` are left out, and direct recursion counts once. A frame
+    without a name is its module and offset, which holds for one build only.
+    """
+    names = (name for frame in itertools.islice(frames, _MOST_FRAMES) for name in _names(frame))
+    skipped: list[str] = []
+    chosen: list[str] = []
+    for name, _ in itertools.groupby(names):
+        (chosen if chosen or not skip.fullmatch(name) else skipped).append(name)
+        if len(chosen) == depth:
+            break
+    return " | ".join(chosen or skipped[:depth])

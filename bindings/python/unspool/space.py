@@ -1,0 +1,333 @@
+"""Address spaces of one's own making: captured stacks, other readers, and generated code."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from ._engine import ffi, lib
+from ._native import (
+    Bytes,
+    Closable,
+    Handle,
+    PathLike,
+    Pointer,
+    c_string,
+    call,
+    callback,
+    callbacks,
+    create,
+    reraise,
+    sized,
+)
+from .cursor import Cursor, describe_stop
+from .enums import Cpu, Os, RuntimeResult, Strategy
+from .errors import ArgumentError
+from .finder import Finder, Folders, as_finder
+from .modules import Module, ModuleInfo
+from .registers import Registers
+from .stacks import Stack, Stop
+from .symbols import Symbolizer
+
+#: Given an address and a size, returns as many of the leading bytes as can be read.
+Reader: TypeAlias = Callable[[int, int], Bytes | None]
+#: Turns the registers of a frame of generated code into its caller's, in place.
+RuntimeStep: TypeAlias = Callable[[Registers], RuntimeResult]
+
+
+@dataclass(frozen=True, slots=True)
+class StackCopy:
+    """A captured stack. `whole` says that it reaches the stack's base, so its end is no cut."""
+
+    address: int
+    content: Bytes
+    whole: bool = False
+
+    def __repr__(self) -> str:
+        return f"<unspool.StackCopy of {len(self.content)} bytes at {self.address:#x}>"
+
+
+@dataclass(frozen=True, slots=True)
+class CacheStats:
+    rules: int
+    bytes: int
+    misses_vacant: int
+    misses_evicting: int
+    misses_full: int
+    misses_unfit: int
+
+
+@dataclass(frozen=True, slots=True)
+class _Memory:
+    read: Reader | None
+    is_executable: Callable[[int], bool | None] | None
+
+
+@callback("read", on_failure=0)
+def _read(memory: _Memory, address: int, buffer: Pointer, size: int) -> int:
+    found = memory.read(address, size) if memory.read else None
+    content = ffi.from_buffer(b"" if found is None else found)
+    count = min(size, len(content))
+    ffi.memmove(buffer, content, count)
+    return count
+
+
+@callback("protection", on_failure=lib.USP_PROTECTION_UNKNOWN)
+def _protection(memory: _Memory, address: int) -> int:
+    answer = memory.is_executable(address) if memory.is_executable else None
+    if answer is None:
+        return int(lib.USP_PROTECTION_UNKNOWN)
+    return int(lib.USP_PROTECTION_EXECUTABLE if answer else lib.USP_PROTECTION_NOT_EXECUTABLE)
+
+
+@callback("runtime_step", on_failure=lib.USP_RUNTIME_OUTERMOST)
+def _step(step: RuntimeStep, struct: Pointer) -> int:
+    registers = Registers._copy_of(struct)
+    result = RuntimeResult(step(registers))
+    if result is RuntimeResult.STEPPED:
+        struct[0] = registers._struct[0]
+    return result.number
+
+
+class Space(Closable):
+    """A memory reader, a list of modules, and a cache of their rules. Threads may share one.
+
+    Without `read`, walks see only the stack copy that they are given. `is_executable` lets them
+    reject a wrong return address; it may answer None.
+    """
+
+    def __init__(
+        self,
+        cpu: Cpu | str,
+        os: Os | str = Os.LINUX,
+        *,
+        read: Reader | None = None,
+        is_executable: Callable[[int], bool | None] | None = None,
+        search: Folders | Finder = (),
+        cache_bytes: int = 0,
+        authentication_mask: int = 0,
+    ) -> None:
+        finder, memory = as_finder(search), ffi.new_handle(_Memory(read, is_executable))
+        options = sized(
+            "usp_space_options",
+            cpu=Cpu(cpu).number,
+            os=Os(os).number,
+            cache_bytes=cache_bytes,
+            read=lib.python_read if read else ffi.NULL,
+            protection=lib.python_protection if is_executable else ffi.NULL,
+            memory_context=memory,
+            authentication_mask=authentication_mask,
+            **finder._fields,
+        )
+        with finder._handle:
+            space = create("usp_space", lib.usp_space_create, options)
+            self._adopt(space, Handle(space, lib.usp_space_destroy, finder._handle, memory))
+
+    def _adopt(self, pointer: Pointer, owner: Handle) -> "Space":
+        self._pointer, self._handle = pointer, owner
+        self._modules: dict[Pointer, Module] = {}
+        self._steps: dict[Pointer, range] = {}
+        owner.keep(self._steps)
+        self.cpu = Cpu.from_number(lib.usp_space_cpu(pointer))
+        self.os = Os.from_number(lib.usp_space_os(pointer))
+        return self
+
+    def close(self) -> None:
+        super().close()
+        self._modules.clear()
+
+    def _details(self) -> str:
+        return f" {self.os} {self.cpu}"
+
+    def _change(self, function: Pointer, *arguments: object) -> None:
+        # A change waits for walks and loads to end, and the callback's own would never.
+        if callbacks.depth:
+            raise ArgumentError("modules cannot be added or removed from a callback")
+        with self._handle:
+            call(function, self._pointer, *arguments)
+        self._modules.clear()
+
+    def _wrap(self, pointer: Pointer) -> Module | None:
+        """Takes over a reference. The caller must be using the space."""
+        if not pointer:
+            return None
+        module = self._modules.get(pointer)
+        if module:
+            lib.usp_module_release(pointer)
+        else:
+            module = self._modules[pointer] = Module(pointer, self._handle)
+        return module
+
+    def _module_at(self, address: int) -> Module | None:
+        return self._wrap(lib.usp_space_module_at(self._pointer, address))
+
+    def module_at(self, address: int) -> Module | None:
+        with self._handle:
+            return self._module_at(address)
+
+    @property
+    def modules(self) -> list[Module]:
+        """By rising address."""
+        modules, address = [], 0
+        with self._handle:
+            while module := self._wrap(lib.usp_space_next_module(self._pointer, address)):
+                modules.append(module)
+                address = module.base + 1
+        return modules
+
+    def read(self, address: int, size: int) -> bytes:
+        """As many of the leading bytes as can be read."""
+        buffer = ffi.new("char[]", size)
+        with self._handle:
+            count = lib.usp_space_read(self._pointer, address, buffer, size)
+        return bytes(ffi.buffer(buffer, count))
+
+    def add_module(self, info: ModuleInfo, image: PathLike | Bytes | None = None) -> None:
+        """Adds a module from a file or its content. Without `image`, one is sought on first need,
+        and `info` must have a size."""
+        with info._to_c() as struct, self._handle:
+            if image is None:
+                self._change(lib.usp_space_add_module, struct)
+            elif isinstance(image, Bytes):
+                content = ffi.from_buffer(bytes(image))
+                self._handle.keep(content)
+                self._change(lib.usp_space_add_module_bytes, struct, content, len(content))
+            else:
+                self._change(lib.usp_space_add_module_file, struct, c_string(image))
+
+    def add_mapped_module(self, info: ModuleInfo) -> None:
+        """Adds a module from its image in the target's memory."""
+        with info._to_c() as struct:
+            self._change(lib.usp_space_add_module_mapped, struct)
+
+    def add_runtime_code(
+        self,
+        address: int,
+        size: int,
+        name: str | None = None,
+        *,
+        step: RuntimeStep | None = None,
+        eh_frame: range | None = None,
+        function_table: range | None = None,
+        table_base: int = 0,
+    ) -> None:
+        """Adds generated code, which `step` or a table at a range of target addresses unwinds.
+        With neither, it is taken to keep frame pointers."""
+        if sum(way is not None for way in (step, eh_frame, function_table)) > 1:
+            raise ArgumentError("give only one of step, eh_frame and function_table")
+        label, context = c_string(name), ffi.new_handle(step)
+        code = sized("usp_runtime_code", address=address, length=size, name=label)
+        table = function_table if eh_frame is None else eh_frame
+        if step:
+            code.kind = lib.USP_RUNTIME_CALLBACK
+            code.step, code.context = lib.python_runtime_step, context
+        elif table is not None:
+            is_dwarf = eh_frame is not None
+            code.kind = lib.USP_RUNTIME_EH_FRAME if is_dwarf else lib.USP_RUNTIME_FUNCTION_TABLE
+            code.table, code.table_size, code.table_base = table.start, len(table), table_base
+        self._steps[context] = range(0)  # Kept from now, but not yet for `remove` to drop.
+        try:
+            self._change(lib.usp_space_add_runtime_code, code)
+        except ArgumentError:
+            del self._steps[context]
+            raise
+        self._steps[context] = range(address, address + size)
+
+    def remove(self, address: int, size: int = 1) -> None:
+        """Removes every module and range of generated code that overlaps these bytes."""
+        steps = list(self._steps.items())
+        self._change(lib.usp_space_remove, address, size)
+        for context, code in steps:
+            if max(code.start, address) < min(code.stop, address + size):
+                self._steps.pop(context, None)
+
+    def prepare(self, address: int) -> None:
+        """Loads the module at `address`, and analyses the code that its tables do not cover."""
+        with self._handle:
+            call(lib.usp_space_prepare_module, self._pointer, address)
+
+    @property
+    def cache_stats(self) -> CacheStats:
+        stats = sized("usp_cache_stats")
+        with self._handle:
+            lib.usp_space_cache_stats(self._pointer, stats)
+        return CacheStats(*(getattr(stats, name) for name in CacheStats.__dataclass_fields__))
+
+    def cursor(
+        self,
+        registers: Registers,
+        stack: StackCopy | None = None,
+        *,
+        symbolizer: Symbolizer | None = None,
+        without: Strategy = Strategy.NONE,
+    ) -> Cursor:
+        """A cursor on the frame that `registers` describe. Frames get names from `symbolizer`."""
+        options, content = _walk_options(stack, without)
+        return Cursor(self, registers._struct, options, symbolizer, content)
+
+    def walk(
+        self,
+        registers: Registers,
+        stack: StackCopy | None = None,
+        *,
+        symbolizer: Symbolizer | None = None,
+        without: Strategy = Strategy.NONE,
+        max_frames: int | None = None,
+    ) -> Stack:
+        cursor = self.cursor(registers, stack, symbolizer=symbolizer, without=without)
+        return cursor._walk(max_frames)
+
+    def addresses(
+        self,
+        registers: Registers,
+        stack: StackCopy | None = None,
+        *,
+        without: Strategy = Strategy.NONE,
+        max_frames: int = 1024,
+    ) -> tuple[list[int], Stop]:
+        """The frames' pcs alone, in one call to the engine."""
+        options, _content = _walk_options(stack, without)
+        pcs, stop = ffi.new("uint64_t[]", max_frames), ffi.new("usp_stop *")
+        start = ffi.new("usp_registers *", registers._struct[0])
+        with self._handle:
+            count = lib.usp_walk(self._pointer, start, options, pcs, max_frames, stop)
+            return ffi.unpack(pcs, count), describe_stop(self._pointer, stop)
+
+
+def _walk_options(stack: StackCopy | None, without: Strategy) -> tuple[Pointer, object]:
+    """The options, and what must be kept for them."""
+    options = sized("usp_walk_options", flags=lib.USP_WALK_MAY_BLOCK | without.value)
+    if stack is None:
+        return options, None
+    content = ffi.from_buffer(stack.content)
+    options.stack, options.stack_address, options.stack_size = content, stack.address, len(content)
+    options.flags |= stack.whole * lib.USP_WALK_WHOLE_STACK
+    return options, content
+
+
+class _OwnSpace(Space):
+    def close(self) -> None:
+        """Does nothing: the engine never frees this space, so what was added has to stay."""
+
+
+@functools.cache
+def _own_space() -> Space:
+    call(lib.usp_self_init_with, ffi.NULL)
+    pointer = lib.usp_self_space()
+    return _OwnSpace.__new__(_OwnSpace)._adopt(pointer, Handle(pointer, None))
+
+
+def own_space() -> Space:
+    """The address space of this process, with the modules that it has now."""
+    space = _own_space()
+    call(lib.usp_self_refresh)
+    return space
+
+
+def backtrace(max_frames: int = 1024) -> list[int]:
+    """The return addresses on this thread's native stack, innermost first."""
+    _own_space()
+    pcs = ffi.new("uintptr_t[]", max_frames)
+    count = lib.usp_backtrace(ffi.cast("void **", pcs), max_frames)
+    reraise()
+    return list(ffi.unpack(pcs, count))

@@ -1,0 +1,182 @@
+"""From addresses to functions, files, lines, and inlined and tail calls."""
+
+import threading
+from dataclasses import dataclass
+
+from ._engine import ffi, lib
+from ._native import (
+    Closable,
+    Handle,
+    Pointer,
+    c_string,
+    create,
+    path_text,
+    printable,
+    sized,
+    text,
+    written,
+)
+from .enums import SymbolSource
+from .finder import Attempt, Finder, Folders, as_finder
+from .modules import Module
+
+_CAPACITY = lib.USP_MAX_SYMBOLS
+_allocate = ffi.new_allocator(should_clear_after_alloc=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Symbol:
+    """A function, and a position in it. `start` is its offset in the module."""
+
+    function: str | None
+    raw_name: str | None
+    file: str | None
+    line: int | None
+    column: int | None
+    start: int
+    inlined: bool
+    tail_call: bool
+    unnamed: bool
+    ambiguous: bool
+    thunk: bool
+
+    def __str__(self) -> str:
+        line = f":{self.line}" if self.line else ""
+        place = f" at {self.file}{line}" if self.file else ""
+        note = " (inlined)" * self.inlined + " (tail call)" * self.tail_call
+        return printable(f"{self.function or '??'}{place}{note}")
+
+    def __repr__(self) -> str:
+        return f"<unspool.Symbol {self}>"
+
+
+def _symbol(found: Pointer) -> Symbol:
+    flags = found.flags
+    return Symbol(
+        text(found.function),
+        text(found.raw_name),
+        text(found.file),
+        found.line or None,
+        found.column or None,
+        found.start,
+        bool(flags & lib.USP_SYMBOL_INLINED),
+        bool(flags & lib.USP_SYMBOL_TAIL_CALL),
+        bool(flags & lib.USP_SYMBOL_UNNAMED),
+        bool(flags & lib.USP_SYMBOL_AMBIGUOUS),
+        bool(flags & lib.USP_SYMBOL_THUNK),
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class SymbolsInfo:
+    """The best symbols that were found for a module, and why there are no better.
+
+    `tried` is filled if the finder was made with `explain`.
+    """
+
+    source: SymbolSource
+    path: str | None
+    problem: str | None
+    tried: tuple[Attempt, ...]
+
+
+class Symbolizer(Closable):
+    """Names addresses, and parses each file once. Dumps and threads may share one."""
+
+    def __init__(self, search: Folders | Finder = ()) -> None:
+        self.finder = as_finder(search)
+        with self.finder._handle:
+            options = sized("usp_symbolizer_options", **self.finder._fields)
+            pointer = create("usp_symbolizer", lib.usp_symbolizer_create, options)
+            self._handle = Handle(pointer, lib.usp_symbolizer_destroy, self.finder._handle)
+        # Trimming frees the strings that other calls are reading, so it waits for a lull.
+        self._lock = threading.RLock()
+        self._calls = 0
+        self._wanted_trim: int | None = None
+        self._modules: set[int] = set()
+
+    def _begin(self, module: Module) -> Pointer:
+        with self._lock:
+            # The engine holds each module until a trim, and a module may rest on its dump's bytes.
+            if id(module._handle) not in self._modules:
+                with module._handle:
+                    self._handle.keep(module._handle)
+                self._modules.add(id(module._handle))
+            self._calls += 1
+        return module._handle._pointer
+
+    def _end(self, symbolizer: Pointer) -> None:
+        with self._lock:
+            self._calls -= 1
+            self._trim_if_idle(symbolizer)
+
+    def _trim_if_idle(self, symbolizer: Pointer) -> None:
+        if self._wanted_trim is not None and not self._calls:
+            keep, self._wanted_trim = self._wanted_trim, None
+            lib.usp_symbolizer_trim(symbolizer, keep)
+            self._modules.clear()
+            self._handle.drop_needs(but_first=1)
+
+    def _query(self, function: Pointer, module: Module, *arguments: object) -> tuple[Symbol, ...]:
+        found = _allocate("usp_symbol[]", _CAPACITY)
+        with self._handle as symbolizer:
+            pointer = self._begin(module)
+            try:
+                count = function(symbolizer, pointer, *arguments, found, _CAPACITY)
+                return tuple([_symbol(found[index]) for index in range(count)])
+            finally:
+                self._end(symbolizer)
+
+    def symbolize(
+        self, module: Module, address: int, *, after_call: bool = False
+    ) -> tuple[Symbol, ...]:
+        """The calls inlined at `address`, innermost first, and last the function that holds them.
+
+        With `after_call` the address is a return address, and the call before it is named.
+        """
+        return self._query(lib.usp_symbolize, module, address, int(after_call))
+
+    def tail_calls(
+        self,
+        module: Module,
+        address: int,
+        caller: Module,
+        return_address: int,
+        *,
+        after_call: bool = False,
+    ) -> tuple[Symbol, ...]:
+        """The functions that provably ran between a frame and its caller's, innermost first."""
+        with self._handle as symbolizer:
+            arguments = address, int(after_call), self._begin(caller), return_address
+            try:
+                return self._query(lib.usp_symbolize_tail_calls, module, *arguments)
+            finally:
+                self._end(symbolizer)
+
+    def aliases(self, module: Module, start: int) -> tuple[Symbol, ...]:
+        """Every name of the function at offset `start`, as for one that is `ambiguous`."""
+        return self._query(lib.usp_symbolize_aliases, module, start)
+
+    def describe(self, module: Module) -> SymbolsInfo:
+        """Seeks the module's symbols unless that has been done, and says how it went."""
+        info = sized("usp_symbols_info")
+        with self._handle as symbolizer:
+            pointer = self._begin(module)
+            try:
+                lib.usp_symbolizer_describe(symbolizer, pointer, info)
+                tried = self.finder._attempts.get((module.base, module.name or None), ())
+                source = SymbolSource.from_number(info.source)
+                return SymbolsInfo(source, path_text(info.path), text(info.problem), tuple(tried))
+            finally:
+                self._end(symbolizer)
+
+    def trim(self, keep: int = 256) -> None:
+        """Lets go of all modules, and of all parsed files but the `keep` that were used last."""
+        with self._handle as symbolizer, self._lock:
+            self._wanted_trim = keep
+            self._trim_if_idle(symbolizer)
+
+
+def demangle(name: str) -> str:
+    """The readable form of a C++, Rust or MSVC name, or else the name itself."""
+    return written(lib.usp_demangle, c_string(name))

@@ -1,0 +1,232 @@
+"""Targets: the threads and modules of a process at one moment, from a dump or a live process."""
+
+import contextlib
+import mmap
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import IO
+
+from ._engine import ffi, lib
+from ._native import Bytes, Closable, Handle, PathLike, Pointer, c_string, create, sized, text
+from .cursor import Cursor
+from .enums import Cpu, Os, StopReason, Strategy
+from .errors import ArgumentError, ClosedError, NotFoundError
+from .finder import Finder, Folders, as_finder
+from .modules import Module, ModuleInfo
+from .registers import Registers
+from .space import Space
+from .stacks import Frame, Stack, Stop
+from .symbols import Symbolizer, SymbolsInfo
+
+
+@dataclass(frozen=True, slots=True)
+class Crash:
+    reason: str | None
+    address: int | None
+
+    def __str__(self) -> str:
+        return f"{self.reason}" + ("" if self.address is None else f" at {self.address:#x}")
+
+
+class Thread:
+    """A thread of a target. Its stack is walked when first asked for, and then kept."""
+
+    def __init__(
+        self, space: Space, symbolizer: Symbolizer | None, index: int, crashed: bool
+    ) -> None:
+        self._space, self._symbolizer = space, symbolizer
+        self._stack: Stack | None = None
+        info = sized("usp_thread_info")
+        with space._handle as target:
+            lib.usp_target_thread(target, index, info)
+            self.name = text(info.name)
+            self._problem = text(info.problem) or "they lack a pc or sp"
+        self.id: int = info.id
+        self.index = index
+        self.crashed = crashed
+
+    def cursor(self, *, without: Strategy = Strategy.NONE) -> Cursor:
+        """A cursor on the innermost frame. NotFoundError if the thread has no registers."""
+        registers = ffi.new("usp_registers *")
+        options = sized("usp_walk_options", flags=without.value)
+        with self._space._handle as target:
+            status = lib.usp_target_thread_start(target, self.index, registers, options)
+            if status or lib.usp_cursor_init(
+                ffi.new("usp_cursor *"), self._space._pointer, registers, options
+            ):
+                raise NotFoundError(f"The thread has no registers: {self._problem}.")
+            return Cursor(self._space, registers, options, self._symbolizer)
+
+    def walk(self, *, without: Strategy = Strategy.NONE, max_frames: int | None = None) -> Stack:
+        try:
+            cursor = self.cursor(without=without)
+        except NotFoundError as error:
+            return Stack((), Stop(StopReason.MEMORY_UNREADABLE, str(error)))
+        return cursor._walk(max_frames)
+
+    @property
+    def stack(self) -> Stack:
+        if self._stack is None:
+            self._stack = self.walk()
+        return self._stack
+
+    @property
+    def frames(self) -> tuple[Frame, ...]:
+        return self.stack.frames
+
+    @property
+    def stop(self) -> Stop:
+        return self.stack.stop
+
+    @property
+    def registers(self) -> Registers:
+        """Those of the innermost frame; for the crashed thread, the exception's."""
+        return self.cursor().registers
+
+    def __iter__(self) -> Iterator[Frame]:
+        return iter(self.frames)
+
+    def __repr__(self) -> str:
+        name = f" {self.name!r}" if self.name else ""
+        return f"<unspool.Thread {self.id}{name}{', crashed' * self.crashed}>"
+
+
+class Target(Closable):
+    """A dump or a snapshot of a live process, from `open` or `attach`. Iterates its threads."""
+
+    def __init__(self, source: str, handle: Handle, finder: Finder, symbols: bool | Symbolizer):
+        self.source, self._handle = source, handle
+        self._owns_symbolizer = not isinstance(symbols, Symbolizer)
+        if isinstance(symbols, Symbolizer):
+            self.symbolizer: Symbolizer | None = symbols
+        else:
+            self.symbolizer = Symbolizer(finder) if symbols else None
+        self._info = info = sized("usp_target_info")
+        self._threads: dict[int, Thread] = {}
+        with handle as target:
+            lib.usp_target_describe(target, info)
+            self.space = Space.__new__(Space)._adopt(lib.usp_target_space(target), handle)
+            self.warnings = [
+                text(lib.usp_target_warning(target, i)) or "" for i in range(info.warning_count)
+            ]
+            address = info.crash_address if info.flags & lib.USP_TARGET_HAS_CRASH_ADDRESS else None
+            has_crashed = info.flags & lib.USP_TARGET_CRASHED
+            self.crash = Crash(text(info.crash_reason), address) if has_crashed else None
+        self.os = Os.from_number(info.os)
+        self.cpu = Cpu.from_number(info.cpu)
+        self.pid: int | None = info.pid or None
+        self.pause_ns: int = info.pause_ns
+
+    def _thread(self, index: int) -> Thread:
+        if index not in self._threads:
+            crashed = index == self._info.crashed_thread
+            self._threads[index] = Thread(self.space, self.symbolizer, index, crashed)
+        return self._threads[index]
+
+    @property
+    def threads(self) -> list[Thread]:
+        return [self._thread(index) for index in range(self._info.thread_count)]
+
+    @property
+    def crashed_thread(self) -> Thread | None:
+        return self._thread(self._info.crashed_thread) if self._info.crashed_thread >= 0 else None
+
+    @property
+    def modules(self) -> list[Module]:
+        """In the dump's order."""
+        with self._handle as target:
+            pointers = (lib.usp_target_module(target, i) for i in range(self._info.module_count))
+            modules = (self.space._wrap(lib.usp_module_retain(pointer)) for pointer in pointers)
+            return [module for module in modules if module]
+
+    @property
+    def unloaded_modules(self) -> list[ModuleInfo]:
+        modules: list[ModuleInfo] = []
+        info = sized("usp_module_info")
+        with self._handle as target:
+            while lib.usp_target_unloaded_module(target, len(modules), info) == lib.USP_OK:
+                modules.append(ModuleInfo._from_c(info))
+        return modules
+
+    def explain(self, module: Module | str) -> SymbolsInfo:
+        """Which symbols a module has, and why it has no better."""
+        if self.symbolizer is None:
+            raise ArgumentError(f"{self.source} was opened without symbols")
+        for candidate in self.modules:
+            if module in (candidate, candidate.name):
+                return self.symbolizer.describe(candidate)
+        raise NotFoundError(f"{self.source} has no module {module!r}")
+
+    def close(self) -> None:
+        self.space.close()
+        if self.symbolizer and self._owns_symbolizer:
+            self.symbolizer.close()
+        elif self.symbolizer:
+            with contextlib.suppress(ClosedError):
+                self.symbolizer.trim()
+
+    def __iter__(self) -> Iterator[Thread]:
+        return iter(self.threads)
+
+    def _details(self) -> str:
+        count, crash = self._info.thread_count, f", {self.crash}" if self.crash else ""
+        return f" {self.source!r}: {self.os} {self.cpu}, {count} thread{'s' * (count != 1)}{crash}"
+
+
+def _open(
+    source: str,
+    function: Pointer,
+    arguments: tuple[object, ...],
+    search: Folders | Finder | None,
+    symbols: bool | Symbolizer,
+    timeout_ms: int = 0,
+) -> Target:
+    if search is None:
+        search = symbols.finder if isinstance(symbols, Symbolizer) else ()
+    finder = as_finder(search)
+    with finder._handle:
+        options = sized("usp_target_options", timeout_ms=timeout_ms, **finder._fields)
+        target = create("usp_target", function, *arguments, options)
+        handle = Handle(target, lib.usp_target_close, finder._handle, arguments)
+    return Target(source, handle, finder, symbols)
+
+
+def open(
+    dump: PathLike | Bytes | mmap.mmap | IO[bytes],
+    search: Folders | Finder | None = None,
+    *,
+    symbols: bool | Symbolizer = True,
+) -> Target:
+    """Opens a minidump or an ELF core: a path, its content, or a binary file to read.
+
+    `search` has the folders of binaries and symbols, or is a Finder. `symbols` is False for
+    physical frames only, or a Symbolizer to share among dumps, whose finder is then the default.
+    """
+    if isinstance(dump, str | os.PathLike):
+        return _open(
+            os.fsdecode(dump), lib.usp_target_open_dump, (c_string(dump),), search, symbols
+        )
+    if not isinstance(dump, Bytes | mmap.mmap) and not hasattr(dump, "read"):
+        raise TypeError(f"a dump is a path, bytes or a binary file, not {type(dump).__name__}")
+    name = str(getattr(dump, "name", "(bytes)"))
+    content = ffi.from_buffer(dump if isinstance(dump, Bytes | mmap.mmap) else dump.read())
+    arguments = c_string(name), content, len(content)
+    return _open(name, lib.usp_target_open_dump_bytes, arguments, search, symbols)
+
+
+def attach(
+    pid: int,
+    search: Folders | Finder | None = None,
+    *,
+    symbols: bool | Symbolizer = True,
+    timeout: float = 1.0,
+) -> Target:
+    """A snapshot of another process, which is running again when this returns.
+
+    A thread that does not stop within `timeout` seconds is listed without registers.
+    """
+    if not 0 < pid < 2**31:
+        raise ArgumentError(f"not a process id: {pid}")
+    timeout_ms = max(1, round(timeout * 1000))
+    return _open(str(pid), lib.usp_target_open_process, (pid,), search, symbols, timeout_ms)
