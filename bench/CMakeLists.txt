@@ -20,5 +20,5 @@ unspool_maze(maze_bare -fomit-frame-pointer -fno-asynchronous-unwind-tables -fno
 
 # glibc's backtrace calls libgcc, which has to come before libunwind's functions of the same names.
 unspool_bench(self maze_plain maze_framed maze_bare -Wl,--no-as-needed gcc_s unwind Threads::Threads)
-target_compile_options(bench_self PRIVATE -fno-omit-frame-pointer)
+target_compile_options(bench_self PRIVATE -fomit-frame-pointer)
 unspool_bench(analysis capstone elf)

@@ -14,7 +14,7 @@ static int32_t ignore_row(void *context, const usp_rule_row *row) {
 
 /* Asking for one address analyses its whole function, without the cost of printing every rule. */
 static double analyse(const char *path, const Elf64_Shdr *text) {
-    enum { STRIDE = 128 };
+    enum { STRIDE = 256 };
     usp_module *module;
     usp_set_image_cache_limit(0);
     double start = now_ns();

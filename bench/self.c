@@ -29,12 +29,12 @@ typedef struct {
     void *pcs[DEEPEST];
 } trial;
 
-static _Thread_local void *outermost_record;
+static size_t chain_length; /* The chain ends with the maze, so it is told where to stop. */
 static int (*glibc_backtrace)(void **pcs, int capacity); /* libunwind defines this name too. */
 
-static size_t by_frame_pointers(void **pcs, size_t capacity) {
+__attribute__((noinline)) static size_t by_frame_pointers(void **pcs, size_t capacity) {
     size_t count = 0;
-    for (void **record = __builtin_frame_address(0); (void *)record < outermost_record && count < capacity; record = *record)
+    for (void **record = __builtin_frame_address(0); count < chain_length && count < capacity; record = *record)
         pcs[count++] = record[1];
     return count;
 }
@@ -80,7 +80,7 @@ static size_t by_nothing(void **pcs, size_t capacity) {
     return 0;
 }
 
-static void time_walks(maze_path *path) {
+__attribute__((always_inline)) static inline void time_walks(maze_path *path) {
     trial *self = (trial *)path;
     double start = now_ns();
     for (unsigned i = 0; i < self->repeats; i++)
@@ -88,27 +88,35 @@ static void time_walks(maze_path *path) {
     self->spent += now_ns() - start;
 }
 
+/* Asking for its frame's address makes a function keep the chain. */
+static void time_walks_in_chain(maze_path *path) {
+    __asm__ volatile("" : : "r"(__builtin_frame_address(0)));
+    time_walks(path);
+}
+
 /* Nanoseconds a frame, less what reading the clock costs. */
 static double run(const contestant *who, unsigned stacks, unsigned repeats, unsigned depth) {
     static _Thread_local trial self;
     double spent[2];
-    outermost_record = __builtin_frame_address(0);
+
     for (int is_real = 0; is_real < 2; is_real++) {
         self.walk = is_real ? who->walk : by_nothing;
         self.repeats = repeats;
         self.spent = 0;
         self.frames = 0;
         for (unsigned seed = 0; seed < stacks; seed++) {
-            self.path = (maze_path){seed * 0x9e3779b97f4a7c15U, depth, time_walks};
+            self.path = (maze_path){seed * 0x9e3779b97f4a7c15U, depth, who->maze == maze_framed ? time_walks_in_chain : time_walks};
             who->maze(&self.path);
         }
         spent[is_real] = self.spent;
     }
-    return (spent[1] - spent[0]) / (double)self.frames;
+    
+ return (spent[1] - spent[0]) / (double)self.frames;
 }
 
 static void race(const char *work, const contestant *all, size_t count, unsigned stacks, unsigned repeats, unsigned depth) {
     series results[8];
+    chain_length = depth + 2;
     for (int round = -1; round < ROUNDS; round++) { /* The first only warms caches. */
         for (size_t i = 0; i < count; i++) {
             results[i].name = all[i].name;
@@ -134,7 +142,8 @@ static void compare_frames(maze_path *path) {
 
 static void compare_with_chain(maze_path *path) {
     (void)path;
-    void *ours[128], *chain[128];
+ __asm__ volatile("" : : "r"(__builtin_frame_address(0)));
+ void *ours[128], *chain[128];
     require(usp_backtrace(ours, 128) > DEPTH && by_frame_pointers(chain, 128) > DEPTH &&
                 memcmp((void *)(ours + 1), (void *)(chain + 1), DEPTH * sizeof *ours) == 0,
             "frame pointers give the same frames");
@@ -146,7 +155,7 @@ static void count_frames(maze_path *path) {
 }
 
 static void check_walkers(void) {
-    outermost_record = __builtin_frame_address(0);
+    chain_length = DEPTH + 2;
     for (uint64_t seed = 0; seed < STACKS; seed++) {
         maze_plain(&(maze_path){seed, DEPTH, compare_frames});
         maze_framed(&(maze_path){seed, DEPTH, compare_with_chain});

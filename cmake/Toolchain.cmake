@@ -33,7 +33,7 @@ function(unspool_strict target)
     target_compile_options(${target} PRIVATE /W4 /experimental:c11atomics)
   else()
     target_compile_options(${target} PRIVATE -Wall -Wextra -Wconversion -Wshadow -Wvla
-                           -Wstrict-prototypes -Wmissing-prototypes
+                           -Wstrict-prototypes -Wmissing-prototypes -Wno-psabi
                            $<$<BOOL:${UNSPOOL_WERROR}>:-Werror>)
   endif()
 endfunction()

@@ -4,13 +4,13 @@ need build test cross
 # Only the 32-bit build has capstone. The arm64 lifter does without.
 bare=(-G Ninja --log-level WARNING -DUNSPOOL_WERROR=ON -DCMAKE_BUILD_TYPE=MinSizeRel
     -DCMAKE_C_FLAGS_MINSIZEREL=-O2)
-for library in ZLIB ZSTD LIBDWARF LZMA MSPACK CURL LLVM IBERTY; do
+for library in ZLIB ZSTD LIBDWARF LZMA MSPACK CURL LLVM_DEMANGLE CXXABI; do
     bare+=("-DUNSPOOL_WITH_$library=OFF")
 done
 
 # test_build FOLDER COMPILER_AND_FLAGS [EMULATOR]
 test_build() {
-    cmake --build "$1" --target unspool
+    cmake --build "$1" --target libunspool.so
     UNSPOOL_BUILD=$PWD/$1 UNSPOOL_CC=$2 UNSPOOL_RUNNER=${3:-} \
         python3 -B -m pytest -q -rs -p no:cacheprovider tests/targets/self
 }

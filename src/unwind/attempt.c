@@ -66,7 +66,7 @@ static bool is_believable(usp_walker *walker, const usp_caller *caller, usp_trus
                           const usp_cached_rule **next) {
     usp_query query = {caller->pc, true};
     *next = usp_walker_find_cached(walker, query);
-    if (*next && (trust == USP_TRUST_CFI || (*next)->follows_call))
+    if (*next && (trust == USP_TRUST_CFI || (*next)->is.follows_call))
         return true;
     if (trust == USP_TRUST_CFI)
         return usp_inspect(walker, query, 0).protection != USP_PROTECTION_NOT_EXECUTABLE;

@@ -45,17 +45,7 @@ void usp_cache_free(usp_cache *cache) {
     usp_pages_free((void *)cache->returns.entries, cache->bytes);
 }
 
-/* Everything of a usp_cached_rule that precedes the rule. */
-typedef struct {
-    uint8_t shape;
-    usp_trust trust;
-    bool follows_call;
-    uint8_t frame_words;
-    int32_t return_offset, fp_offset, lowest_offset;
-} summary;
-_Static_assert(sizeof(summary) == offsetof(usp_cached_rule, rule), "the two must stay alike");
-
-static usp_shape shape_of(const usp_arch *arch, const usp_rule *rule, summary *out) {
+static usp_shape shape_of(const usp_arch *arch, const usp_rule *rule, usp_rule_summary *out) {
     bool has_link = arch->link != USP_NO_REGISTER;
     unsigned harmless = USP_RULE_DERIVED | USP_RULE_SIGNED_RETURN;
     harmless |= has_link ? 0 : USP_RULE_FRAME_POINTER;
@@ -82,25 +72,27 @@ static usp_shape shape_of(const usp_arch *arch, const usp_rule *rule, summary *o
     int64_t size = rule->cfa.offset;
     if (rule->cfa.base != arch->sp || size + out->lowest_offset < 0)
         return USP_SHAPE_GENERAL;
-    if (size % arch->word_size == 0 && size / arch->word_size <= UINT8_MAX)
-        out->frame_words = (uint8_t)(size / arch->word_size);
+    /* A derived frame's caller must follow a call, so derived strides are for those that do. */
+    bool is_derived = out->trust != USP_TRUST_CFI;
+    if (size % arch->word_size == 0 && size / arch->word_size <= UINT8_MAX && (!is_derived || out->follows_call))
+        out->stride = (uint16_t)(size / arch->word_size + (is_derived ? USP_STRIDE_DERIVED : 0));
     return USP_SHAPE_SP;
 }
 
 /* The rule's place in the pool, or 0 if there is no room. */
 static uint16_t add_to_pool(usp_cache *cache, const usp_arch *arch, const usp_cache_item *item) {
     size_t size = usp_rule_size(item->rule);
-    unsigned units = (unsigned)(sizeof(summary) + size + USP_POOL_UNIT - 1) / USP_POOL_UNIT;
+    unsigned units = (unsigned)(offsetof(usp_cached_rule, rule) + size + USP_POOL_UNIT - 1) / USP_POOL_UNIT;
     unsigned place = atomic_load(&cache->pool_used);
     do {
         if (place + units > cache->pool_units)
             return 0;
     } while (!atomic_compare_exchange_weak(&cache->pool_used, &place, place + units));
-    summary head = {.trust = usp_rule_trust(item->rule), .follows_call = item->follows_call};
+    usp_rule_summary head = {.stride = USP_NO_STRIDE, .trust = usp_rule_trust(item->rule), .follows_call = item->follows_call};
     head.shape = (uint8_t)shape_of(arch, item->rule, &head);
     uint8_t *stored = cache->pool + (size_t)place * USP_POOL_UNIT;
     memcpy(stored, &head, sizeof head);
-    memcpy(stored + sizeof head, item->rule, size);
+    memcpy(stored + offsetof(usp_cached_rule, rule), item->rule, size);
     atomic_fetch_add_explicit(&cache->rule_count, 1, memory_order_relaxed);
     return (uint16_t)place;
 }
@@ -117,7 +109,7 @@ static uint16_t intern(usp_cache *cache, const usp_arch *arch, const usp_cache_i
             return place;
         }
         const usp_cached_rule *stored = usp_cache_rule(cache->pool, place);
-        if (stored->follows_call == item->follows_call && usp_rule_equal(&stored->rule, item->rule))
+        if (stored->is.follows_call == item->follows_call && usp_rule_equal(&stored->rule, item->rule))
             return place;
     }
     return 0;

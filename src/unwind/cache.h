@@ -25,14 +25,23 @@ typedef enum usp_shape {
     USP_SHAPE_GENERAL
 } usp_shape;
 
-typedef struct usp_cached_rule {
+/* A stride is the size in words of a frame of USP_SHAPE_SP, in one byte like a hint, plus this if
+ * the rule is derived. Comparing it with a hint tells all that a bulk walk needs to know. */
+enum { USP_STRIDE_DERIVED = 0x100, USP_NO_STRIDE = 0x200 };
+
+/* What a walk would otherwise have to work out from the rule at each step. */
+typedef struct usp_rule_summary {
+    uint16_t stride;
     uint8_t shape;
     usp_trust trust;
-    bool follows_call;     /* The address has passed the checks that a guess must pass. */
-    uint8_t frame_words;   /* USP_SHAPE_SP: the CFA's offset in words, or 0 if that does not fit. */
+    bool follows_call; /* The address has passed the checks that a guess must pass. */
     int32_t return_offset; /* From the CFA, as are the next two. */
     int32_t fp_offset;     /* 0 if the fp is not saved. */
     int32_t lowest_offset;
+} usp_rule_summary;
+
+typedef struct usp_cached_rule {
+    usp_rule_summary is;
     usp_rule rule; /* Only its first usp_rule_size bytes exist. */
 } usp_cached_rule;
 

@@ -242,18 +242,18 @@ static bool step_quickly(usp_walker *walker) {
     const usp_arch *arch = walker->arch;
     const usp_rule *rule = &cached->rule;
     const usp_stack *stack = &walker->stack;
-    if (cached->shape > USP_SHAPE_FP || (walker->frame_flags & USP_FRAME_SP_ESTIMATED) ||
+    if (cached->is.shape > USP_SHAPE_FP || (walker->frame_flags & USP_FRAME_SP_ESTIMATED) ||
         (rule->flags & USP_RULE_FRAME_POINTER) || !usp_walker_knows(walker, rule->cfa.base))
         return false;
     uint64_t cfa = walker->value[rule->cfa.base] + (uint64_t)rule->cfa.offset;
-    uint64_t lowest = cfa + (uint64_t)cached->lowest_offset;
+    uint64_t lowest = cfa + (uint64_t)cached->is.lowest_offset;
     if (lowest < usp_walker_sp(walker) || lowest > cfa || cfa > stack->end)
         return false;
     const uint8_t *frame = stack->bytes + (cfa - stack->start);
     unsigned word = arch->word_size;
-    uint64_t pc = usp_load_stack(frame + cached->return_offset, word) & walker->space->address_mask;
-    const usp_cached_rule *next = usp_walker_find_cached(walker, (usp_query){pc, true});
-    if (!next || (cached->trust != USP_TRUST_CFI && !next->follows_call))
+    uint64_t pc = usp_load_stack(frame + cached->is.return_offset, word) & walker->space->address_mask;
+    const usp_cached_rule *next = usp_walker_find_return(walker, pc);
+    if (!next || (cached->is.trust != USP_TRUST_CFI && !next->is.follows_call))
         return false;
 
     uint64_t known = walker->known;
@@ -265,7 +265,7 @@ static bool step_quickly(usp_walker *walker) {
     walker->known = arch->link == USP_NO_REGISTER ? known : known & ~USP_BIT(arch->link);
     walker->value[arch->pc] = pc;
     walker->value[arch->sp] = cfa;
-    walker->trust = cached->trust;
+    walker->trust = cached->is.trust;
     walker->frame_flags = USP_FRAME_AFTER_CALL;
     walker->callee_arguments = rule->argument_bytes;
     walker->unanchored = 0;
@@ -280,7 +280,7 @@ usp_stop_reason usp_step(usp_walker *walker) {
         walker->cached = usp_walker_find_cached(walker, usp_walker_query(walker));
     if (walker->cached && step_quickly(walker))
         return USP_STOP_NONE;
-    if (walker->cached && walker->cached->shape == USP_SHAPE_OUTERMOST) {
+    if (walker->cached && walker->cached->is.shape == USP_SHAPE_OUTERMOST) {
         walker->stop = (usp_stop){
             .reason = USP_STOP_COMPLETE, .flags = walker->frame_flags, .pc = usp_walker_pc(walker)};
         return USP_STOP_COMPLETE;

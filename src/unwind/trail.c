@@ -21,7 +21,7 @@ usp_trail *usp_trail_init(void *memory, size_t size) {
     trail->index_mask = (uint32_t)(index_bytes / sizeof(uint16_t) - 1);
     trail->prints = (usp_footprint *)((uint8_t *)memory + head + index_bytes);
     trail->capacity = (uint32_t)((size - head - index_bytes) / sizeof(usp_footprint) - 1);
-    usp_trail_break_at(&trail->prints[trail->capacity]);
+    trail->prints[trail->capacity].key = USP_TRAIL_BREAK;
     return trail;
 }
 
@@ -62,8 +62,11 @@ void usp_trail_end(usp_trail *trail, size_t frames) {
     uint32_t end = trail->run_end ? trail->run_start : trail->capacity;
     trail->first = end - trail->fresh;
     for (uint32_t i = trail->fresh; i-- > 0;) {
-        trail->prints[--end] = trail->prints[i];
-        *usp_trail_index(trail, trail->prints[end].slot) = (uint16_t)end;
+        usp_footprint print = trail->prints[i];
+        if (print.to_fp_saver)
+            print.to_fp_saver = (uint16_t)(trail->prints[end].to_fp_saver + 1);
+        trail->prints[--end] = print;
+        *usp_trail_index(trail, print.slot) = (uint16_t)end;
     }
     trail->fresh = 0;
     trail->poor_walks = 3 * (size_t)trail->reused < frames ? trail->poor_walks + 1 : 0;

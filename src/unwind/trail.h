@@ -16,7 +16,8 @@
 typedef struct usp_footprint {
     uint64_t key;  /* The pc's cache key, which also tells one build of a library from another. */
     int32_t slot;  /* Where the pc was read, counting back from the stack's end. */
-    uint32_t rule; /* The pc's rule, as an offset into the cache's pool. */
+    uint16_t rule; /* The place of the pc's rule in the cache's pool. */
+    uint16_t to_fp_saver; /* How many frames on, from 0, is the next whose rule saves the fp. */
 } usp_footprint;
 
 /* The old walk's footprints fill `prints` from `first` up to `capacity`, innermost first. The walk
@@ -51,20 +52,12 @@ static inline uint16_t *usp_trail_index(const usp_trail *trail, int32_t slot) {
     return &trail->index[((uint32_t)slot >> 4) & trail->index_mask];
 }
 
-/* A break's slot is read before its key is compared, so it must be one that every stack has. */
-static inline void usp_trail_break_at(usp_footprint *print) {
-    print->key |= USP_TRAIL_BREAK;
-    print->slot = -(int32_t)sizeof(uint64_t);
-}
-
-static inline void usp_trail_add(usp_trail *trail, usp_footprint print, bool starts_run) {
+static inline void usp_trail_add(usp_trail *trail, usp_footprint print) {
     if (USP_UNLIKELY(trail->run_end))
         usp_trail_keep_run(trail);
     uint32_t at = trail->fresh;
     if (USP_UNLIKELY(at == trail->capacity))
         return;
-    if (starts_run && at)
-        usp_trail_break_at(&print);
     trail->prints[at] = print;
     trail->fresh = at + 1;
     trail->first = trail->first > at ? trail->first : at + 1;

@@ -16,8 +16,8 @@ bool usp_walker_set_registers(usp_walker *walker, const usp_registers *registers
     if (registers->cpu != arch->cpu || (registers->known & needed) != needed)
         return false;
     walker->known = registers->known & (USP_BIT(arch->register_count) - 1);
-    memcpy(walker->value, registers->value,
-           (usp_highest_bit(walker->known) + 1) * sizeof(uint64_t));
+    for (uint64_t left = walker->known; left; left &= left - 1)
+        walker->value[usp_lowest_bit(left)] = registers->value[usp_lowest_bit(left)];
     walker->value[arch->pc] &= walker->space->address_mask;
     walker->frame_flags = registers->flags & USP_REGISTERS_AFTER_CALL ? USP_FRAME_AFTER_CALL : 0;
     walker->callee_arguments = 0;

@@ -83,6 +83,13 @@ bool usp_walker_is_past_copy(const usp_walker *walker, uint64_t address);
 /* The cached rule for an address, or NULL. Leaves `window` at the one that covers it. */
 const usp_cached_rule *usp_walker_find_cached(usp_walker *walker, usp_query query);
 
+/* The same for a return address, with its common case inline. Only for walks that use the cache. */
+static inline const usp_cached_rule *usp_walker_find_return(usp_walker *walker, uint64_t pc) {
+    const usp_key_window *window = &walker->window;
+    const usp_cached_rule *cached = pc - window->start < window->size ? usp_cache_find(&walker->space->cache, pc + window->delta, true) : NULL;
+    return USP_LIKELY(cached) ? cached : usp_walker_find_cached(walker, (usp_query){pc, true});
+}
+
 /* Caches the rule for the address last given to usp_walker_find_cached, if it can be. */
 const usp_cached_rule *usp_walker_cache(usp_walker *walker, usp_query query, const usp_rule *rule,
                                         bool follows_call);

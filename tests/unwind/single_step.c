@@ -144,10 +144,10 @@ static bool shadow_is_intact(const thread *self, uint64_t pc) {
 }
 
 /* 32-bit code calls "mov ebx, [esp]; ret" to have a callee-saved register overwritten. And the
- * assembly in its C library moves esi and edi without saying so in its tables. */
+ * assembly in its C library moves ebx, esi and edi without saying so in its tables. */
 static bool registers_are_undescribed(const usp_registers *now) {
     uint64_t pc = now->value[arch->pc];
-    return arch->word_size == 4 && ((word_at(pc - 3) & 0xffffc7ff) == 0xc324048b || strcmp(module_at(pc).name, "libc.so.6") == 0);
+    return arch->word_size == 4 && ((word_at(pc - 3) & 0xffffc7ff) == 0xc324048b || strstr("libc.so.6 [vdso]", module_at(pc).name));
 }
 
 static const char *compare_frame(const usp_cursor *cursor, const shadow_frame *want, bool with_registers) {

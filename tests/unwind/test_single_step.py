@@ -37,7 +37,7 @@ def test_cpp(tmp_path, compiler, level):
 
 def test_cpp_exception(tmp_path):
     counts = step(tmp_path, "g++", "workout.cpp", ["-O2", "-Wl,-z,now"], "throw")
-    assert counts["skipped"] < 50
+    assert counts["skipped"] < counts["steps"] // 50
 
 
 def test_32_bits(tmp_path):

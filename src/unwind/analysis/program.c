@@ -1,9 +1,10 @@
 #include "unwind/analysis/program.h"
 
+#include "base/os.h"
 #include "base/sorted.h"
 #include "unwind/analysis/callee.h"
 
-enum { RECENT = 4096, LONGEST_STRETCH = 256 * 1024 };
+enum { MOST_RECENT = 1 << 18, LONGEST_STRETCH = 256 * 1024 };
 
 typedef struct usp_recent_instruction {
     uint32_t address;
@@ -55,8 +56,9 @@ bool usp_program_open(usp_program *program, const usp_image *image) {
         .lifter = usp_lifter_for(arch),
         .abi = {arch, usp_callee_saved(arch, is_windows ? USP_OS_WINDOWS : USP_OS_LINUX),
                 is_windows && arch->cpu == USP_CPU_X86},
-        .recent = usp_alloc(RECENT, sizeof(recent_instruction)),
-    };
+        .recent_count = (size_t)USP_BIT(usp_highest_bit(usp_min(image->size / 2, MOST_RECENT) | 1)),
+};
+ program->recent = usp_pages_alloc(program->recent_count * sizeof(recent_instruction));
     if (!program->recent ||
         (program->lifter->open && !(program->decoder = program->lifter->open(arch))))
         return false;
@@ -82,7 +84,7 @@ void usp_program_close(usp_program *program) {
         program->lifter->close(program->decoder);
     usp_free(program->calls.items);
     usp_free(program->jumps.items);
-    usp_free(program->recent);
+    usp_pages_free(program->recent, program->recent_count * sizeof(recent_instruction));
     usp_table32_free(&program->verdicts);
     for (size_t depth = 0; depth < USP_CALLEE_DEPTHS; depth++)
         usp_table32_free(&program->callees[depth]);
@@ -91,7 +93,7 @@ void usp_program_close(usp_program *program) {
 }
 
 const usp_instruction *usp_program_lift(usp_program *program, uint32_t address) {
-    recent_instruction *recent = &program->recent[address / 2 % RECENT];
+    recent_instruction *recent = &program->recent[(address / 2) & (program->recent_count - 1)];
     usp_instruction *instruction = &recent->instruction;
     if (recent->address == address && instruction->length)
         return instruction;

@@ -51,16 +51,23 @@ unsigned usp_state_holder_of(const usp_state *state, unsigned reg) {
     return USP_NO_REGISTER;
 }
 
-static bool has_entry_value(const usp_state *state, unsigned reg) {
-    return usp_state_slot_of(state, reg) || usp_state_holder_of(state, reg) != USP_NO_REGISTER;
+static uint64_t bit_if_entry_value(usp_value value) {
+    return value.base < USP_REGISTER_COUNT && !value.offset && !value.is_loaded ? USP_BIT(value.base) : 0;
+}
+
+/* A bit for each register whose entry value is still somewhere. */
+static uint64_t entry_values(const usp_state *state) {
+    uint64_t found = 0;
+    for (unsigned reg = 0; reg < USP_REGISTER_COUNT; reg++)
+        found |= bit_if_entry_value(state->registers[reg]);
+    for (unsigned i = 0; i < state->slot_count; i++)
+        found |= bit_if_entry_value(state->slots[i].content);
+    return found;
 }
 
 bool usp_state_keeps_callers_registers(const usp_convention *abi, const usp_state *state) {
-    /* Vector registers are numbered after the pc. */
-    for (uint64_t left = abi->callee_saved & (USP_BIT(abi->arch->pc) - 1); left; left &= left - 1)
-        if (!has_entry_value(state, usp_lowest_bit(left)))
-            return state->flags & USP_STATE_OUTERMOST;
-    return true;
+    uint64_t general = abi->callee_saved & (USP_BIT(abi->arch->pc) - 1); /* Vectors come after. */
+    return !(general & ~entry_values(state)) || (state->flags & USP_STATE_OUTERMOST);
 }
 
 bool usp_state_has_frame_record(const usp_convention *abi, const usp_state *state) {
@@ -133,7 +140,7 @@ void usp_state_set(const usp_convention *abi, usp_state *state, unsigned reg, us
         state->registers[reg] = value;
         /* xor ebp, ebp, without saving it, is how the ABI marks a thread's first frame. */
         if (reg == arch->fp && usp_is_entry_value(value, USP_ZERO) &&
-            (state->flags & USP_STATE_MAY_START_THREAD) && !has_entry_value(state, reg))
+            (state->flags & USP_STATE_MAY_START_THREAD) && !(entry_values(state) & USP_BIT(reg)))
             state->flags |= USP_STATE_OUTERMOST;
     }
 }
@@ -328,20 +335,12 @@ bool usp_state_meet(const usp_convention *abi, usp_state *state, const usp_state
     if (!usp_value_equal(state->registers[sp], other->registers[sp]) &&
         !frame_is_pinned(abi, state, other))
         return false;
-    uint64_t in_both = 0;
-    for (uint64_t left = abi->callee_saved | USP_BIT(abi->arch->pc); left; left &= left - 1)
-        if (has_entry_value(state, usp_lowest_bit(left)) &&
-            has_entry_value(other, usp_lowest_bit(left)))
-            in_both |= USP_BIT(usp_lowest_bit(left));
-
+    uint64_t in_both = entry_values(state) & entry_values(other) & (abi->callee_saved | USP_BIT(abi->arch->pc));
     for (unsigned reg = 0; reg < USP_LIFTED_REGISTERS; reg++)
         if (!usp_value_equal(state->registers[reg], other->registers[reg]))
             state->registers[reg] = unknown;
     for (unsigned i = state->slot_count; i-- > 0;)
         if (!holds_slot(other, state->slots[i]))
             remove_slot(state, i);
-    for (; in_both; in_both &= in_both - 1)
-        if (!has_entry_value(state, usp_lowest_bit(in_both)))
-            return false;
-    return true;
+    return !(in_both & ~entry_values(state));
 }

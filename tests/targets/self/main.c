@@ -51,7 +51,9 @@ KEEP void check_stack(void) {
     size_t count = usp_backtrace(ours, DEEPEST);
     forbids_allocation = false;
     CHECK(errno == EDOM);
-    CHECK(count > 1 && count == (size_t)backtrace(peer, DEEPEST));
+    /* On 32-bit x86 the peer runs on past the start of a coroutine. */
+    size_t peer_count = (size_t)backtrace(peer, DEEPEST);
+    CHECK(count > 1 && (count == peer_count || (sizeof(void *) == 4 && count + 1 == peer_count)));
     CHECK(ours[1] == __builtin_return_address(0));
     CHECK(memcmp((void *)(ours + 1), (void *)(peer + 1), (count - 1) * sizeof *ours) == 0);
 

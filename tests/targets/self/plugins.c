@@ -2,6 +2,7 @@
 #include "scenario.h"
 
 #include <dlfcn.h>
+#include <execinfo.h>
 #include <link.h>
 #include <pthread.h>
 #include <semaphore.h>
@@ -28,9 +29,12 @@ static void on_signal(int signal) {
     pthread_t holder;
     pthread_create(&holder, NULL, hold_loader_lock, NULL);
     sem_wait(&has_lock);
-    check_stack();
+    void *pcs[DEEPEST];
+    size_t count = usp_backtrace(pcs, DEEPEST);
     sem_post(&may_unlock);
     pthread_join(holder, NULL);
+    CHECK(count == (size_t)backtrace(pcs, DEEPEST));
+    check_stack();
     handled++;
 }
 

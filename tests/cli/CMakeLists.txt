@@ -1,0 +1,1 @@
+unspool_script_test(command test_command.py)
