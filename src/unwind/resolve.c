@@ -56,7 +56,9 @@ static usp_lookup ask_symbol_files(question *asked, usp_resolution *out) {
     for (usp_file_kind kind = 0; kind < USP_PART_COUNT; kind++) {
         /* If the binary was read in place, its file may have a .debug_frame besides. */
         const usp_image_file *file = part_for(asked, kind);
-        usp_lookup lookup = file && &file->image != asked->binary ? ask_image(&file->image, asked, out) : USP_LOOKUP_NONE;
+        usp_lookup lookup = file && &file->image != asked->binary
+                                ? ask_image(&file->image, asked, out)
+                                : USP_LOOKUP_NONE;
         if (is_rule(lookup))
             return lookup;
     }
@@ -148,7 +150,8 @@ static uint64_t distance_past_entry(const question *asked) {
     usp_range next;
     uint64_t pc = image ? query_in(image, asked).pc : 0;
     if (!image || !image->entry || pc < image->entry ||
-        (usp_image_next_function(image, image->entry, &next) && next.start < pc))
+        (usp_image_next_function(image, image->entry, &next) && next.start > image->entry &&
+         next.start < pc))
         return 0;
     return pc - image->entry + 1;
 }

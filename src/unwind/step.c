@@ -39,6 +39,8 @@ static USP_NOINLINE usp_outcome try_runtime(step *state, const usp_module *modul
     uint64_t old_sp = usp_walker_sp(walker);
     usp_caller caller = {.sp = registers.value[arch->sp], .pc = registers.value[arch->pc]};
     caller.is_anchored = caller.sp != old_sp;
+    /* A runtime's stacks may share one mapping, so where this one was entered tells nothing. */
+    walker->stack_entry = old_sp;
     const char *stuck = usp_check_progress(walker, &caller, true);
     registers.flags = USP_REGISTERS_AFTER_CALL;
     if (stuck || !usp_walker_set_registers(walker, &registers))
@@ -50,12 +52,21 @@ static USP_NOINLINE usp_outcome try_runtime(step *state, const usp_module *modul
     return USP_STEPPED;
 }
 
+/* Linux starts a program with its sp at argc, followed by that many pointers and a null one. */
+static bool is_at_arguments(usp_walker *walker) {
+    uint64_t sp = usp_walker_sp(walker), count, last, end;
+    unsigned word = walker->arch->word_size;
+    return usp_walker_load(walker, sp, word, &count) && count && count <= UINT16_MAX &&
+           usp_walker_load(walker, sp + count * word, word, &last) && last > sp &&
+           usp_walker_load(walker, sp + (count + 1) * word, word, &end) && !end;
+}
+
 /* The code at an entry point often has no table, and never returns. */
 static bool is_entry_point(step *state) {
     usp_walker *walker = state->walker;
     uint64_t past_entry = state->found.past_entry;
     return past_entry && past_entry <= USP_LONGEST_ENTRY &&
-           usp_is_at_stack_base(walker, usp_walker_sp(walker));
+           (is_at_arguments(walker) || usp_is_at_stack_base(walker, usp_walker_sp(walker)));
 }
 
 static bool derive_rule(const usp_walker *walker, usp_resolution *found) {
@@ -67,7 +78,8 @@ static bool derive_rule(const usp_walker *walker, usp_resolution *found) {
 static USP_NOINLINE bool leads_outside_code(usp_walker *walker, const usp_rule *rule) {
     usp_caller caller = {0};
     usp_stop failure;
-    if ((rule->flags & ~(USP_RULE_SIGNED_RETURN | USP_RULE_DERIVED)) || !usp_locate_caller(walker, rule, &caller, &failure) ||
+    if ((rule->flags & ~(USP_RULE_SIGNED_RETURN | USP_RULE_DERIVED)) ||
+        !usp_locate_caller(walker, rule, &caller, &failure) ||
         usp_walker_find_cached(walker, (usp_query){caller.pc, true}))
         return false;
     usp_site site = usp_inspect(walker, (usp_query){caller.pc, true}, 0);
@@ -80,8 +92,7 @@ static USP_NOINLINE bool try_second_opinion(step *state) {
     usp_walker *walker = state->walker;
     usp_resolution second;
     usp_stop failure;
-    return derive_rule(walker, &second) &&
-           !leads_outside_code(walker, &second.answer.rule) &&
+    return derive_rule(walker, &second) && !leads_outside_code(walker, &second.answer.rule) &&
            usp_attempt(walker, &second.answer.rule, USP_TRUST_ANALYSIS, &failure) == USP_STEPPED;
 }
 
@@ -107,10 +118,16 @@ static usp_outcome try_best_rule(step *state) {
     usp_trust trust = usp_rule_trust(rule);
     if (trust == USP_TRUST_FRAME_POINTER && (walker->flags & USP_WALK_NO_FRAME_POINTERS))
         return USP_REFUSED;
-    if (trust == USP_TRUST_CFI && (walker->flags & USP_WALK_MAY_BLOCK) && leads_outside_code(walker, rule) && try_second_opinion(state))
+    if (trust == USP_TRUST_CFI && (walker->flags & USP_WALK_MAY_BLOCK) &&
+        leads_outside_code(walker, rule) && try_second_opinion(state))
         return USP_STEPPED;
     usp_outcome outcome = try_rule(state, rule, trust);
-    if (outcome != USP_REFUSED || trust == USP_TRUST_FRAME_POINTER || !derive_rule(walker, found))
+    if (outcome != USP_REFUSED || trust == USP_TRUST_FRAME_POINTER)
+        return outcome;
+    bool is_derived = derive_rule(walker, found);
+    if (is_entry_point(state)) /* The table of glibc's loader gives its entry point a caller. */
+        return end(state, USP_STOP_COMPLETE, NULL);
+    if (!is_derived)
         return outcome;
     /* Hand-written tables can be wrong where the code is not. */
     if (trust == USP_TRUST_CFI)

@@ -79,8 +79,7 @@ static usp_status open_threads(usp_target *target, handle_list *handles, usp_err
     return handles->count ? USP_OK : usp_fail(error, USP_ERROR_NOT_FOUND, "it has exited");
 }
 
-bool usp_windows_thusp_windows_thread_registers(HANDLE thread, usp_cpu cpu,
-                                                usp_registers *registers) {
+bool usp_windows_thread_registers(HANDLE thread, usp_cpu cpu, usp_registers *registers) {
     if (cpu != USP_WINDOWS_CPU) {
         WOW64_CONTEXT context = {.ContextFlags = WOW64_CONTEXT_CONTROL | WOW64_CONTEXT_INTEGER};
         return Wow64GetThreadContext(thread, &context) &&
