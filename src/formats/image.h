@@ -77,7 +77,7 @@ typedef struct usp_segment {
     bool is_code;
 } usp_segment;
 
-enum { USP_ID_CAPACITY = 132, USP_DEBUG_ID_CAPACITY = 44, USP_MAX_TABLES = 4 };
+enum { USP_ID_CAPACITY = 65, USP_DEBUG_ID_CAPACITY = 44, USP_MAX_TABLES = 4 };
 
 /* Immutable once read. Everything it points to is in the source or in the reader's arena. */
 struct usp_image {

@@ -58,8 +58,11 @@ static bool is_terminator(usp_walker *walker, const usp_caller *caller, usp_trus
  return false;
  if (!usp_stack_holds(stack, caller->sp, 0))
         return !stack->bytes && usp_is_at_stack_base(walker, caller->sp);
+    /* On arm64 return addresses lie at the bottom of their frames, so a wrong CFA can be above all
+     * of them. */
+    bool has_link = walker->arch->link != USP_NO_REGISTER;
     return (!stack->is_cut && !stack->can_grow && stack->end - caller->sp <= debris) ||
-           usp_is_at_stack_base(walker, caller->sp);
+           usp_is_at_stack_base(walker, has_link ? usp_walker_sp(walker) : caller->sp);
 }
 
 static bool is_believable(usp_walker *walker, const usp_caller *caller, usp_trust trust,

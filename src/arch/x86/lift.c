@@ -170,7 +170,7 @@ static bool lift_sum(const decoder *self, usp_instruction *out, bool subtracts, 
     if (from->type == X86_OP_IMM)
         usp_emit(out, USP_OP_SET, target, target, immediate(self, from) * (subtracts ? -1 : 1));
     else
-        usp_emit_sum(out, subtracts, target, target, whole_register(self, from), 0);
+        usp_emit_sum(out, subtracts, target, target, fetch(self, out, from), 0);
     return true;
 }
 

@@ -61,7 +61,7 @@ static void enqueue(usp_solver *solver, usp_node *node) {
 static usp_node *call_learning(usp_solver *solver, uint32_t place) {
     usp_node *call = &solver->nodes.items[place - 1];
     if (call->learnt_in != solver->run)
-        call->knows_sp_after = call->never_returns = false;
+        call->knows_sp_after = call->never_returns = call->returns_struct = false;
     call->learnt_in = solver->run;
     return call;
 }
@@ -78,6 +78,13 @@ static void learn_sp(usp_solver *solver, const usp_state *state, int32_t true_sp
         return;
     call->sp_after = (int32_t)sp_after;
     call->knows_sp_after = solver->has_learnt = true;
+}
+
+/* The sp has turned out to be `missing` bytes higher than `state` has it. */
+static void learn_struct_return(usp_solver *solver, const usp_state *state, int64_t missing) {
+    if (missing != 4 || !state->suspect || solver->nodes.items[state->suspect - 1].run != solver->run)
+        return;
+    solver->has_learnt = call_learning(solver, state->suspect)->returns_struct = true;
 }
 
 /* True if an estimate is involved, so that the two sps need not be equal. */
@@ -98,6 +105,10 @@ static void join(usp_solver *solver, usp_node *node, uint32_t state, bool is_aft
     const usp_state *arriving = usp_solver_state(solver, state);
     if (node->state == state || join_estimates(solver, held, arriving))
         return;
+    unsigned sp = solver->program->abi.arch->sp;
+    int64_t higher_by = (int64_t)held->registers[sp].offset - arriving->registers[sp].offset;
+    if (!is_after_call && held->registers[sp].base == arriving->registers[sp].base)
+        learn_struct_return(solver, higher_by > 0 ? arriving : held, higher_by > 0 ? higher_by : -higher_by);
     usp_state met;
     usp_state_copy(&met, held);
     if (!usp_state_meet(&solver->program->abi, &met, arriving)) {
@@ -172,8 +183,9 @@ static void leave(usp_solver *solver, const usp_state *state, bool adds_up) {
     usp_value sp = state->registers[solver->program->abi.arch->sp];
     if (state->estimated_by)
         learn_sp(solver, state, 0);
-    if (adds_up)
-        solver->evidence.agreements++;
+    learn_struct_return(solver, state, -(int64_t)sp.offset);
+ if (adds_up)
+ solver->evidence.agreements++;
     else if (!state->estimated_by && sp.base != USP_NO_REGISTER)
         solver->evidence.contradictions++;
 }
@@ -254,6 +266,11 @@ static void estimate_pops(usp_solver *solver, uint32_t index, uint32_t next, usp
     }
 }
 
+/* How far the sp is below the alignment that the x86 ABIs ask for at a call. */
+static uint32_t misalignment(const usp_arch *arch, const usp_state *state) {
+    return (arch->word_size - (uint32_t)state->registers[arch->sp].offset) % 16;
+}
+
 static void judge_call(usp_solver *solver, const usp_state *state, usp_callee callee) {
     const usp_convention *abi = &solver->program->abi;
     const usp_arch *arch = abi->arch;
@@ -264,7 +281,7 @@ static void judge_call(usp_solver *solver, const usp_state *state, usp_callee ca
     /* Compilers skip the ABI's alignment only for callees that they can see do not need it. */
     else if (!abi->callees_may_pop && sp.base == arch->sp &&
              (callee.kind == USP_CALLEE_OPAQUE || callee.kind == USP_CALLEE_NEVER_RETURNS))
-        solver->evidence.doubts += ((uint32_t)sp.offset - arch->word_size) % 16 != 0;
+        solver->evidence.doubts += misalignment(arch, state) != 0;
 }
 
 /* The cold parts of different functions lie side by side, and most end with a call. */
@@ -301,12 +318,21 @@ static void call(usp_solver *solver, uint32_t index, const usp_node *node, usp_s
     uint32_t next = node->address + node->instruction.length;
     usp_callee callee = usp_callee_of(program, &node->instruction, state);
     judge_call(solver, state, callee);
+    const usp_arch *arch = program->abi.arch;
+    if (arch->cpu == USP_CPU_X86 && !program->abi.callees_may_pop && callee.kind != USP_CALLEE_HELPER) {
+        learn_struct_return(solver, state, misalignment(arch, state));
+        bool may_pop = callee.kind == USP_CALLEE_OPAQUE && state->registers[arch->sp].base == arch->sp && !misalignment(arch, state);
+        bool pops = may_pop && call_learning(solver, index + 1)->returns_struct;
+        state->suspect = may_pop && !pops ? index + 1 : 0;
+        callee.pops = pops ? 4 : callee.pops;
+    }
     if (callee.kind != USP_CALLEE_HELPER)
         note_body(solver, node->state, program->abi.arch->word_size == 4 ? 0 : 3);
     uint32_t resumes = usp_program_skip_padding(program, next);
-    if (callee.kind == USP_CALLEE_NEVER_RETURNS ||
-        call_learning(solver, index + 1)->never_returns ||
-        usp_program_starts_function(program, resumes) || starts_other_cold_part(solver, resumes))
+    /* The ud2 that guards a call's end is in the caller's frame, and leads nowhere. */
+    bool is_guarded = resumes == next && usp_program_lift(program, next)->flow == USP_FLOW_STOP;
+    if (!is_guarded && (callee.kind == USP_CALLEE_NEVER_RETURNS || call_learning(solver, index + 1)->never_returns ||
+        usp_program_starts_function(program, resumes) || starts_other_cold_part(solver, resumes)))
         return;
     usp_apply_call(program, &node->instruction, callee, next, state);
     if (callee.kind == USP_CALLEE_OPAQUE && program->abi.callees_may_pop)

@@ -17,6 +17,7 @@ typedef struct usp_node {
     int32_t sp_after;
     bool knows_sp_after;
     bool never_returns;
+    bool returns_struct;
     bool is_queued;
 } usp_node;
 

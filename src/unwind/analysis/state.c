@@ -291,6 +291,7 @@ void usp_state_keep_frame(const usp_convention *abi, usp_state *state) {
     bool sp_is_exact = state->registers[arch->sp].base == arch->sp && !state->estimated_by;
     bool has_record = usp_state_has_frame_record(abi, state);
     usp_value link = usp_state_get(state, arch->link);
+ state->suspect = 0;
     usp_state_after_call(abi, state);
     if (!usp_state_slot_of(state, arch->pc))
         usp_state_set(abi, state, arch->link, link);

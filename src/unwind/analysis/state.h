@@ -34,6 +34,9 @@ typedef struct usp_state {
     uint32_t estimated_by; /* 1 + the node of the last such call, or 0 if the sp is exact. */
     int32_t floor;
     uint32_t slack;
+    /* 32-bit Linux: 1 + the node of the last call, if its callee is unknown. It is taken to pop
+     * nothing, but pops one word if it returns a struct. */
+    uint32_t suspect;
     uint8_t flags;
     uint8_t compared; /* The register that the sp was just compared with, or USP_NO_REGISTER. */
     uint16_t slot_count;

@@ -13,7 +13,7 @@ _entry:
     ret
 
 seh_prolog4:
-    push offset _entry
+    push 0x401000
     push dword ptr fs:[0]
     mov eax, [esp + 0x10]
     mov [esp + 0x10], ebp
@@ -104,7 +104,7 @@ stdcall:
 
 with_seh:
     push 0xc
-    push offset cookie
+    push 0x402000
     call seh_prolog4
 at_seh_body:
     xor ebx, ebx

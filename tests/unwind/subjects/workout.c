@@ -102,6 +102,9 @@ KEEP static large by_value(int seed) {
     return (large){{seed, one, consume(&seed), 4}};
 }
 
+/* In 32-bit code the callee pops the result's address, which the call does not show. */
+static large (*volatile by_value_somewhere)(int seed) = by_value;
+
 static int compare(const void *a, const void *b) {
     return *(const int *)a - *(const int *)b + fibonacci(one) - 1;
 }
@@ -148,7 +151,7 @@ KEEP static void ends_with_call(int status) {
 int main(void) {
     __asm__ volatile("int3");
     sink = fibonacci(5 * one) + with_alloca(40 * one) + realigned(33 * one) + large_frame() +
-           many_registers(one) + even(5 * one) + (int)by_value(one).parts[2];
+           many_registers(one) + even(5 * one) + (int)by_value(one).parts[2] + (int)by_value_somewhere(one).parts[1];
     for (int i = 0; i < 7; i++)
         sink = dispatch(i * one) + shrink_wrapped(i * one);
     int numbers[] = {3, 1, 2};
