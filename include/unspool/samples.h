@@ -36,7 +36,7 @@ enum { USP_UNIT_EVENTS = 0, USP_UNIT_CPU_NS = 1, USP_UNIT_WALL_NS = 2, USP_UNIT_
 
 /* Turns a walk's addresses into frames. `first_flags` is USP_FRAME_AFTER_CALL for a stack from
  * usp_backtrace and 0 for an interrupted one. The modules are not retained: use the frames before
- * any is removed from the space. */
+ * any is removed from the space. Async-signal-safe. */
 USP_API void usp_locate_frames(usp_space *space, const uint64_t *pcs, size_t count,
                                uint32_t first_flags, usp_sample_frame *frames);
 
@@ -76,7 +76,7 @@ USP_API usp_status usp_read_samples(const char *path, const usp_read_options *op
                                     usp_read_summary *summary, usp_error *error);
 
 /* Writes a recording: stacks as offsets in identified modules, to be named later on any machine.
- * One thread at a time may use it. It keeps a reference to each module that it is shown. */
+ * One thread at a time may use it. It keeps a reference to each module of generated code. */
 typedef struct usp_recorder usp_recorder;
 
 USP_API usp_status usp_recorder_create(const char *path, usp_unit unit, usp_recorder **recorder,

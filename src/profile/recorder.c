@@ -11,7 +11,7 @@ struct usp_recorder {
     FILE *file;
     char *path;
     usp_buffer out, body;
-    usp_interner handles; /* Of usp_module pointers, each retained, with its module's id. */
+    usp_interner handles; /* Of pointers to modules of generated code, each retained. */
     usp_interner defined[USP_RECORDED_THREAD + 1];
     uint64_t time, lost;
 };
@@ -50,15 +50,19 @@ static uint32_t define(usp_recorder *recorder, usp_recorded type) {
     return id;
 }
 
-static uint32_t define_module(usp_recorder *recorder, usp_module *module) {
+/* Generated code has no identity but its handle, since two JITs may use one address. */
+static uint32_t number_generated(usp_recorder *recorder, usp_module *module) {
     uint32_t known = usp_interned_count(&recorder->handles);
-    uint32_t *id =
-        usp_intern_value(&recorder->handles, (const void *)&module, sizeof(usp_module *));
-    if (!id)
+    uint32_t number = usp_intern(&recorder->handles, (const void *)&module, sizeof(usp_module *));
+    if (!number)
         recorder->out.status = USP_ERROR_NO_MEMORY;
-    if (!id || known == usp_interned_count(&recorder->handles))
-        return id ? *id : 0;
-    const usp_module_info *info = &usp_module_retain(module)->info;
+    if (number > known)
+        usp_module_retain(module);
+    return number;
+}
+
+static uint32_t define_module(usp_recorder *recorder, usp_module *module) {
+    const usp_module_info *info = &module->info;
     uint64_t numbers[] = {info->format, info->cpu, info->length, info->file_offset};
     const char *strings[] = {info->path, info->name, info->code_id, info->debug_id,
                              info->debug_file};
@@ -66,14 +70,9 @@ static uint32_t define_module(usp_recorder *recorder, usp_module *module) {
         usp_put_uleb(&recorder->body, numbers[i]);
     for (size_t i = 0; i < USP_COUNT(strings); i++)
         put_string(&recorder->body, strings[i]);
-    /* Generated code has no identity but its handle: two JITs may use one address. */
-    usp_put_uleb(&recorder->body, info->format == USP_FORMAT_RUNTIME ? known + 1 : 0);
-    return *id = define(recorder, USP_RECORDED_MODULE);
-}
-
-static void put_frame(usp_recorder *recorder, const usp_sample_frame *frame) {
-    usp_put_uleb(&recorder->body, frame->module ? define_module(recorder, frame->module) : 0);
-    usp_put_uleb(&recorder->body, frame->offset);
+    usp_put_uleb(&recorder->body,
+                 info->format == USP_FORMAT_RUNTIME ? number_generated(recorder, module) : 0);
+    return define(recorder, USP_RECORDED_MODULE);
 }
 
 usp_status usp_recorder_create(const char *path, usp_unit unit, usp_recorder **result,
@@ -90,7 +89,6 @@ usp_status usp_recorder_create(const char *path, usp_unit unit, usp_recorder **r
     }
     recorder->file = file;
     recorder->out = (usp_buffer){usp_write_to_stream, .context = file};
-    recorder->handles.value_size = sizeof(uint32_t);
     usp_put_text(&recorder->out, USP_RECORDING_MAGIC);
     usp_put(&recorder->out, (uint16_t[]){USP_RECORDING_MAJOR, USP_RECORDING_MINOR}, 4);
     usp_put(&recorder->out, &unit, sizeof unit);
@@ -110,9 +108,13 @@ usp_status usp_recorder_add(usp_recorder *recorder, const usp_sample *given, usp
         sample.stop = USP_STOP_FRAME_LIMIT;
     }
     usp_buffer *body = &recorder->body;
-    uint32_t stack = 0;
+    uint32_t stack = 0, module = 0;
     for (size_t i = sample.frame_count; i-- > 0;) {
-        put_frame(recorder, &sample.frames[i]);
+        usp_module *own = sample.frames[i].module;
+        if (!own || i + 1 == sample.frame_count || own != sample.frames[i + 1].module)
+            module = own ? define_module(recorder, own) : 0;
+        usp_put_uleb(body, module);
+        usp_put_uleb(body, sample.frames[i].offset);
         usp_put_uleb(body, sample.frames[i].flags);
         put_string(body, sample.frames[i].name);
         uint32_t frame = define(recorder, USP_RECORDED_FRAME);
@@ -138,7 +140,8 @@ usp_status usp_recorder_add(usp_recorder *recorder, const usp_sample *given, usp
 
 usp_status usp_recorder_name(usp_recorder *recorder, usp_module *module, uint64_t offset,
                              const char *name, usp_error *error) {
-    put_frame(recorder, &(usp_sample_frame){offset, .module = module});
+    usp_put_uleb(&recorder->body, module ? define_module(recorder, module) : 0);
+    usp_put_uleb(&recorder->body, offset);
     put_string(&recorder->body, name);
     emit(recorder, USP_RECORDED_NAME);
     return status_of(recorder, error);

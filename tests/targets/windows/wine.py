@@ -54,7 +54,7 @@ def build(cpu):
     folder = BUILD / f"mingw-{cpu}"
     options = ["-DUNSPOOL_WERROR=ON", f"-DCMAKE_PREFIX_PATH={capstone_for(cpu)}"]
     options += [f"-DUNSPOOL_WITH_{name}=OFF" for name in ("ZLIB", "ZSTD")]
-    configure(cpu, ROOT, folder, *options)
+    configure(cpu, ROOT, folder, "-DUNSPOOL_BUILD_EXAMPLES=ON", *options)
     run("ninja", "-C", folder, timeout=900)
     return folder
 

@@ -1,0 +1,158 @@
+"""unspool record, and unspool report on its recordings."""
+
+import gzip
+import json
+import random
+import re
+import shutil
+import subprocess
+import time
+
+import pytest
+from harness import UNSPOOL, run, unspool
+from profiling import (
+    HERE,
+    assert_seventy_thirty,
+    compile_c,
+    count_with,
+    folded,
+    record,
+    samples,
+    share_complete,
+)
+
+PERF, SUSPEND = ("--method", "perf"), ("--method", "suspend", "-F", "499")
+both_methods = pytest.mark.parametrize("method", [PERF, SUSPEND], ids=["perf", "suspend"])
+FIXTURE = HERE / "version1.rec"
+
+
+@both_methods
+def test_seventy_thirty_stripped_or_not(subject, tmp_path, method):
+    stripped = tmp_path / "stripped"
+    run("strip", subject, "-o", stripped)
+    path = record(tmp_path / "r", *method, "--", stripped)
+    symbols = {name: at for at, name in re.findall(r"0*(\w+) t (\w+)", run("nm", subject).stdout)}
+    unnamed = [f"stripped!sub_{symbols[name]}" for name in ("seventy", "thirty")]
+    assert_seventy_thirty(folded(path), *unnamed)
+    shutil.copy(subject, stripped)
+    assert_seventy_thirty(folded(path))
+    assert re.search(r"function\n.*%.*  seventy  stripped\n", unspool("report", path).stdout)
+
+
+@both_methods
+def test_threads_forks_and_execs(subject, tmp_path, method):
+    path = record(tmp_path / "r", *method, "--", subject, "family", status=7)
+    stacks = folded(path)
+    assert count_with(stacks, "helper", "in_thread", "spin")
+    assert count_with(stacks, "_start", "family", "in_fork", "spin")
+    assert count_with(stacks, "_start", "after_exec", "spin")
+    assert share_complete(samples(path)) > 0.97
+
+
+@both_methods
+def test_a_running_process(subject, tmp_path, method):
+    with subprocess.Popen([subject]) as process:
+        assert_seventy_thirty(folded(record(tmp_path / "r", *method, "-p", process.pid)))
+        assert process.wait() == 0
+
+
+def test_a_32_bit_program(tmp_path):
+    program = compile_c(tmp_path / "subject32", "subject.c", "-m32")
+    for method in (SUSPEND, PERF):
+        stacks = folded(record(tmp_path / "r", *method, "--", program, "exec"))
+        assert count_with(stacks, "_start", "main", "after_exec", "seventy") > 5
+
+
+def test_a_stripped_hang_is_named_in_another_folder(subject, tmp_path):
+    stripped, elsewhere = tmp_path / "server", tmp_path / "elsewhere"
+    elsewhere.mkdir()
+    run("strip", subject, "-o", stripped)
+    run("objcopy", "--only-keep-debug", subject, elsewhere / "server.debug")
+    with subprocess.Popen([stripped, "hang"], stdout=subprocess.PIPE) as process:
+        try:
+            process.stdout.readline()
+            record(elsewhere / "hang.rec", "--wall", "-d", 1, "-p", process.pid)
+            assert process.poll() is None, "its system call was interrupted"
+        finally:
+            process.kill()
+    stripped.unlink()
+    stacks = folded("hang.rec", "--search", ".", cwd=elsewhere)
+    assert count_with(stacks, "_start", "main", "wait_for_reply", "epoll_wait") > 30
+    assert len(stacks) == 1
+
+
+def test_a_short_copy_is_counted_or_joined_to_the_frame_pointers(subject, tmp_path):
+    short = [*PERF, "--stack-bytes", 4096, "--"]
+    report = unspool("report", record(tmp_path / "r", *short, subject, "deep")).stdout
+    assert re.search(r"\n ?(9\d|100)\.\d+% +\d+  stack-copy-ended\n.*too short", report)
+    framed = compile_c(tmp_path / "framed", "subject.c", "-fno-omit-frame-pointer")
+    stacks = folded(record(tmp_path / "r", *short, framed, "deep"))
+    deep = [stack for stack in stacks if "seventy" in stack]
+    assert deep
+    assert all(stack.count("descend") == 41 and "main" in stack for stack in deep)
+
+
+def test_epilogues_whose_rules_read_below_the_copy(tmp_path):
+    program = compile_c(tmp_path / "calls", "subject.c", "-O1", "-fno-omit-frame-pointer")
+    listed = samples(record(tmp_path / "r", *PERF, "-F", 4000, "--", program, "calls"))
+    inside = [sample for sample in listed if sample["frames"][0].get("function") == "tiny"]
+    assert len(inside) > 100
+    assert share_complete(inside) == 1
+
+
+def test_the_loaders_entry_point_is_outermost(tmp_path):
+    loop = "for i in $(seq 100); do /bin/true; done"
+    listed = samples(record(tmp_path / "r", *PERF, "-F", 4000, "--", "sh", "-c", loop))
+    loading = [s for s in listed if s["frames"][-1].get("module", "").startswith("ld-")]
+    assert len(loading) > 10
+    assert share_complete(loading) > 0.9
+
+
+def test_a_killed_writer_leaves_a_readable_recording(subject, tmp_path):
+    path = tmp_path / "r"
+    with subprocess.Popen([UNSPOOL, "record", "-o", path, "--", subject]) as recorder:
+        while recorder.poll() is None and (not path.exists() or path.stat().st_size < 1000):
+            time.sleep(0.01)
+        recorder.kill()
+    result = unspool("report", path)
+    assert "ends early" in result.stderr
+    assert "Stacks: " in result.stdout and not result.stdout.startswith("0 samples")
+
+
+def test_a_recording_of_version_1_still_reads():
+    report = unspool("report", "--no-symbols", "--format=folded", FIXTURE)
+    assert report.stdout == FIXTURE.with_suffix(".folded").read_text()
+    assert report.stderr == "Stacks: 100.00% complete (12 of 12 samples); 0 lost\n"
+
+
+def test_the_formats_agree(tmp_path):
+    stacks = folded(FIXTURE, "--no-symbols")
+    report = ["report", "--no-symbols", FIXTURE, "--format"]
+    document = json.loads(unspool(*report, "speedscope").stdout)
+    frames, profile = document["shared"]["frames"], document["profiles"][0]
+    names = [tuple(frames[index]["name"] for index in stack) for stack in profile["samples"]]
+    assert dict(zip(names, profile["weights"], strict=True)) == stacks
+    unspool(*report, "pprof", "-o", tmp_path / "p")
+    assert b"nanoseconds" in gzip.decompress((tmp_path / "p").read_bytes())
+
+
+def test_damaged_recordings(tmp_path):
+    whole, chance, path = FIXTURE.read_bytes(), random.Random(1), tmp_path / "r"
+    for _ in range(60):
+        damaged = bytearray(whole)
+        damaged[chance.randrange(16, len(whole))] = chance.randrange(256)
+        path.write_bytes(damaged)
+        assert "Stacks: " in unspool("report", "--no-symbols", path).stdout
+    path.write_bytes(whole[:8] + b"\2" + whole[9:])
+    assert f"{path}: it is a recording of version 2" in unspool("report", path, status=1).stderr
+
+
+def test_wrong_requests(tmp_path):
+    def refusal(*arguments, status=1):
+        return unspool("record", "-o", tmp_path / "r", *arguments, status=status).stderr
+
+    assert "no-such-program: No such file" in refusal("--", "no-such-program")
+    assert "either a command" in refusal(status=2)
+    assert "blocked threads" in refusal("--wall", *PERF, "--", "true", status=2)
+    assert "No space left" in refusal("-o", "/dev/full", "--", "true")
+    assert "neither a recording" in unspool("report", __file__, status=1).stderr

@@ -1,0 +1,106 @@
+"""Real interpreters and JITs as subjects, and other people's tools as readers."""
+
+import contextlib
+import html
+import json
+import re
+from pathlib import Path
+
+import pytest
+from harness import run, tool, unspool
+from profiling import PROGRAMS, count_with, folded, perf_record, record, samples, share_complete
+
+PERF = ("--method", "perf", "--")
+
+
+def assert_healthy(path, least=0.999):
+    listed = samples(path, "--no-symbols")
+    print(f"{share_complete(listed):.3%} of {len(listed)} samples are complete")
+    with contextlib.suppress(FileNotFoundError):
+        Path(f"/tmp/perf-{listed[0]['pid']}.map").unlink()
+    assert share_complete(listed) >= least
+
+
+@pytest.mark.parametrize(("program", "script"), [("python3", "hot.py"), ("perl", "hot.pl")])
+def test_interpreters(tmp_path, program, script):
+    assert_healthy(record(tmp_path / "r", *PERF, f"/usr/bin/{program}", PROGRAMS / script, 6))
+
+
+def test_node_with_a_perf_map(tmp_path):
+    node = [tool("node"), "--perf-basic-prof", PROGRAMS / "hot.js", 8]
+    path = record(tmp_path / "r", *PERF, *node, cwd=tmp_path)
+    assert count_with(folded(path), "_start", "node::Start", "hot.js", "Hash", "sha256") > 100
+    assert_healthy(path)
+
+
+def test_node_with_a_jitdump_in_a_perf_data(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    node = [tool("node"), "--perf-prof", PROGRAMS / "hot.js", 1]
+    path = perf_record(tmp_path / "p", "-k", "mono", "--call-graph", "dwarf,32768", *node)
+    assert count_with(folded(path), "_start", "node::Start", "fibonacci", "fibonacci") > 50
+
+
+def test_java_names_its_code_only_at_exit(tmp_path):
+    run(tool("javac"), "-d", tmp_path, PROGRAMS / "Hot.java")
+    flags = ["+PreserveFramePointer", "+UnlockDiagnosticVMOptions", "+DumpPerfMapAtExit"]
+    java = [tool("java"), *(f"-XX:{flag}" for flag in flags), "-cp", tmp_path, "Hot", 3]
+    path = record(tmp_path / "r", *PERF, *java)
+    assert_healthy(path, 0.99)
+    assert count_with(folded(path), "start_thread", "JavaCalls", "Hot.compress", "deflate") > 100
+
+
+@pytest.mark.parametrize("method", ["perf", "suspend"])
+def test_llvm_through_the_gdb_interface(tmp_path, method):
+    lli = [tool("lli"), "--jit-kind=mcjit", PROGRAMS / "jitted.ll"]
+    stacks = folded(record(tmp_path / "r", "--method", method, "--", *lli))
+    assert count_with(stacks, "_start", "runFunction", "main", "jitted_leaf") > 10
+
+
+@pytest.fixture(scope="module")
+def recording(subject, tmp_path_factory):
+    """Its thread is named to break out of a script element."""
+    folder = tmp_path_factory.mktemp("recording")
+    (folder / '<!--<script>"').symlink_to(subject)
+    return record(folder / "r", "--", folder / '<!--<script>"')
+
+
+def test_go_tool_pprof(recording, tmp_path):
+    unspool("report", recording, "--format=pprof", "-o", tmp_path / "p")
+    pprof = [tool("go"), "tool", "pprof", "-sample_index=samples", "-nodefraction=0"]
+    top = run(*pprof, "-top", tmp_path / "p").stdout
+    total = re.search(r"% +(\d+) +\S+% +seventy\n", top)[1]
+    assert int(total) == count_with(folded(recording), "seventy")
+    assert "workload.h:" in run(*pprof, "-top", "-lines", tmp_path / "p").stdout
+
+
+DRIVER = """<script>
+const frames = () => [...document.querySelectorAll(".frame")];
+const named = (name) => frames().find((frame) => frame.textContent === name);
+const width = (name) => named(name) && named(name).offsetWidth / byId("graph").offsetWidth;
+const seen = { names: frames().map((frame) => frame.textContent), before: width("thirty") };
+named("thirty").click();
+Object.assign(seen, { zoomed: width("thirty"), sibling: Boolean(named("seventy")) });
+byId("reset").click();
+seen.reset = width("thirty");
+byId("search").value = "^sev.nty";
+byId("search").dispatchEvent(new Event("input"));
+seen.matches = [...document.querySelectorAll(".match")].map((frame) => frame.textContent);
+seen.matched = byId("matched").textContent;
+document.body.textContent = JSON.stringify(seen);
+</script>"""
+
+
+def test_the_flame_graph_in_chromium(recording, tmp_path):
+    page = tmp_path / "flame.html"
+    page.write_text(unspool("report", recording, "--format=flamegraph").stdout + DRIVER)
+    flags = ["--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking"]
+    flags += ["--host-resolver-rules=MAP * ~NOTFOUND", f"--user-data-dir={tmp_path}/profile"]
+    dom = run(tool("chromium"), *flags, "--dump-dom", page.as_uri()).stdout
+    seen = json.loads(html.unescape(re.search(r"<body>(\{.*\})", dom)[1]))
+    stacks = folded(recording)
+    assert '<!--<script>"' in seen["names"]
+    assert seen["before"] == pytest.approx(count_with(stacks, "thirty") / stacks.total(), abs=0.01)
+    assert (seen["zoomed"], seen["sibling"], seen["reset"]) == (1, False, seen["before"])
+    assert seen["matches"] == ["seventy"]
+    share = float(seen["matched"].split()[1].rstrip("%")) / 100
+    assert share == pytest.approx(count_with(stacks, "seventy") / stacks.total(), abs=0.0001)

@@ -1,0 +1,35 @@
+"""Profiles that are taken under Wine, and read on this host."""
+
+import sys
+from pathlib import Path
+
+import pytest
+from harness import ROOT
+from test_wine import compile_for, folder_for
+from wine import wine
+
+sys.path.insert(0, str(ROOT / "tests/profile"))
+from profiling import assert_seventy_thirty, count_with, folded, parse_folded, samples
+
+SOURCE = Path(__file__).parent / "profiled.c"
+
+
+@pytest.mark.parametrize("options", [[], ["--wall"]])
+def test_a_program_with_a_plugin(tmp_path, options):
+    plugin = ["-shared", "-DPLUGIN", f"-I{ROOT}/examples"]
+    compile_for("x86_64", tmp_path / "worker.dll", SOURCE, *plugin)
+    program = compile_for("x86_64", tmp_path / "host program.exe", SOURCE)
+    path = tmp_path / "r"
+    wine(folder_for("x86_64") / "unspool.exe", "record", "-o", path, *options, "--", program)
+    stacks = folded(path, "--search", tmp_path)
+    working = type(stacks)({stack: n for stack, n in stacks.items() if "plugin_work" in stack})
+    assert_seventy_thirty(working)
+    assert count_with(working, "mainCRTStartup", "main", "plugin_work") == working.total()
+    assert not options or stacks.total() > working.total() + 10
+    inside = [s for s in samples(path) if s["frames"][0].get("module") == "worker.dll"]
+    assert {sample["stop"] for sample in inside} == {"complete"}
+
+
+def test_the_suspending_example():
+    output = wine(folder_for("x86_64") / "example_suspend_sampler_windows.exe")
+    assert_seventy_thirty(parse_folded(output))
