@@ -78,7 +78,8 @@ static const char *remedy_for(const usp_stop_place *place, const usp_module *mod
     if (place->reason == USP_STOP_MEMORY_UNREADABLE)
         return "The caller is on another stack, as with coroutines or an alternate signal stack, "
                "and only one is copied. Walk inside the process to cross over.";
-    return "The tables lead nowhere. `unspool check` tells whether they are at fault.";
+    return "The tables lead nowhere. Code that switches stacks, as cgo does, ends a copy's walk "
+           "so; otherwise `unspool check` tells whether they are at fault.";
 }
 
 static int compare_stops(const void *left, const void *right) {

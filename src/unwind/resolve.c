@@ -134,6 +134,17 @@ static bool begins_outermost_function(const question *asked, usp_resolution *out
            (out->answer.rule.flags & USP_RULE_OUTERMOST);
 }
 
+/* Go begins each goroutine's stack with the address one byte into runtime.goexit, whose table does
+ * not say that it is outermost. No call is that short, so nothing else returns to such a place. */
+static USP_NOINLINE bool is_goroutine_exit(const usp_place *place, usp_query query,
+                                           const usp_answer *answer) {
+    enum { NOP = 0x90, CALL = 0xe8 };
+    uint8_t code[2];
+    return query.after_call && query.pc == answer->function.start + 1 &&
+           usp_place_read_code(place, query.pc - 1, code, sizeof code) == sizeof code &&
+           code[0] == NOP && code[1] == CALL;
+}
+
 /* Out of line, so that the second rule is not on the stack while tables are read. */
 static USP_NOINLINE bool take_trampoline(const usp_place *place, usp_query query,
                                          usp_resolution *out) {
@@ -184,6 +195,8 @@ void usp_resolve(usp_space *space, usp_query query, uint32_t flags, usp_resoluti
         return;
     }
     ask_others(&asked, lookup, out);
+    if (out->has_rule && is_goroutine_exit(&place, query, &out->answer))
+        usp_outermost_rule(space->arch, &out->answer.rule);
     if (!out->has_rule && place.module && place.module->keeps_frame_pointers) {
         /* At a sampled pc the record may not be linked yet, which the stepper looks into. */
         usp_frame_pointer_rule(space->arch, &out->answer.rule);

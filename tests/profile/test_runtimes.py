@@ -56,6 +56,14 @@ def test_llvm_through_the_gdb_interface(tmp_path, method):
     assert count_with(stacks, "_start", "runFunction", "main", "jitted_leaf") > 10
 
 
+def test_go_that_calls_c_that_calls_go(tmp_path):
+    run(tool("go"), "build", "-o", tmp_path / "cgo", PROGRAMS / "cgo.go")
+    path = record(tmp_path / "r", *PERF, tmp_path / "cgo")
+    assert count_with(folded(path), "goexit", "main.main", "in_c", "cgocallback", "main.inGo") > 20
+    in_go = [s for s in samples(path) if s["frames"][0].get("function") == "main.inGo"]
+    assert share_complete(in_go) == 1
+
+
 @pytest.fixture(scope="module")
 def recording(subject, tmp_path_factory):
     """Its thread is named to break out of a script element."""

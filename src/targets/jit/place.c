@@ -104,6 +104,18 @@ static usp_status add_objects(usp_space *space, uint64_t descriptor, usp_error *
     return status;
 }
 
+/* An image in memory has only the exported symbols, and a program seldom exports this one. */
+static uint64_t find_descriptor(const usp_space *space, usp_module *module) {
+    usp_image_file *file = usp_module_load_part(module, USP_FILE_IMAGE);
+    uint64_t offset = file ? usp_find_gdb_jit(&file->image) : 0;
+    if (offset || !file || file->image.file.size || module->info.format != USP_FORMAT_ELF ||
+        usp_request_file(space->provider, &module->info, USP_FILE_IMAGE, &file, NULL) != USP_OK)
+        return offset;
+    offset = usp_find_gdb_jit(&file->image);
+    usp_image_file_release(file);
+    return offset;
+}
+
 usp_status usp_space_add_gdb_jit(usp_space *space, uint64_t descriptor, usp_error *error) {
     if (descriptor)
         return add_objects(space, descriptor, error);
@@ -111,8 +123,7 @@ usp_status usp_space_add_gdb_jit(usp_space *space, uint64_t descriptor, usp_erro
     usp_status status = USP_OK;
     usp_module *module;
     for (uint64_t next = 0; status == USP_OK && (module = usp_space_next_module(space, next));) {
-        const usp_image_file *file = usp_module_load_part(module, USP_FILE_IMAGE);
-        uint64_t offset = file ? usp_find_gdb_jit(&file->image) : 0;
+        uint64_t offset = find_descriptor(space, module);
         if (offset)
             status = add_objects(space, module->info.base + offset, error);
         is_found |= offset != 0;
