@@ -2,11 +2,14 @@
 
 import gzip
 import json
+import os
 import random
 import re
 import shutil
 import subprocess
+import tempfile
 import time
+from pathlib import Path
 
 import pytest
 from harness import UNSPOOL, run, unspool
@@ -54,6 +57,19 @@ def test_a_running_process(subject, tmp_path, method):
     with subprocess.Popen([subject]) as process:
         assert_seventy_thirty(folded(record(tmp_path / "r", *method, "-p", process.pid)))
         assert process.wait() == 0
+
+
+def test_perf_events_without_privileges(subject):
+    paranoia = Path("/proc/sys/kernel/perf_event_paranoid")
+    if os.geteuid() or not paranoia.exists() or int(paranoia.read_text()) > 2:
+        pytest.skip("needs root, to become a user who may open perf events")
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o777)
+        record(Path(folder, "as-root"), *PERF, "--", "true")
+        command, program = (shutil.copy(file, folder) for file in (UNSPOOL, subject))
+        result = run(command, "record", "--", program, "exec", cwd=folder, user=65534)
+        assert "on perf events" in result.stderr
+        assert count_with(folded("unspool.rec", cwd=folder), "_start", "after_exec") > 5
 
 
 def test_a_32_bit_program(tmp_path):

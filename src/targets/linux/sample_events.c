@@ -54,11 +54,13 @@ static void describe(usp_perf_events *events) {
 
 /* -1 with errno on failure. Without the right to see the kernel, time in it goes unsampled. */
 static int open_event(usp_perf_events *events, uint32_t thread, size_t cpu) {
-    for (;; events->attr.exclude_kernel = events->attr.exclude_hv = 1) {
+    for (;;) {
         long file = syscall(SYS_perf_event_open, &events->attr, (pid_t)thread, (int)cpu, -1,
                             PERF_FLAG_FD_CLOEXEC);
         if (file >= 0 || errno != EACCES || events->attr.exclude_kernel)
             return (int)file;
+        events->attr.exclude_kernel = events->attr.exclude_hv = 1;
+        events->attr.exclude_callchain_kernel = 1;
     }
 }
 
