@@ -18,13 +18,14 @@ void print_top(const usp_profile_summary *summary, usp_unit unit, uint64_t limit
     printf("\n\n");
     print_styled(STYLE_HEADING, "   self   total  samples  function");
     putchar('\n');
-    bool is_bytes = unit == USP_UNIT_BYTES;
-    uint64_t whole = is_bytes ? summary->weight : summary->count;
+    /* perf varies the period of most events to keep its frequency, so samples are not equal. */
+    bool has_weights = summary->weight != 0;
+    uint64_t whole = has_weights ? summary->weight : summary->count;
     for (size_t i = 0; i < summary->function_count && (!limit || i < limit); i++) {
         const usp_profile_function *function = &summary->functions[i];
         printf("%6.2f%% %6.2f%% %8" PRIu64 "  ",
-               percent(is_bytes ? function->self_weight : function->self_count, whole),
-               percent(is_bytes ? function->total_weight : function->total_count, whole),
+               percent(has_weights ? function->self_weight : function->self_count, whole),
+               percent(has_weights ? function->total_weight : function->total_count, whole),
                function->self_count);
         print_styled(STYLE_NAME, function->name);
         (void)fputs(*function->module ? "  " : "", stdout);

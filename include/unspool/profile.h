@@ -80,7 +80,7 @@ typedef struct usp_profile_summary {
     uint64_t count;
     uint64_t weight;
     uint64_t complete;                     /* Of `count`, those that reached the outermost frame. */
-    const usp_profile_function *functions; /* By falling self_count. */
+    const usp_profile_function *functions; /* By falling self_weight, then self_count. */
     size_t function_count;
     const usp_profile_stop *stops; /* Of the rest, by falling count. */
     size_t stop_count;

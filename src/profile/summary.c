@@ -7,6 +7,8 @@
 
 static int compare_functions(const void *left, const void *right) {
     const usp_profile_function *a = left, *b = right;
+    if (a->self_weight != b->self_weight)
+        return a->self_weight > b->self_weight ? -1 : 1;
     if (a->self_count != b->self_count)
         return a->self_count > b->self_count ? -1 : 1;
     if (a->total_count != b->total_count)

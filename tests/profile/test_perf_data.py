@@ -42,8 +42,10 @@ def compare(path):
     for sample in ours:
         frames = theirs[sample["tid"], sample["time"]]
         frames = [frame for frame in frames if frame[0] != "f" * 16]
-        if not frames or not re.fullmatch(r"_start|_*clone3?|_dl_start_user", frames[-1][1]):
+        if not frames or not re.fullmatch(r"_start|_*clone3?", frames[-1][1]):
             continue
+        if sample["frames"][-1].get("module", "").startswith("ld-"):
+            continue  # perf guesses its way through the loader, and skips frames there.
         # perf prints offsets in files, and takes one from return addresses.
         assert len(frames) == len(sample["frames"]), (frames, sample)
         for (address, _), frame in zip(frames, sample["frames"], strict=True):

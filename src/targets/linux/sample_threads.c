@@ -1,5 +1,6 @@
 /* Sampling by ptrace. A thread is traced only while its registers and stack are copied, so signals
  * and job control work as ever, and a sampler that is killed leaves nothing stopped. */
+#include "base/sorted.h"
 #include "targets/linux/sampler.h"
 #include "targets/linux/tracer.h"
 
@@ -22,10 +23,15 @@ typedef struct {
     bool has_stopped_any;
 } round_state;
 
-/* Nothing tells where a stack ends, so this copies up to the first hole. */
-static bool copy_stack(round_state *state, capture *taken, size_t most) {
+/* Copies up to the end of the mapping, or to the first hole if that comes sooner. */
+static bool copy_stack(round_state *state, capture *taken) {
     enum { CHUNK = 64 << 10 };
+    const usp_linux_sampler *sampler = state->sampler;
     uint64_t sp = taken->registers.value[usp_arch_for(taken->registers.cpu)->sp];
+    const uint64_t *ends = sampler->mapping_ends.items;
+    size_t below = usp_count_up_to(ends, sampler->mapping_ends.count, sizeof *ends, sp);
+    size_t most = usp_clamp(below < sampler->mapping_ends.count ? ends[below] - sp : UINT64_MAX,
+                            sampler->common->stack_bytes);
     taken->stack_at = state->stacks.count;
     for (size_t *size = &taken->event.stack.size; *size < most;) {
         size_t wanted = usp_clamp(most - *size, CHUNK);
@@ -53,8 +59,7 @@ static usp_status capture_stopped(void *context, const usp_tracee *threads, size
         capture taken = start_capture(state, (uint32_t)threads[i].id);
         if (!threads[i].is_stopped || !usp_tracee_registers(taken.event.tid, &taken.registers))
             state->sampler->common->status.lost++;
-        else if (!copy_stack(state, &taken, state->sampler->common->stack_bytes) ||
-                 !usp_vector_push(&state->captures, taken))
+        else if (!copy_stack(state, &taken) || !usp_vector_push(&state->captures, taken))
             return usp_fail_no_memory(error);
     }
     return USP_OK;
@@ -84,7 +89,7 @@ static usp_status sample_blocked(round_state *state, uint32_t thread, bool *is_d
     usp_registers_set(&taken.registers, arch->sp, sp_value);
     usp_sample sample;
     state->stacks.count = 0;
-    if (!copy_stack(state, &taken, state->sampler->common->stack_bytes))
+    if (!copy_stack(state, &taken))
         return usp_fail_no_memory(error);
     usp_proc_read(thread, "syscall", after, sizeof after);
     if (!sp_value || strcmp(before, after) != 0)
@@ -115,7 +120,7 @@ static usp_status choose_threads(round_state *state) {
             continue;
         bool is_done = false;
         status = usp_report_thread(sampler, state->pid, thread);
-        if (status == USP_OK && activity != 'R' && !has_mappings) {
+        if (status == USP_OK && !has_mappings) {
             status = usp_report_mappings(sampler, state->pid, thread);
             has_mappings = true;
         }
@@ -125,6 +130,18 @@ static usp_status choose_threads(round_state *state) {
             status = usp_fail_no_memory(sampler->common->error);
     }
     return status;
+}
+
+/* The mappings were read before the stop, so a walk may have met code that has come since. */
+static usp_status deliver(round_state *state, capture *taken) {
+    usp_linux_sampler *sampler = state->sampler;
+    usp_sample sample;
+    bool has_memory = walk(state, taken, &sample);
+    if (has_memory && sample.stop != USP_STOP_COMPLETE)
+        has_memory = usp_report_mappings(sampler, state->pid, taken->event.tid) == USP_OK &&
+                     walk(state, taken, &sample);
+    return has_memory ? usp_machine_deliver(&sampler->machine, &sample, sampler->common->error)
+                      : usp_fail_no_memory(sampler->common->error);
 }
 
 static usp_status stop_and_sample(round_state *state) {
@@ -146,14 +163,8 @@ static usp_status stop_and_sample(round_state *state) {
     if (is_refused || status == USP_ERROR_NOT_FOUND)
         return USP_OK;
     state->has_stopped_any = true;
-    if (status == USP_OK)
-        status = usp_report_mappings(sampler, state->pid, state->to_stop.items[0]);
-    for (size_t i = 0; status == USP_OK && i < state->captures.count; i++) {
-        usp_sample sample;
-        status = walk(state, &state->captures.items[i], &sample)
-                     ? usp_machine_deliver(&sampler->machine, &sample, error)
-                     : usp_fail_no_memory(error);
-    }
+    for (size_t i = 0; status == USP_OK && i < state->captures.count; i++)
+        status = deliver(state, &state->captures.items[i]);
     return status;
 }
 

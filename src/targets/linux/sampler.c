@@ -57,6 +57,7 @@ usp_status usp_report_mappings(usp_linux_sampler *sampler, uint32_t pid, uint32_
     usp_error *error = sampler->common->error;
     usp_status status =
         usp_proc_mappings(thread, &arena, &mappings) == ENOMEM ? usp_fail_no_memory(error) : USP_OK;
+    sampler->mapping_ends.count = 0;
     for (size_t i = 0; status == USP_OK && i < mappings.count; i++) {
         const usp_file_mapping *mapping = &mappings.items[i];
         usp_event event = {USP_EVENT_MAP,
@@ -66,7 +67,9 @@ usp_status usp_report_mappings(usp_linux_sampler *sampler, uint32_t pid, uint32_
                            .offset = mapping->offset,
                            .inode = mapping->inode,
                            .text = span_of(mapping->path)};
-        if (mapping->protection == USP_PROTECTION_EXECUTABLE)
+        if (!usp_vector_push(&sampler->mapping_ends, mapping->end))
+            status = usp_fail_no_memory(error);
+        else if (mapping->protection == USP_PROTECTION_EXECUTABLE)
             status = usp_machine_apply(&sampler->machine, &event, error);
     }
     usp_free(mappings.items);
@@ -236,6 +239,7 @@ usp_status usp_host_sample(usp_sampler *common) {
     usp_perf_events_close(events);
     common->status.samples = machine->samples;
     usp_free(sampler.family.items);
+    usp_free(sampler.mapping_ends.items);
     usp_interner_free(&sampler.strangers);
     return usp_machine_finish(machine, status, common->error);
 }
