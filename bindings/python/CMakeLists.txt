@@ -9,11 +9,14 @@ if(UNSPOOL_HAS_CURL)
   list(APPEND roots fetch.h)
   set(engine unspool_fetch_static)
 endif()
-add_custom_command(OUTPUT _engine.c DEPENDS generate.py ${headers} VERBATIM
+add_custom_command(OUTPUT _engine.c DEPENDS generate.py frames.h ${headers} VERBATIM
                    COMMAND Python::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/generate.py _engine.c
                            ${PROJECT_SOURCE_DIR}/include/unspool ${roots})
 
-Python_add_library(unspool_python MODULE ${CMAKE_CURRENT_BINARY_DIR}/_engine.c)
+Python_add_library(unspool_python MODULE ${CMAKE_CURRENT_BINARY_DIR}/_engine.c frames.c)
+target_include_directories(unspool_python PRIVATE .)
+set_source_files_properties(frames.c PROPERTIES
+                            COMPILE_OPTIONS $<$<NOT:$<BOOL:${MSVC}>>:-fvisibility=hidden>)
 target_link_libraries(unspool_python PRIVATE ${engine})
 set_target_properties(unspool_python PROPERTIES OUTPUT_NAME _engine)
 if(NOT WIN32)

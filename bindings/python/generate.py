@@ -10,17 +10,23 @@ import cffi
 CALLBACK = re.compile(r"(\w[\w ]*?[ *]+)\(\*(?:usp_)?(\w+?)(?:_fn)?\)(\([^)]*\));")
 
 
+def plain(text: str) -> str:
+    """Without what cffi cannot parse."""
+    text = re.sub(r"/\*.*?\*/", "", text, flags=re.S)
+    if sys.platform != "win32":
+        text = re.sub(r"#ifdef _WIN32.*?#endif", "", text, flags=re.S)
+    return re.sub(r"^#.*|\bUSP_API\b", "", text, flags=re.M)
+
+
 def declarations(header: Path, seen: set[Path]) -> Iterator[str]:
     """The header as plain C, after all that it includes."""
     if header in seen or header.name == "export.h":
         return
     seen.add(header)
-    text = re.sub(r"/\*.*?\*/", "", header.read_text(), flags=re.S)
-    for name in re.findall(r"#include <unspool/(.+)>", text):
+    text = header.read_text()
+    for name in re.findall(r"^#include <unspool/(.+)>", text, re.M):
         yield from declarations(header.with_name(name), seen)
-    if sys.platform != "win32":
-        text = re.sub(r"#ifdef _WIN32.*?#endif", "", text, flags=re.S)
-    yield re.sub(r"^#.*|\bUSP_API\b", "", text, flags=re.M)
+    yield plain(text)
 
 
 def entry_points(api: str) -> Iterator[str]:
@@ -32,9 +38,12 @@ def entry_points(api: str) -> Iterator[str]:
 def main(output: str, folder: str, *roots: str) -> None:
     seen: set[Path] = set()
     api = "".join(text for root in roots for text in declarations(Path(folder, root), seen))
+    own = Path(__file__).with_name("frames.h")
+    api += plain(own.read_text())
     builder = cffi.FFI()
     builder.cdef(api + "\n".join(entry_points(api)))
-    builder.set_source("unspool._engine", "".join(f"#include <unspool/{r}>\n" for r in roots))
+    includes = [f"<unspool/{root}>" for root in roots] + [f'"{own.name}"']
+    builder.set_source("unspool._engine", "".join(f"#include {name}\n" for name in includes))
     builder.emit_c_code(output)
 
 

@@ -35,9 +35,13 @@ from .errors import (
 )
 from .finder import Attempt, Finder
 from .modules import Check, Finding, Module, ModuleInfo, Rule, set_image_cache_limit
+from .profile import BrokenStacks, FunctionCost, Profile, ProfileSummary
 from .registers import Registers
+from .sampler import SamplerStatus, record
+from .samples import ReadSummary, Recorder, Sample, SampleFrame, Samples, locate
 from .signature import signature
 from .space import CacheStats, Space, StackCopy, backtrace, own_space
+from .stack_table import StackTable
 from .stacks import Frame, Stack, Stop
 from .symbols import Symbol, Symbolizer, SymbolsInfo, demangle
 from .target import Crash, Target, Thread, attach, open
@@ -48,6 +52,7 @@ __all__ = [
     "AccessError",
     "ArgumentError",
     "Attempt",
+    "BrokenStacks",
     "CacheStats",
     "Check",
     "ClosedError",
@@ -63,6 +68,7 @@ __all__ = [
     "Format",
     "FormatError",
     "Frame",
+    "FunctionCost",
     "InputOutputError",
     "LimitError",
     "MismatchError",
@@ -71,14 +77,23 @@ __all__ = [
     "NoMemoryError",
     "NotFoundError",
     "Os",
+    "Profile",
     "ProfileFormat",
+    "ProfileSummary",
+    "ReadSummary",
+    "Recorder",
     "Registers",
     "Rule",
     "RuntimeResult",
+    "Sample",
+    "SampleFrame",
     "SamplerMethod",
+    "SamplerStatus",
+    "Samples",
     "Space",
     "Stack",
     "StackCopy",
+    "StackTable",
     "Stop",
     "StopReason",
     "Strategy",
@@ -95,8 +110,10 @@ __all__ = [
     "backtrace",
     "batch",
     "demangle",
+    "locate",
     "open",
     "own_space",
+    "record",
     "set_image_cache_limit",
     "signature",
 ]

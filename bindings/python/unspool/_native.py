@@ -239,7 +239,3 @@ def written(function: Callable[..., int], *arguments: Any) -> str:
 def printable(untrusted: str) -> str:
     """Text from a target, with whatever could steer a terminal spelled out."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in untrusted)
-
-
-def address_of(pointer: Pointer) -> int:
-    return int(ffi.cast("uintptr_t", pointer))

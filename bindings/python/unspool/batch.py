@@ -6,19 +6,21 @@ import os
 import re
 import sys
 import threading
-import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass
-from typing import Any, Protocol, TypedDict, runtime_checkable
+from typing import Any, Protocol, TypedDict, cast, runtime_checkable
 
 from ._dispatch import Dispatcher
+from ._engine import ffi, lib
+from ._frames import LONGEST_RUN, Place, read_run
+from ._native import Handle, Pointer, c_string, create, sized, text
+from .enums import Cpu, Os, StopReason
 from .errors import ArgumentError, Error, NotFoundError
 from .finder import Finder, Folders, as_paths
 from .signature import NOISE, signature
-from .stacks import Frame
 from .symbols import Symbolizer
-from .target import Target, open
+from .target import start_thread
 
 __all__ = ["FrameRecord", "Group", "Record", "group", "walk"]
 
@@ -34,8 +36,8 @@ class FrameRecord(TypedDict):
     trust: str
 
 
-class Record(TypedDict, total=False):
-    """One dump. Every key is present; with an `error`, all but `source` are None.
+class Record(TypedDict):
+    """One dump. With an `error`, all but `source` are None.
 
     The stack is the crashed thread's, or else the first thread's. `stop` and `frames` are filled
     only with `stacks=True`.
@@ -77,59 +79,94 @@ class _Job:
     stacks: bool
 
 
-class _Worker(threading.local):
-    job: str | None = None
-    symbolizer: Symbolizer
+def _blank(source: str, error: str) -> Record:
+    return cast(Record, dict.fromkeys(Record.__annotations__) | {"source": source, "error": error})
 
 
-_worker = _Worker()
+def _frame_record(place: Place) -> FrameRecord:
+    symbol = place.symbol
+    return {
+        "module": place.module,
+        "offset": place.offset,
+        "function": symbol.function if symbol else None,
+        "file": symbol.file if symbol else None,
+        "line": symbol.line if symbol else None,
+        "trust": place.trust._value_,
+    }
 
 
-def _blank(source: str, error: str | None = None) -> Record:
-    record: Any = dict.fromkeys(Record.__annotations__)
-    record.update(source=source, error=error)
-    return record  # type: ignore[no-any-return]
+class _Walker:
+    """One thread's part in a job. It does without Target and Frame objects, as making those takes
+    longer than the engine needs for a small dump."""
+
+    def __init__(self, job: _Job) -> None:
+        self.job = job
+        self._symbolizer = Symbolizer(Finder(**job.finder))
+        self._options = sized("usp_target_options", **self._symbolizer.finder._fields)
+        self._info, self._thread = sized("usp_target_info"), sized("usp_thread_info")
+        self._stop = ffi.new("usp_stop *")
+
+    def walk(self, source: str) -> Record:
+        try:
+            path = c_string(os.path.join(self.job.folder, source))
+            target = create("usp_target", lib.usp_target_open_dump, path, self._options)
+        except Error as error:
+            return _blank(source, str(error))
+        handle = Handle(target, lib.usp_target_close)
+        try:
+            return self._record(source, target, handle)
+        except Error as error:
+            return _blank(source, f"{source}: {error}")
+        finally:
+            self._symbolizer.trim()
+            handle.close()
+
+    def _places(self, cursor: Pointer, space: Pointer, owner: Handle) -> Iterator[Place]:
+        count, has_ended = LONGEST_RUN if self.job.stacks else 2 * self.job.depth, False
+        while not has_ended:
+            run, places = read_run(cursor, space, owner, self._symbolizer, count)
+            count, has_ended = LONGEST_RUN, run.has_ended
+            yield from places
+
+    def _record(self, source: str, target: Pointer, owner: Handle) -> Record:
+        info, stop, frames = self._info, None, None
+        lib.usp_target_describe(target, info)
+        index = max(info.crashed_thread, 0)
+        cursor = start_thread(target, index)
+        lib.usp_target_thread(target, index, self._thread)
+        places: Iterable[Place] = self._places(cursor, lib.usp_target_space(target), owner)
+        if self.job.stacks:
+            places = list(places)
+            lib.usp_cursor_stop(cursor, self._stop)
+            stop = StopReason.from_number(self._stop.reason).value
+            frames = [_frame_record(place) for place in places]
+        has_address = info.flags & lib.USP_TARGET_HAS_CRASH_ADDRESS
+        return {
+            "source": source,
+            "error": None,
+            "signature": signature(places, self.job.depth, self.job.skip),
+            "os": Os.from_number(info.os)._value_,
+            "cpu": Cpu.from_number(info.cpu)._value_,
+            "crash_reason": text(info.crash_reason),
+            "crash_address": info.crash_address if has_address else None,
+            "thread_id": self._thread.id,
+            "stop": stop,
+            "frames": frames,
+        }
 
 
-def _frame_record(frame: Frame) -> FrameRecord:
-    return FrameRecord(
-        module=frame.module,
-        offset=frame.offset,
-        function=frame.function,
-        file=frame.file,
-        line=frame.line,
-        trust=frame.trust.value,
-    )
+class _ThisThread(threading.local):
+    walker: _Walker | None = None
 
 
-def _record(job: _Job, source: str, dump: Target) -> Record:
-    thread = dump.crashed_thread or next(iter(dump), None)
-    if thread is None:
-        raise NotFoundError(f"{source}: the dump has no threads")
-    record = _blank(source)
-    record["os"], record["cpu"], record["thread_id"] = dump.os.value, dump.cpu.value, thread.id
-    if dump.crash:
-        record["crash_reason"], record["crash_address"] = dump.crash.reason, dump.crash.address
-    frames: Iterable[Frame] = thread.cursor()
-    if job.stacks:
-        frames = thread.frames
-        record["stop"] = thread.stop.reason.value
-        record["frames"] = [_frame_record(frame) for frame in frames]
-    record["signature"] = signature(frames, job.depth, job.skip)
-    return record
+_this_thread = _ThisThread()
 
 
 def _walk_chunk(job: _Job, sources: list[str]) -> list[Record]:
-    if _worker.job != job.id:
-        _worker.symbolizer, _worker.job = Symbolizer(Finder(**job.finder)), job.id
-    records = []
-    for source in sources:
-        try:
-            with open(os.path.join(job.folder, source), symbols=_worker.symbolizer) as dump:
-                records.append(_record(job, source, dump))
-        except Error as error:
-            records.append(_blank(source, str(error)))
-    return records
+    walker = _this_thread.walker
+    if walker is None or walker.job.id != job.id:
+        walker = _this_thread.walker = _Walker(job)
+    return [walker.walk(source) for source in sources]
 
 
 def _give_up(source: str) -> Record:
@@ -179,7 +216,7 @@ def walk(
         raise ArgumentError("depth and workers must be at least 1")
     settings = {**(finder or {}), "search": [os.path.abspath(path) for path in as_paths(search)]}
     Finder(**settings).close()  # A mistake in these is the caller's, not each dump's.
-    job = _Job(uuid.uuid4().hex, os.getcwd(), settings, depth, re.compile(skip), stacks)
+    job = _Job(os.urandom(16).hex(), os.getcwd(), settings, depth, re.compile(skip), stacks)
     if isinstance(dumps, str | os.PathLike) and not os.path.exists(dumps):
         raise NotFoundError(f"{os.fspath(dumps)}: no such file or folder")
     sources = [file for path in as_paths(dumps) for file in _files_under(os.fspath(path), pattern)]

@@ -5,6 +5,7 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator
 
+from ._frames import Place
 from .stacks import Frame
 
 #: The functions through which a program reports a failure, which say nothing about its cause.
@@ -31,26 +32,28 @@ def _undecorated(function: str) -> str:
     return _DECORATION.sub("", function)
 
 
-def _names(frame: Frame) -> Iterator[str]:
-    # Inlined and tail calls count as calls, since another build may leave them frames.
-    for symbol in frame.symbols:
-        if symbol.function:
-            name = _undecorated(symbol.function)
-            yield f"{frame.module}!{name}" if symbol.unnamed else name
-    if not frame.function:
-        yield "??" if frame.module is None else f"{frame.module}+{frame.offset:#x}"
+def _names(frames: Iterable[Frame | Place]) -> Iterator[str]:
+    for frame in itertools.islice(frames, _MOST_FRAMES):
+        # Inlined and tail calls count as calls, since another build may leave them frames.
+        for symbol in (*frame.inlined, frame.symbol, *frame.tail_calls):
+            if symbol and symbol.function:
+                name = _undecorated(symbol.function)
+                yield f"{frame.module}!{name}" if symbol.unnamed else name
+            elif symbol is frame.symbol:
+                yield "??" if frame.module is None else f"{frame.module}+{frame.offset:#x}"
 
 
-def signature(frames: Iterable[Frame], depth: int = 5, skip: re.Pattern[str] = NOISE) -> str:
+def signature(
+    frames: Iterable[Frame | Place], depth: int = 5, skip: re.Pattern[str] = NOISE
+) -> str:
     """The top `depth` functions, joined by " | ". Frames past those are not consumed.
 
     Leading functions that match `skip` are left out, and direct recursion counts once. A frame
     without a name is its module and offset, which holds for one build only.
     """
-    names = (name for frame in itertools.islice(frames, _MOST_FRAMES) for name in _names(frame))
     skipped: list[str] = []
     chosen: list[str] = []
-    for name, _ in itertools.groupby(names):
+    for name, _ in itertools.groupby(_names(frames)):
         (chosen if chosen or not skip.fullmatch(name) else skipped).append(name)
         if len(chosen) == depth:
             break

@@ -158,12 +158,9 @@ class Space(Closable):
             module = self._modules[pointer] = Module(pointer, self._handle)
         return module
 
-    def _module_at(self, address: int) -> Module | None:
-        return self._wrap(lib.usp_space_module_at(self._pointer, address))
-
     def module_at(self, address: int) -> Module | None:
         with self._handle:
-            return self._module_at(address)
+            return self._wrap(lib.usp_space_module_at(self._pointer, address))
 
     @property
     def modules(self) -> list[Module]:
@@ -233,6 +230,24 @@ class Space(Closable):
             raise
         self._steps[context] = range(address, address + size)
 
+    def add_perf_map(self, path: PathLike) -> None:
+        """Adds the generated code in a perf map. To follow a JIT, call again."""
+        self._change(lib.usp_space_add_perf_map, c_string(path))
+
+    def add_jitdump(self, path: PathLike) -> None:
+        self._change(lib.usp_space_add_jitdump, c_string(path))
+
+    def add_gdb_jit(self, descriptor: int = 0) -> None:
+        """Adds what is registered through GDB's JIT interface, which by default is sought."""
+        self._change(lib.usp_space_add_gdb_jit, descriptor)
+
+    def register_frames(self, address: int, name: str | None = None) -> None:
+        """As __register_frame, for .eh_frame records in the target's memory."""
+        self._change(lib.usp_space_register_frames, address, c_string(name))
+
+    def deregister_frames(self, address: int) -> None:
+        self._change(lib.usp_space_deregister_frames, address)
+
     def remove(self, address: int, size: int = 1) -> None:
         """Removes every module and range of generated code that overlaps these bytes."""
         steps = list(self._steps.items())
@@ -263,7 +278,11 @@ class Space(Closable):
     ) -> Cursor:
         """A cursor on the frame that `registers` describe. Frames get names from `symbolizer`."""
         options, content = _walk_options(stack, without)
-        return Cursor(self, registers._struct, options, symbolizer, content)
+        state = ffi.new("usp_cursor *")
+        with self._handle:
+            if lib.usp_cursor_init(state, self._pointer, registers._struct, options):
+                raise ArgumentError(f"a walk needs the pc and sp of {self.cpu}")
+        return Cursor(self, state, symbolizer, content)
 
     def walk(
         self,

@@ -50,21 +50,28 @@ class Symbol:
         return f"<unspool.Symbol {self}>"
 
 
-def _symbol(found: Pointer) -> Symbol:
-    flags = found.flags
+def make_symbol(
+    function: str | None, raw_name: str | None, file: str | None, *numbers: int
+) -> Symbol:
+    start, line, column, flags = numbers
     return Symbol(
-        text(found.function),
-        text(found.raw_name),
-        text(found.file),
-        found.line or None,
-        found.column or None,
-        found.start,
+        function,
+        raw_name,
+        file,
+        line or None,
+        column or None,
+        start,
         bool(flags & lib.USP_SYMBOL_INLINED),
         bool(flags & lib.USP_SYMBOL_TAIL_CALL),
         bool(flags & lib.USP_SYMBOL_UNNAMED),
         bool(flags & lib.USP_SYMBOL_AMBIGUOUS),
         bool(flags & lib.USP_SYMBOL_THUNK),
     )
+
+
+def _symbol(found: Pointer) -> Symbol:
+    names = text(found.function), text(found.raw_name), text(found.file)
+    return make_symbol(*names, found.start, found.line, found.column, found.flags)
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,17 +100,16 @@ class Symbolizer(Closable):
         self._lock = threading.RLock()
         self._calls = 0
         self._wanted_trim: int | None = None
-        self._modules: set[int] = set()
+        self._owners: set[int] = set()
 
-    def _begin(self, module: Module) -> Pointer:
+    def _begin(self, owner: Handle) -> None:
+        """Starts a call about a module, or about the modules of a space, that the caller uses."""
         with self._lock:
             # The engine holds each module until a trim, and a module may rest on its dump's bytes.
-            if id(module._handle) not in self._modules:
-                with module._handle:
-                    self._handle.keep(module._handle)
-                self._modules.add(id(module._handle))
+            if id(owner) not in self._owners:
+                self._handle.keep(owner)
+                self._owners.add(id(owner))
             self._calls += 1
-        return module._handle._pointer
 
     def _end(self, symbolizer: Pointer) -> None:
         with self._lock:
@@ -114,13 +120,13 @@ class Symbolizer(Closable):
         if self._wanted_trim is not None and not self._calls:
             keep, self._wanted_trim = self._wanted_trim, None
             lib.usp_symbolizer_trim(symbolizer, keep)
-            self._modules.clear()
+            self._owners.clear()
             self._handle.drop_needs(but_first=1)
 
     def _query(self, function: Pointer, module: Module, *arguments: object) -> tuple[Symbol, ...]:
         found = _allocate("usp_symbol[]", _CAPACITY)
-        with self._handle as symbolizer:
-            pointer = self._begin(module)
+        with self._handle as symbolizer, module._handle as pointer:
+            self._begin(module._handle)
             try:
                 count = function(symbolizer, pointer, *arguments, found, _CAPACITY)
                 return tuple([_symbol(found[index]) for index in range(count)])
@@ -146,8 +152,9 @@ class Symbolizer(Closable):
         after_call: bool = False,
     ) -> tuple[Symbol, ...]:
         """The functions that provably ran between a frame and its caller's, innermost first."""
-        with self._handle as symbolizer:
-            arguments = address, int(after_call), self._begin(caller), return_address
+        with self._handle as symbolizer, caller._handle as outer:
+            arguments = address, int(after_call), outer, return_address
+            self._begin(caller._handle)
             try:
                 return self._query(lib.usp_symbolize_tail_calls, module, *arguments)
             finally:
@@ -160,8 +167,8 @@ class Symbolizer(Closable):
     def describe(self, module: Module) -> SymbolsInfo:
         """Seeks the module's symbols unless that has been done, and says how it went."""
         info = sized("usp_symbols_info")
-        with self._handle as symbolizer:
-            pointer = self._begin(module)
+        with self._handle as symbolizer, module._handle as pointer:
+            self._begin(module._handle)
             try:
                 lib.usp_symbolizer_describe(symbolizer, pointer, info)
                 tried = self.finder._attempts.get((module.base, module.name or None), ())

@@ -29,6 +29,20 @@ class Crash:
         return f"{self.reason}" + ("" if self.address is None else f" at {self.address:#x}")
 
 
+def start_thread(target: Pointer, index: int, flags: int = 0) -> Pointer:
+    """A usp_cursor on the thread's innermost frame."""
+    registers, state = ffi.new("usp_registers *"), ffi.new("usp_cursor *")
+    options = sized("usp_walk_options", flags=flags)
+    has_registers = lib.usp_target_thread_start(target, index, registers, options) == lib.USP_OK
+    space = lib.usp_target_space(target)
+    if has_registers and lib.usp_cursor_init(state, space, registers, options) == lib.USP_OK:
+        return state
+    info = sized("usp_thread_info")
+    lib.usp_target_thread(target, index, info)
+    problem = text(info.problem) or "they lack a pc or sp"
+    raise NotFoundError(f"The thread has no registers: {problem}.")
+
+
 class Thread:
     """A thread of a target. Its stack is walked when first asked for, and then kept."""
 
@@ -41,22 +55,15 @@ class Thread:
         with space._handle as target:
             lib.usp_target_thread(target, index, info)
             self.name = text(info.name)
-            self._problem = text(info.problem) or "they lack a pc or sp"
         self.id: int = info.id
         self.index = index
         self.crashed = crashed
 
     def cursor(self, *, without: Strategy = Strategy.NONE) -> Cursor:
         """A cursor on the innermost frame. NotFoundError if the thread has no registers."""
-        registers = ffi.new("usp_registers *")
-        options = sized("usp_walk_options", flags=without.value)
         with self._space._handle as target:
-            status = lib.usp_target_thread_start(target, self.index, registers, options)
-            if status or lib.usp_cursor_init(
-                ffi.new("usp_cursor *"), self._space._pointer, registers, options
-            ):
-                raise NotFoundError(f"The thread has no registers: {self._problem}.")
-            return Cursor(self._space, registers, options, self._symbolizer)
+            state = start_thread(target, self.index, without.value)
+        return Cursor(self._space, state, self._symbolizer)
 
     def walk(self, *, without: Strategy = Strategy.NONE, max_frames: int | None = None) -> Stack:
         try:

@@ -1,0 +1,43 @@
+"""A table that gives each distinct stack a small number."""
+
+from collections.abc import Sequence
+
+from ._engine import ffi, lib
+from ._native import Closable, Handle, Pointer, create, sized
+
+
+class StackTable(Closable):
+    """Its memory is fixed at creation: by default 65,536 stacks of 64 frames on average."""
+
+    def __init__(self, max_stacks: int = 0, max_frames: int = 0) -> None:
+        options = sized("usp_stack_table_options", max_stacks=max_stacks, max_frames=max_frames)
+        table = create("usp_stack_table", lib.usp_stack_table_create, options)
+        self._handle = Handle(table, lib.usp_stack_table_destroy)
+
+    def intern(self, pcs: Sequence[int]) -> int | None:
+        """The stack's id, from 1 up, or None if it is new and the table is full."""
+        array = ffi.new("uint64_t[]", list(pcs))
+        with self._handle as table:
+            return int(lib.usp_stack_table_intern(table, array, len(array))) or None
+
+    def __getitem__(self, id: int) -> list[int]:
+        count = ffi.new("size_t *")
+        with self._handle as table:
+            if not (pcs := lib.usp_stack_table_get(table, id, count)):
+                raise KeyError(id)
+            return list(ffi.unpack(pcs, count[0]))
+
+    def _stats(self) -> Pointer:
+        stats = sized("usp_stack_table_stats")
+        with self._handle as table:
+            lib.usp_stack_table_describe(table, stats)
+        return stats
+
+    @property
+    def last_id(self) -> int:
+        return int(self._stats().last_id)
+
+    @property
+    def dropped(self) -> int:
+        """How often `intern` returned None."""
+        return int(self._stats().dropped)

@@ -1,0 +1,119 @@
+"""Batches: the same groups wherever they run, whatever dies."""
+
+import multiprocessing
+import os
+import re
+import signal
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from pathlib import Path
+
+import crashes
+import pandas
+import pytest
+import unspool
+from distributed import Client, LocalCluster
+from unspool import batch
+from unspool._dispatch import Dispatcher
+
+IS_FULL = "UNSPOOL_FULL" in os.environ
+BUILDS, DUMPS = (100, 10_000) if IS_FULL else (4, 2000)
+
+
+@pytest.fixture(scope="module")
+def many(tmp_path_factory):
+    folder = crashes.make(tmp_path_factory.mktemp("many"), BUILDS, DUMPS)
+    return folder / "dumps", folder / "symbols"
+
+
+@pytest.fixture
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
+    with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as connected:
+        yield connected
+
+
+def assert_right_groups(records, dumps):
+    paths = sorted(map(str, dumps.iterdir()))
+    expected = [
+        {"signature": signature, "count": DUMPS // 4, "examples": [paths[kind * BUILDS]]}
+        for kind, signature in enumerate(crashes.SIGNATURES)
+    ]
+    assert batch.group(records, 1) == sorted(expected, key=lambda group: group["signature"])
+
+
+def killing_midway(records, find_worker):
+    for number, record in enumerate(records):
+        if number == DUMPS // 4:
+            os.kill(find_worker(), signal.SIGKILL)
+        yield record
+
+
+def a_child():
+    return multiprocessing.active_children()[0].pid
+
+
+def resident_megabytes(pid):
+    return int(re.findall(r"RssAnon:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) / 1024
+
+
+def assert_flat(records, find_workers, dumps):
+    sizes = []
+
+    def watched():
+        for number, record in enumerate(records):
+            if number in (DUMPS // 4, DUMPS - 1):
+                sizes.append([resident_megabytes(pid) for pid in (os.getpid(), *find_workers())])
+            yield record
+
+    assert_right_groups(watched(), dumps)
+    print("megabytes here and in each worker, after a quarter and at the end:", sizes)
+    assert all(after - before < 4 for before, after in zip(*sizes, strict=True))
+
+
+def test_local(many):
+    records = batch.walk(*many, workers=2)
+    assert_flat(records, lambda: sorted(c.pid for c in multiprocessing.active_children()), many[0])
+    assert_right_groups(killing_midway(batch.walk(*many, workers=2), a_child), many[0])
+
+
+def test_executors_of_the_caller(many):
+    with ThreadPoolExecutor(2) as threads:
+        assert_right_groups(batch.walk(*many, executor=threads), many[0])
+    with ProcessPoolExecutor(1) as pool, pytest.warns(UserWarning, match="broken"):
+        records = batch.walk(*many, executor=pool, workers=1)
+        assert_right_groups(killing_midway(records, a_child), many[0])
+
+
+def test_dask(many, client):
+    pids = list(client.run(os.getpid).values())
+    assert_flat(batch.walk(*many, executor=client), lambda: pids, many[0])
+    assert_right_groups(killing_midway(batch.walk(*many, executor=client), pids.pop), many[0])
+
+
+def double_unless_13(numbers):
+    if 13 in numbers:
+        os.kill(os.getpid(), signal.SIGKILL)
+    return [2 * number for number in numbers]
+
+
+def test_an_item_that_kills_costs_only_its_row():
+    chunks = [list(range(start, start + 8)) for start in range(0, 64, 8)]
+    rows = list(Dispatcher(double_unless_13, str, None, 2).run(chunks, window=4))
+    assert rows == ["13" if number == 13 else 2 * number for number in range(64)]
+
+
+def test_bad_dumps_and_pandas(inbox, tmp_path, capsys):
+    good = (inbox / "crash.dmp").read_bytes()
+    (tmp_path / "deeper").mkdir()
+    for name, content in {"a": b"", "b": good, "c\udcff": good[:50], "deeper/d": good}.items():
+        (tmp_path / name).write_bytes(content)
+    os.mkfifo(tmp_path / "pipe")
+    records = list(batch.walk([tmp_path, "absent"], inbox / "symbols", stacks=True, progress=True))
+    assert [bool(record["error"]) for record in records] == [True, False, True, False, True]
+    assert "5/5" in capsys.readouterr().err
+    thread = unspool.open(good, inbox / "symbols").crashed_thread
+    assert [frame["line"] for frame in records[1]["frames"]] == [frame.line for frame in thread]
+    assert records[1]["signature"] == unspool.signature(thread) == crashes.SIGNATURES[0]
+    assert pandas.DataFrame(records[:2])["stop"].isna().tolist() == [True, False]
+    assert not list(batch.walk(tmp_path, pattern="*.dmp"))
+    pytest.raises(FileNotFoundError, batch.walk, tmp_path / "absent")

@@ -1,0 +1,82 @@
+"""Recordings, perf.data, profiles and the stack table from Python."""
+
+import io
+import threading
+
+import pytest
+import unspool
+from harness import run, tool
+
+BUSY = """
+volatile int sink;
+__attribute__((noinline)) void spin(void) { for (int i = 0; i < 200000000; i++) sink++; }
+int main(void) { spin(); return 3 + sink * 0; }
+"""
+
+
+@pytest.fixture(scope="module")
+def busy(tmp_path_factory):
+    program = tmp_path_factory.mktemp("busy") / "busy"
+    run("gcc", "-O2", "-g", "-xc", "-", "-o", program, input=BUSY)
+    return program
+
+
+def folded(profile):
+    text = io.BytesIO()
+    profile.write(text)
+    return text.getvalue().decode()
+
+
+def test_recording_round_trip(in_inbox, tmp_path):
+    with unspool.open("crash.dmp", "symbols") as dump:
+        frames = unspool.locate(dump.space, [f.pc for f in dump.threads[0]], after_call=False)
+    with unspool.Recorder(tmp_path / "a.usp", "bytes") as recorder:
+        for _ in range(1000):
+            recorder.add(unspool.Sample(frames, thread_name="one", weight=2))
+    samples, added, read = (
+        unspool.Samples(tmp_path / "a.usp"),
+        *map(unspool.Profile, ["symbols"] * 2),
+    )
+    added.unit = unspool.Unit.BYTES
+    for sample in samples:
+        added.add(sample)
+    assert read.read(tmp_path / "a.usp") == samples.summary and samples.summary.samples == 1000
+    assert folded(added) == folded(read)
+    assert folded(read).endswith("main;run;serve;descend;dispatch;parse;store 2000\n")
+
+    next(iter(samples))
+    for thread in threading.enumerate():
+        if thread.name == "unspool samples":
+            thread.join(10)
+            assert not thread.is_alive()
+    pytest.raises(unspool.FormatError, list, unspool.Samples("crash.dmp"))
+
+
+def test_sampling(busy):
+    profile = unspool.Profile()
+    assert unspool.record([busy], profile, frequency=500).exit_status == 3
+    assert profile.summary().functions[0].name == "spin" and "main;spin " in folded(profile)
+
+
+def test_sampling_a_process(waiting):
+    samples = []
+    status = unspool.record(waiting, samples.append, wall=True, seconds=0.1)
+    assert status.exit_status is None and {sample.pid for sample in samples} == {waiting}
+    with pytest.raises(ZeroDivisionError):
+        unspool.record(waiting, lambda _: 1 / 0, wall=True, seconds=10)
+
+
+def test_perf_data(busy, tmp_path):
+    options = "-N", "-e", "cpu-clock:u", "-F", "500", "--call-graph", "dwarf", "-o", tmp_path / "p"
+    if run(tool("perf"), "record", *options, busy, status=None).returncode != 3:
+        pytest.skip("perf cannot record here")
+    profile = unspool.Profile()
+    assert profile.read(tmp_path / "p").samples == len(list(unspool.Samples(tmp_path / "p")))
+    assert "main;spin " in folded(profile)
+
+
+def test_stack_table():
+    with unspool.StackTable(max_stacks=2) as table:
+        assert [table.intern(pcs) for pcs in ([1, 2], [3], [1, 2], [4])] == [1, 2, 1, None]
+        assert table[1] == [1, 2] and table.dropped == 1
+        pytest.raises(KeyError, table.__getitem__, 3)
