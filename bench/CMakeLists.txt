@@ -22,3 +22,14 @@ unspool_maze(maze_bare -fomit-frame-pointer -fno-asynchronous-unwind-tables -fno
 unspool_bench(self maze_plain maze_framed maze_bare -Wl,--no-as-needed gcc_s unwind Threads::Threads)
 target_compile_options(bench_self PRIVATE -fomit-frame-pointer)
 unspool_bench(analysis capstone elf)
+unspool_bench(captured dw elf ${CMAKE_DL_LIBS})
+unspool_bench(first unwind ${CMAKE_DL_LIBS})
+unspool_bench(scale)
+
+# These two are preloaded into real programs.
+foreach(name sampler heap)
+  add_library(bench_${name} MODULE ${name}.c measure.c)
+  unspool_strict(bench_${name})
+  target_link_libraries(bench_${name} PRIVATE unspool)
+endforeach()
+target_link_libraries(bench_heap PRIVATE unwind)

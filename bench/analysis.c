@@ -55,7 +55,8 @@ int main(int count, char **words) {
     series results[] = {{.name = "capstone, once with details"}, {.name = "unspool's analysis"}};
     for (int round = 0; round < ROUNDS; round++) {
         size_t instructions;
-        double spent = decode((const uint8_t *)elf_rawfile(elf, NULL) + text->sh_offset, text->sh_size, &instructions);
+        double spent = decode((const uint8_t *)elf_rawfile(elf, NULL) + text->sh_offset,
+                              text->sh_size, &instructions);
         results[0].times[round] = spent / (double)instructions;
         results[1].times[round] = analyse(words[1], text) / (double)instructions;
     }

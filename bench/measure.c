@@ -20,8 +20,8 @@ void print_results(const char *work, const char *unit, series *all, size_t count
         double *times = all[i].times;
         qsort(times, ROUNDS, sizeof *times, ascending);
         double median = times[ROUNDS / 2], spread = times[3 * ROUNDS / 4] - times[ROUNDS / 4];
-        printf("  %-34s %9.2f %-14s +-%2.0f%% %8.2fx\n", all[i].name, median, unit, 50 * spread / median,
-               median / all[0].times[ROUNDS / 2]);
+        printf("  %-34s %9.2f %-14s +-%2.0f%% %8.2fx\n", all[i].name, median, unit,
+               50 * spread / median, median / all[0].times[ROUNDS / 2]);
     }
     (void)fflush(stdout);
 }

@@ -34,7 +34,8 @@ static int (*glibc_backtrace)(void **pcs, int capacity); /* libunwind defines th
 
 __attribute__((noinline)) static size_t by_frame_pointers(void **pcs, size_t capacity) {
     size_t count = 0;
-    for (void **record = __builtin_frame_address(0); count < chain_length && count < capacity; record = *record)
+    for (void **record = __builtin_frame_address(0); count < chain_length && count < capacity;
+         record = *record)
         pcs[count++] = record[1];
     return count;
 }
@@ -105,16 +106,18 @@ static double run(const contestant *who, unsigned stacks, unsigned repeats, unsi
         self.spent = 0;
         self.frames = 0;
         for (unsigned seed = 0; seed < stacks; seed++) {
-            self.path = (maze_path){seed * 0x9e3779b97f4a7c15U, depth, who->maze == maze_framed ? time_walks_in_chain : time_walks};
+            self.path = (maze_path){seed * 0x9e3779b97f4a7c15U, depth,
+                                    who->maze == maze_framed ? time_walks_in_chain : time_walks};
             who->maze(&self.path);
         }
         spent[is_real] = self.spent;
     }
-    
- return (spent[1] - spent[0]) / (double)self.frames;
+
+    return (spent[1] - spent[0]) / (double)self.frames;
 }
 
-static void race(const char *work, const contestant *all, size_t count, unsigned stacks, unsigned repeats, unsigned depth) {
+static void race(const char *work, const contestant *all, size_t count, unsigned stacks,
+                 unsigned repeats, unsigned depth) {
     series results[8];
     chain_length = depth + 2;
     for (int round = -1; round < ROUNDS; round++) { /* The first only warms caches. */
@@ -135,15 +138,16 @@ static void compare_frames(maze_path *path) {
     for (size_t i = 0; i < sizeof peers / sizeof *peers; i++) {
         size_t their_count = peers[i](theirs, 128);
         require(count > DEPTH && their_count > count && their_count <= count + 2 &&
-                    memcmp((void *)(ours + 1), (void *)(theirs + their_count - count), count * sizeof *ours) == 0,
+                    memcmp((void *)(ours + 1), (void *)(theirs + their_count - count),
+                           count * sizeof *ours) == 0,
                 "all walkers give the same frames");
     }
 }
 
 static void compare_with_chain(maze_path *path) {
     (void)path;
- __asm__ volatile("" : : "r"(__builtin_frame_address(0)));
- void *ours[128], *chain[128];
+    __asm__ volatile("" : : "r"(__builtin_frame_address(0)));
+    void *ours[128], *chain[128];
     require(usp_backtrace(ours, 128) > DEPTH && by_frame_pointers(chain, 128) > DEPTH &&
                 memcmp((void *)(ours + 1), (void *)(chain + 1), DEPTH * sizeof *ours) == 0,
             "frame pointers give the same frames");
@@ -190,7 +194,8 @@ static void race_threads(const contestant *who) {
 
 int main(void) {
     require(usp_self_init() == USP_OK, "usp_self_init succeeds");
-    require(usp_space_prepare_module(usp_self_space(), (uintptr_t)maze_bare, NULL) == USP_OK, "the program can be analysed");
+    require(usp_space_prepare_module(usp_self_space(), (uintptr_t)maze_bare, NULL) == USP_OK,
+            "the program can be analysed");
     void *found = dlsym(dlopen("libc.so.6", RTLD_NOW), "backtrace");
     memcpy((void *)&glibc_backtrace, (void *)&found, sizeof found);
     unw_set_caching_policy(unw_local_addr_space, UNW_CACHE_PER_THREAD);
@@ -204,7 +209,8 @@ int main(void) {
         {"libunwind unw_backtrace", by_libunwind, maze_plain},
         {"glibc backtrace", by_glibc, maze_plain},
     };
-    const contestant cursors[] = {{"usp_cursor_step", by_cursor, maze_plain}, {"libunwind unw_step", by_unw_step, maze_plain}};
+    const contestant cursors[] = {{"usp_cursor_step", by_cursor, maze_plain},
+                                  {"libunwind unw_step", by_unw_step, maze_plain}};
     race("The same stack again", bulk, 5, 20, 100, DEPTH);
     race("2,000 different stacks through 2,000 functions", bulk, 5, STACKS, 1, DEPTH);
     race("Stacks of 10,000 frames", bulk, 3, 10, 1, 10000);

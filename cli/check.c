@@ -6,9 +6,6 @@
 
 #include <inttypes.h>
 
-
-
-
 static const char *const kinds[] = {
     [USP_FINDING_NO_TABLE] = "no-table",
     [USP_FINDING_NO_RULE] = "no-rule",
@@ -72,9 +69,9 @@ static int run(const command *self, char **words) {
     if (operands.count != 1)
         fail_usage(self, "name one binary", NULL);
     if (!start_names(NULL))
- return EXIT_USAGE;
- usp_module *module = open_binary(operands.items[0]);
- if (!module)
+        return EXIT_USAGE;
+    usp_module *module = open_binary(operands.items[0]);
+    if (!module)
         return EXIT_FAILED;
     if (wants_json()) {
         json_open(NULL, '{');
@@ -95,7 +92,7 @@ static int run(const command *self, char **words) {
     if (wants_json())
         json_close('}');
     finish_names();
- usp_module_release(module);
+    usp_module_release(module);
     return status == USP_OK ? EXIT_OK : EXIT_FAILED;
 }
 

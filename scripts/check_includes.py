@@ -11,7 +11,10 @@ CLIENTS = ["cli", "examples", "bench", "bindings", "fetch"]
 CONFINED = {
     r"capstone/": ["src/arch"],
     r"(libdwarf[^/]*/)?(lib)?dwarf\.h": ["src/symbols"],
-    r"(windows|unistd|pthread|dlfcn|link|dirent|fcntl)\.h|(sys|linux)/": ["src/base", "src/targets"],
+    r"(windows|unistd|pthread|dlfcn|link|dirent|fcntl)\.h|(sys|linux)/": [
+        "src/base",
+        "src/targets",
+    ],
 }
 
 

@@ -39,7 +39,8 @@ static stack walk(const usp_target *target, uint32_t flags) {
     usp_registers registers;
     usp_walk_options options = {.size = sizeof options, .flags = flags, .frame_flags = found.flags};
     if (usp_target_thread_start(target, 0, &registers, &options) == USP_OK)
-        found.count = usp_walk(usp_target_space(target), &registers, &options, found.pcs, DEEPEST, &found.stop);
+        found.count = usp_walk(usp_target_space(target), &registers, &options, found.pcs, DEEPEST,
+                               &found.stop);
     return found;
 }
 
@@ -65,10 +66,12 @@ static void print_comparison(const usp_target *target, usp_symbolizer *symbolize
         }
         bool is_found = has_frame(&chain, all.pcs[i]);
         lost += !is_found;
-        printf("  %2zu  %-28s %-12s %s\n", i, symbol.function ? symbol.function : "?", info.name, is_found ? "found" : "lost");
+        printf("  %2zu  %-28s %-12s %s\n", i, symbol.function ? symbol.function : "?", info.name,
+               is_found ? "found" : "lost");
         usp_module_release(module);
     }
-    printf("      %-41s %s\n\n", usp_stop_reason_name(all.stop.reason), usp_stop_reason_name(chain.stop.reason));
+    printf("      %-41s %s\n\n", usp_stop_reason_name(all.stop.reason),
+           usp_stop_reason_name(chain.stop.reason));
     printf("Frame pointers lose %zu of the %zu frames of this system's perl.\n", lost, all.count);
 }
 

@@ -6,8 +6,8 @@ tracked() { git ls-files --cached --others --exclude-standard "$@"; }
 
 if [ "${1:-}" = --fix ]; then
     tracked '*.c' '*.h' '*.cpp' | xargs clang-format-16 -i
-    ruff check --quiet --fix .
     ruff format --quiet .
+    ruff check --quiet --fix .
     exit
 fi
 tracked '*.c' '*.h' '*.cpp' | xargs clang-format-16 --dry-run --Werror

@@ -44,7 +44,8 @@ usp_range usp_image_code_in(const usp_image *image, const usp_segment *segment) 
     uint64_t size = segment->is_code ? usp_min(segment->size, UINT64_MAX - segment->address) : 0;
     usp_range code = {segment->address, segment->address + size};
     if (image->text.end)
-        code = (usp_range){usp_max(code.start, image->text.start), usp_min(code.end, image->text.end)};
+        code =
+            (usp_range){usp_max(code.start, image->text.start), usp_min(code.end, image->text.end)};
     return code.start < code.end ? code : (usp_range){0};
 }
 

@@ -10,10 +10,8 @@ static const struct {
     usp_status (*read)(const usp_image_source *source, usp_arena *arena, usp_image *image,
                        usp_error *error);
 } readers[] = {
-    {usp_is_elf, usp_elf_read_image},
-    {usp_is_pe, usp_pe_read_image},
-    {usp_is_macho, usp_macho_read_image},
-    {usp_is_breakpad, usp_breakpad_read_image},
+    {usp_is_elf, usp_elf_read_image},     {usp_is_pe, usp_pe_read_image},
+    {usp_is_macho, usp_macho_read_image}, {usp_is_breakpad, usp_breakpad_read_image},
     {usp_is_pdb, usp_pdb_read_image},
 };
 

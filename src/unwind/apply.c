@@ -115,7 +115,8 @@ bool usp_locate_caller(usp_walker *walker, const usp_rule *rule, usp_caller *cal
         return fail(&state, failure);
     caller->pc &= walker->space->address_mask;
     uint64_t sp = usp_walker_sp(walker);
-    caller->is_stale = state.last_read < sp && sp - state.last_read < LARGEST_SIGNAL_FRAME && state.last_read;
+    caller->is_stale =
+        state.last_read < sp && sp - state.last_read < LARGEST_SIGNAL_FRAME && state.last_read;
     caller->is_anchored = state.last_read >= sp && (state.last_read < caller->sp ||
                                                     state.last_read - sp < LARGEST_SIGNAL_FRAME);
     return true;
@@ -132,8 +133,9 @@ void usp_enter_caller(usp_walker *walker, const usp_rule *rule, const usp_caller
      * restored them and it. That shows in an fp that points outside the frame. */
     uint64_t sp = usp_walker_sp(walker);
     bool has_left_frame = !(walker->frame_flags & USP_FRAME_AFTER_CALL) && trust == USP_TRUST_CFI &&
-                          rule->cfa.kind == USP_LOCATION_IS && rule->cfa.base != arch->fp && !is_signal &&
-                          usp_walker_knows(walker, arch->fp) && walker->value[arch->fp] - sp >= caller->cfa - sp;
+                          rule->cfa.kind == USP_LOCATION_IS && rule->cfa.base != arch->fp &&
+                          !is_signal && usp_walker_knows(walker, arch->fp) &&
+                          walker->value[arch->fp] - sp >= caller->cfa - sp;
 
     /* Every location speaks of the old registers, so read them all before writing any. */
     uint64_t restored[USP_REGISTER_COUNT], found = 0;
@@ -148,8 +150,7 @@ void usp_enter_caller(usp_walker *walker, const usp_rule *rule, const usp_caller
         }
         /* gcc's epilogues leave a popped register described as saved, in a slot that is now below
          * the sp and so not in a stack copy. The register itself already has the value. */
-        bool was_popped = saved.target == arch->fp && state.read_failed &&
-                          state.last_read < sp &&
+        bool was_popped = saved.target == arch->fp && state.read_failed && state.last_read < sp &&
                           !(walker->frame_flags & USP_FRAME_AFTER_CALL);
         known &= was_popped ? UINT64_MAX : ~USP_BIT(saved.target);
         walker->misses_dropped |=

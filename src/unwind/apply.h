@@ -11,7 +11,7 @@ typedef struct usp_caller {
     uint64_t sp;
     uint64_t pc;
     bool is_anchored; /* The pc was read from the frame that is being left. */
-bool is_stale; /* It was read from just below the sp, where nothing is kept. */
+    bool is_stale;    /* It was read from just below the sp, where nothing is kept. */
 } usp_caller;
 
 /* Works out the caller's CFA, sp and pc. On failure fills the reason, address and cause of

@@ -11,9 +11,9 @@ const char *usp_check_progress(const usp_walker *walker, const usp_caller *calle
     if (!caller->is_anchored && walker->unanchored == MOST_UNANCHORED)
         return "its rules keep giving callers without reading the stack";
     if (caller->is_stale && caller->sp <= sp)
- return "its rule puts the return address below the stack pointer";
- if (caller->sp > sp)
- return NULL;
+        return "its rule puts the return address below the stack pointer";
+    if (caller->sp > sp)
+        return NULL;
     /* A frame can be empty while its return address is in a register. */
     if (caller->sp == sp)
         return !caller->is_anchored && caller->pc != usp_walker_pc(walker)
@@ -54,9 +54,9 @@ static bool is_terminator(usp_walker *walker, const usp_caller *caller, usp_trus
     uint64_t debris = walker->space->os == USP_OS_WINDOWS ? 8192 : 256;
     const usp_stack *stack = &walker->stack;
     /* A guess that lands on zeros proves nothing, where the base is not even known. */
- if (stack->can_grow && trust > USP_TRUST_ANALYSIS)
- return false;
- if (!usp_stack_holds(stack, caller->sp, 0))
+    if (stack->can_grow && trust > USP_TRUST_ANALYSIS)
+        return false;
+    if (!usp_stack_holds(stack, caller->sp, 0))
         return !stack->bytes && usp_is_at_stack_base(walker, caller->sp);
     /* On arm64 return addresses lie at the bottom of their frames, so a wrong CFA can be above all
      * of them. */

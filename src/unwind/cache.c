@@ -74,7 +74,8 @@ static usp_shape shape_of(const usp_arch *arch, const usp_rule *rule, usp_rule_s
         return USP_SHAPE_GENERAL;
     /* A derived frame's caller must follow a call, so derived strides are for those that do. */
     bool is_derived = out->trust != USP_TRUST_CFI;
-    if (size % arch->word_size == 0 && size / arch->word_size <= UINT8_MAX && (!is_derived || out->follows_call))
+    if (size % arch->word_size == 0 && size / arch->word_size <= UINT8_MAX &&
+        (!is_derived || out->follows_call))
         out->stride = (uint16_t)(size / arch->word_size + (is_derived ? USP_STRIDE_DERIVED : 0));
     return USP_SHAPE_SP;
 }
@@ -82,13 +83,16 @@ static usp_shape shape_of(const usp_arch *arch, const usp_rule *rule, usp_rule_s
 /* The rule's place in the pool, or 0 if there is no room. */
 static uint16_t add_to_pool(usp_cache *cache, const usp_arch *arch, const usp_cache_item *item) {
     size_t size = usp_rule_size(item->rule);
-    unsigned units = (unsigned)(offsetof(usp_cached_rule, rule) + size + USP_POOL_UNIT - 1) / USP_POOL_UNIT;
+    unsigned units =
+        (unsigned)(offsetof(usp_cached_rule, rule) + size + USP_POOL_UNIT - 1) / USP_POOL_UNIT;
     unsigned place = atomic_load(&cache->pool_used);
     do {
         if (place + units > cache->pool_units)
             return 0;
     } while (!atomic_compare_exchange_weak(&cache->pool_used, &place, place + units));
-    usp_rule_summary head = {.stride = USP_NO_STRIDE, .trust = usp_rule_trust(item->rule), .follows_call = item->follows_call};
+    usp_rule_summary head = {.stride = USP_NO_STRIDE,
+                             .trust = usp_rule_trust(item->rule),
+                             .follows_call = item->follows_call};
     head.shape = (uint8_t)shape_of(arch, item->rule, &head);
     uint8_t *stored = cache->pool + (size_t)place * USP_POOL_UNIT;
     memcpy(stored, &head, sizeof head);
@@ -109,7 +113,8 @@ static uint16_t intern(usp_cache *cache, const usp_arch *arch, const usp_cache_i
             return place;
         }
         const usp_cached_rule *stored = usp_cache_rule(cache->pool, place);
-        if (stored->is.follows_call == item->follows_call && usp_rule_equal(&stored->rule, item->rule))
+        if (stored->is.follows_call == item->follows_call &&
+            usp_rule_equal(&stored->rule, item->rule))
             return place;
     }
     return 0;

@@ -34,7 +34,7 @@ typedef struct usp_rule_summary {
     uint16_t stride;
     uint8_t shape;
     usp_trust trust;
-    bool follows_call; /* The address has passed the checks that a guess must pass. */
+    bool follows_call;     /* The address has passed the checks that a guess must pass. */
     int32_t return_offset; /* From the CFA, as are the next two. */
     int32_t fp_offset;     /* 0 if the fp is not saved. */
     int32_t lowest_offset;

@@ -45,13 +45,15 @@ static usp_location cfa_at(const usp_arch *arch, const usp_rule *rule, uint64_t 
     instant now = {arch, pc};
     usp_expression_host host = {arch, get_register, refuse_load, &now};
     uint64_t height;
-    bool is_plain = rule->cfa.kind == USP_LOCATION_IS_EXPRESSION &&
-                    !usp_evaluate_expression(&host, usp_expression_bytecode(rule, rule->cfa), NULL, &height);
+    bool is_plain =
+        rule->cfa.kind == USP_LOCATION_IS_EXPRESSION &&
+        !usp_evaluate_expression(&host, usp_expression_bytecode(rule, rule->cfa), NULL, &height);
     return is_plain ? usp_is(arch->sp, (int32_t)height) : rule->cfa;
 }
 
 /* The two may reach the same CFA from different registers. */
-static comparison compare(const usp_arch *arch, const usp_rule *table, uint64_t pc, const usp_derived_row *row) {
+static comparison compare(const usp_arch *arch, const usp_rule *table, uint64_t pc,
+                          const usp_derived_row *row) {
     const usp_rule *derived = row->rule;
     if (!derived ||
         (table->flags & (USP_RULE_SIGNAL_FRAME | USP_RULE_SEARCH | USP_RULE_AFTER_ARGUMENTS)))
@@ -59,11 +61,11 @@ static comparison compare(const usp_arch *arch, const usp_rule *table, uint64_t 
     if ((table->flags | derived->flags) & USP_RULE_OUTERMOST)
         return table->flags & derived->flags & USP_RULE_OUTERMOST ? AGREE : CANNOT_TELL;
     usp_location cfa = cfa_at(arch, table, pc);
- if (usp_location_equal(cfa, derived->cfa))
+    if (usp_location_equal(cfa, derived->cfa))
         return AGREE;
     int32_t height = cfa.base == arch->sp   ? row->sp_height
                      : cfa.base == arch->fp ? row->fp_height
-                                                   : INT32_MIN;
+                                            : INT32_MIN;
     if (cfa.kind != USP_LOCATION_IS || height == INT32_MIN || usp_rule_find(table, arch->sp))
         return CANNOT_TELL;
     return height == cfa.offset ? AGREE : DISAGREE;

@@ -79,7 +79,10 @@ static usp_protection protection_at(const usp_place *place, uint64_t address) {
     const usp_segment *segment =
         image ? usp_image_segment(image, address - place->base + image->base) : NULL;
     if (segment && segment->is_code)
-        return usp_range_holds(usp_image_code_in(image, segment), address - place->base + image->base) ? USP_PROTECTION_EXECUTABLE : USP_PROTECTION_NOT_EXECUTABLE;
+        return usp_range_holds(usp_image_code_in(image, segment),
+                               address - place->base + image->base)
+                   ? USP_PROTECTION_EXECUTABLE
+                   : USP_PROTECTION_NOT_EXECUTABLE;
     usp_protection reported =
         memory->protection ? memory->protection(memory->context, address) : USP_PROTECTION_UNKNOWN;
     bool image_says_data = image && image->segment_count;

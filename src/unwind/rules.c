@@ -120,7 +120,8 @@ usp_status usp_module_each_rule(usp_module *module, uint64_t start, uint64_t end
         if (segment->bytes.size)
             code.end = usp_min(code.end, segment->address + segment->bytes.size);
         if (code.end)
-            list_range(&list, usp_max(start, code.start + bias), usp_min(end, code.end + bias), segment->bytes.size > 0);
+            list_range(&list, usp_max(start, code.start + bias), usp_min(end, code.end + bias),
+                       segment->bytes.size > 0);
     }
     if (lifter && list.decoder)
         lifter->close(list.decoder);

@@ -15,14 +15,16 @@ static const usp_cached_rule *rule_of(const usp_bulk *walk, const usp_footprint 
 }
 
 /* Verifies the footprints from `print` on, and returns the first that does not hold. */
-static USP_ALWAYS_INLINE const usp_footprint *verify(const usp_bulk *walk, const usp_footprint *print, size_t count,
-                                                     const uint8_t *stack_end, unsigned word, uint64_t mask) {
+static USP_ALWAYS_INLINE const usp_footprint *verify(const usp_bulk *walk,
+                                                     const usp_footprint *print, size_t count,
+                                                     const uint8_t *stack_end, unsigned word,
+                                                     uint64_t mask) {
     const uint64_t delta = walk->walker.window.delta;
     const bool is_narrow = walk->is_narrow;
     void *pcs = walk->pcs;
     const size_t capacity = walk->capacity;
- USP_UNROLL
- for (; count != capacity; print++) {
+    USP_UNROLL
+    for (; count != capacity; print++) {
         uint64_t key = print->key;
         if (key & USP_TRAIL_BREAK)
             break;
@@ -35,8 +37,9 @@ static USP_ALWAYS_INLINE const usp_footprint *verify(const usp_bulk *walk, const
 }
 
 /* The walk is at the frame of `joined`. Moves on while the old frames are still there. */
-static USP_ALWAYS_INLINE void follow_trail(usp_bulk *walk, position *at, const usp_footprint *joined,
-                                           const uint8_t *stack_end, unsigned word, uint64_t mask) {
+static USP_ALWAYS_INLINE void follow_trail(usp_bulk *walk, position *at,
+                                           const usp_footprint *joined, const uint8_t *stack_end,
+                                           unsigned word, uint64_t mask) {
     usp_trail *trail = walk->trail;
     const usp_footprint *last = verify(walk, joined + 1, at->count, stack_end, word, mask) - 1;
     size_t steps = (size_t)(last - joined);
@@ -45,7 +48,8 @@ static USP_ALWAYS_INLINE void follow_trail(usp_bulk *walk, position *at, const u
     if (!steps)
         return;
     for (size_t i = 0; (walk->trusts || walk->frame_flags) && i < steps; i++)
-        usp_bulk_annotate(walk, at->count + i, rule_of(walk, joined + i)->is.trust, USP_FRAME_AFTER_CALL);
+        usp_bulk_annotate(walk, at->count + i, rule_of(walk, joined + i)->is.trust,
+                          USP_FRAME_AFTER_CALL);
 
     at->count += steps;
     at->pc = last->key - walk->walker.window.delta;
@@ -62,12 +66,13 @@ static USP_ALWAYS_INLINE void follow_trail(usp_bulk *walk, position *at, const u
 }
 
 /* Notes the frame that the walk has just reached, or joins the old walk there. */
-static USP_ALWAYS_INLINE void visit(usp_bulk *walk, position *at, usp_footprint print, const uint8_t *stack_end,
-                                    unsigned word, uint64_t mask) {
+static USP_ALWAYS_INLINE void visit(usp_bulk *walk, position *at, usp_footprint print,
+                                    const uint8_t *stack_end, unsigned word, uint64_t mask) {
     usp_trail *trail = walk->trail;
     uint32_t old = *usp_trail_index(trail, print.slot);
     usp_footprint *match = &trail->prints[old];
-    if ((match->key ^ print.key) << 1 || match->slot != print.slot || old < trail->first || old < trail->run_end) {
+    if ((match->key ^ print.key) << 1 || match->slot != print.slot || old < trail->first ||
+        old < trail->run_end) {
         usp_trail_add(trail, print);
         return;
     }
@@ -84,8 +89,9 @@ static USP_ALWAYS_INLINE void visit(usp_bulk *walk, position *at, usp_footprint 
 /* Steps through frames whose sizes are as hinted, in as few instructions as that can be done. The
  * next slot's address depends on the hint alone. The exact entry only decides a branch, which the
  * processor predicts instead of waiting for. */
-static USP_ALWAYS_INLINE void follow_hints(const usp_bulk *walk, position *at, const uint8_t *stack_end,
-                                           unsigned word, bool has_link, uint64_t mask) {
+static USP_ALWAYS_INLINE void follow_hints(const usp_bulk *walk, position *at,
+                                           const uint8_t *stack_end, unsigned word, bool has_link,
+                                           uint64_t mask) {
     /* A copy, which the stores below cannot be suspected of changing. */
     const usp_cache *shared = &walk->walker.space->cache;
     const struct {
@@ -94,7 +100,8 @@ static USP_ALWAYS_INLINE void follow_hints(const usp_bulk *walk, position *at, c
         _Atomic uint8_t *hints;
         uint64_t hint_mask;
         usp_key_window window;
-    } cache = {shared->returns, shared->pool, shared->hints, shared->hint_mask, walk->walker.window};
+    } cache = {shared->returns, shared->pool, shared->hints, shared->hint_mask,
+               walk->walker.window};
     const uint64_t kind = at->rule->is.stride & USP_STRIDE_DERIVED;
     const size_t capacity = walk->capacity;
     void *pcs = walk->pcs;
@@ -103,11 +110,14 @@ static USP_ALWAYS_INLINE void follow_hints(const usp_bulk *walk, position *at, c
         uintptr_t cfa = (uintptr_t)now.sp + (uintptr_t)words * word;
         if (cfa > (uintptr_t)stack_end || (sizeof cfa == 4 && cfa < (uintptr_t)now.sp))
             break;
-        const uint8_t *slot = (const uint8_t *)cfa + (has_link ? now.rule->is.return_offset : -(int32_t)word);
+        const uint8_t *slot =
+            (const uint8_t *)cfa + (has_link ? now.rule->is.return_offset : -(int32_t)word);
         uint64_t pc = usp_load_stack(slot, word) & mask, key = pc + cache.window.delta;
-        words = atomic_load_explicit(&cache.hints[(pc >> 4) & cache.hint_mask], memory_order_relaxed);
+        words =
+            atomic_load_explicit(&cache.hints[(pc >> 4) & cache.hint_mask], memory_order_relaxed);
         uint64_t entry = atomic_load_explicit(
-            &cache.table.entries[usp_cache_granule(key, true) & cache.table.mask], memory_order_acquire);
+            &cache.table.entries[usp_cache_granule(key, true) & cache.table.mask],
+            memory_order_acquire);
         const usp_cached_rule *next = usp_cache_rule(cache.pool, entry);
         if (entry >> USP_RULE_INDEX_BITS != key || pc - cache.window.start >= cache.window.size ||
             next->is.stride != words + kind)
@@ -117,12 +127,18 @@ static USP_ALWAYS_INLINE void follow_hints(const usp_bulk *walk, position *at, c
         intptr_t fp_offset = now.rule->is.fp_offset;
         uintptr_t saved_fp = cfa + (uintptr_t)fp_offset;
         USP_OPAQUE(saved_fp); /* Keeps the choice below free of a branch that would mispredict. */
-        now = (position){(const uint8_t *)cfa, fp_offset ? (const uint8_t *)saved_fp : now.fp_at, pc, next, now.rule, now.count};
+        now = (position){(const uint8_t *)cfa,
+                         fp_offset ? (const uint8_t *)saved_fp : now.fp_at,
+                         pc,
+                         next,
+                         now.rule,
+                         now.count};
     }
     *at = now;
 }
 
-static USP_NOINLINE void follow_hints_for_cpu(const usp_bulk *walk, position *at, const uint8_t *stack_end) {
+static USP_NOINLINE void follow_hints_for_cpu(const usp_bulk *walk, position *at,
+                                              const uint8_t *stack_end) {
     const usp_walker *walker = &walk->walker;
     if (walker->arch->link != USP_NO_REGISTER)
         follow_hints(walk, at, stack_end, 8, true, walker->space->address_mask);
@@ -134,7 +150,8 @@ static USP_NOINLINE void follow_hints_for_cpu(const usp_bulk *walk, position *at
 
 static void leave_hint(const usp_cache *cache, uint64_t pc, const usp_cached_rule *rule) {
     _Atomic uint8_t *hint = &cache->hints[(pc >> 4) & cache->hint_mask];
-    if (rule->is.stride < USP_NO_STRIDE && atomic_load_explicit(hint, memory_order_relaxed) != (uint8_t)rule->is.stride)
+    if (rule->is.stride < USP_NO_STRIDE &&
+        atomic_load_explicit(hint, memory_order_relaxed) != (uint8_t)rule->is.stride)
         atomic_store_explicit(hint, (uint8_t)rule->is.stride, memory_order_relaxed);
 }
 
@@ -158,7 +175,8 @@ static void settle(usp_bulk *walk, const position *at, unsigned word) {
 }
 
 /* The size of the frame at `at`, or 0 if its rule needs more than the sp and fp. */
-static USP_ALWAYS_INLINE uint64_t frame_size(const usp_walker *walker, const position *at, uint64_t sp, unsigned word) {
+static USP_ALWAYS_INLINE uint64_t frame_size(const usp_walker *walker, const position *at,
+                                             uint64_t sp, unsigned word) {
     const usp_cached_rule *rule = at->rule;
     if (USP_LIKELY(rule->is.shape == USP_SHAPE_SP))
         return (uint32_t)rule->rule.cfa.offset;
@@ -197,7 +215,8 @@ static USP_ALWAYS_INLINE void sprint(usp_bulk *walk, unsigned word, bool has_lin
     };
     while (at.count < walk->capacity) {
         const usp_cached_rule *rule = at.rule;
-        uint64_t room = (uint64_t)(stack_end - at.sp), size = frame_size(walker, &at, stack->end - room, word);
+        uint64_t room = (uint64_t)(stack_end - at.sp),
+                 size = frame_size(walker, &at, stack->end - room, word);
         if (size - 1 >= room)
             break;
         const uint8_t *cfa = at.sp + size;
@@ -207,16 +226,21 @@ static USP_ALWAYS_INLINE void sprint(usp_bulk *walk, unsigned word, bool has_lin
         if (!next || (USP_UNLIKELY(rule->is.trust != USP_TRUST_CFI) && !next->is.follows_call))
             break;
 
-        bool starts_run = rule->is.shape != USP_SHAPE_SP || !at.previous || walker->window.delta != delta;
+        bool starts_run =
+            rule->is.shape != USP_SHAPE_SP || !at.previous || walker->window.delta != delta;
         if (USP_UNLIKELY(annotates))
             usp_bulk_annotate(walk, at.count, rule->is.trust, USP_FRAME_AFTER_CALL);
         usp_store_pc(walk->pcs, walk->is_narrow, at.count, pc);
         const uint8_t *saved_fp = cfa + rule->is.fp_offset;
         USP_OPAQUE(saved_fp);
-        at = (position){cfa, rule->is.fp_offset ? saved_fp : at.fp_at, pc, next, rule, at.count + 1};
+        at =
+            (position){cfa, rule->is.fp_offset ? saved_fp : at.fp_at, pc, next, rule, at.count + 1};
         if (has_trail) {
-            usp_footprint print = {(pc + walker->window.delta) | (starts_run ? USP_TRAIL_BREAK : 0), (int32_t)(slot - stack_end),
-                                   (uint16_t)(((const uint8_t *)next - cache->pool) / USP_POOL_UNIT), !next->is.fp_offset};
+            usp_footprint print = {
+                (pc + walker->window.delta) | (starts_run ? USP_TRAIL_BREAK : 0),
+                (int32_t)(slot - stack_end),
+                (uint16_t)(((const uint8_t *)next - cache->pool) / USP_POOL_UNIT),
+                !next->is.fp_offset};
             visit(walk, &at, print, stack_end, word, mask);
         } else if (next->is.stride < USP_NO_STRIDE) {
             position hinted = at; /* A copy, so that `at` can stay in registers. */

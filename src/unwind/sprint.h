@@ -23,7 +23,8 @@ static USP_ALWAYS_INLINE void usp_store_pc(void *pcs, bool is_narrow, size_t ind
         ((usp_unaligned64 *)pcs)[index] = pc;
 }
 
-static inline void usp_bulk_annotate(const usp_bulk *walk, size_t index, usp_trust trust, uint8_t flags) {
+static inline void usp_bulk_annotate(const usp_bulk *walk, size_t index, usp_trust trust,
+                                     uint8_t flags) {
     if (walk->trusts)
         walk->trusts[index] = trust;
     if (walk->frame_flags)

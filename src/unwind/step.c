@@ -268,7 +268,8 @@ static bool step_quickly(usp_walker *walker) {
         return false;
     const uint8_t *frame = stack->bytes + (cfa - stack->start);
     unsigned word = arch->word_size;
-    uint64_t pc = usp_load_stack(frame + cached->is.return_offset, word) & walker->space->address_mask;
+    uint64_t pc =
+        usp_load_stack(frame + cached->is.return_offset, word) & walker->space->address_mask;
     const usp_cached_rule *next = usp_walker_find_return(walker, pc);
     if (!next || (cached->is.trust != USP_TRUST_CFI && !next->is.follows_call))
         return false;

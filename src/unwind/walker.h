@@ -86,7 +86,10 @@ const usp_cached_rule *usp_walker_find_cached(usp_walker *walker, usp_query quer
 /* The same for a return address, with its common case inline. Only for walks that use the cache. */
 static inline const usp_cached_rule *usp_walker_find_return(usp_walker *walker, uint64_t pc) {
     const usp_key_window *window = &walker->window;
-    const usp_cached_rule *cached = pc - window->start < window->size ? usp_cache_find(&walker->space->cache, pc + window->delta, true) : NULL;
+    const usp_cached_rule *cached =
+        pc - window->start < window->size
+            ? usp_cache_find(&walker->space->cache, pc + window->delta, true)
+            : NULL;
     return USP_LIKELY(cached) ? cached : usp_walker_find_cached(walker, (usp_query){pc, true});
 }
 

@@ -63,7 +63,9 @@ def test_each_bad_file_gets_its_own_line(tmp_path):
 
 
 def test_invalid_utf8_stays_valid_json():
-    output = unspool("dump", "--format=json", os.fsdecode(b"a\xff\xc0\x80\xc2\x9b"), status=1).stdout
+    output = unspool(
+        "dump", "--format=json", os.fsdecode(b"a\xff\xc0\x80\xc2\x9b"), status=1
+    ).stdout
     assert output.isascii()
     assert json.loads(output)["source"] == "a\ufffd\ufffd\ufffd\x9b"
 
@@ -71,7 +73,11 @@ def test_invalid_utf8_stays_valid_json():
 def test_rules_at_an_address():
     entry = struct.unpack_from("<Q", BINARY.read_bytes(), 24)[0]
     [row] = unspool_json("rules", BINARY, f"{entry + 8:x}")
-    assert (row["rule"], row["source"], row["function_start"]) == ("outermost", ".eh_frame", hex(entry))
+    assert (row["rule"], row["source"], row["function_start"]) == (
+        "outermost",
+        ".eh_frame",
+        hex(entry),
+    )
     assert "not in its code" in unspool("rules", BINARY, "ffffffff", status=1).stderr
     assert "\033[" in unspool("rules", "--color=always", BINARY).stdout
 
@@ -80,6 +86,8 @@ def test_damaged_table_is_named(tmp_path):
     data = bytearray(BINARY.read_bytes())
     data[data.rindex(b"\1zR\0")] = 9
     (tmp_path / "damaged").write_bytes(data)
-    problems = {row.get("problem") for row in unspool_json("rules", "--no-analysis", tmp_path / "damaged")}
+    problems = {
+        row.get("problem") for row in unspool_json("rules", "--no-analysis", tmp_path / "damaged")
+    }
     assert "a CIE has an unknown version" in problems
     assert any(row["source"] == "analysis" for row in unspool_json("rules", tmp_path / "damaged"))

@@ -26,7 +26,9 @@ FUNCTION word fill(volatile char *bytes, word size) {
     FUNCTION word name(word a) { \
         enum { count = kept }; \
         KEEP(0) \
-        KEEP(1) KEEP(2) KEEP(3) KEEP(4) KEEP(5) KEEP(6) KEEP(7) KEEP(8) \
+        KEEP(1) \
+        KEEP(2) \
+        KEEP(3) KEEP(4) KEEP(5) KEEP(6) KEEP(7) KEEP(8) \
             KEEP(9) double x = reals > 0 ? real_source : 0, \
                            y = reals > 1 ? real_source : 0; \
         double z = reals > 2 ? real_source : 0; \

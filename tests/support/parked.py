@@ -13,7 +13,15 @@ from harness import ROOT, run, tool, unspool_json
 def build(path, *flags, compiler="gcc"):
     if "-m32" in flags:  # The kernel's headers serve both, but are installed for 64 bits only.
         flags = (*flags, "-idirafter", "/usr/include/x86_64-linux-gnu")
-    run(tool(compiler), "-O2", "-pthread", *flags, ROOT / "tests/targets/subjects/parked.c", "-o", path)
+    run(
+        tool(compiler),
+        "-O2",
+        "-pthread",
+        *flags,
+        ROOT / "tests/targets/subjects/parked.c",
+        "-o",
+        path,
+    )
     return path
 
 
@@ -27,7 +35,11 @@ def wait_until(condition):
 class Parked:
     def __init__(self, process, folder):
         self.process, self.pid, self.folder = process, process.pid, folder
-        lines = [line.split() for line in iter(process.stdout.readline, "ready\n") if line or pytest.fail("it died")]
+        lines = [
+            line.split()
+            for line in iter(process.stdout.readline, "ready\n")
+            if line or pytest.fail("it died")
+        ]
         self.callers = {int(line[0]): [int(pc, 16) for pc in line[1:]] for line in lines}
         self.wait_for_states("SZ")
 
@@ -78,7 +90,9 @@ class Parked:
 @contextlib.contextmanager
 def parked(folder, *command):
     pipe = subprocess.PIPE
-    with subprocess.Popen([str(word) for word in command], stdin=pipe, stdout=pipe, text=True, cwd=folder) as process:
+    with subprocess.Popen(
+        [str(word) for word in command], stdin=pipe, stdout=pipe, text=True, cwd=folder
+    ) as process:
         try:
             yield Parked(process, folder)
         finally:

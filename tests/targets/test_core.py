@@ -10,7 +10,9 @@ NO_TABLES = ("context", "cfi", "analysis")
 
 
 def frames(result):
-    return {thread["id"]: [frame["pc"] for frame in thread["frames"]] for thread in result["threads"]}
+    return {
+        thread["id"]: [frame["pc"] for frame in thread["frames"]] for thread in result["threads"]
+    }
 
 
 @pytest.mark.parametrize(
@@ -30,7 +32,9 @@ def frames(result):
 )
 def test_live_gcore_and_kernel_agree(tmp_path, flags, mode):
     compiler = "clang" if "lld" in flags else "gcc"
-    with parked(tmp_path, build(tmp_path / "app", *flags.split(), compiler=compiler), mode) as target:
+    with parked(
+        tmp_path, build(tmp_path / "app", *flags.split(), compiler=compiler), mode
+    ) as target:
         live = target.walk("--no-symbols")
         target.check(live)
         [written] = unspool_json("dump", "--no-symbols", target.gcore())

@@ -21,7 +21,11 @@ def test_threads_have_names_and_frames_have_functions(tmp_path, program):
     with parked(tmp_path, program) as target:
         result = target.walk()
         target.check(result)
-        assert [thread["name"] for thread in result["threads"]] == ["parked", "worker", '\033[31m"handler']
+        assert [thread["name"] for thread in result["threads"]] == [
+            "parked",
+            "worker",
+            '\033[31m"handler',
+        ]
         functions = [frame["function"] for frame in result["threads"][0]["frames"]]
         assert functions[functions.index("go_far") :][:2] == ["go_far", "main"]
         assert "[vdso]" in [module["name"] for module in result["modules"]]
@@ -43,7 +47,11 @@ def test_a_thread_that_never_stops(tmp_path, program):
         started = time.monotonic()
         threads = target.walk("--timeout", "200")["threads"]
         assert time.monotonic() - started < 10
-        assert sorted(thread["stop"] for thread in threads) == ["complete", "complete", "memory-unreadable"]
+        assert sorted(thread["stop"] for thread in threads) == [
+            "complete",
+            "complete",
+            "memory-unreadable",
+        ]
         assert any("did not stop in time" in thread["stop_detail"] for thread in threads)
         target.order("...")
         target.wait_for_states("S")
@@ -110,7 +118,9 @@ def test_other_mount_namespace(tmp_path, program):
 def test_process_is_gone():
     with subprocess.Popen(["true"]) as process:
         process.wait()
-    assert f"process {process.pid}: it does not exist" in unspool("pid", process.pid, status=1).stderr
+    assert (
+        f"process {process.pid}: it does not exist" in unspool("pid", process.pid, status=1).stderr
+    )
 
 
 def test_tracing_is_not_permitted(tmp_path, program):
@@ -119,6 +129,13 @@ def test_tracing_is_not_permitted(tmp_path, program):
     with parked(tmp_path, program) as target, open(UNSPOOL, "rb") as command:
         # Through a descriptor, since the other user may not be able to reach the build folder.
         descriptor = command.fileno()
-        result = run(f"/proc/self/fd/{descriptor}", "pid", target.pid, user=65534, pass_fds=[descriptor], status=1)
+        result = run(
+            f"/proc/self/fd/{descriptor}",
+            "pid",
+            target.pid,
+            user=65534,
+            pass_fds=[descriptor],
+            status=1,
+        )
         assert "not permitted" in result.stderr
         assert "CAP_SYS_PTRACE" in result.stderr

@@ -17,11 +17,12 @@ enum {
 };
 #define SIGNED(address) ((address) | (uint64_t)0x2b << 48)
 
-static const char table[] = "\x10\0\0\0\0\0\0\0\1zR\0\4\x78\x1e\1\3\x0c\x1f\0"
-                            "\x0d\0\0\0\x18\0\0\0\0\0\1\0\0\1\0\0\0"
-                            "\x14\0\0\0\x29\0\0\0\0\1\1\0\0\1\0\0\0\x2d\x0e\x40\x9d\x08\x9e\x07"
-                            "\x19\0\0\0\x41\0\0\0\0\2\1\0\0\1\0\0\0\x0f\x08\x8f\x10\x92\x2e\0\x38\x1e\x22\x9e\x01"
-                            "\x0f\0\0\0\x5e\0\0\0\0\3\1\0\0\1\0\0\0\x07\x1e";
+static const char table[] =
+    "\x10\0\0\0\0\0\0\0\1zR\0\4\x78\x1e\1\3\x0c\x1f\0"
+    "\x0d\0\0\0\x18\0\0\0\0\0\1\0\0\1\0\0\0"
+    "\x14\0\0\0\x29\0\0\0\0\1\1\0\0\1\0\0\0\x2d\x0e\x40\x9d\x08\x9e\x07"
+    "\x19\0\0\0\x41\0\0\0\0\2\1\0\0\1\0\0\0\x0f\x08\x8f\x10\x92\x2e\0\x38\x1e\x22\x9e\x01"
+    "\x0f\0\0\0\x5e\0\0\0\0\3\1\0\0\1\0\0\0\x07\x1e";
 
 static size_t read_memory(void *context, uint64_t address, void *buffer, size_t size) {
     static const uint32_t trampoline[8] = {0, 0, 0xd2801168, 0xd4000001};
@@ -38,9 +39,11 @@ static size_t read_memory(void *context, uint64_t address, void *buffer, size_t 
 static const char *walk(uint64_t pc, uint64_t lr, uint64_t fp, const uint64_t *stack, size_t size) {
     static char text[256];
     usp_space *space;
-    usp_space_options described = {.size = sizeof described, .cpu = USP_CPU_ARM64, .read = read_memory};
+    usp_space_options described = {
+        .size = sizeof described, .cpu = USP_CPU_ARM64, .read = read_memory};
     assert_ok(usp_space_create(&described, &space, &error));
-    usp_runtime_code tables = {sizeof tables, USP_RUNTIME_EH_FRAME, CODE, 0x400, "", TABLE, sizeof table - 1};
+    usp_runtime_code tables = {sizeof tables, USP_RUNTIME_EH_FRAME, CODE, 0x400, "",
+                               TABLE,         sizeof table - 1};
     usp_runtime_code chained = {sizeof chained, USP_RUNTIME_FRAME_POINTER, CHAINED, 0x100};
     assert_ok(usp_space_add_runtime_code(space, &tables, &error));
     assert_ok(usp_space_add_runtime_code(space, &chained, &error));
@@ -62,7 +65,8 @@ static const char *walk(uint64_t pc, uint64_t lr, uint64_t fp, const uint64_t *s
     int length = 0;
     for (size_t i = 0; i < count; i++) {
         assert_int_equal(pcs[i], frames[i].pc);
-        length += sprintf(text + length, "%llx:%u%s ", (unsigned long long)(pcs[i] - CODE), (unsigned)(frames[i].sp - STACK),
+        length += sprintf(text + length, "%llx:%u%s ", (unsigned long long)(pcs[i] - CODE),
+                          (unsigned)(frames[i].sp - STACK),
                           frames[i].flags & USP_FRAME_SP_ESTIMATED ? "?" : "");
     }
     (void)sprintf(text + length, "%s", usp_stop_reason_name(reason));
@@ -72,23 +76,30 @@ static const char *walk(uint64_t pc, uint64_t lr, uint64_t fp, const uint64_t *s
 
 TEST(a_leaf_returns_through_the_link_register) {
     const uint64_t stack[16] = {0, SIGNED(TOP_RECORD + RETURN), [9] = SIGNED(ROOT + RETURN)};
-    assert_string_equal(walk(LEAF + 4, TOP_RECORD + RETURN, 0, stack, sizeof stack), "4:0 110:0 110:64 310:128 complete");
+    assert_string_equal(walk(LEAF + 4, TOP_RECORD + RETURN, 0, stack, sizeof stack),
+                        "4:0 110:0 110:64 310:128 complete");
 }
 
 TEST(a_frame_record_gives_back_the_sp_that_the_chain_lost) {
-    const uint64_t stack[16] = {STACK + 48, SIGNED(TOP_RECORD + RETURN), [7] = SIGNED(ROOT + RETURN)};
-    assert_string_equal(walk(CHAINED + 8, 0, STACK, stack, sizeof stack), "408:0 110:16? 310:112 complete");
+    const uint64_t stack[16] = {STACK + 48,
+                                SIGNED(TOP_RECORD + RETURN), [7] = SIGNED(ROOT + RETURN)};
+    assert_string_equal(walk(CHAINED + 8, 0, STACK, stack, sizeof stack),
+                        "408:0 110:16? 310:112 complete");
 }
 
 TEST(a_frame_grows_with_the_vector_length) {
-    const uint64_t stack[24] = {0, TOP_RECORD + RETURN, [9] = SCALABLE + RETURN, [21] = ROOT + RETURN};
-    assert_string_equal(walk(TOP_RECORD + 8, 0, 0, stack, sizeof stack), "108:0 110:64 210:128 310:176 complete");
+    const uint64_t stack[24] = {0,
+                                TOP_RECORD + RETURN, [9] = SCALABLE + RETURN, [21] = ROOT + RETURN};
+    assert_string_equal(walk(TOP_RECORD + 8, 0, 0, stack, sizeof stack),
+                        "108:0 110:64 210:128 310:176 complete");
 }
 
 TEST(a_signal_frame_needs_no_table) {
     enum { X0 = 312 / 8 };
-    const uint64_t stack[128] = {[X0 + 30] = ROOT + RETURN, [X0 + 31] = STACK + 1000, [X0 + 32] = LEAF + 8};
-    assert_string_equal(walk(LEAF, SIGRETURN, 0, stack, sizeof stack), "0:0 20000:0 8:1000 310:1000 complete");
+    const uint64_t stack[128] = {
+        [X0 + 30] = ROOT + RETURN, [X0 + 31] = STACK + 1000, [X0 + 32] = LEAF + 8};
+    assert_string_equal(walk(LEAF, SIGRETURN, 0, stack, sizeof stack),
+                        "0:0 20000:0 8:1000 310:1000 complete");
 }
 
 int main(void) {

@@ -75,7 +75,9 @@ static void open_space(pid_t pid) {
     while (maps && fgets(text, sizeof text, maps)) {
         usp_module_info info = {.size = sizeof info, .path = path};
         uint64_t offset;
-        if (sscanf(text, "%" SCNx64 "-%*x %*s %" SCNx64 " %*s %*s %4095s", &info.base, &offset, path) != 3 || offset)
+        if (sscanf(text, "%" SCNx64 "-%*x %*s %" SCNx64 " %*s %*s %4095s", &info.base, &offset,
+                   path) != 3 ||
+            offset)
             continue;
         if (path[0] == '/')
             usp_space_add_module_file(space, &info, path, NULL);
@@ -95,7 +97,8 @@ static usp_module_info module_at(uint64_t pc) {
     return info;
 }
 
-static void push_frame(thread *self, const usp_registers *caller, uint64_t pc, uint64_t sp, uint64_t slot) {
+static void push_frame(thread *self, const usp_registers *caller, uint64_t pc, uint64_t sp,
+                       uint64_t slot) {
     shadow_frame *frame = &self->shadow[self->depth++];
     *frame = (shadow_frame){*caller, slot, .has_registers = true};
     frame->caller.value[arch->pc] = pc;
@@ -124,7 +127,8 @@ static void follow(thread *self, const usp_registers *now) {
         shadow_frame *top = &self->shadow[self->depth - 1];
         bool has_resumed = pc == top->caller.value[arch->pc] && sp == top->caller.value[arch->sp];
         top->is_in_register |= top->slot && last_sp == top->slot && sp == last_sp + word &&
-                               (word_at(last_pc) & 0xf8) == 0x58 && word_at(last_sp) == top->caller.value[arch->pc];
+                               (word_at(last_pc) & 0xf8) == 0x58 &&
+                               word_at(last_sp) == top->caller.value[arch->pc];
         if (!has_resumed && (!top->slot || top->slot >= sp || top->is_in_register))
             break;
     }
@@ -137,8 +141,10 @@ static void follow(thread *self, const usp_registers *now) {
 static bool shadow_is_intact(const thread *self, uint64_t pc) {
     if (pcs_only && (word_at(pc - 1) & 0xffffff) == 0xe1ff59) /* pop rcx; jmp rcx */
         return false;
-    for (const shadow_frame *frame = self->shadow; pcs_only && frame < self->shadow + self->depth; frame++)
-        if (frame->slot && frame->has_registers && word_at(frame->slot) != frame->caller.value[arch->pc])
+    for (const shadow_frame *frame = self->shadow; pcs_only && frame < self->shadow + self->depth;
+         frame++)
+        if (frame->slot && frame->has_registers &&
+            word_at(frame->slot) != frame->caller.value[arch->pc])
             return false;
     return true;
 }
@@ -147,10 +153,12 @@ static bool shadow_is_intact(const thread *self, uint64_t pc) {
  * assembly in its C library moves ebx, esi and edi without saying so in its tables. */
 static bool registers_are_undescribed(const usp_registers *now) {
     uint64_t pc = now->value[arch->pc];
-    return arch->word_size == 4 && ((word_at(pc - 3) & 0xffffc7ff) == 0xc324048b || strstr("libc.so.6 [vdso]", module_at(pc).name));
+    return arch->word_size == 4 && ((word_at(pc - 3) & 0xffffc7ff) == 0xc324048b ||
+                                    strstr("libc.so.6 [vdso]", module_at(pc).name));
 }
 
-static const char *compare_frame(const usp_cursor *cursor, const shadow_frame *want, bool with_registers) {
+static const char *compare_frame(const usp_cursor *cursor, const shadow_frame *want,
+                                 bool with_registers) {
     usp_registers got;
     usp_frame frame;
     usp_cursor_registers(cursor, &got);
@@ -160,7 +168,8 @@ static const char *compare_frame(const usp_cursor *cursor, const shadow_frame *w
         return "a guess";
     if (frame.pc != want->caller.value[arch->pc])
         return "pc";
-    uint64_t compared = want->has_registers && with_registers ? arch->callee_saved | USP_BIT(arch->sp) : 0;
+    uint64_t compared =
+        want->has_registers && with_registers ? arch->callee_saved | USP_BIT(arch->sp) : 0;
     for (unsigned reg = 0; reg < arch->register_count; reg++) {
         bool is_right = (got.known & USP_BIT(reg)) && got.value[reg] == want->caller.value[reg];
         if ((compared & USP_BIT(reg)) && !is_right)
@@ -172,16 +181,21 @@ static const char *compare_frame(const usp_cursor *cursor, const shadow_frame *w
 static const char *compare(thread *self, const usp_registers *now, size_t *level) {
     static uint8_t stack[1 << 16];
     uint64_t pcs[DEEPEST + 1], start = now->value[arch->sp] - 128;
-    usp_walk_options options = {.size = sizeof options, .flags = USP_WALK_MAY_BLOCK | USP_WALK_WHOLE_STACK,
-                                .stack = stack, .stack_address = start, .trail = self->trail};
+    usp_walk_options options = {.size = sizeof options,
+                                .flags = USP_WALK_MAY_BLOCK | USP_WALK_WHOLE_STACK,
+                                .stack = stack,
+                                .stack_address = start,
+                                .trail = self->trail};
     options.stack_size = read_memory(NULL, start, stack, sizeof stack);
     size_t count = usp_walk(space, now, &options, pcs, DEEPEST, NULL);
     bool with_registers = !pcs_only && !registers_are_undescribed(now);
- usp_cursor cursor; usp_cursor_init(&cursor, space, now, &options);
+    usp_cursor cursor;
+    usp_cursor_init(&cursor, space, now, &options);
     for (*level = 1; *level <= self->depth; ++*level) {
         const shadow_frame *want = &self->shadow[self->depth - *level];
         usp_stop_reason reason = usp_cursor_step(&cursor);
-        const char *fault = reason ? usp_stop_reason_name(reason) : compare_frame(&cursor, want, with_registers);
+        const char *fault =
+            reason ? usp_stop_reason_name(reason) : compare_frame(&cursor, want, with_registers);
         if (!fault && (*level >= count || pcs[*level] != want->caller.value[arch->pc]))
             fault = "the bulk walk";
         if (fault)
@@ -189,7 +203,9 @@ static const char *compare(thread *self, const usp_registers *now, size_t *level
     }
     /* A thread's first instructions are those of its parent's clone, and look like a leaf's. */
     usp_stop_reason reason = usp_cursor_step(&cursor);
-    return count != self->depth + 1 || !reason || (self->depth && reason != USP_STOP_COMPLETE) ? "the end" : NULL;
+    return count != self->depth + 1 || !reason || (self->depth && reason != USP_STOP_COMPLETE)
+               ? "the end"
+               : NULL;
 }
 
 static void check(thread *self, const usp_registers *now) {
@@ -203,7 +219,8 @@ static void check(thread *self, const usp_registers *now) {
     if (!fault || wrong++ >= 20)
         return;
     usp_module_info info = module_at(now->value[arch->pc]);
-    (void)fprintf(stderr, "%s+0x%" PRIx64 ": frame %zu: %s\n", info.name, now->value[arch->pc] - info.base, level, fault);
+    (void)fprintf(stderr, "%s+0x%" PRIx64 ": frame %zu: %s\n", info.name,
+                  now->value[arch->pc] - info.base, level, fault);
 }
 
 static thread *thread_for(pid_t id) {
@@ -232,7 +249,8 @@ static void on_stop(thread *self, int status) {
         self->has_stepped = true;
         self->takes_signal = signal != SIGTRAP && signal != SIGCHLD;
     }
-    ptrace(PTRACE_SINGLESTEP, self->id, NULL, (void *)(intptr_t)(!is_event && self->takes_signal ? signal : 0));
+    ptrace(PTRACE_SINGLESTEP, self->id, NULL,
+           (void *)(intptr_t)(!is_event && self->takes_signal ? signal : 0));
 }
 
 int main(int count, char **words) {
@@ -254,7 +272,7 @@ int main(int count, char **words) {
         else if (id == pid)
             result = status;
     }
-    printf("{\"steps\":%lu,\"skipped\":%lu,\"wrong\":%lu,\"by_analysis\":%lu,\"status\":%d}\n", steps, skipped,
-           wrong, by_analysis, result);
+    printf("{\"steps\":%lu,\"skipped\":%lu,\"wrong\":%lu,\"by_analysis\":%lu,\"status\":%d}\n",
+           steps, skipped, wrong, by_analysis, result);
     return 0;
 }

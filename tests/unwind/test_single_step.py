@@ -22,7 +22,9 @@ def step(tmp_path, compiler, source, flags, *arguments):
     return counts
 
 
-@pytest.mark.parametrize("link", [["-static"], ["-fPIE", "-pie", "-Wl,-z,lazy"]], ids=["static", "pie"])
+@pytest.mark.parametrize(
+    "link", [["-static"], ["-fPIE", "-pie", "-Wl,-z,lazy"]], ids=["static", "pie"]
+)
 @pytest.mark.parametrize("level", ["-O0", "-O2", "-Os"])
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 def test_c(tmp_path, compiler, level, link):
@@ -45,7 +47,9 @@ def test_32_bits(tmp_path):
 
 
 @pytest.mark.parametrize("bits", ["-m32", "-m64"])
-@pytest.mark.parametrize("flags", ["-O2", "-Os", "-O2 -fstack-clash-protection -fcf-protection -fstack-protector-all"])
+@pytest.mark.parametrize(
+    "flags", ["-O2", "-Os", "-O2 -fstack-clash-protection -fcf-protection -fstack-protector-all"]
+)
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 def test_without_tables(tmp_path, compiler, flags, bits):
     counts = step(tmp_path, compiler, "workout.c", [*flags.split(), bits, *NO_TABLES, "-s"])

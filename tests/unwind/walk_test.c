@@ -9,11 +9,11 @@
 /* Each function is 0x100 bytes of nops with a call that ends at 0x10 and one that ends at 0x100. */
 enum {
     CODE = 0x10000,
-    SMALL = CODE,         /* cfa = rsp + 16 */
-    LARGE = CODE + 0x100, /* cfa = rsp + 8 at its first byte, then rsp + 32 with rbx saved */
+    SMALL = CODE,          /* cfa = rsp + 16 */
+    LARGE = CODE + 0x100,  /* cfa = rsp + 8 at its first byte, then rsp + 32 with rbx saved */
     FRAMED = CODE + 0x200, /* cfa = rbp + 16 */
     BY_RBX = CODE + 0x300, /* cfa = rbx + 8 */
-    STUCK = CODE + 0x400, /* cfa = rsp, and the return address stays */
+    STUCK = CODE + 0x400,  /* cfa = rsp, and the return address stays */
     ROOT = CODE + 0x500,
     BARE = CODE + 0x600, /* No table. */
     TABLE = 0x20000,
@@ -51,7 +51,8 @@ static void write_tables(uint8_t small_frame) {
 
 static size_t read_memory(void *context, uint64_t address, void *buffer, size_t size) {
     bool is_code = address < TABLE;
-    uint64_t offset = address - (is_code ? CODE : TABLE), limit = is_code ? sizeof code : table_size;
+    uint64_t offset = address - (is_code ? CODE : TABLE),
+             limit = is_code ? sizeof code : table_size;
     if (offset >= limit)
         return 0;
     size = size < limit - offset ? size : (size_t)(limit - offset);
@@ -63,7 +64,8 @@ static usp_space *space;
 static usp_trail *trail;
 
 static void add_code(void) {
-    usp_runtime_code range = {sizeof range, USP_RUNTIME_EH_FRAME, CODE, BARE - CODE, "jit", TABLE, table_size};
+    usp_runtime_code range = {sizeof range, USP_RUNTIME_EH_FRAME, CODE, BARE - CODE, "jit", TABLE,
+                              table_size};
     assert_ok(usp_space_add_runtime_code(space, &range, &error));
 }
 
@@ -72,11 +74,16 @@ static int set_up(void **state) {
     for (size_t function = 0; function < sizeof code; function += 0x100)
         code[function + RETURN - 5] = code[function + 0x100 - 5] = 0xe8;
     write_tables(16);
-    usp_space_options options = {.size = sizeof options, .cpu = USP_CPU_X86_64, .read = read_memory};
+    usp_space_options options = {
+        .size = sizeof options, .cpu = USP_CPU_X86_64, .read = read_memory};
     assert_ok(usp_space_create(&options, &space, &error));
     assert_ok(usp_trail_create(0, &trail, &error));
     add_code();
-    usp_module_info bare = {.size = sizeof bare, .base = BARE, .length = 0x100, .path = "/absent/bare.so", .code_id = "c0de"};
+    usp_module_info bare = {.size = sizeof bare,
+                            .base = BARE,
+                            .length = 0x100,
+                            .path = "/absent/bare.so",
+                            .code_id = "c0de"};
     assert_ok(usp_space_add_module(space, &bare, &error));
     return 0;
 }
@@ -103,16 +110,19 @@ static const char *walk(sample given) {
     usp_registers_set_frame(&registers, given.pc, STACK, given.fp);
     usp_registers_set(&registers, USP_X86_64_RBX, given.rbx);
     usp_trust trusts[16];
-    usp_walk_options options = {sizeof options, 0, given.stack, STACK, 8 * (given.words ? given.words : 16), trail, trusts};
+    usp_walk_options options = {
+        sizeof options, 0, given.stack, STACK, 8 * (given.words ? given.words : 16), trail, trusts};
     for (int round = 0; round < 4; round++) {
         char text[sizeof first];
         uint64_t pcs[16];
         usp_stop stop;
         options.flags = given.flags | USP_WALK_MAY_BLOCK | (round == 3 ? USP_WALK_NO_CACHE : 0);
-        size_t count = usp_walk(space, &registers, &options, pcs, given.capacity ? given.capacity : 16, &stop);
+        size_t count =
+            usp_walk(space, &registers, &options, pcs, given.capacity ? given.capacity : 16, &stop);
         int length = 0;
         for (size_t i = 0; i < count; i++)
-            length += sprintf(text + length, "%x/%s ", (unsigned)(pcs[i] - CODE), usp_trust_name(trusts[i]));
+            length += sprintf(text + length, "%x/%s ", (unsigned)(pcs[i] - CODE),
+                              usp_trust_name(trusts[i]));
         (void)sprintf(text + length, "%s", usp_stop_reason_name(stop.reason));
         if (round)
             assert_string_equal(text, first);
@@ -132,19 +142,25 @@ TEST(tables_lead_to_the_outermost_frame) {
 TEST(a_sampled_pc_and_a_return_address_have_their_own_rules) {
     for (int round = 0; round < 2; round++) {
         assert_walk("100/context 510/cfi complete", LARGE, .stack = {ROOT + RETURN});
-        assert_walk("8/context 100/cfi 510/cfi complete", SMALL + 8, .stack = {0, LARGE, SMALL + RETURN, ROOT + RETURN});
+        assert_walk("8/context 100/cfi 510/cfi complete", SMALL + 8,
+                    .stack = {0, LARGE, SMALL + RETURN, ROOT + RETURN});
     }
 }
 
 TEST(a_bulk_walk_restarts_for_a_register_that_it_dropped) {
-    assert_walk("8/context 110/cfi 310/cfi 510/cfi complete", SMALL + 8,
-                .stack = {0, LARGE + RETURN, 0, 0, STACK + 72, BY_RBX + RETURN, 0, 0, 0, ROOT + RETURN});
+    assert_walk(
+        "8/context 110/cfi 310/cfi 510/cfi complete", SMALL + 8,
+        .stack = {0, LARGE + RETURN, 0, 0, STACK + 72, BY_RBX + RETURN, 0, 0, 0, ROOT + RETURN});
 }
 
 TEST(a_trail_notices_a_changed_frame_pointer) {
-#define FRAMES(fp) {0, SMALL + RETURN, 0, FRAMED + RETURN, fp, FRAMED + RETURN, 0, ROOT + RETURN, 0, SMALL + RETURN, 0, ROOT + RETURN}
-    assert_walk("8/context 10/cfi 210/cfi 210/cfi 510/cfi complete", SMALL + 8, STACK + 32, .stack = FRAMES(STACK + 48));
-    assert_walk("8/context 10/cfi 210/cfi 210/cfi 10/cfi 510/cfi complete", SMALL + 8, STACK + 32, .stack = FRAMES(STACK + 64));
+#define FRAMES(fp) \
+    {0, SMALL + RETURN, 0, FRAMED + RETURN, fp, FRAMED + RETURN, \
+     0, ROOT + RETURN,  0, SMALL + RETURN,  0,  ROOT + RETURN}
+    assert_walk("8/context 10/cfi 210/cfi 210/cfi 510/cfi complete", SMALL + 8, STACK + 32,
+                .stack = FRAMES(STACK + 48));
+    assert_walk("8/context 10/cfi 210/cfi 210/cfi 10/cfi 510/cfi complete", SMALL + 8, STACK + 32,
+                .stack = FRAMES(STACK + 64));
 }
 
 TEST(a_trail_does_not_outlive_its_rules) {
@@ -162,29 +178,38 @@ TEST(frame_pointers_cross_code_without_tables) {
 }
 
 TEST(a_frame_pointer_is_checked) {
-    assert_walk("620/context no-unwind-info", BARE + 0x20, STACK, .stack = {0, BARE + 0x30, ROOT + RETURN}, .flags = USP_WALK_NO_SCAN);
-    assert_walk("620/context no-unwind-info", BARE + 0x20, STACK + 2, .stack = {0, ROOT + RETURN}, .flags = USP_WALK_NO_SCAN);
-    assert_walk("620/context 510/scan complete", BARE + 0x20, 1, .stack = {BARE + 0x30, 7, ROOT + RETURN, BARE + RETURN});
+    assert_walk("620/context no-unwind-info", BARE + 0x20, STACK,
+                .stack = {0, BARE + 0x30, ROOT + RETURN}, .flags = USP_WALK_NO_SCAN);
+    assert_walk("620/context no-unwind-info", BARE + 0x20, STACK + 2, .stack = {0, ROOT + RETURN},
+                .flags = USP_WALK_NO_SCAN);
+    assert_walk("620/context 510/scan complete", BARE + 0x20, 1,
+                .stack = {BARE + 0x30, 7, ROOT + RETURN, BARE + RETURN});
 }
 
 TEST(a_zero_ends_a_stack_only_at_its_base) {
     const uint32_t flags = USP_WALK_NO_SCAN | USP_WALK_WHOLE_STACK;
     assert_walk("8/context complete", SMALL + 8, .words = 2, .flags = flags);
-    assert_walk("8/context bad-unwind-info", SMALL + 8, .stack = {[9] = ROOT + RETURN}, .flags = USP_WALK_NO_SCAN);
-    assert_walk("8/context 610/cfi no-unwind-info", SMALL + 8, 0, .stack = {0, BARE + RETURN, 0, ROOT + RETURN}, .flags = flags);
+    assert_walk("8/context bad-unwind-info", SMALL + 8, .stack = {[9] = ROOT + RETURN},
+                .flags = USP_WALK_NO_SCAN);
+    assert_walk("8/context 610/cfi no-unwind-info", SMALL + 8, 0,
+                .stack = {0, BARE + RETURN, 0, ROOT + RETURN}, .flags = flags);
 }
 
 TEST(a_null_call_yields_its_caller) {
-    assert_walk("ffff0000/context 10/analysis 510/cfi complete", 0, .stack = {SMALL + RETURN, 0, ROOT + RETURN}, .flags = USP_WALK_NO_SCAN);
+    assert_walk("ffff0000/context 10/analysis 510/cfi complete", 0,
+                .stack = {SMALL + RETURN, 0, ROOT + RETURN}, .flags = USP_WALK_NO_SCAN);
 }
 
 TEST(each_stop_has_its_reason) {
-    assert_walk("8/context 110/cfi stack-copy-ended", SMALL + 8, .stack = {0, LARGE + RETURN, ROOT + RETURN}, .words = 4);
-    assert_walk("308/context memory-unreadable", BY_RBX + 8, .rbx = 0x900000000, .flags = USP_WALK_NO_SCAN);
+    assert_walk("8/context 110/cfi stack-copy-ended", SMALL + 8,
+                .stack = {0, LARGE + RETURN, ROOT + RETURN}, .words = 4);
+    assert_walk("308/context memory-unreadable", BY_RBX + 8, .rbx = 0x900000000,
+                .flags = USP_WALK_NO_SCAN);
     assert_walk("8/context 40000/cfi no-module", SMALL + 8, 1, .stack = {0, 0x50000});
     assert_walk("408/context no-progress", STUCK + 8, 1);
     assert_walk("8/context 10/cfi frame-limit", SMALL + 8, .stack = CHAIN, .capacity = 2);
-    assert_walk("8/context 10/cfi 10/cfi 10/cfi 510/cfi complete", SMALL + 8, .stack = CHAIN, .capacity = 5);
+    assert_walk("8/context 10/cfi 10/cfi 10/cfi 510/cfi complete", SMALL + 8, .stack = CHAIN,
+                .capacity = 5);
 }
 
 TEST(a_stop_names_the_module_and_the_remedy) {
@@ -221,7 +246,8 @@ static uint64_t base_of(usp_module *module) {
 TEST(thousands_of_modules_stay_in_order) {
     enum { COUNT = 3001, FIRST = 0x1000000 };
     for (uint64_t i = 0; i < COUNT; i++) {
-        usp_module_info info = {.size = sizeof info, .base = FIRST + i * 1237 % COUNT * 32, .length = 16};
+        usp_module_info info = {
+            .size = sizeof info, .base = FIRST + i * 1237 % COUNT * 32, .length = 16};
         assert_ok(usp_space_add_module(space, &info, &error));
         info.base += 15;
         assert_int_equal(usp_space_add_module(space, &info, NULL), USP_ERROR_ARGUMENT);
@@ -229,7 +255,8 @@ TEST(thousands_of_modules_stay_in_order) {
     assert_ok(usp_space_remove(space, FIRST + 32 * 100 + 15, 32 * 1000, &error));
     for (uint64_t i = 0; i < COUNT; i++) {
         uint64_t base = FIRST + 32 * i;
-        assert_int_equal(base_of(usp_space_module_at(space, base + 15)), i >= 100 && i <= 1100 ? 0 : base);
+        assert_int_equal(base_of(usp_space_module_at(space, base + 15)),
+                         i >= 100 && i <= 1100 ? 0 : base);
         assert_int_equal(base_of(usp_space_module_at(space, base + 16)), 0);
     }
     assert_int_equal(base_of(usp_space_next_module(space, FIRST + 32 * 99 + 1)), FIRST + 32 * 1101);

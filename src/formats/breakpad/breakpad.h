@@ -14,7 +14,8 @@ usp_status usp_breakpad_read_image(const usp_image_source *source, usp_arena *ar
  * A function's lines and inlined calls are parsed only when an address falls in it. */
 typedef struct usp_breakpad_names usp_breakpad_names;
 
-/* `text` is the whole file, an image's `file`, and must outlive the index. NULL if out of memory. */
+/* `text` is the whole file, an image's `file`, and must outlive the index. NULL if out of memory.
+ */
 const usp_breakpad_names *usp_breakpad_index_names(usp_span text, usp_arena *arena);
 
 /* Its spans are text in the file, not terminated, and empty when not known. */

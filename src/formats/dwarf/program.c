@@ -213,7 +213,7 @@ static bool skip_closed_block(decoder *in, uint64_t target) {
 
 typedef struct {
     usp_rule *rule;
-    
+
     /* Assembly returns from an expression with def_cfa_register, and expects the old offset. */
     usp_location plain_cfa;
 } row;

@@ -55,7 +55,8 @@ static usp_range find_text(const usp_elf *elf) {
     for (size_t i = 0; i < elf->section_count; i++) {
         usp_elf_section section = usp_elf_section_at(elf, i);
         if ((section.flags & ALLOCATED_CODE) == ALLOCATED_CODE)
-            text = (usp_range){usp_min(text.start, section.address), usp_max(text.end, section.address + section.size)};
+            text = (usp_range){usp_min(text.start, section.address),
+                               usp_max(text.end, section.address + section.size)};
     }
     return text;
 }
@@ -77,6 +78,15 @@ static usp_span find_build_id(const usp_elf *elf, const usp_image *image) {
     return id;
 }
 
+/* gcc -static leaves the .eh_frame_hdr out. A large library without one is just data, as ICU's is,
+ * and reading through it in memory would hold up a process's start. */
+static bool is_worth_searching(const usp_elf *elf, const usp_image *image) {
+    enum { LARGE = 1 << 20 };
+    usp_elf_segment dynamic;
+    return image->file.size || image->size < LARGE ||
+           !usp_elf_find_segment(elf, USP_PT_DYNAMIC, &dynamic);
+}
+
 static bool add_eh_frame(const usp_elf *elf, usp_arena *arena, usp_image *image) {
     usp_cfi_section cfi = {.arch = image->arch};
     usp_elf_section section;
@@ -95,8 +105,8 @@ static bool add_eh_frame(const usp_elf *elf, usp_arena *arena, usp_image *image)
             return usp_cfi_add_table_with_header(image, arena, &cfi, header.address);
         if (!image->file.size)
             image->problem = "its unwind tables are not in the memory at hand";
-    } else if (!elf->section_count) {
-        usp_cfi_search_image(image, &cfi); /* gcc -static leaves the header out. */
+    } else if (!elf->section_count && is_worth_searching(elf, image)) {
+        usp_cfi_search_image(image, &cfi);
     }
     return !cfi.bytes.size || usp_cfi_add_table(image, arena, &cfi);
 }

@@ -1,5 +1,6 @@
 #include "targets/linux/self_modules.h"
 
+#include "base/text.h"
 #include "formats/elf/elf_image.h"
 #include "targets/linux/self_memory.h"
 #include "targets/linux/startup.h"
@@ -102,12 +103,15 @@ typedef struct {
 
 static usp_status add(const struct dl_phdr_info *object, const usp_module_info *known,
                       usp_image_file *file, usp_error *error) {
-    char program[PATH_MAX] = "";
+    char program[PATH_MAX];
     usp_module_info info = *known;
     info.path = object->dlpi_name;
     bool is_program = (uintptr_t)object->dlpi_phdr == getauxval(AT_PHDR);
-    if (is_program && readlink("/proc/self/exe", program, sizeof program - 1) > 0)
+    ssize_t length = is_program ? readlink("/proc/self/exe", program, sizeof program - 1) : 0;
+    if (length > 0) {
+        program[length] = 0;
         info.path = program;
+    }
     usp_module *module = usp_module_create(&info, file, true);
     if (!module)
         return usp_fail_no_memory(error);
@@ -135,18 +139,20 @@ static usp_status add_permanent(const struct dl_phdr_info *object, const usp_ima
 }
 
 /* The module keeps no pointer into a library that can vanish; it loads its file if it must. */
-static usp_status add_unloadable(const struct dl_phdr_info *object, const usp_image_source *source,
+static usp_status add_unloadable(const struct dl_phdr_info *object, uint64_t base,
                                  const usp_module *listed, usp_error *error) {
-    _Alignas(16) uint8_t storage[2048] = {0};
-    usp_arena arena = usp_arena_over(storage, sizeof storage);
-    usp_image image = {0};
-    if (usp_elf_read_image(source, &arena, &image, NULL) != USP_OK)
+    usp_elf elf;
+    if (usp_elf_open(&elf, bytes_at(base, PAGE), NULL) != USP_OK)
         return USP_OK;
+    char code_id[USP_ID_CAPACITY];
+    usp_text text = usp_text_in(code_id, sizeof code_id);
+    usp_text_add_hex(&text, build_id_at(base), false);
+    usp_range extent = usp_elf_extent(&elf);
     usp_module_info info = {.format = USP_FORMAT_ELF,
-                            .cpu = image.arch->cpu,
-                            .base = source->mapped_at,
-                            .length = image.size,
-                            .code_id = image.code_id};
+                            .cpu = modules.space->arch->cpu,
+                            .base = base,
+                            .length = extent.end - extent.start,
+                            .code_id = code_id};
     if (listed && listed->info.base == info.base && listed->info.length == info.length &&
         strcmp(listed->info.code_id, info.code_id) == 0 &&
         strcmp(listed->info.path, object->dlpi_name) == 0)
@@ -169,7 +175,7 @@ static int visit_object(struct dl_phdr_info *object, size_t size, void *context)
         .mapped = read_in_place, .context = (void *)(uintptr_t)base, .mapped_at = base};
     usp_module *listed = usp_space_module_at(modules.space, base);
     if (!is_permanent)
-        state->status = add_unloadable(object, &source, listed, state->error);
+        state->status = add_unloadable(object, base, listed, state->error);
     else if (!listed)
         state->status = add_permanent(object, &source, state->error);
     usp_module_release(listed);

@@ -81,7 +81,8 @@ usp_status usp_derive_uncovered(usp_image_file *file, usp_error *error) {
     bool has_memory = program != NULL;
     for (size_t i = 0; has_memory && i < image->segment_count; i++) {
         usp_stretch code = usp_program_segment(program, &image->segments[i]);
-        has_memory = derive_in(file, program, (usp_range){image->base + code.start, image->base + code.end});
+        has_memory =
+            derive_in(file, program, (usp_range){image->base + code.start, image->base + code.end});
     }
     if (program)
         usp_unlock_program(file);

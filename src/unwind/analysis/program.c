@@ -18,7 +18,8 @@ usp_span usp_program_code(const usp_program *program, uint32_t address) {
     uint64_t limit = usp_min(program->image->size, INT32_MAX);
     if (!usp_range_holds(code, linked) || address >= limit)
         return (usp_span){0};
-    return usp_span_clip(segment->bytes, linked - segment->address, usp_min(code.end - linked, limit - address));
+    return usp_span_clip(segment->bytes, linked - segment->address,
+                         usp_min(code.end - linked, limit - address));
 }
 
 usp_stretch usp_program_segment(const usp_program *program, const usp_segment *segment) {
@@ -57,15 +58,16 @@ bool usp_program_open(usp_program *program, const usp_image *image) {
         .abi = {arch, usp_callee_saved(arch, is_windows ? USP_OS_WINDOWS : USP_OS_LINUX),
                 is_windows && arch->cpu == USP_CPU_X86},
         .recent_count = (size_t)USP_BIT(usp_highest_bit(usp_min(image->size / 2, MOST_RECENT) | 1)),
-};
- program->recent = usp_pages_alloc(program->recent_count * sizeof(recent_instruction));
+    };
+    program->recent = usp_pages_alloc(program->recent_count * sizeof(recent_instruction));
     if (!program->recent ||
         (program->lifter->open && !(program->decoder = program->lifter->open(arch))))
         return false;
     uint64_t scanned = 0; /* Segments that overlap must not multiply the work. */
     for (size_t i = 0; i < image->segment_count; i++) {
         usp_stretch whole = usp_program_segment(program, &image->segments[i]);
- usp_span code = usp_span_clip(usp_program_code(program, whole.start), 0, whole.end - whole.start);
+        usp_span code =
+            usp_span_clip(usp_program_code(program, whole.start), 0, whole.end - whole.start);
         scanned += code.size;
         if (!image->file.size || scanned <= image->file.size)
             program->lifter->find_transfers(code, whole.start, add_transfer, program);
@@ -163,7 +165,7 @@ bool usp_program_starts_function(usp_program *program, uint32_t address) {
 bool usp_program_stretch(usp_program *program, uint32_t address, usp_stretch *stretch) {
     const usp_image *image = program->image;
     if (!usp_program_code(program, address).size)
- return false;
+        return false;
     *stretch = usp_program_segment(program, usp_image_segment(image, image->base + address));
     if (address < stretch->start || address >= stretch->end)
         return false;

@@ -28,8 +28,9 @@ typedef struct usp_program {
     USP_VECTOR(uint64_t) calls, jumps;
     usp_table32 verdicts;                            /* On whether a call's target is really one. */
     usp_table32 callees[USP_CALLEE_DEPTHS], imports; /* See callee.c. */
-    struct usp_recent_instruction *recent; /* A callee is decoded for its caller, and again later. */
- size_t recent_count;
+    struct usp_recent_instruction
+        *recent; /* A callee is decoded for its caller, and again later. */
+    size_t recent_count;
     bool is_out_of_memory;
 } usp_program;
 

@@ -82,7 +82,8 @@ static void learn_sp(usp_solver *solver, const usp_state *state, int32_t true_sp
 
 /* The sp has turned out to be `missing` bytes higher than `state` has it. */
 static void learn_struct_return(usp_solver *solver, const usp_state *state, int64_t missing) {
-    if (missing != 4 || !state->suspect || solver->nodes.items[state->suspect - 1].run != solver->run)
+    if (missing != 4 || !state->suspect ||
+        solver->nodes.items[state->suspect - 1].run != solver->run)
         return;
     solver->has_learnt = call_learning(solver, state->suspect)->returns_struct = true;
 }
@@ -108,7 +109,8 @@ static void join(usp_solver *solver, usp_node *node, uint32_t state, bool is_aft
     unsigned sp = solver->program->abi.arch->sp;
     int64_t higher_by = (int64_t)held->registers[sp].offset - arriving->registers[sp].offset;
     if (!is_after_call && held->registers[sp].base == arriving->registers[sp].base)
-        learn_struct_return(solver, higher_by > 0 ? arriving : held, higher_by > 0 ? higher_by : -higher_by);
+        learn_struct_return(solver, higher_by > 0 ? arriving : held,
+                            higher_by > 0 ? higher_by : -higher_by);
     usp_state met;
     usp_state_copy(&met, held);
     if (!usp_state_meet(&solver->program->abi, &met, arriving)) {
@@ -184,8 +186,8 @@ static void leave(usp_solver *solver, const usp_state *state, bool adds_up) {
     if (state->estimated_by)
         learn_sp(solver, state, 0);
     learn_struct_return(solver, state, -(int64_t)sp.offset);
- if (adds_up)
- solver->evidence.agreements++;
+    if (adds_up)
+        solver->evidence.agreements++;
     else if (!state->estimated_by && sp.base != USP_NO_REGISTER)
         solver->evidence.contradictions++;
 }
@@ -308,8 +310,10 @@ static void defer(usp_solver *solver, uint32_t index, uint32_t state, bool is_do
 /* A lone int3 is a breakpoint that execution goes on from, unless it guards a call's end. */
 static void trap(usp_solver *solver, uint32_t index, const usp_node *node) {
     uint32_t next = node->address + node->instruction.length;
-    if (node->instruction.is_padding && !node->after_call && !call_learning(solver, index + 1)->never_returns &&
-        usp_program_lift(solver->program, next)->flow != USP_FLOW_STOP && !usp_program_starts_function(solver->program, next))
+    if (node->instruction.is_padding && !node->after_call &&
+        !call_learning(solver, index + 1)->never_returns &&
+        usp_program_lift(solver->program, next)->flow != USP_FLOW_STOP &&
+        !usp_program_starts_function(solver->program, next))
         defer(solver, index, node->state, true);
 }
 
@@ -319,9 +323,11 @@ static void call(usp_solver *solver, uint32_t index, const usp_node *node, usp_s
     usp_callee callee = usp_callee_of(program, &node->instruction, state);
     judge_call(solver, state, callee);
     const usp_arch *arch = program->abi.arch;
-    if (arch->cpu == USP_CPU_X86 && !program->abi.callees_may_pop && callee.kind != USP_CALLEE_HELPER) {
+    if (arch->cpu == USP_CPU_X86 && !program->abi.callees_may_pop &&
+        callee.kind != USP_CALLEE_HELPER) {
         learn_struct_return(solver, state, misalignment(arch, state));
-        bool may_pop = callee.kind == USP_CALLEE_OPAQUE && state->registers[arch->sp].base == arch->sp && !misalignment(arch, state);
+        bool may_pop = callee.kind == USP_CALLEE_OPAQUE &&
+                       state->registers[arch->sp].base == arch->sp && !misalignment(arch, state);
         bool pops = may_pop && call_learning(solver, index + 1)->returns_struct;
         state->suspect = may_pop && !pops ? index + 1 : 0;
         callee.pops = pops ? 4 : callee.pops;
@@ -331,8 +337,10 @@ static void call(usp_solver *solver, uint32_t index, const usp_node *node, usp_s
     uint32_t resumes = usp_program_skip_padding(program, next);
     /* The ud2 that guards a call's end is in the caller's frame, and leads nowhere. */
     bool is_guarded = resumes == next && usp_program_lift(program, next)->flow == USP_FLOW_STOP;
-    if (!is_guarded && (callee.kind == USP_CALLEE_NEVER_RETURNS || call_learning(solver, index + 1)->never_returns ||
-        usp_program_starts_function(program, resumes) || starts_other_cold_part(solver, resumes)))
+    if (!is_guarded &&
+        (callee.kind == USP_CALLEE_NEVER_RETURNS ||
+         call_learning(solver, index + 1)->never_returns ||
+         usp_program_starts_function(program, resumes) || starts_other_cold_part(solver, resumes)))
         return;
     usp_apply_call(program, &node->instruction, callee, next, state);
     if (callee.kind == USP_CALLEE_OPAQUE && program->abi.callees_may_pop)
@@ -353,7 +361,8 @@ static void visit(usp_solver *solver, uint32_t index) {
     bool has_return_address =
         usp_is_entry_value(usp_state_get(&state, instruction->via), abi->arch->pc);
 
-    if (instruction->flow != USP_FLOW_NEXT && instruction->flow != USP_FLOW_BRANCH && !solver->evidence.doubts)
+    if (instruction->flow != USP_FLOW_NEXT && instruction->flow != USP_FLOW_BRANCH &&
+        !solver->evidence.doubts)
         solver->evidence.doubts = !usp_state_keeps_callers_registers(abi, &state);
     if (instruction->flow == USP_FLOW_CALL) {
         call(solver, index, &node, &state);
@@ -365,11 +374,12 @@ static void visit(usp_solver *solver, uint32_t index) {
         /* With a frame in place it is a switch, and its cases will be found without a state. */
         bool had_frame = solver->functions.items[solver->function].bodies[0].state;
         bool is_import = usp_state_get(&state, instruction->via).is_loaded;
-        solver->evidence.agreements += has_return_address || (has_no_frame(abi, &state) && (had_frame || is_import));
+        solver->evidence.agreements +=
+            has_return_address || (has_no_frame(abi, &state) && (had_frame || is_import));
         note_body(solver, node.state, USP_SWITCH_WEIGHT);
     } else if (instruction->flow == USP_FLOW_STOP) {
- trap(solver, index, &node);
- } else {
+        trap(solver, index, &node);
+    } else {
         bool overshoots =
             sp.base == abi->arch->sp && sp.offset > abi->arch->word_size && !state.estimated_by;
         solver->evidence.contradictions +=

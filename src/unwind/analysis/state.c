@@ -52,7 +52,9 @@ unsigned usp_state_holder_of(const usp_state *state, unsigned reg) {
 }
 
 static uint64_t bit_if_entry_value(usp_value value) {
-    return value.base < USP_REGISTER_COUNT && !value.offset && !value.is_loaded ? USP_BIT(value.base) : 0;
+    return value.base < USP_REGISTER_COUNT && !value.offset && !value.is_loaded
+               ? USP_BIT(value.base)
+               : 0;
 }
 
 /* A bit for each register whose entry value is still somewhere. */
@@ -291,7 +293,7 @@ void usp_state_keep_frame(const usp_convention *abi, usp_state *state) {
     bool sp_is_exact = state->registers[arch->sp].base == arch->sp && !state->estimated_by;
     bool has_record = usp_state_has_frame_record(abi, state);
     usp_value link = usp_state_get(state, arch->link);
- state->suspect = 0;
+    state->suspect = 0;
     usp_state_after_call(abi, state);
     if (!usp_state_slot_of(state, arch->pc))
         usp_state_set(abi, state, arch->link, link);
@@ -336,7 +338,8 @@ bool usp_state_meet(const usp_convention *abi, usp_state *state, const usp_state
     if (!usp_value_equal(state->registers[sp], other->registers[sp]) &&
         !frame_is_pinned(abi, state, other))
         return false;
-    uint64_t in_both = entry_values(state) & entry_values(other) & (abi->callee_saved | USP_BIT(abi->arch->pc));
+    uint64_t in_both =
+        entry_values(state) & entry_values(other) & (abi->callee_saved | USP_BIT(abi->arch->pc));
     for (unsigned reg = 0; reg < USP_LIFTED_REGISTERS; reg++)
         if (!usp_value_equal(state->registers[reg], other->registers[reg]))
             state->registers[reg] = unknown;

@@ -159,9 +159,11 @@ static void sweep_stretch(sweep *self) {
     for (uint32_t address = self->stretch.start; address < self->stretch.end && solver->budget;) {
         usp_node *node = usp_solver_node(solver, address);
         /* The last of the zeros between sections would swallow the start of what follows. */
-        if (node && !node->state && node->instruction.length > 1 && solver->program->abi.arch->instruction_alignment == 1 &&
+        if (node && !node->state && node->instruction.length > 1 &&
+            solver->program->abi.arch->instruction_alignment == 1 &&
             usp_span_has_prefix(usp_program_code(solver->program, address), USP_LITERAL("\0")))
-            node->instruction = (usp_instruction){.length = 1, .flow = USP_FLOW_INVALID, .is_padding = true};
+            node->instruction =
+                (usp_instruction){.length = 1, .flow = USP_FLOW_INVALID, .is_padding = true};
         if (node && !node->state && address > self->stretch.start &&
             is_table_entry(self, address)) {
             address += 4;

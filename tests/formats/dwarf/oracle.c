@@ -13,8 +13,8 @@ enum { COLUMNS = 17, TABLE_SIZE = 128, UNSET = 2000, SAME = 2001, UNDEFINED = 20
 
 static unsigned long rows, wrong;
 
-static bool same_expression(const usp_rule *rule, usp_location ours, const Dwarf_Regtable_Entry3 *theirs,
-                            usp_location_kind kind) {
+static bool same_expression(const usp_rule *rule, usp_location ours,
+                            const Dwarf_Regtable_Entry3 *theirs, usp_location_kind kind) {
     usp_span bytecode = {theirs->dw_block_ptr, theirs->dw_offset_or_block_len};
     if (usp_is_expression(ours)) {
         usp_span own = usp_expression_bytecode(rule, ours);
@@ -22,8 +22,10 @@ static bool same_expression(const usp_rule *rule, usp_location ours, const Dwarf
     }
     /* We keep "bregN offset" and "bregN offset; deref" as plain locations. */
     usp_reader code = usp_reader_at(bytecode, 0);
-    bool matches = usp_read8(&code) == DW_OP_breg0 + ours.base && usp_read_sleb(&code) == ours.offset;
-    bool loads = kind == USP_LOCATION_AT_EXPRESSION || (usp_reader_left(&code) && usp_read8(&code) == DW_OP_deref);
+    bool matches =
+        usp_read8(&code) == DW_OP_breg0 + ours.base && usp_read_sleb(&code) == ours.offset;
+    bool loads = kind == USP_LOCATION_AT_EXPRESSION ||
+                 (usp_reader_left(&code) && usp_read8(&code) == DW_OP_deref);
     return matches && !usp_reader_left(&code) && loads == (ours.kind == USP_LOCATION_AT);
 }
 
@@ -40,14 +42,17 @@ static bool same_register(const usp_rule *rule, unsigned reg, const Dwarf_Regtab
         return ours && ours->kind == USP_LOCATION_UNDEFINED;
     if (theirs->dw_value_type == DW_EXPR_VAL_OFFSET)
         return usp_location_equal(*ours, usp_is(USP_CFA, offset));
-    return usp_location_equal(*ours, theirs->dw_offset_relevant ? usp_at(USP_CFA, offset) : usp_is(theirs->dw_regnum, 0));
+    return usp_location_equal(*ours, theirs->dw_offset_relevant ? usp_at(USP_CFA, offset)
+                                                                : usp_is(theirs->dw_regnum, 0));
 }
 
 static bool same_row(const usp_rule *rule, const Dwarf_Regtable3 *table) {
     const Dwarf_Regtable_Entry3 *cfa = &table->rt3_cfa_rule;
-    bool is_same = cfa->dw_value_type == DW_EXPR_EXPRESSION
-                       ? same_expression(rule, rule->cfa, cfa, USP_LOCATION_IS_EXPRESSION)
-                       : usp_location_equal(rule->cfa, usp_is(cfa->dw_regnum, (int32_t)cfa->dw_offset_or_block_len));
+    bool is_same =
+        cfa->dw_value_type == DW_EXPR_EXPRESSION
+            ? same_expression(rule, rule->cfa, cfa, USP_LOCATION_IS_EXPRESSION)
+            : usp_location_equal(rule->cfa,
+                                 usp_is(cfa->dw_regnum, (int32_t)cfa->dw_offset_or_block_len));
     for (unsigned reg = 0; reg < COLUMNS; reg++)
         is_same &= same_register(rule, reg, &table->rt3_rules[reg]);
     return is_same;
@@ -64,10 +69,12 @@ static void compare_fde(const usp_image *image, Dwarf_Fde fde) {
         const usp_front_end *source;
         Dwarf_Regtable_Entry3 columns[TABLE_SIZE];
         Dwarf_Regtable3 table = {.rt3_reg_table_size = TABLE_SIZE, .rt3_rules = columns};
-        bool is_same = usp_image_find_rule(image, (usp_query){pc, false}, &answer, &source) == USP_LOOKUP_FOUND;
+        bool is_same = usp_image_find_rule(image, (usp_query){pc, false}, &answer, &source) ==
+                       USP_LOOKUP_FOUND;
         uint64_t ends[] = {pc, is_same ? answer.row_end - 1 : pc};
         for (size_t i = 0; is_same && i < 2; i++)
-            is_same = dwarf_get_fde_info_for_all_regs3(fde, ends[i], &table, &row_start, &error) == DW_DLV_OK &&
+            is_same = dwarf_get_fde_info_for_all_regs3(fde, ends[i], &table, &row_start, &error) ==
+                          DW_DLV_OK &&
                       row_start == pc && same_row(&answer.rule, &table);
         if (!is_same && wrong++ < 10)
             (void)fprintf(stderr, "the row at 0x%llx differs\n", (unsigned long long)pc);
@@ -92,7 +99,8 @@ static bool compare_file(const char *path) {
         Dwarf_Cie *cies;
         Dwarf_Fde *fdes;
         Dwarf_Signed cie_count, fde_count;
-        if ((is_eh ? dwarf_get_fde_list_eh : dwarf_get_fde_list)(debug, &cies, &cie_count, &fdes, &fde_count, &error) != DW_DLV_OK)
+        if ((is_eh ? dwarf_get_fde_list_eh : dwarf_get_fde_list)(debug, &cies, &cie_count, &fdes,
+                                                                 &fde_count, &error) != DW_DLV_OK)
             continue;
         for (Dwarf_Signed i = 0; i < fde_count; i++)
             compare_fde(&file->image, fdes[i]);

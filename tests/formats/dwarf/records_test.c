@@ -27,7 +27,8 @@ static void put_record(buffer *to, uint32_t id, usp_span first, usp_span second)
 /* The rule at FUNCTION + offset, or the problem. `range` is the FDE's start and length. */
 static const char *lookup(uint8_t encoding, usp_span range, usp_span program, uint64_t offset) {
     static char text[512];
-    const uint8_t cie[] = {1, 'z', 'P', 'L', 'R', 0, 1, 0x78, 16, 7, 0x9b, 1, 2, 3, 4, 0x1b, encoding};
+    const uint8_t cie[] = {1, 'z',  'P', 'L', 'R', 0, 1,    0x78,    16,
+                           7, 0x9b, 1,   2,   3,   4, 0x1b, encoding};
     buffer section = {0}, body = {0};
     put_record(&section, 0, USP_SPAN_OF(cie), USP_LITERAL("\x0c\x07\x08\x90\x01\0\0"));
     put(&body, range);
@@ -35,14 +36,16 @@ static const char *lookup(uint8_t encoding, usp_span range, usp_span program, ui
     put_record(&section, (uint32_t)section.size + 4, (usp_span){body.bytes, body.size}, program);
 
     const uint64_t pointer = FUNCTION;
-    usp_segment segments[] = {{FUNCTION, 0x1000, .is_code = true}, {0x3000, 8, {(const uint8_t *)&pointer, 8}}};
+    usp_segment segments[] = {{FUNCTION, 0x1000, .is_code = true},
+                              {0x3000, 8, {(const uint8_t *)&pointer, 8}}};
     usp_image image = {.arch = &usp_arch_x86_64, .segments = segments, .segment_count = 2};
     usp_cfi_section cfi = {image.arch, {section.bytes, section.size}, SECTION, 0x800, 0x4000};
     usp_arena arena = {0};
     assert_true(usp_cfi_add_table(&image, &arena, &cfi));
     usp_answer answer;
     const usp_front_end *source;
-    usp_lookup found = usp_image_find_rule(&image, (usp_query){FUNCTION + offset, false}, &answer, &source);
+    usp_lookup found =
+        usp_image_find_rule(&image, (usp_query){FUNCTION + offset, false}, &answer, &source);
     usp_text out = usp_text_in(text, sizeof text);
     if (found == USP_LOOKUP_FOUND)
         usp_text_add_rule(&out, image.arch, &answer.rule);
@@ -52,8 +55,10 @@ static const char *lookup(uint8_t encoding, usp_span range, usp_span program, ui
     return text;
 }
 
-#define RULE(program, offset) lookup(0x02, USP_LITERAL("\0\x10\0\x08"), USP_LITERAL(program), offset)
-#define assert_rule(program, offset, text) assert_string_equal(RULE(program, offset), text " rip=[cfa-8]")
+#define RULE(program, offset) \
+    lookup(0x02, USP_LITERAL("\0\x10\0\x08"), USP_LITERAL(program), offset)
+#define assert_rule(program, offset, text) \
+    assert_string_equal(RULE(program, offset), text " rip=[cfa-8]")
 
 TEST(every_way_to_place_a_register) {
     assert_rule("\x83\x02", 0, "cfa=rsp+8 rbx=[cfa-16]");
@@ -81,7 +86,8 @@ TEST(every_way_to_define_the_cfa) {
 }
 
 TEST(every_way_to_advance) {
-#define ADVANCES "\x41\x0e\x10\x02\x10\x0e\x18\x03\0\1\x0e\x20\x04\0\1\0\0\x0e\x28\x01\0\x14\x0e\x30"
+#define ADVANCES \
+    "\x41\x0e\x10\x02\x10\x0e\x18\x03\0\1\x0e\x20\x04\0\1\0\0\x0e\x28\x01\0\x14\x0e\x30"
     assert_rule(ADVANCES, 0, "cfa=rsp+8");
     assert_rule(ADVANCES, 0x10, "cfa=rsp+16");
     assert_rule(ADVANCES, 0x11, "cfa=rsp+24");
@@ -118,7 +124,8 @@ TEST(every_pointer_encoding) {
     };
     for (size_t i = 0; i < USP_COUNT(forms); i++) {
         usp_span program = USP_LITERAL("\x0e\x10");
-        assert_string_equal(lookup(forms[i].encoding, forms[i].range, program, 0x1f), "cfa=rsp+16 rip=[cfa-8]");
+        assert_string_equal(lookup(forms[i].encoding, forms[i].range, program, 0x1f),
+                            "cfa=rsp+16 rip=[cfa-8]");
         assert_string_equal(lookup(forms[i].encoding, forms[i].range, program, 0x20), "none");
     }
 }
@@ -166,7 +173,9 @@ TEST(expressions) {
     assert_value("\x35\x32\x16\x14\x15\x03\x13\x12\x22\x22\x22", 11);
     assert_value("\x3c\x3a\x1a\x31\x21\x33\x27\x20", ~(uint64_t)10);
     assert_value("\x09\xf0\x32\x26\x31\x24\x08\x3c\x25", 15);
-    assert_value("\x09\xff\x31\x2d\x31\x31\x29\x22\x31\x32\x2a\x22\x32\x31\x2b\x22\x31\x31\x2c\x22\x31\x31\x2e\x22", 4);
+    assert_value("\x09\xff\x31\x2d\x31\x31\x29\x22\x31\x32\x2a\x22\x32\x31\x2b\x22\x31\x31\x2c\x22"
+                 "\x31\x31\x2e\x22",
+                 4);
     assert_value("\x31\x28\x01\0\x3f\x30\x28\x01\0\x96\x2f\x01\0\x3f", 77);
     assert_value("\x77\x08\x06\x94\x02\x53\x22\x92\x0c\x7f\x22", 7018 + 3000 + 11999);
     /* A PLT's CFA: rsp + 8 + ((rip & 15) >= 11) * 8 */
@@ -186,10 +195,14 @@ TEST(bad_expressions_end) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(every_way_to_place_a_register), cmocka_unit_test(every_way_to_define_the_cfa),
-        cmocka_unit_test(every_way_to_advance), cmocka_unit_test(remembered_states_nest),
-        cmocka_unit_test(every_pointer_encoding), cmocka_unit_test(damage_is_named),
-        cmocka_unit_test(expressions), cmocka_unit_test(bad_expressions_end),
+        cmocka_unit_test(every_way_to_place_a_register),
+        cmocka_unit_test(every_way_to_define_the_cfa),
+        cmocka_unit_test(every_way_to_advance),
+        cmocka_unit_test(remembered_states_nest),
+        cmocka_unit_test(every_pointer_encoding),
+        cmocka_unit_test(damage_is_named),
+        cmocka_unit_test(expressions),
+        cmocka_unit_test(bad_expressions_end),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -22,7 +22,11 @@ def assert_equals_libdwarf(path, least_rows):
 
 def rules(path, source=None):
     rows = unspool_json("rules", "--no-analysis", path)
-    return [(r["start"], r["end"], r["rule"]) for r in rows if "rule" in r and source in (None, r["source"])]
+    return [
+        (r["start"], r["end"], r["rule"])
+        for r in rows
+        if "rule" in r and source in (None, r["source"])
+    ]
 
 
 @pytest.mark.parametrize("library", ["libc.so.6", "libstdc++.so.6", "libcrypto.so.3"])
@@ -44,7 +48,9 @@ def test_system_library(library):
 )
 def test_debug_frame(tmp_path, compiler, flags):
     plain = tmp_path / "plain"
-    run(tool(compiler), "-O2", "-g", "-fno-asynchronous-unwind-tables", *flags, WORKOUT, "-o", plain)
+    run(
+        tool(compiler), "-O2", "-g", "-fno-asynchronous-unwind-tables", *flags, WORKOUT, "-o", plain
+    )
     assert_equals_libdwarf(plain, 50)
     expected = rules(plain, ".debug_frame")
     assert len(expected) > 40

@@ -88,21 +88,22 @@ void *load_plugin(const char *name) {
 }
 
 int main(int count, char **words) {
-#define SCENARIO(name) {#name, scenario_##name}
+#define SCENARIO(name) \
+    { #name, scenario_##name }
     static const struct {
         const char *name;
         void (*run)(void);
     } scenarios[] = {
-        SCENARIO(plain), SCENARIO(random), SCENARIO(coroutine), SCENARIO(fork), SCENARIO(copy),
-        SCENARIO(descriptors), SCENARIO(corrupt), SCENARIO(seccomp), SCENARIO(signals),
-        SCENARIO(wild_call), SCENARIO(small_stack), SCENARIO(storm), SCENARIO(constructor),
-        SCENARIO(replaced), SCENARIO(prepared),
+        SCENARIO(plain),       SCENARIO(random),      SCENARIO(coroutine),   SCENARIO(fork),
+        SCENARIO(copy),        SCENARIO(descriptors), SCENARIO(corrupt),     SCENARIO(seccomp),
+        SCENARIO(signals),     SCENARIO(wild_call),   SCENARIO(small_stack), SCENARIO(storm),
+        SCENARIO(constructor), SCENARIO(replaced),    SCENARIO(prepared),
     };
     CHECK(count == 3);
     plugin_folder = words[2];
     void *pc;
     CHECK(usp_backtrace(&pc, 1) == 0);
-    backtrace(&pc, 1); /* It loads libgcc on first use. */
+    backtrace(&pc, 1);                     /* It loads libgcc on first use. */
     if (strcmp(words[1], "replaced") == 0) /* Loaded before init is not loaded for good. */
         load_plugin("small");
     forbids_allocation = true;

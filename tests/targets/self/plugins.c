@@ -91,13 +91,15 @@ KEEP static bool sample_in(void *plugin) {
 }
 
 void scenario_prepared(void) {
-    void *missed = load_plugin("bare"), *ahead = load_plugin("other-bare"), *debug = load_plugin("debug-frame");
+    void *missed = load_plugin("bare"), *ahead = load_plugin("other-bare"),
+         *debug = load_plugin("debug-frame");
     for (int i = 0; i < 2; i++) {
         void *plugin = i ? debug : missed;
         CHECK(!sample_in(plugin));
         CHECK(usp_space_prepare_missed(usp_self_space()) > 0);
         CHECK(sample_in(plugin));
     }
-    CHECK(usp_space_prepare_module(usp_self_space(), (uintptr_t)dlsym(ahead, "enter"), NULL) == USP_OK);
+    CHECK(usp_space_prepare_module(usp_self_space(), (uintptr_t)dlsym(ahead, "enter"), NULL) ==
+          USP_OK);
     CHECK(sample_in(ahead));
 }

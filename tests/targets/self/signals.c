@@ -14,14 +14,17 @@
 typedef void (*handler_fn)(int signal, siginfo_t *info, void *context);
 
 static void handle(int signal, handler_fn handler, int flags) {
-    CHECK(sigaction(signal, &(struct sigaction){.sa_sigaction = handler, .sa_flags = SA_SIGINFO | flags}, NULL) == 0);
+    CHECK(sigaction(signal,
+                    &(struct sigaction){.sa_sigaction = handler, .sa_flags = SA_SIGINFO | flags},
+                    NULL) == 0);
 }
 
 static void check_in_handler(int signal, siginfo_t *info, void *context) {
     (void)info;
     void *all[DEEPEST], *interrupted[DEEPEST];
     usp_stop stop;
-    size_t count = usp_backtrace(all, DEEPEST), fewer = usp_backtrace_from(context, interrupted, DEEPEST, &stop);
+    size_t count = usp_backtrace(all, DEEPEST),
+           fewer = usp_backtrace_from(context, interrupted, DEEPEST, &stop);
     CHECK(stop.reason == USP_STOP_COMPLETE && fewer + 2 == count);
     CHECK(memcmp((void *)(all + 2), (void *)interrupted, fewer * sizeof *all) == 0);
     check_stack();
@@ -61,7 +64,8 @@ static void on_fault(int signal, siginfo_t *info, void *context) {
     void *pcs[DEEPEST];
     usp_stop stop;
     size_t count = usp_backtrace_from(context, pcs, DEEPEST, &stop);
-    CHECK(count > 3 && pcs[0] == wild_target && pcs[2] == wild_caller && stop.reason == USP_STOP_COMPLETE);
+    CHECK(count > 3 && pcs[0] == wild_target && pcs[2] == wild_caller &&
+          stop.reason == USP_STOP_COMPLETE);
     CHECK(usp_backtrace(pcs, DEEPEST) == count + 2 && pcs[4] == wild_caller);
     siglongjmp(escape, 1);
 }
@@ -75,7 +79,8 @@ KEEP static void call_wild(void) {
 void scenario_wild_call(void) {
     static long data[4];
     handle(SIGSEGV, on_fault, 0);
-    void *targets[] = {NULL, (void *)0xdead000, data, mmap(NULL, 1, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)};
+    void *targets[] = {NULL, (void *)0xdead000, data,
+                       mmap(NULL, 1, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)};
     for (volatile size_t i = 0; i < sizeof targets / sizeof *targets; i++) {
         wild_target = targets[i];
         if (!sigsetjmp(escape, 1)) {
@@ -116,7 +121,8 @@ static _Thread_local volatile bool is_walking;
 
 /* Once, so that slow handlers cannot starve the thread. */
 static void arm_timer(void) {
-    timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = 15000 + samples % 64 * 200}, NULL);
+    timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = 15000 + samples % 64 * 200},
+                  NULL);
 }
 
 static void on_sample(int signal, siginfo_t *info, void *context) {
@@ -174,5 +180,6 @@ void scenario_storm(void) {
         usp_space_prepare_missed(usp_self_space());
     for (size_t i = 0; i < WORKERS; i++)
         pthread_join(workers[i], NULL);
-    printf("{\"samples\":%d,\"incomplete\":%d,\"wrong\":%d,\"nested\":%d}\n", samples, incomplete, wrong, nested);
+    printf("{\"samples\":%d,\"incomplete\":%d,\"wrong\":%d,\"nested\":%d}\n", samples, incomplete,
+           wrong, nested);
 }

@@ -118,7 +118,8 @@ KEEP static void wander(void) {
 }
 
 void scenario_random(void) {
-    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = wander_in_handler, .sa_flags = SA_NODEFER}, NULL);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = wander_in_handler, .sa_flags = SA_NODEFER},
+              NULL);
     while (checks_left)
         wander();
 }
@@ -173,7 +174,8 @@ static struct {
 
 KEEP static void capture(void) {
     usp_self_registers(&captured.registers);
-    usp_self_copy_stack(&captured.registers, captured.stack, sizeof captured.stack, &captured.options);
+    usp_self_copy_stack(&captured.registers, captured.stack, sizeof captured.stack,
+                        &captured.options);
     captured.count = usp_backtrace(captured.pcs, DEEPEST);
     NO_TAIL_CALL();
 }
@@ -194,11 +196,13 @@ void scenario_copy(void) {
     uint64_t pcs[DEEPEST];
     usp_stop stop;
     captured.options.flags |= USP_WALK_MAY_BLOCK;
-    CHECK(usp_walk(space, &captured.registers, &captured.options, pcs, DEEPEST, &stop) == captured.count);
+    CHECK(usp_walk(space, &captured.registers, &captured.options, pcs, DEEPEST, &stop) ==
+          captured.count);
     for (size_t i = 1; i < captured.count; i++)
         CHECK(pcs[i] == (uintptr_t)captured.pcs[i]);
     CHECK(stop.reason == USP_STOP_COMPLETE);
-    captured.options = (usp_walk_options){sizeof captured.options, 0, captured.stack, captured.options.stack_address, 300};
+    captured.options = (usp_walk_options){sizeof captured.options, 0, captured.stack,
+                                          captured.options.stack_address, 300};
     CHECK(usp_walk(space, &captured.registers, &captured.options, pcs, DEEPEST, &stop) > 2);
     CHECK(stop.reason == USP_STOP_STACK_COPY_ENDED);
     usp_space_destroy(space);
@@ -218,13 +222,15 @@ static usp_stop_reason walk_from(const char *sp, const char *fp) {
 
 void scenario_corrupt(void) {
     size_t page = (size_t)getpagesize(), far = 64 * page;
-    char *pages = mmap(NULL, far + page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *pages =
+        mmap(NULL, far + page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     CHECK(walk_from(pages, pages + page) != USP_STOP_COMPLETE);
     CHECK(walk_from(pages, pages + far) != USP_STOP_COMPLETE);
     munmap(pages + page, page);
     munmap(pages + far, page);
     mprotect(pages + 3 * page, page, PROT_NONE);
-    const char *frame_pointers[] = {pages + page - 2, pages + page - sizeof(void *), pages + page, pages + far,
+    const char *frame_pointers[] = {pages + page - 2, pages + page - sizeof(void *),
+                                    pages + page,     pages + far,
                                     pages + 3 * page, (char *)-16};
     for (size_t i = 0; i < sizeof frame_pointers / sizeof *frame_pointers; i++) {
         CHECK(walk_from(pages, frame_pointers[i]) == USP_STOP_NO_MODULE);
@@ -238,7 +244,8 @@ void scenario_corrupt(void) {
     usp_frame frame;
     usp_cursor_init(&cursor, usp_self_space(), &registers, NULL);
     usp_cursor_frame(&cursor, &frame);
-    usp_registers_set_frame(&registers, frame.pc, (uintptr_t)pages + 3 * page, (uintptr_t)pages + 3 * page);
+    usp_registers_set_frame(&registers, frame.pc, (uintptr_t)pages + 3 * page,
+                            (uintptr_t)pages + 3 * page);
     usp_cursor_init(&cursor, usp_self_space(), &registers, NULL);
     CHECK(usp_cursor_step(&cursor) == USP_STOP_MEMORY_UNREADABLE);
 }
@@ -255,7 +262,8 @@ void scenario_seccomp(void) {
     /* An emulator has neither filters nor the call, which comes to the same. */
     CHECK(syscall(SYS_process_vm_readv, getpid(), NULL, 0L, NULL, 0L, 0L) < 0);
     int copy = 0;
-    CHECK(usp_space_read(usp_self_space(), (uintptr_t)&seed, &copy, sizeof copy) == sizeof copy && copy == 1);
+    CHECK(usp_space_read(usp_self_space(), (uintptr_t)&seed, &copy, sizeof copy) == sizeof copy &&
+          copy == 1);
     scenario_corrupt();
     scenario_coroutine();
 }

@@ -33,7 +33,16 @@ PLUGINS = {
 def scenario(tmp_path_factory):
     folder = tmp_path_factory.mktemp("self")
     for name, flags in PLUGINS.items():
-        run(*CC, "-shared", "-fPIC", "-fomit-frame-pointer", *flags, SUBJECTS / "plugin.c", "-o", folder / f"{name}.so")
+        run(
+            *CC,
+            "-shared",
+            "-fPIC",
+            "-fomit-frame-pointer",
+            *flags,
+            SUBJECTS / "plugin.c",
+            "-o",
+            folder / f"{name}.so",
+        )
     program = folder / "in_process"
     run(*CC, f"-I{ROOT}/include", *HERE.glob("*.c"), LIBRARY, f"-Wl,-rpath,{BUILD}", "-o", program)
     return lambda name: run(*RUNNER, program, name, folder).stdout
@@ -41,7 +50,20 @@ def scenario(tmp_path_factory):
 
 @pytest.mark.parametrize(
     "name",
-    "plain random coroutine fork copy descriptors corrupt seccomp signals wild_call constructor prepared".split(),
+    [
+        "plain",
+        "random",
+        "coroutine",
+        "fork",
+        "copy",
+        "descriptors",
+        "corrupt",
+        "seccomp",
+        "signals",
+        "wild_call",
+        "constructor",
+        "prepared",
+    ],
 )
 def test_scenario(scenario, name):
     scenario(name)
@@ -77,7 +99,9 @@ def test_library_binds_at_load_and_exports_only_its_api():
     dynamic = run("readelf", "-W", "--dynamic", "--segments", "--dyn-syms", LIBRARY).stdout
     assert "BIND_NOW" in dynamic
     assert " TLS " not in dynamic
-    symbols = [line.split() for line in dynamic.splitlines() if " GLOBAL " in line and " UND " not in line]
+    symbols = [
+        line.split() for line in dynamic.splitlines() if " GLOBAL " in line and " UND " not in line
+    ]
     headers = "".join(header.read_text() for header in (ROOT / "include/unspool").glob("*.h"))
     names = {symbol[-1].split("@")[0] for symbol in symbols} - {"UNSPOOL_0"}
     assert "usp_backtrace" in names

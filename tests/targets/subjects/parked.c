@@ -1,5 +1,5 @@
-/* parked [MODE]: threads that print their return addresses and then wait, to be walked from outside.
- * A line is "thread-id address...", innermost first; "ready" ends the list. */
+/* parked [MODE]: threads that print their return addresses and then wait, to be walked from
+ * outside. A line is "thread-id address...", innermost first; "ready" ends the list. */
 #define _GNU_SOURCE
 #include <pthread.h>
 #include <signal.h>
@@ -86,12 +86,15 @@ static void move_code_to_anonymous_pages(void) {
     char line[512];
     unsigned long start = 0, end = 0, here = (unsigned long)&park;
     FILE *maps = fopen("/proc/self/maps", "r");
-    while (here >= end && fgets(line, sizeof line, maps) && sscanf(line, "%lx-%lx", &start, &end) == 2) {
+    while (here >= end && fgets(line, sizeof line, maps) &&
+           sscanf(line, "%lx-%lx", &start, &end) == 2) {
     }
-    void *copy = mmap(NULL, end - start, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void *copy =
+        mmap(NULL, end - start, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     memcpy(copy, (void *)start, end - start);
     mprotect(copy, end - start, PROT_READ | PROT_EXEC);
-    if (mremap(copy, end - start, end - start, MREMAP_MAYMOVE | MREMAP_FIXED, (void *)start) == MAP_FAILED)
+    if (mremap(copy, end - start, end - start, MREMAP_MAYMOVE | MREMAP_FIXED, (void *)start) ==
+        MAP_FAILED)
         abort();
     (void)fclose(maps);
 }
@@ -110,7 +113,8 @@ int main(int count, char **words) {
     if (is_mode("remap"))
         move_code_to_anonymous_pages();
     sigaction(SIGUSR1, &(struct sigaction){.sa_handler = on_signal, .sa_flags = SA_ONSTACK}, NULL);
-    sigaction(SIGRTMIN, &(struct sigaction){.sa_handler = count_signal, .sa_flags = SA_RESTART}, NULL);
+    sigaction(SIGRTMIN, &(struct sigaction){.sa_handler = count_signal, .sa_flags = SA_RESTART},
+              NULL);
     pthread_barrier_init(&reported, NULL, is_mode("main-exits") ? 2 : 3);
     pthread_t thread;
     pthread_create(&thread, NULL, run_thread, NULL);

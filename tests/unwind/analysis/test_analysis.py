@@ -28,8 +28,23 @@ def test_agrees_with_the_compiler(name):
 @pytest.fixture(scope="module")
 def msvc_rule(tmp_path_factory):
     folder = tmp_path_factory.mktemp("msvc")
-    run(tool("clang"), "--target=i686-pc-windows-msvc", "-c", HERE / "msvc.s", "-o", folder / "a.obj")
-    run(tool("lld-link"), "/entry:entry", "/subsystem:console", "/safeseh:no", "a.obj", "/out:a.exe", cwd=folder)
+    run(
+        tool("clang"),
+        "--target=i686-pc-windows-msvc",
+        "-c",
+        HERE / "msvc.s",
+        "-o",
+        folder / "a.obj",
+    )
+    run(
+        tool("lld-link"),
+        "/entry:entry",
+        "/subsystem:console",
+        "/safeseh:no",
+        "a.obj",
+        "/out:a.exe",
+        cwd=folder,
+    )
     labels = re.findall(r"(\w+) t at_(\w+)", run(tool("llvm-nm"), folder / "a.obj").stdout)
     addresses = {name: hex(0x401000 + int(offset, 16)) for offset, name in labels}
     return lambda name: unspool_json("rules", folder / "a.exe", addresses[name])[0].get("rule")
@@ -38,7 +53,10 @@ def msvc_rule(tmp_path_factory):
 @pytest.mark.parametrize(
     "label, rule",
     [
-        ("seh_body", "cfa=ebp+8 ebx=[cfa-40] ebp=[cfa-8] esi=[cfa-44] edi=[cfa-48] eip=[cfa-4] arguments=4"),
+        (
+            "seh_body",
+            "cfa=ebp+8 ebx=[cfa-40] ebp=[cfa-8] esi=[cfa-44] edi=[cfa-48] eip=[cfa-4] arguments=4",
+        ),
         ("seh_end", "cfa=esp+4 eip=[cfa-4] arguments=4"),
         ("end_of_helper", "cfa=ebp-4 ebx=[esp+16] ebp=[cfa+4] esi=[esp+12] edi=[esp+8] eip=[esp]"),
         ("eh_body", "cfa=ebp+8 ebx=[cfa-32] ebp=[cfa-8] esi=[cfa-36] edi=[cfa-40] eip=[cfa-4]"),
@@ -121,7 +139,9 @@ def test_table_that_omits_a_push(tmp_path):
 
 
 def test_code_that_starts_inside_a_function(tmp_path):
-    rows = unspool_json("rules", assemble(tmp_path, "add rsp, 24; pop rbx; pop rbp; ret", "-shared", "-nostdlib"))
+    rows = unspool_json(
+        "rules", assemble(tmp_path, "add rsp, 24; pop rbx; pop rbp; ret", "-shared", "-nostdlib")
+    )
     assert rows[0]["rule"] == "cfa=rsp+48 rbx=[cfa-24] rbp=[cfa-16] rip=[cfa-8]"
 
 

@@ -22,11 +22,28 @@ int wrapped(int n, double x) { return n ? (int)(use(&n, 1) * x) + use(&n, 2) : 0
 )
 def test_equals_clangs_tables(tmp_path, flags):
     (tmp_path / "a.c").write_text(SOURCE)
-    link = ["-shared", "-fPIC", "-nostdlib", f"--ld-path={tool('ld.lld')}", "-fasynchronous-unwind-tables"]
-    run(tool("clang"), "--target=aarch64-linux-gnu", *link, *flags.split(), "a.c", "-o", "a.so", cwd=tmp_path)
+    link = [
+        "-shared",
+        "-fPIC",
+        "-nostdlib",
+        f"--ld-path={tool('ld.lld')}",
+        "-fasynchronous-unwind-tables",
+    ]
+    run(
+        tool("clang"),
+        "--target=aarch64-linux-gnu",
+        *link,
+        *flags.split(),
+        "a.c",
+        "-o",
+        "a.so",
+        cwd=tmp_path,
+    )
     if "outline" in flags:
         assert "OUTLINED_FUNCTION" in run(tool("llvm-nm"), tmp_path / "a.so").stdout
-    calls = re.findall(r"^ +(\w+):.*\sbl\s", run(tool("llvm-objdump"), "-d", tmp_path / "a.so").stdout, re.M)
+    calls = re.findall(
+        r"^ +(\w+):.*\sbl\s", run(tool("llvm-objdump"), "-d", tmp_path / "a.so").stdout, re.M
+    )
     assert len(calls) > 10
     [result] = unspool_json("check", tmp_path / "a.so")
     # clang describes a prologue only once it is over, so compare where it matters to callers.
@@ -35,7 +52,9 @@ def test_equals_clangs_tables(tmp_path, flags):
             start, end = int(finding["start"], 16), int(finding["end"], 16)
             assert not any(start <= int(call, 16) < end for call in calls), finding
     assert result["instructions"]["agreeing"] > 100
-    assert ("signed-return" in unspool("rules", "--no-tables", tmp_path / "a.so").stdout) == ("protection" in flags)
+    assert ("signed-return" in unspool("rules", "--no-tables", tmp_path / "a.so").stdout) == (
+        "protection" in flags
+    )
 
 
 def test_glibc():

@@ -122,7 +122,10 @@ static void outer_handler(int signal, siginfo_t *info, void *context) {
 KEEP static void take_signals(void) {
     static char alternate[65536];
     sigaltstack(&(stack_t){.ss_sp = alternate, .ss_size = sizeof alternate}, NULL);
-    sigaction(SIGUSR1, &(struct sigaction){.sa_sigaction = outer_handler, .sa_flags = SA_SIGINFO | SA_ONSTACK}, NULL);
+    sigaction(
+        SIGUSR1,
+        &(struct sigaction){.sa_sigaction = outer_handler, .sa_flags = SA_SIGINFO | SA_ONSTACK},
+        NULL);
     sigaction(SIGUSR2, &(struct sigaction){.sa_handler = inner_handler}, NULL);
     kill(getpid(), SIGUSR2);
     kill(getpid(), SIGUSR1);
@@ -151,7 +154,8 @@ KEEP static void ends_with_call(int status) {
 int main(void) {
     __asm__ volatile("int3");
     sink = fibonacci(5 * one) + with_alloca(40 * one) + realigned(33 * one) + large_frame() +
-           many_registers(one) + even(5 * one) + (int)by_value(one).parts[2] + (int)by_value_somewhere(one).parts[1];
+           many_registers(one) + even(5 * one) + (int)by_value(one).parts[2] +
+           (int)by_value_somewhere(one).parts[1];
     for (int i = 0; i < 7; i++)
         sink = dispatch(i * one) + shrink_wrapped(i * one);
     int numbers[] = {3, 1, 2};
