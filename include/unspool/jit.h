@@ -9,7 +9,8 @@
 
 #include <unspool/space.h>
 
-/* A perf map, such as /tmp/perf-PID.map: "START SIZE name" on each line, in hex. */
+/* A perf map, such as /tmp/perf-PID.map: "START SIZE name" on each line, in hex. A last line
+ * without its newline is taken to be half written, and left out. */
 USP_API usp_status usp_space_add_perf_map(usp_space *space, const char *path, usp_error *error);
 
 /* A jitdump file, such as jit-PID.dump, as of its end. It may still be growing. */

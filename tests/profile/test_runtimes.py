@@ -60,8 +60,8 @@ def test_go_that_calls_c_that_calls_go(tmp_path):
     run(tool("go"), "build", "-o", tmp_path / "cgo", PROGRAMS / "cgo.go")
     path = record(tmp_path / "r", *PERF, tmp_path / "cgo")
     assert count_with(folded(path), "goexit", "main.main", "in_c", "cgocallback", "main.inGo") > 20
-    in_go = [s for s in samples(path) if s["frames"][0].get("function") == "main.inGo"]
-    assert share_complete(in_go) == 1
+    called_back = [s for s in samples(path) if "_cgoexp_" in s["frames"][0].get("function", "")]
+    assert share_complete(called_back) == 1
 
 
 @pytest.fixture(scope="module")
