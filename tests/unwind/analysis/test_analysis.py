@@ -87,9 +87,11 @@ def library(tmp_path, body):
 
 
 def test_instructions_newer_than_the_decoder(tmp_path):
-    newer = """kmovd ebx, k1; vpcmpb k1, zmm16, [rdi + 64], 4; vpternlogd zmm1, zmm2, [rip + 0x5c5c], 0x5c
+    newer = """
+        kmovd ebx, k1; vpcmpb k1, zmm16, [rdi + 64], 4; vpternlogd zmm1, zmm2, [rip + 0x5c5c], 0x5c
         vbroadcasti128 ymm1, [rsi + 0x5b]; kortestq k1, k2; vpdpbusd zmm1, zmm2, [rax + rbx + 0x58]
-        gf2p8affineqb xmm1, xmm2, 0x5d; vaddph zmm1, zmm2, zmm3; tpause ecx; vpshldq ymm17, ymm1, ymm2, 0x55"""
+        gf2p8affineqb xmm1, xmm2, 0x5d; vaddph zmm1, zmm2, zmm3; tpause ecx
+        vpshldq ymm17, ymm1, ymm2, 0x55"""
     rows = unspool_json("rules", library(tmp_path, f"push rbx\n{newer}\npop rbx\nret"))
     entry, body = "cfa=rsp+8 rip=[cfa-8]", "cfa=rsp+16 rbx=[cfa-16] rip=[cfa-8]"
     assert [row.get("rule") for row in rows] == [entry, body, entry]

@@ -8,7 +8,8 @@ from harness import run, tool, unspool, unspool_json
 
 SOURCE = """
 extern int use(void *, int);
-#define SIMILAR(name, n) int name(int a, int b) { int c = use(&a, b) + n; return use(&b, c) * use(&c, a) + a * b; }
+#define SIMILAR(name, n) int name(int a, int b) \
+    { int c = use(&a, b) + n; return use(&b, c) * use(&c, a) + a * b; }
 SIMILAR(first, 1) SIMILAR(second, 2) SIMILAR(third, 3) SIMILAR(fourth, 4)
 int large(int n) { char room[70000]; return use(room, n) + 1; }
 int variable(int n) { _Alignas(64) char a[64]; char b[n]; return use(a, n) + use(b, n); }

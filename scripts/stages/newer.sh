@@ -1,0 +1,16 @@
+# The tests of DWARF and of analysis again, with conda-forge's libdwarf 2 and capstone 5 in place of
+# the distribution's.
+if ! command -v micromamba >/dev/null; then
+    echo "Skipped: micromamba is not installed."
+    exit
+fi
+need build test
+prefix=$UNSPOOL_CACHE/newer
+[ -e "$prefix/include/capstone/capstone.h" ] ||
+    micromamba create -yq -p "$prefix" -c conda-forge 'libdwarf-dev>=2' 'libcapstone>=5'
+cmake --preset test -B build-newer --log-level ERROR -DCMAKE_C_FLAGS_RELWITHDEBINFO=-O1 \
+    -DUNSPOOL_WITH_LIBDWARF=ON -DLIBDWARF_INCLUDE_DIR="$prefix/include" \
+    -DLIBDWARF_LIBRARY="$prefix/lib/libdwarf.so" -DCAPSTONE_INCLUDE_DIR="$prefix/include" \
+    -DCAPSTONE_LIBRARY="$prefix/lib/libcapstone.so"
+cmake --build build-newer --target unspool_cli
+ctest --test-dir build-newer -j "$(nproc)" --output-on-failure -R '^(symbols_(dwarf|stacks)|analysis)$'
