@@ -12,9 +12,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from pycparser import CParser, c_ast, c_generator
+import pycparser.c_generator  # type: ignore[import-not-found, import-untyped, unused-ignore]
 
 ROOT = Path(__file__).resolve().parent.parent
+c_ast = pycparser.c_ast
 STANDARD_TYPES = ["size_t", *(f"{u}int{bits}_t" for u in ("", "u") for bits in (8, 16, 32, 64))]
 
 
@@ -32,7 +33,7 @@ def spelling(node: Any) -> str:
         if isinstance(part, c_ast.TypeDecl):
             part.declname = None
         pending += part
-    return str(c_generator.CGenerator().visit(c_ast.Typename(None, [], None, node)))
+    return str(pycparser.c_generator.CGenerator().visit(c_ast.Typename(None, [], None, node)))
 
 
 def evaluate(include: Path, source: str, expressions: list[str], flag: str) -> list[str]:
@@ -66,7 +67,9 @@ def header_facts(include: Path) -> dict[str, str]:
     # As for Windows, which has more functions and no attributes.
     plain = ["-D_WIN32", "-DUNSPOOL_EXPORT_H", "-DUSP_API="]
     text = output_of("gcc", "-E", "-P", "-ffreestanding", *plain, f"-I{include}", "-", given=source)
-    tree = CParser().parse("".join(f"typedef int {name};" for name in STANDARD_TYPES) + text)
+    tree = pycparser.CParser().parse(
+        "".join(f"typedef int {name};" for name in STANDARD_TYPES) + text
+    )
     found = [fact for node in tree.ext[len(STANDARD_TYPES) :] for fact in declared(node)]
     asked = [expression for _, _, expression in found if expression]
     wide, narrow = (evaluate(include, source, asked, flag) for flag in ("-m64", "-m32"))

@@ -1,4 +1,5 @@
-// `go run . DUMP SYMBOLS` prints the first thread of a dump, and then its own stack.
+// After `go build`, `./unspool-example DUMP SYMBOLS` prints the first thread of a dump, and then
+// its own stack.
 package main
 
 /*
@@ -101,6 +102,9 @@ func printOwnStack(names *C.usp_symbolizer) error {
 	}
 	var pcs [256]C.uint64_t
 	count := C.walk_goroutine(names, &pcs[0], C.size_t(len(pcs)))
+	if count == 0 {
+		return errors.New("this program has no symbols: use go build, as go run strips them")
+	}
 	fmt.Println("own stack:")
 	for _, pc := range pcs[:count] {
 		printFrame(names, C.usp_self_space(), pc, C.USP_FRAME_AFTER_CALL)

@@ -102,6 +102,19 @@ def test_an_item_that_kills_costs_only_its_row():
     assert rows == ["13" if number == 13 else 2 * number for number in range(64)]
 
 
+def large_rows(numbers):
+    return [bytes(1 << 20) for _ in numbers]
+
+
+def test_deaths_in_the_middle_of_results():
+    rows = Dispatcher(large_rows, str, None, 2).run(([n] * 4 for n in range(40)), window=8)
+    for number, row in enumerate(rows):
+        assert len(row) == 1 << 20
+        if number % 40 == 0:
+            os.kill(a_child(), signal.SIGKILL)
+    assert number == 159 and not multiprocessing.active_children()
+
+
 def test_bad_dumps_and_pandas(inbox, tmp_path, capsys):
     good = (inbox / "crash.dmp").read_bytes()
     (tmp_path / "deeper").mkdir()
