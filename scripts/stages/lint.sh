@@ -16,6 +16,7 @@ ruff format --quiet --check .
 tracked '*.py' | grep -v -e ^tests/ -e ^bindings/ | xargs mypy --strict --no-error-summary
 python3 scripts/check_includes.py
 
-cmake --preset test -B build-lint -DUNSPOOL_BUILD_BENCH=ON --log-level WARNING >/dev/null
+cmake --preset test -B build-lint -DUNSPOOL_BUILD_BENCH=ON -DUNSPOOL_BUILD_FUZZ=ON \
+    --log-level WARNING >/dev/null
 python3 scripts/compiled_files.py build-lint |
     xargs -P "$(nproc)" -n 8 clang-tidy-16 -p build-lint --quiet 2> >(grep -v ' generated\.$' >&2)
