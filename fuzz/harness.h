@@ -14,12 +14,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 enum { DEEPEST = 300 };
 
 /* Inputs name files, which must not be looked for. */
-static inline void provide_nothing(void *context, const usp_module_info *module, usp_file_kind kind, usp_request *request) {
+static inline void provide_nothing(void *context, const usp_module_info *module, usp_file_kind kind,
+                                   usp_request *request) {
     (void)context, (void)module, (void)kind, (void)request;
 }
 
 /* A cold cursor, and bulk walks that fill the cache, use it and follow their trail, all agree. */
-static inline void walk_every_way(usp_space *space, const usp_registers *registers, usp_walk_options options) {
+static inline void walk_every_way(usp_space *space, const usp_registers *registers,
+                                  usp_walk_options options) {
     usp_walk_options cold = options;
     cold.flags |= USP_WALK_NO_CACHE;
     usp_cursor cursor;

@@ -1,4 +1,5 @@
-/* Binaries and symbol files of every format: their tables, their analysis, and a walk through them. */
+/* Binaries and symbol files of every format: their tables, their analysis, and a walk through them.
+ */
 #include "harness.h"
 
 enum { BASE = 0x400000, STACK = 0x100000, MOST_ROWS = 300 };
@@ -20,7 +21,8 @@ static void walk_rows(usp_space *space, const listing *list) {
         usp_registers registers;
         usp_registers_init(&registers, usp_space_cpu(space));
         usp_registers_set_frame(&registers, list->stack[i], STACK, STACK + 40);
-        usp_walk_options options = {sizeof options, USP_WALK_MAY_BLOCK, list->stack, STACK, 8 * list->rows};
+        usp_walk_options options = {sizeof options, USP_WALK_MAY_BLOCK, list->stack, STACK,
+                                    8 * list->rows};
         walk_every_way(space, &registers, options);
     }
 }
@@ -28,7 +30,8 @@ static void walk_rows(usp_space *space, const listing *list) {
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     for (usp_cpu cpu = USP_CPU_X86; cpu <= USP_CPU_ARM64; cpu++) {
         usp_space *space;
-        usp_space_options options = {sizeof options, cpu, .cache_bytes = 1, .provider = provide_nothing};
+        usp_space_options options = {sizeof options, cpu, .cache_bytes = 1,
+                                     .provider = provide_nothing};
         REQUIRE(usp_space_create(&options, &space, NULL) == USP_OK);
         usp_module_info info = {.size = sizeof info, .base = BASE, .length = 1 << 20};
         if (usp_space_add_module_bytes(space, &info, bytes, size, NULL) == USP_OK) {

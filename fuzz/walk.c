@@ -5,7 +5,14 @@
  * somewhere: return addresses, stack addresses and small numbers. */
 #include "harness.h"
 
-enum { FUNCTIONS = 8, PROGRAM = 15, FUNCTION_SIZE = 16, CODE = 0x10000, STACK = 0x70000, WORDS = 256 };
+enum {
+    FUNCTIONS = 8,
+    PROGRAM = 15,
+    FUNCTION_SIZE = 16,
+    CODE = 0x10000,
+    STACK = 0x70000,
+    WORDS = 256
+};
 enum { CIE_SIZE = 24, FDE_SIZE = 17 + PROGRAM, REGISTERS = 34 };
 
 static uint8_t table[CIE_SIZE + FUNCTIONS * FDE_SIZE];
@@ -45,9 +52,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     write_table(cpu, input + 1);
     usp_space *space;
     usp_space_options described = {sizeof described, cpu, .cache_bytes = 1, .read = read_table};
-    usp_runtime_code tables = {sizeof tables, USP_RUNTIME_EH_FRAME, CODE, FUNCTIONS * FUNCTION_SIZE, "", 1, sizeof table};
-    usp_runtime_code chained = {sizeof chained, USP_RUNTIME_FRAME_POINTER, CODE + tables.length, 2 * FUNCTION_SIZE};
-    REQUIRE(usp_space_create(&described, &space, NULL) == USP_OK && usp_space_add_runtime_code(space, &tables, NULL) == USP_OK &&
+    usp_runtime_code tables = {
+        sizeof tables, USP_RUNTIME_EH_FRAME, CODE, FUNCTIONS * FUNCTION_SIZE, "", 1, sizeof table};
+    usp_runtime_code chained = {sizeof chained, USP_RUNTIME_FRAME_POINTER, CODE + tables.length,
+                                2 * FUNCTION_SIZE};
+    REQUIRE(usp_space_create(&described, &space, NULL) == USP_OK &&
+            usp_space_add_runtime_code(space, &tables, NULL) == USP_OK &&
             usp_space_add_runtime_code(space, &chained, NULL) == USP_OK);
 
     size_t word = cpu == USP_CPU_X86 ? 4 : 8;
@@ -58,9 +68,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     usp_registers_init(&registers, cpu);
     for (uint32_t i = 0; i < REGISTERS; i++)
         usp_registers_set(&registers, i, expand(values[i]));
-    usp_registers_set_frame(&registers, expand(values[0]), STACK + 8 * (values[1] % 4U), expand(values[2]));
-    uint32_t flags = input[0] / 3U & (USP_WALK_MAY_BLOCK | USP_WALK_NO_SCAN | USP_WALK_NO_FRAME_POINTERS | USP_WALK_WHOLE_STACK);
-    walk_every_way(space, &registers, (usp_walk_options){sizeof(usp_walk_options), flags, stack, STACK, WORDS * word});
+    usp_registers_set_frame(&registers, expand(values[0]), STACK + 8 * (values[1] % 4U),
+                            expand(values[2]));
+    uint32_t flags = input[0] / 3U & (USP_WALK_MAY_BLOCK | USP_WALK_NO_SCAN |
+                                      USP_WALK_NO_FRAME_POINTERS | USP_WALK_WHOLE_STACK);
+    walk_every_way(space, &registers,
+                   (usp_walk_options){sizeof(usp_walk_options), flags, stack, STACK, WORDS * word});
     free(stack);
     usp_space_destroy(space);
     return 0;
