@@ -22,6 +22,6 @@ seconds=${1:-60}
 shift || true
 for name in ${*:-dump image walk}; do
     heading "$name"
-    build-fuzz/fuzz/fuzz_$name -max_total_time="$seconds" -timeout=10 -verbosity=0 \
+    build-fuzz/fuzz/fuzz_$name -max_total_time="$seconds" -timeout=10 -verbosity=0 -print_funcs=0 \
         -print_final_stats=1 -artifact_prefix=build-fuzz/ "$corpus/$name"
 done

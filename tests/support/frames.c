@@ -29,8 +29,11 @@ FUNCTION word fill(volatile char *bytes, word size) {
         KEEP(1) \
         KEEP(2) \
         KEEP(3) \
-        KEEP(4) KEEP(5) KEEP(6) KEEP(7) KEEP(8) KEEP(9) double x = reals > 0 ? real_source : 0, \
-                                                               y = reals > 1 ? real_source : 0; \
+        KEEP(4) \
+        KEEP(5) \
+        KEEP(6) \
+        KEEP(7) \
+        KEEP(8) KEEP(9) double x = reals > 0 ? real_source : 0, y = reals > 1 ? real_source : 0; \
         double z = reals > 2 ? real_source : 0; \
         volatile char bytes[locals + 1]; \
         word r = locals ? fill(bytes, locals) : leaf(a); \
