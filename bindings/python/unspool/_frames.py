@@ -30,7 +30,7 @@ def _string(field: bytes) -> str | None:
 
 
 @functools.lru_cache(maxsize=4096)
-def _place(text: bytes) -> Place:
+def parse_place(text: bytes) -> Place:
     head, *fields = text.split(b"\0")
     trust, flags, *offset = map(int, head.split())
     after_call, sp_estimated = flags & lib.USP_FRAME_AFTER_CALL, flags & lib.USP_FRAME_SP_ESTIMATED
@@ -44,6 +44,14 @@ def _place(text: bytes) -> Place:
     own = [symbol for symbol in symbols if not symbol.tail_call]
     names = own[-1] if own else None, tuple(own[:-1]), tuple(symbols[len(own) :])
     return Place(*facts, _string(fields[0]) or "", offset[0], *names)
+
+
+def split_run(run: Pointer) -> list[bytes]:
+    """Each frame's text."""
+    if run.has_failed:
+        raise NoMemoryError("out of memory")
+    text: bytes = ffi.unpack(run.text, run.size - 2)
+    return text.split(b"\0\0")
 
 
 def read_run(
@@ -61,8 +69,6 @@ def read_run(
                     lib.frame_run_fill(run, cursor, space, names, count)
                 finally:
                     symbolizer._end(names)
-        if run.has_failed:
-            raise NoMemoryError("out of memory")
-        return run, list(map(_place, ffi.unpack(run.text, run.size - 2).split(b"\0\0")))
+        return run, list(map(parse_place, split_run(run)))
     finally:
         lib.frame_run_free(run)

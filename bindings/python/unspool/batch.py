@@ -13,8 +13,8 @@ from typing import Any, Protocol, TypedDict, cast, runtime_checkable
 
 from ._dispatch import Dispatcher
 from ._engine import ffi, lib
-from ._frames import LONGEST_RUN, Place, read_run
-from ._native import Handle, Pointer, c_string, create, sized, text
+from ._frames import LONGEST_RUN, Place, parse_place, split_run
+from ._native import Pointer, c_string, call, reraise, sized, text
 from .enums import Cpu, Os, StopReason
 from .errors import ArgumentError, Error, NotFoundError
 from .finder import Finder, Folders, as_paths
@@ -25,6 +25,7 @@ from .target import start_thread
 __all__ = ["FrameRecord", "Group", "Record", "group", "walk"]
 
 _LARGEST_CHUNK = 128
+_FILES_KEPT = 256
 
 
 class FrameRecord(TypedDict):
@@ -83,7 +84,9 @@ def _blank(source: str, error: str) -> Record:
     return cast(Record, dict.fromkeys(Record.__annotations__) | {"source": source, "error": error})
 
 
-def _frame_record(place: Place) -> FrameRecord:
+@functools.lru_cache(maxsize=4096)
+def _frame_record(frame: bytes) -> FrameRecord:
+    place = parse_place(frame)
     symbol = place.symbol
     return {
         "module": place.module,
@@ -95,56 +98,80 @@ def _frame_record(place: Place) -> FrameRecord:
     }
 
 
+@functools.lru_cache(maxsize=1024)
+def _signature(frames: tuple[bytes, ...], depth: int, skip: re.Pattern[str]) -> tuple[str, bool]:
+    """The signature, and whether more frames could change it."""
+    wants_more = False
+
+    def places() -> Iterator[Place]:
+        nonlocal wants_more
+        yield from map(parse_place, frames)
+        wants_more = True
+
+    return signature(places(), depth, skip), wants_more
+
+
 class _Walker:
-    """One thread's part in a job. It does without Target and Frame objects, as making those takes
-    longer than the engine needs for a small dump."""
+    """One thread's part in a job. It does without Target and Frame objects, and reuses its structs,
+    as making them takes longer than the engine needs for a small dump."""
 
     def __init__(self, job: _Job) -> None:
         self.job = job
         self._symbolizer = Symbolizer(Finder(**job.finder))
+        self._names = self._symbolizer._handle._pointer  # Nothing else can reach or close it.
         self._options = sized("usp_target_options", **self._symbolizer.finder._fields)
         self._info, self._thread = sized("usp_target_info"), sized("usp_thread_info")
-        self._stop = ffi.new("usp_stop *")
+        self._cursor, self._stop = ffi.new("usp_cursor *"), ffi.new("usp_stop *")
+        self._start = ffi.new("usp_registers *"), sized("usp_walk_options")
+        self._run = ffi.gc(ffi.new("frame_run *"), lib.frame_run_free)
+        self._target = ffi.new("usp_target **")
 
     def walk(self, source: str) -> Record:
         try:
             path = c_string(os.path.join(self.job.folder, source))
-            target = create("usp_target", lib.usp_target_open_dump, path, self._options)
+            call(lib.usp_target_open_dump, path, self._options, self._target)
         except Error as error:
             return _blank(source, str(error))
-        handle = Handle(target, lib.usp_target_close)
         try:
-            return self._record(source, target, handle)
+            return self._record(source, self._target[0])
         except Error as error:
             return _blank(source, f"{source}: {error}")
         finally:
-            self._symbolizer.trim()
-            handle.close()
+            lib.usp_symbolizer_trim(self._names, _FILES_KEPT)
+            lib.usp_target_close(self._target[0])
 
-    def _places(self, cursor: Pointer, space: Pointer, owner: Handle) -> Iterator[Place]:
-        count, has_ended = LONGEST_RUN if self.job.stacks else 2 * self.job.depth, False
-        while not has_ended:
-            run, places = read_run(cursor, space, owner, self._symbolizer, count)
-            count, has_ended = LONGEST_RUN, run.has_ended
-            yield from places
+    def _read(self, space: Pointer, count: int) -> list[bytes]:
+        lib.frame_run_fill(self._run, self._cursor, space, self._names, count)
+        reraise()
+        return split_run(self._run)
 
-    def _record(self, source: str, target: Pointer, owner: Handle) -> Record:
-        info, stop, frames = self._info, None, None
+    def _record(self, source: str, target: Pointer) -> Record:
+        job, info, stop, frames = self.job, self._info, None, None
         lib.usp_target_describe(target, info)
-        index = max(info.crashed_thread, 0)
-        cursor = start_thread(target, index)
+        index, space = max(info.crashed_thread, 0), lib.usp_target_space(target)
+        start_thread(target, index, self._cursor, *self._start)
         lib.usp_target_thread(target, index, self._thread)
-        places: Iterable[Place] = self._places(cursor, lib.usp_target_space(target), owner)
-        if self.job.stacks:
-            places = list(places)
-            lib.usp_cursor_stop(cursor, self._stop)
-            stop = StopReason.from_number(self._stop.reason).value
-            frames = [_frame_record(place) for place in places]
+
+        count = 2 * job.depth
+        texts = self._read(space, LONGEST_RUN if job.stacks else count)
+        while True:
+            found, wants_more = _signature(tuple(texts[:count]), job.depth, job.skip)
+            if not wants_more or (self._run.has_ended and count >= len(texts)):
+                break
+            count *= 4
+            while len(texts) < count and not self._run.has_ended:
+                texts += self._read(space, count - len(texts))
+        if job.stacks:
+            while not self._run.has_ended:
+                texts += self._read(space, LONGEST_RUN)
+            lib.usp_cursor_stop(self._cursor, self._stop)
+            stop = StopReason.from_number(self._stop.reason)._value_
+            frames = [_frame_record(frame).copy() for frame in texts]
         has_address = info.flags & lib.USP_TARGET_HAS_CRASH_ADDRESS
         return {
             "source": source,
             "error": None,
-            "signature": signature(places, self.job.depth, self.job.skip),
+            "signature": found,
             "os": Os.from_number(info.os)._value_,
             "cpu": Cpu.from_number(info.cpu)._value_,
             "crash_reason": text(info.crash_reason),
@@ -183,7 +210,9 @@ def _files_under(folder: str, pattern: str) -> Iterator[str]:
     for entry in entries:
         if entry.is_dir(follow_symlinks=False):
             yield from _files_under(entry.path, pattern)
-        elif os.path.isfile(entry) and fnmatch.fnmatch(entry.name, pattern):
+        elif (entry.is_file(follow_symlinks=False) or os.path.isfile(entry)) and (
+            pattern == "*" or fnmatch.fnmatch(entry.name, pattern)
+        ):
             yield entry.path
 
 

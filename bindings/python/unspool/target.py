@@ -29,14 +29,14 @@ class Crash:
         return f"{self.reason}" + ("" if self.address is None else f" at {self.address:#x}")
 
 
-def start_thread(target: Pointer, index: int, flags: int = 0) -> Pointer:
-    """A usp_cursor on the thread's innermost frame."""
-    registers, state = ffi.new("usp_registers *"), ffi.new("usp_cursor *")
-    options = sized("usp_walk_options", flags=flags)
+def start_thread(
+    target: Pointer, index: int, state: Pointer, registers: Pointer, options: Pointer
+) -> None:
+    """Puts the usp_cursor `state` on the thread's innermost frame."""
     has_registers = lib.usp_target_thread_start(target, index, registers, options) == lib.USP_OK
     space = lib.usp_target_space(target)
     if has_registers and lib.usp_cursor_init(state, space, registers, options) == lib.USP_OK:
-        return state
+        return
     info = sized("usp_thread_info")
     lib.usp_target_thread(target, index, info)
     problem = text(info.problem) or "they lack a pc or sp"
@@ -61,8 +61,10 @@ class Thread:
 
     def cursor(self, *, without: Strategy = Strategy.NONE) -> Cursor:
         """A cursor on the innermost frame. NotFoundError if the thread has no registers."""
+        state, registers = ffi.new("usp_cursor *"), ffi.new("usp_registers *")
+        options = sized("usp_walk_options", flags=without.value)
         with self._space._handle as target:
-            state = start_thread(target, self.index, without.value)
+            start_thread(target, self.index, state, registers, options)
         return Cursor(self._space, state, self._symbolizer)
 
     def walk(self, *, without: Strategy = Strategy.NONE, max_frames: int | None = None) -> Stack:
