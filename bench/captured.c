@@ -72,7 +72,7 @@ static struct {
 /* framehop does not read files, so it gets their sections for free. unspool's stay in its cache. */
 static void find_sections(size_t index) {
     Elf *elf = elf_begin(open(header->modules[index].path, O_RDONLY), ELF_C_READ_MMAP, NULL);
-    size_t names;
+    size_t names = 0;
     require(elf && elf_getshdrstrndx(elf, &names) == 0, "the modules can be read");
     uint64_t base = header->modules[index].base;
     uint64_t place[] = {base, header->modules[index].length,

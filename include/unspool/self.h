@@ -18,8 +18,8 @@ typedef struct usp_self_options {
     uint32_t trail_count; /* Threads that can keep a trail at once; 64 by default. */
 } usp_self_options;
 
-/* Call one of these once, outside signal handlers; later calls do nothing. They do not call
- * malloc, so a malloc hook may call them. */
+/* Call one of these once, outside signal handlers; later calls do nothing. On Linux they do not
+ * call malloc, so a malloc hook may call them. */
 USP_API usp_status usp_self_init(void);
 USP_API usp_status usp_self_init_with(const usp_self_options *options, usp_error *error);
 
@@ -27,8 +27,8 @@ USP_API usp_status usp_self_init_with(const usp_self_options *options, usp_error
  * _dl_find_object (glibc before 2.35, musl); naming frames and analysing code need it always. */
 USP_API usp_status usp_self_refresh(usp_error *error);
 
-/* Everything below is async-signal-safe, never faults on a corrupt stack, and returns 0 or NULL
- * before usp_self_init. */
+/* Everything below is async-signal-safe, and returns 0 or NULL before usp_self_init. A corrupt
+ * stack ends a walk without a fault; docs/api.md has the rare races that are the exception. */
 
 /* This process's address space, for cursors, usp_walk and runtime code. The library owns it. */
 USP_API usp_space *usp_self_space(void);
@@ -50,7 +50,8 @@ USP_API void usp_self_registers(usp_registers *registers);
 USP_API void usp_self_context_registers(const void *context, usp_registers *registers);
 
 /* Copies this thread's stack from just below the sp in `registers` toward its base, to be walked
- * later or elsewhere, and points the `stack` fields and flags of `options` at the copy. */
+ * later or elsewhere, and points the `stack` fields and flags of `options` at the copy. Returns its
+ * size, or 0 if `options` lacks its own `size`. */
 USP_API size_t usp_self_copy_stack(const usp_registers *registers, void *buffer, size_t capacity,
                                    usp_walk_options *options);
 

@@ -94,7 +94,7 @@ typedef struct usp_frame {
 } usp_frame;
 
 /* Stores up to `capacity` program counters, innermost first, and returns how many. `stop` may be
- * NULL. Registers that are not of the space's CPU, or lack a pc or sp, give no frames. */
+ * NULL. What usp_cursor_init would refuse gives no frames. */
 USP_API size_t usp_walk(usp_space *space, const usp_registers *registers,
                         const usp_walk_options *options, uint64_t *pcs, size_t capacity,
                         usp_stop *stop);
@@ -106,7 +106,7 @@ typedef struct usp_cursor {
 } usp_cursor;
 
 /* Puts the cursor on the frame that `registers` describe. USP_ERROR_ARGUMENT means that they are
- * not of the space's CPU, or lack a pc or sp. */
+ * not of the space's CPU or lack a pc or sp, or that a flag is unknown. */
 USP_API usp_status usp_cursor_init(usp_cursor *cursor, usp_space *space,
                                    const usp_registers *registers, const usp_walk_options *options);
 

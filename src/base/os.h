@@ -18,6 +18,11 @@ typedef struct usp_mutex {
 void usp_mutex_lock(usp_mutex *mutex);
 void usp_mutex_unlock(usp_mutex *mutex);
 
+/* For a forked child: unlocks it, and tells whether a thread that is now gone held it. */
+static inline bool usp_mutex_reset(usp_mutex *mutex) {
+    return atomic_exchange(mutex->state, 0) != 0;
+}
+
 /* A monotonic clock. */
 uint64_t usp_now_ns(void);
 

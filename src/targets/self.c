@@ -59,6 +59,8 @@ usp_status usp_self_init_with(const usp_self_options *given, usp_error *error) {
         return USP_OK;
     usp_self_options options;
     usp_sized_read(&options, sizeof options, given);
+    if (options.flags & ~(uint32_t)USP_SELF_NO_PROCESS_VM_READV)
+        return usp_fail(error, USP_ERROR_ARGUMENT, "this version does not know all of the flags");
     usp_mutex_lock(&self.starting);
     bool is_first = !usp_self_space();
     usp_status status = is_first ? start(&options, error) : USP_OK;
@@ -133,13 +135,18 @@ size_t usp_backtrace_from(const void *context, void **pcs, size_t capacity, usp_
 
 size_t usp_self_copy_stack(const usp_registers *registers, void *buffer, size_t capacity,
                            usp_walk_options *given) {
-    enum { RED_ZONE = 128, PAGE = 4096 };
+    enum { RED_ZONE = 128, PAGE = 4096, LARGEST_OVERFLOW = 1 << 20 };
     usp_space *space = usp_self_space();
-    if (!space)
+    if (!space || given->size < offsetof(usp_walk_options, trail))
         return 0;
     uint64_t sp = registers->value[space->arch->sp];
     usp_stack stack;
     usp_this_host.open_stack(sp, &stack);
+    /* After an overflow the sp is in the guard area, and the frames are above it. */
+    for (uint64_t limit = sp + LARGEST_OVERFLOW; stack.end <= sp && sp < limit;) {
+        sp = usp_align_up(sp + 1, PAGE);
+        usp_this_host.open_stack(sp, &stack);
+    }
     uint64_t start = usp_max(stack.start, sp - usp_min(sp, RED_ZONE));
     while (stack.can_grow && stack.end - start < capacity &&
            usp_this_host.grow_stack(&stack, stack.end + PAGE)) {

@@ -187,6 +187,8 @@ usp_status usp_target_thread_start(const usp_target *target, uint32_t index,
                                    usp_registers *registers, usp_walk_options *given) {
     if (index >= target->threads.count || target->threads.items[index].problem)
         return USP_ERROR_NOT_FOUND;
+    if (given->size < offsetof(usp_walk_options, trail))
+        return USP_ERROR_ARGUMENT;
     const usp_thread *thread = &target->threads.items[index];
     *registers = thread->registers;
     uint64_t sp = registers->value[target->space->arch->sp];

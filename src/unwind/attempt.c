@@ -33,11 +33,11 @@ void usp_note_progress(usp_walker *walker, uint64_t old_sp) {
 }
 
 bool usp_is_at_stack_base(usp_walker *walker, uint64_t sp) {
-    enum { WORDS = 4096 };
+    enum { WORDS = 65536 }; /* Enough for a program's environment, or a thread's local storage. */
     unsigned word = walker->arch->word_size;
     for (uint64_t slot = sp, value; slot - sp < (uint64_t)WORDS * word; slot += word) {
         if (walker->stack.is_whole && slot >= walker->stack.end)
-            break;
+            return true;
         if (!usp_walker_load(walker, slot, word, &value))
             return !usp_walker_is_past_copy(walker, slot);
         usp_site site = usp_inspect(walker, (usp_query){value & walker->space->address_mask, true},
@@ -45,7 +45,7 @@ bool usp_is_at_stack_base(usp_walker *walker, uint64_t sp) {
         if (site.in_module && usp_site_is_return(&site))
             return false;
     }
-    return true;
+    return false;
 }
 
 /* A zero return address is the ABI's terminator only at the stack's base; anywhere else it is a

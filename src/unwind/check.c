@@ -141,7 +141,7 @@ static bool check_segment(check *state, const usp_segment *segment) {
             return false;
         uint64_t next = usp_min(offset + instruction.length, row->end),
                  base = state->module->info.base;
-        if (!instruction.is_padding)
+        if (!instruction.is_padding && (!row->rule || offset < row->function_end))
             check_instruction(state, (usp_range){base + offset, base + next}, row);
         offset = next;
     }

@@ -113,6 +113,18 @@ static void trim(void) {
     }
 }
 
+void usp_image_file_after_fork(usp_image_file *file) {
+    if (file && usp_mutex_reset(&file->deriving))
+        atomic_store(&file->derived, NULL);
+}
+
+void usp_image_cache_after_fork(void) {
+    if (usp_mutex_reset(&shared.lock))
+        memset(&shared.files, 0, sizeof shared.files);
+    for (size_t i = 0; i < shared.files.count; i++)
+        usp_image_file_after_fork(shared.files.items[i]);
+}
+
 void usp_set_image_cache_limit(uint32_t count) {
     usp_mutex_lock(&shared.lock);
     shared.limit = count;

@@ -51,6 +51,11 @@ usp_status usp_image_file_from_memory(const char *name, const usp_memory *memory
 /* An empty image for the caller to fill from the file's arena, or NULL. */
 usp_image_file *usp_image_file_create(bool avoids_malloc);
 
+/* In a forked child, abandons what other threads were doing: to one file, which may be NULL, and
+ * to the cache. */
+void usp_image_file_after_fork(usp_image_file *file);
+void usp_image_cache_after_fork(void);
+
 usp_image_file *usp_image_file_retain(usp_image_file *file);
 void usp_image_file_release(usp_image_file *file);
 

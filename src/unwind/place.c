@@ -6,9 +6,22 @@ static usp_span read_in_place(void *context, uint64_t offset, uint64_t size) {
     return usp_span_clip(all, offset, size);
 }
 
+/* Without an id, a file is taken for the library that is there if the code nearby is the same. */
+static bool has_other_code(const usp_place *place, uint64_t address) {
+    enum { NEARBY = 4096 };
+    const usp_image_file *file = usp_module_part(place->module, USP_FILE_IMAGE);
+    uint64_t linked = address - place->base + place->image->base;
+    const usp_segment *segment = usp_image_segment(place->image, linked);
+    if (!file || !segment || !segment->is_code || *place->image->code_id)
+        return false;
+    uint64_t start = linked - usp_min(linked - segment->address, NEARBY);
+    usp_span mapped = usp_span_clip(usp_image_bytes(place->image, start), 0, 2 * (uint64_t)NEARBY);
+    return mapped.size && !usp_span_has_prefix(usp_image_bytes(&file->image, start), mapped);
+}
+
 /* Reads the tables of the library that is there now, and keeps the space's module, which may know
  * more, only if it is still that library. */
-static void confirm_loaded(usp_place *place, usp_loaded *loaded) {
+static void confirm_loaded(usp_place *place, usp_loaded *loaded, uint64_t address) {
     memset(place->storage, 0, sizeof place->storage);
     usp_arena arena = usp_arena_over(place->storage, sizeof place->storage);
     usp_image_source source = {
@@ -21,7 +34,8 @@ static void confirm_loaded(usp_place *place, usp_loaded *loaded) {
     if (module && module->is_unloadable &&
         (module->info.base != place->base ||
          (place->image && (module->info.length != place->image->size ||
-                           strcmp(module->info.code_id, place->image->code_id) != 0))))
+                           strcmp(module->info.code_id, place->image->code_id) != 0 ||
+                           has_other_code(place, address)))))
         place->module = NULL;
 }
 
@@ -35,7 +49,7 @@ bool usp_place_find(usp_place *place, usp_space *space, uint64_t address, bool m
     if (space->host && (!module || module->is_unloadable)) {
         usp_loaded loaded;
         if (space->host->find_loaded(address, &loaded))
-            confirm_loaded(place, &loaded);
+            confirm_loaded(place, &loaded, address);
         else
             place->module = NULL;
     }

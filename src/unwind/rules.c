@@ -29,7 +29,8 @@ static void add_row(listing *list, usp_range range, const usp_resolution *found)
     usp_text text = usp_text_in(rule, sizeof rule);
     if (found->has_rule)
         usp_text_add_rule(&text, list->arch, &found->answer.rule);
-    usp_range function = found->has_rule ? found->answer.function : (usp_range){0};
+    bool is_in_function = found->has_rule && usp_range_holds(found->answer.function, range.start);
+    usp_range function = is_in_function ? found->answer.function : (usp_range){0};
     const char *problem = found->has_rule ? ""
                           : found->cause  ? found->cause
                                           : "no table or analysis gives a rule";

@@ -28,6 +28,8 @@ usp_status usp_space_init(usp_space *space, const usp_space_options *given, usp_
     if (!space->arch)
         return usp_fail(error, USP_ERROR_ARGUMENT,
                         "an address space needs options with `size` and a known `cpu`");
+    if (options.os > USP_OS_IOS)
+        return usp_fail(error, USP_ERROR_ARGUMENT, "this version knows no `os` %u", options.os);
     space->os = options.os ? options.os : USP_OS_LINUX;
     space->address_mask = address_mask_for(&options);
     space->memory =
@@ -141,10 +143,13 @@ usp_module *usp_space_next_module(usp_space *space, uint64_t address) {
 
 void usp_space_after_fork(usp_space *space) {
     memset(&space->modules.gate, 0, sizeof space->modules.gate);
-    memset(&space->changing, 0, sizeof space->changing);
+    usp_mutex_reset(&space->changing);
+    usp_image_cache_after_fork();
     for (usp_module *module = usp_map_from(&space->modules, 0); module;
-         module = usp_map_from(&space->modules, end_of(module)))
-        memset(&module->loading, 0, sizeof module->loading);
+         module = usp_map_from(&space->modules, end_of(module))) {
+        usp_mutex_reset(&module->loading);
+        usp_image_file_after_fork(usp_module_part(module, USP_FILE_IMAGE));
+    }
 }
 
 void usp_space_note_missed(usp_space *space, usp_query query) {

@@ -148,15 +148,25 @@ static usp_outcome try_guess(step *state, usp_trust trust) {
     return outcome;
 }
 
-/* After a call through a null or wild pointer nothing has run, so the state is a callee's first. */
-static USP_NOINLINE usp_outcome try_wild_call(step *state) {
+static bool register_holds_pc(const usp_walker *walker) {
+    for (uint64_t left = walker->known & ~USP_BIT(walker->arch->pc); left; left &= left - 1)
+        if (walker->value[usp_lowest_bit(left)] == usp_walker_pc(walker))
+            return true;
+    return false;
+}
+
+/* After a call through a null or wild pointer nothing has run, so the state is a callee's first.
+ * Memory of unknown kind may be generated code instead, whose frame pointer goes first unless a
+ * register shows that it has only just been called. */
+static USP_NOINLINE usp_outcome try_wild_call(step *state, bool is_last_chance) {
     usp_walker *walker = state->walker;
     usp_query query = usp_walker_query(walker);
     if (query.after_call)
         return USP_REFUSED;
     usp_site site = usp_inspect(walker, query, 0);
     bool is_wild = site.protection == USP_PROTECTION_NOT_EXECUTABLE;
-    if (!is_wild && (site.protection == USP_PROTECTION_EXECUTABLE || site.in_module))
+    if (!is_wild && (site.protection == USP_PROTECTION_EXECUTABLE || site.in_module ||
+                     !(is_last_chance || register_holds_pc(walker))))
         return USP_REFUSED;
     usp_rule *rule = &state->found.answer.rule;
     usp_leaf_rule(walker->arch, rule);
@@ -194,8 +204,8 @@ static USP_NOINLINE usp_outcome try_frame_pointer(step *state) {
     if (!usp_walker_knows(walker, arch->fp))
         return USP_REFUSED;
     uint64_t fp = walker->value[arch->fp];
-    if (!fp && usp_is_at_stack_base(walker, usp_walker_sp(walker)) && !state->failure.reason &&
-        walker->trust != USP_TRUST_CONTEXT && walker->trust != USP_TRUST_SCAN)
+    if (!fp && !state->failure.reason && walker->trust != USP_TRUST_CONTEXT &&
+        walker->trust != USP_TRUST_SCAN && usp_is_at_stack_base(walker, usp_walker_sp(walker)))
         return end(state, USP_STOP_COMPLETE, NULL);
     if (fp < usp_walker_sp(walker) || fp % arch->word_size)
         return USP_REFUSED;
@@ -206,9 +216,11 @@ static USP_NOINLINE usp_outcome try_frame_pointer(step *state) {
 static usp_outcome try_in_order(step *state) {
     usp_outcome outcome = try_best_rule(state);
     if (outcome == USP_REFUSED)
-        outcome = try_wild_call(state);
+        outcome = try_wild_call(state, false);
     if (outcome == USP_REFUSED)
         outcome = try_frame_pointer(state);
+    if (outcome == USP_REFUSED)
+        outcome = try_wild_call(state, true);
     if (outcome == USP_REFUSED && !(state->walker->flags & USP_WALK_NO_SCAN) &&
         usp_scan(state->walker))
         outcome = USP_STEPPED;

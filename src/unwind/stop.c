@@ -1,6 +1,6 @@
 /* Putting trust and stop reasons into words. */
 #include "base/text.h"
-#include "unwind/space.h"
+#include "unwind/walker.h"
 
 #include <inttypes.h>
 
@@ -117,6 +117,10 @@ static void add_reason(usp_text *text, const usp_space *space, const usp_stop *s
 size_t usp_stop_describe(usp_space *space, const usp_stop *stop, char *buffer, size_t size) {
     usp_text text = usp_text_in(buffer, size);
     uint64_t address = stop->pc - (stop->flags & USP_FRAME_AFTER_CALL ? 1 : 0);
+    if (!space || stop->cause == usp_stop_without_registers.cause) {
+        usp_text_add(&text, "No frame was found, because %s.", usp_stop_without_registers.cause);
+        return text.length;
+    }
     if (space->host)
         space->host->refresh(NULL);
     usp_module *module = usp_space_module_at(space, address);

@@ -5,7 +5,8 @@ static const usp_key_window plain_addresses = {1, USP_ADDRESS_KEYS - 1, 0};
 
 const usp_stop usp_stop_without_registers = {
     .reason = USP_STOP_NO_PROGRESS,
-    .cause = "the registers are not of the address space's CPU, or lack a pc or sp"};
+    .cause = "the walk could not start: it needs an address space (see usp_self_init), known "
+             "flags, and registers of that space's CPU with a pc and sp"};
 
 /* A walk that leaves out a strategy finds other rules, and must not share them. */
 enum { BYPASSES_CACHE = USP_WALK_NO_CACHE | USP_WALK_NO_TABLES | USP_WALK_NO_ANALYSIS };
@@ -55,7 +56,7 @@ bool usp_walker_init(usp_walker *walker, usp_space *space, const usp_registers *
         walker->copy = (usp_stack){start, start + size, options->stack, .is_whole = is_whole,
                                    .is_cut = !is_whole};
     }
-    if (!usp_walker_set_registers(walker, registers))
+    if (options->flags >= 2 * USP_WALK_WHOLE_STACK || !usp_walker_set_registers(walker, registers))
         return false;
     usp_walker_follow_stack(walker);
     return true;

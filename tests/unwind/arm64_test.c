@@ -25,6 +25,7 @@ static const char table[] =
     "\x0f\0\0\0\x5e\0\0\0\0\3\1\0\0\1\0\0\0\x07\x1e";
 
 static size_t read_memory(void *context, uint64_t address, void *buffer, size_t size) {
+    (void)context;
     static const uint32_t trampoline[8] = {0, 0, 0xd2801168, 0xd4000001};
     uint64_t offset = address - (address < SIGRETURN - 8 ? TABLE : SIGRETURN - 8);
     size_t limit = address < SIGRETURN - 8 ? sizeof table - 1 : sizeof trampoline;

@@ -151,8 +151,7 @@ static bool shadow_is_intact(const thread *self, uint64_t pc) {
 
 /* 32-bit code calls "mov ebx, [esp]; ret" to have a callee-saved register overwritten. And the
  * assembly in its C library moves ebx, esi and edi without saying so in its tables. */
-static bool registers_are_undescribed(const usp_registers *now) {
-    uint64_t pc = now->value[arch->pc];
+static bool registers_are_undescribed(uint64_t pc) {
     return arch->word_size == 4 && ((word_at(pc - 3) & 0xffffc7ff) == 0xc324048b ||
                                     strstr("libc.so.6 [vdso]", module_at(pc).name));
 }
@@ -188,7 +187,7 @@ static const char *compare(thread *self, const usp_registers *now, size_t *level
                                 .trail = self->trail};
     options.stack_size = read_memory(NULL, start, stack, sizeof stack);
     size_t count = usp_walk(space, now, &options, pcs, DEEPEST, NULL);
-    bool with_registers = !pcs_only && !registers_are_undescribed(now);
+    bool with_registers = !pcs_only && !registers_are_undescribed(now->value[arch->pc]);
     usp_cursor cursor;
     usp_cursor_init(&cursor, space, now, &options);
     for (*level = 1; *level <= self->depth; ++*level) {
@@ -200,6 +199,7 @@ static const char *compare(thread *self, const usp_registers *now, size_t *level
             fault = "the bulk walk";
         if (fault)
             return fault;
+        with_registers = with_registers && !registers_are_undescribed(want->caller.value[arch->pc]);
     }
     /* A thread's first instructions are those of its parent's clone, and look like a leaf's. */
     usp_stop_reason reason = usp_cursor_step(&cursor);

@@ -50,6 +50,7 @@ static void write_tables(uint8_t small_frame) {
 }
 
 static size_t read_memory(void *context, uint64_t address, void *buffer, size_t size) {
+    (void)context;
     bool is_code = address < TABLE;
     uint64_t offset = address - (is_code ? CODE : TABLE),
              limit = is_code ? sizeof code : table_size;
@@ -70,6 +71,7 @@ static void add_code(void) {
 }
 
 static int set_up(void **state) {
+    (void)state;
     memset(code, 0x90, sizeof code);
     for (size_t function = 0; function < sizeof code; function += 0x100)
         code[function + RETURN - 5] = code[function + 0x100 - 5] = 0xe8;
@@ -89,6 +91,7 @@ static int set_up(void **state) {
 }
 
 static int tear_down(void **state) {
+    (void)state;
     usp_trail_destroy(trail);
     usp_space_destroy(space);
     return 0;
@@ -195,6 +198,25 @@ TEST(a_zero_ends_a_stack_only_at_its_base) {
                 .stack = {0, BARE + RETURN, 0, ROOT + RETURN}, .flags = flags);
 }
 
+TEST(a_large_frame_does_not_hide_the_frames_above_a_zero) {
+    static uint64_t stack[6000] = {[5999] = ROOT + RETURN};
+    uint64_t pcs[4];
+    usp_stop stop;
+    usp_registers registers;
+    usp_registers_init(&registers, USP_CPU_X86_64);
+    usp_registers_set_frame(&registers, SMALL + 8, STACK, 0);
+    usp_walk_options options = {sizeof options, USP_WALK_WHOLE_STACK, stack, STACK, sizeof stack};
+    assert_int_equal(usp_walk(space, &registers, &options, pcs, 4, &stop), 1);
+    assert_int_equal(stop.reason, USP_STOP_BAD_UNWIND_INFO);
+}
+
+TEST(a_stale_word_under_unknown_code_is_no_caller) {
+    code[BARE - CODE + 0x1e] = 0xff; /* call rax */
+    code[BARE - CODE + 0x1f] = 0xd0;
+    assert_walk("40000/context 10/frame-pointer 510/cfi complete", 0x50000, STACK + 8,
+                .stack = {BARE + 0x20, 0, SMALL + RETURN, 0, ROOT + RETURN});
+}
+
 TEST(a_null_call_yields_its_caller) {
     assert_walk("ffff0000/context 10/analysis 510/cfi complete", 0,
                 .stack = {SMALL + RETURN, 0, ROOT + RETURN}, .flags = USP_WALK_NO_SCAN);
@@ -233,6 +255,11 @@ TEST(registers_of_another_cpu_are_refused) {
     assert_int_equal(usp_cursor_init(&cursor, space, &registers, NULL), USP_ERROR_ARGUMENT);
     assert_int_equal(usp_cursor_step(&cursor), USP_STOP_NO_PROGRESS);
     assert_int_equal(usp_walk(space, &registers, NULL, &pc, 1, NULL), 0);
+    registers.cpu = USP_CPU_X86_64;
+    usp_registers_set_frame(&registers, SMALL, STACK, 0);
+    assert_int_equal(usp_cursor_init(&cursor, space, &registers,
+                                     &(usp_walk_options){sizeof(usp_walk_options), 1 << 20}),
+                     USP_ERROR_ARGUMENT);
 }
 
 static uint64_t base_of(usp_module *module) {
@@ -306,6 +333,8 @@ int main(void) {
         WITH_SPACE(frame_pointers_cross_code_without_tables),
         WITH_SPACE(a_frame_pointer_is_checked),
         WITH_SPACE(a_zero_ends_a_stack_only_at_its_base),
+        WITH_SPACE(a_large_frame_does_not_hide_the_frames_above_a_zero),
+        WITH_SPACE(a_stale_word_under_unknown_code_is_no_caller),
         WITH_SPACE(a_null_call_yields_its_caller),
         WITH_SPACE(each_stop_has_its_reason),
         WITH_SPACE(a_stop_names_the_module_and_the_remedy),

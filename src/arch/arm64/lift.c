@@ -193,9 +193,8 @@ static void lift(void *decoder, usp_span code, uint32_t address, usp_instruction
         lift_register_data(word, out);
     } else if ((group & 0x7) == 0x7) {
         /* fmov x0, d0 and the conversions to integers; umov and smov. */
-        bool to_general =
-            ((word & 0x5f20fc00) == 0x1e200000 && !memchr("\2\3\7", (int)field(word, 16, 3), 3)) ||
-            (word & 0xbfe0ec00) == 0x0e002c00;
+        bool to_general = ((word & 0x5f20fc00) == 0x1e200000 && (0x73 >> field(word, 16, 3) & 1)) ||
+                          (word & 0xbfe0ec00) == 0x0e002c00;
         bool compares = (word & 0x5f203c00) == 0x1e202000 || (word & 0x5f200c00) == 0x1e200400;
         if (!compares)
             clobber(out, to_general ? destination(field(word, 0, 5)) : vector(field(word, 0, 5)));

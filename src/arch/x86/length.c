@@ -12,11 +12,13 @@ static bool has_immediate(unsigned map, unsigned opcode) {
 }
 
 static bool is_prefix(uint8_t byte, bool is_64_bit) {
-    return memchr("\x66\x67\xf2\xf3\x2e\x3e\x26\x36\x64\x65", byte, 10) ||
-           (is_64_bit && (byte & 0xf0) == 0x40);
+    static const uint8_t prefixes[] = {0x66, 0x67, 0xf2, 0xf3, 0x2e, 0x3e, 0x26, 0x36, 0x64, 0x65};
+    return memchr(prefixes, byte, sizeof prefixes) || (is_64_bit && (byte & 0xf0) == 0x40);
 }
 
 size_t usp_x86_extension_length(usp_span code, bool is_64_bit) {
+    static const uint8_t groups[] = {0x01, 0x0d, 0x18, 0x1c,
+                                     0x1e, 0xae, 0xc7}; /* That still grow. */
     usp_reader bytes = usp_reader_at(usp_span_clip(code, 0, LONGEST), 0);
     uint8_t first = usp_read8(&bytes);
     while (is_prefix(first, is_64_bit))
@@ -30,7 +32,7 @@ size_t usp_x86_extension_length(usp_span code, bool is_64_bit) {
     } else if (first == 0x0f && (second == 0x38 || second == 0x3a)) {
         map = second == 0x38 ? MAP_0F38 : MAP_0F3A;
         opcode = usp_read8(&bytes);
-    } else if (first != 0x0f || !memchr("\x01\x0d\x18\x1c\x1e\xae\xc7", (int)second, 7)) {
+    } else if (first != 0x0f || !memchr(groups, (int)second, sizeof groups)) {
         return 0;
     }
     size_t operand = usp_x86_operand_length(usp_span_from(bytes.span, bytes.offset));

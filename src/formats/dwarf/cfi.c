@@ -214,7 +214,8 @@ bool usp_cfi_add_table_with_header(usp_image *image, usp_arena *arena,
 static bool begins_with_frames(const usp_cfi_section *section, const usp_image *image) {
     usp_fde fde = {0};
     uint64_t offset = 0;
-    return usp_cfi_read_record(section, image, &offset, &fde) == USP_RECORD_OTHER &&
+    usp_record first = usp_cfi_read_record(section, image, &offset, &fde);
+    return first == USP_RECORD_OTHER &&
            usp_cfi_read_record(section, image, &offset, &fde) == USP_RECORD_FDE &&
            is_live(image, fde.range);
 }

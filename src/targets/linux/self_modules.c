@@ -153,8 +153,9 @@ static usp_status add_unloadable(const struct dl_phdr_info *object, uint64_t bas
                             .base = base,
                             .length = extent.end - extent.start,
                             .code_id = code_id};
-    if (listed && listed->info.base == info.base && listed->info.length == info.length &&
-        strcmp(listed->info.code_id, info.code_id) == 0 &&
+    /* Without an id there is no telling whether it is still the same library. */
+    if (listed && *code_id && listed->info.base == info.base &&
+        listed->info.length == info.length && strcmp(listed->info.code_id, info.code_id) == 0 &&
         strcmp(listed->info.path, object->dlpi_name) == 0)
         return USP_OK;
     return add(object, &info, NULL, error);
@@ -184,9 +185,7 @@ static int visit_object(struct dl_phdr_info *object, size_t size, void *context)
     return state->status != USP_OK;
 }
 
-/* Runs as dl_iterate_phdr's callback, so that nothing is unmapped while we look at it. */
-static int drop_unloaded(struct dl_phdr_info *object, size_t size, void *context) {
-    (void)object, (void)size, (void)context;
+static void drop_unloaded(void) {
     usp_module *module;
     for (uint64_t from = 0; (module = usp_space_next_module(modules.space, from));) {
         usp_range known = {module->info.base, module->info.base + module->info.length}, now;
@@ -196,18 +195,26 @@ static int drop_unloaded(struct dl_phdr_info *object, size_t size, void *context
         from = known.start + 1;
         usp_module_release(module);
     }
+}
+
+/* Runs as dl_iterate_phdr's callback, so that nothing is unmapped while we look at it, and so that
+ * the loader's lock always comes before ours. */
+static int refresh_locked(struct dl_phdr_info *first, size_t size, void *context) {
+    (void)first, (void)size;
+    survey *state = context;
+    usp_mutex_lock(&modules.refreshing);
+    dl_iterate_phdr(visit_object, state);
+    if (state->status == USP_OK && state->changes != modules.changes) {
+        drop_unloaded();
+        modules.changes = state->changes;
+    }
+    usp_mutex_unlock(&modules.refreshing);
     return 1;
 }
 
 usp_status usp_linux_refresh(usp_error *error) {
     survey state = {.error = error};
-    usp_mutex_lock(&modules.refreshing);
-    dl_iterate_phdr(visit_object, &state);
-    if (state.status == USP_OK && state.changes != modules.changes) {
-        dl_iterate_phdr(drop_unloaded, NULL);
-        modules.changes = state.changes;
-    }
-    usp_mutex_unlock(&modules.refreshing);
+    dl_iterate_phdr(refresh_locked, &state);
     return state.status;
 }
 
@@ -218,5 +225,5 @@ usp_status usp_linux_start_modules(usp_space *space, usp_error *error) {
 }
 
 void usp_linux_modules_after_fork(void) {
-    memset(&modules.refreshing, 0, sizeof modules.refreshing);
+    usp_mutex_reset(&modules.refreshing);
 }

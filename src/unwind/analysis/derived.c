@@ -132,11 +132,16 @@ static void end_function(collector *all, uint32_t end) {
 static bool collect(collector *all, usp_stretch stretch) {
     static const usp_node junk = {.instruction.length = 1};
     uint32_t code_end = stretch.start;
+    bool falls_through = false;
     for (uint32_t address = stretch.start, next; address < stretch.end; address = next) {
         uint32_t place = usp_table32_get(&all->solver.node_at, address);
         const usp_node *node = place ? &all->solver.nodes.items[place - 1] : &junk;
         next = (uint32_t)usp_min(address + node->instruction.length, stretch.end);
-        bool starts_function = node->state && node->function != all->function;
+        bool is_neighbour =
+            node->is_tail_called && !node->is_branched_to && !falls_through && address % 16 == 0;
+        bool starts_function = node->state && (node->function != all->function || is_neighbour);
+        falls_through = node->state && node->instruction.flow != USP_FLOW_JUMP &&
+                        node->instruction.flow < USP_FLOW_RETURN;
         /* Padding never runs. Like a compiler's tables, let the row before it go on. */
         bool extends = !starts_function && (node->state == all->state ||
                                             (!node->state && node->instruction.is_padding));
@@ -144,9 +149,9 @@ static bool collect(collector *all, usp_stretch stretch) {
         usp_derived_row row = {.sp_height = INT32_MIN, .fp_height = INT32_MIN};
         if (!extends && node->state)
             row = row_for(all, node);
-        extends = last && (extends ||
-                           (!starts_function && row.rule == last->rule &&
-                            row.sp_height == last->sp_height && row.fp_height == last->fp_height));
+        extends = all->rows.count && (extends || (!starts_function && row.rule == last->rule &&
+                                                  row.sp_height == last->sp_height &&
+                                                  row.fp_height == last->fp_height));
         if (starts_function)
             end_function(all, code_end);
         row.start = address;

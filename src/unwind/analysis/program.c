@@ -16,7 +16,7 @@ usp_span usp_program_code(const usp_program *program, uint32_t address) {
     const usp_segment *segment = usp_image_segment(program->image, linked);
     usp_range code = segment ? usp_image_code_in(program->image, segment) : (usp_range){0};
     uint64_t limit = usp_min(program->image->size, INT32_MAX);
-    if (!usp_range_holds(code, linked) || address >= limit)
+    if (!segment || !usp_range_holds(code, linked) || address >= limit)
         return (usp_span){0};
     return usp_span_clip(segment->bytes, linked - segment->address,
                          usp_min(code.end - linked, limit - address));

@@ -197,17 +197,25 @@ static bool is_known(const usp_solver *solver, uint32_t address) {
     return place && solver->nodes.items[place - 1].state;
 }
 
-static void jump(usp_solver *solver, uint32_t target, uint32_t state) {
+static void jump(usp_solver *solver, const usp_instruction *from, uint32_t state) {
+    uint32_t target = from->target;
     if (!state)
         return;
     const usp_state *now = usp_solver_state(solver, state);
     usp_stretch home = solver->functions.items[solver->function].home;
+    bool is_frameless = has_no_frame(&solver->program->abi, now);
     bool is_inside = target > home.start && target < home.end;
     if (!is_inside && !is_known(solver, target) &&
-        usp_program_starts_function(solver->program, target))
-        leave(solver, now, has_no_frame(&solver->program->abi, now));
-    else
-        flow(solver, target, state, false);
+        usp_program_starts_function(solver->program, target)) {
+        leave(solver, now, is_frameless);
+        return;
+    }
+    flow(solver, target, state, false);
+    usp_node *reached = usp_solver_node(solver, target);
+    if (reached) {
+        reached->is_branched_to |= from->flow == USP_FLOW_BRANCH;
+        reached->is_tail_called |= from->flow == USP_FLOW_JUMP && is_frameless;
+    }
 }
 
 /* sub rsp, 4096; or [rsp], 0; cmp rsp, r11; jne: once the loop ends, the sp is r11. */
@@ -226,7 +234,7 @@ static void branch(usp_solver *solver, const usp_node *node, uint32_t state) {
     bool compares = usp_solver_state(solver, state)->compared != USP_NO_REGISTER;
     uint32_t equal = compares ? assume_equal(solver, state) : state;
     note_body(solver, state, 2);
-    jump(solver, instruction->target, instruction->condition == USP_IF_EQUAL ? equal : state);
+    jump(solver, instruction, instruction->condition == USP_IF_EQUAL ? equal : state);
     flow(solver, node->address + instruction->length,
          instruction->condition == USP_IF_NOT_EQUAL ? equal : state, false);
 }
@@ -389,7 +397,7 @@ static void visit(usp_solver *solver, uint32_t index) {
         if (instruction->flow == USP_FLOW_NEXT)
             flow(solver, node.address + instruction->length, after, false);
         else if (instruction->flow == USP_FLOW_JUMP)
-            jump(solver, instruction->target, after);
+            jump(solver, instruction, after);
         else if (after)
             branch(solver, &node, after);
     }
@@ -414,7 +422,7 @@ void usp_solver_undo(usp_solver *solver) {
     for (size_t i = 0; i < solver->reached.count; i++) {
         usp_node *node = &solver->nodes.items[solver->reached.items[i]];
         node->state = 0;
-        node->is_queued = false;
+        node->is_queued = node->is_tail_called = node->is_branched_to = false;
     }
     solver->reached.count = 0;
     solver->states.count = solver->states_before;

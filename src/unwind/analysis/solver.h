@@ -19,6 +19,8 @@ typedef struct usp_node {
     bool never_returns;
     bool returns_struct;
     bool is_queued;
+    bool is_tail_called; /* Some jump comes here with no frame in place. */
+    bool is_branched_to;
 } usp_node;
 
 /* A state that a function is in for much of its body, and how strongly that shows. */

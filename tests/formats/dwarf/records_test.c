@@ -139,11 +139,13 @@ TEST(damage_is_named) {
 }
 
 static bool get_register(void *context, unsigned index, uint64_t *value) {
+    (void)context;
     *value = 1000 * (uint64_t)index;
     return index != USP_NO_REGISTER;
 }
 
 static bool load(void *context, uint64_t address, unsigned size, uint64_t *value) {
+    (void)context;
     *value = address + size;
     return address != 0;
 }

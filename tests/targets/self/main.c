@@ -97,7 +97,8 @@ int main(int count, char **words) {
         SCENARIO(plain),       SCENARIO(random),      SCENARIO(coroutine),   SCENARIO(fork),
         SCENARIO(copy),        SCENARIO(descriptors), SCENARIO(corrupt),     SCENARIO(seccomp),
         SCENARIO(signals),     SCENARIO(wild_call),   SCENARIO(small_stack), SCENARIO(storm),
-        SCENARIO(constructor), SCENARIO(replaced),    SCENARIO(prepared),
+        SCENARIO(constructor), SCENARIO(replaced),    SCENARIO(prepared),    SCENARIO(overflow),
+        SCENARIO(refresh),
     };
     CHECK(count == 3);
     plugin_folder = words[2];

@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
+#include <unistd.h>
 
 static sem_t has_lock, may_unlock;
 static int handled;
@@ -102,4 +103,35 @@ void scenario_prepared(void) {
     CHECK(usp_space_prepare_module(usp_self_space(), (uintptr_t)dlsym(ahead, "enter"), NULL) ==
           USP_OK);
     CHECK(sample_in(ahead));
+
+    /* What was derived for one library without an id must not serve the next. */
+    for (int round = 0; round < 4; round++) {
+        void *plugin = load_plugin(round % 2 ? "small-bare-without-id" : "large-bare-without-id");
+        CHECK(!sample_in(plugin));
+        usp_space_prepare_missed(usp_self_space());
+        CHECK(sample_in(plugin));
+        dlclose(plugin);
+    }
+}
+
+static int refresh_under_lock(struct dl_phdr_info *object, size_t size, void *unused) {
+    (void)object, (void)size, (void)unused;
+    sem_post(&has_lock);
+    usleep(50000);
+    return usp_self_refresh(NULL) == USP_OK;
+}
+
+static void *refresh_when_locked(void *unused) {
+    sem_wait(&has_lock);
+    CHECK(usp_self_refresh(NULL) == USP_OK);
+    return unused;
+}
+
+void scenario_refresh(void) {
+    pthread_t thread;
+    alarm(20);
+    sem_init(&has_lock, 0, 0);
+    pthread_create(&thread, NULL, refresh_when_locked, NULL);
+    CHECK(dl_iterate_phdr(refresh_under_lock, NULL) == 1);
+    pthread_join(thread, NULL);
 }

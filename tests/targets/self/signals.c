@@ -90,6 +90,40 @@ void scenario_wild_call(void) {
     }
 }
 
+static void on_overflow(int signal, siginfo_t *info, void *context) {
+    (void)signal, (void)info;
+    static uint8_t copy[1 << 16];
+    usp_registers registers;
+    usp_walk_options options = {.size = sizeof options};
+    uint64_t pcs[20];
+    void *live[20];
+    usp_self_context_registers(context, &registers);
+    CHECK(usp_self_copy_stack(&registers, copy, sizeof copy, &options) == sizeof copy);
+    CHECK(usp_walk(usp_self_space(), &registers, &options, pcs, 20, NULL) == 20);
+    CHECK(usp_backtrace_from(context, live, 20, NULL) == 20 && pcs[19] == (uintptr_t)live[19]);
+    _Exit(0);
+}
+
+KEEP static int recurse(int depth) {
+    volatile char room[1000];
+    room[0] = (char)depth;
+    return depth ? recurse(depth + 1) + room[0] : 0;
+}
+
+static void *overflow(void *unused) {
+    static char alternate[1 << 17];
+    sigaltstack(&(stack_t){.ss_sp = alternate, .ss_size = sizeof alternate}, NULL);
+    CHECK(recurse(1) && !"the stack overflows");
+    return unused;
+}
+
+void scenario_overflow(void) {
+    pthread_t thread;
+    handle(SIGSEGV, on_overflow, SA_ONSTACK);
+    pthread_create(&thread, NULL, overflow, NULL);
+    pthread_join(thread, NULL);
+}
+
 static char painted[1 << 16];
 static size_t stack_used;
 

@@ -133,11 +133,12 @@ static void *walk_until_done(void *unused) {
         usp_self_registers(&registers);
         usp_walk_options cold = {sizeof cold, USP_WALK_NO_CACHE};
         usp_walk(usp_self_space(), &registers, &cold, pcs, 16, NULL);
+        usp_space_prepare_module(usp_self_space(), (uintptr_t)descend, NULL);
     }
     return unused;
 }
 
-/* The child must not wait for a walker that it did not inherit. */
+/* The child must not wait for a walker or a lock that it did not inherit. */
 static void *fork_repeatedly(void *unused) {
     for (int i = 0; i < 10; i++) {
         pid_t child = fork();
@@ -145,6 +146,7 @@ static void *fork_repeatedly(void *unused) {
             alarm(20);
             usp_runtime_code code = {sizeof code, .address = 0x1000, .length = 16};
             CHECK(usp_space_add_runtime_code(usp_self_space(), &code, NULL) == USP_OK);
+            CHECK(usp_space_prepare_module(usp_self_space(), (uintptr_t)descend, NULL) == USP_OK);
             descend(i, check_stack);
             _exit(0);
         }

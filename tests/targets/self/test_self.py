@@ -25,6 +25,8 @@ PLUGINS = {
     "raising": ["-DRAISES"],
     "bare": BARE,
     "other-bare": [*BARE, "-DFRAME=400"],
+    "small-bare-without-id": [*BARE, "-Wl,--build-id=none"],
+    "large-bare-without-id": [*BARE, "-Wl,--build-id=none", "-DFRAME=400"],
     "debug-frame": [*BARE, "-g", "-DFRAME=600"],
 }
 
@@ -63,6 +65,8 @@ def scenario(tmp_path_factory):
         "wild_call",
         "constructor",
         "prepared",
+        "overflow",
+        "refresh",
     ],
 )
 def test_scenario(scenario, name):
