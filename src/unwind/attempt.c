@@ -122,10 +122,13 @@ usp_outcome usp_attempt(usp_walker *walker, const usp_rule *rule, usp_trust trus
     }
 
     bool is_signal = rule->flags & USP_RULE_SIGNAL_FRAME;
-    const char *stuck = usp_check_progress(walker, &caller, trust == USP_TRUST_CFI);
+    bool may_switch = trust == USP_TRUST_CFI || (trust == USP_TRUST_FRAME_POINTER &&
+                                                 usp_is_on_other_stack(walker, caller.sp));
+    const char *stuck = usp_check_progress(walker, &caller, may_switch);
     if (stuck)
         return refuse(failure, USP_STOP_NO_PROGRESS, caller.sp, stuck);
-    if (!caller.pc && !is_signal && is_terminator(walker, &caller, trust)) {
+    bool is_guess_elsewhere = trust != USP_TRUST_CFI && caller.sp < usp_walker_sp(walker);
+    if (!caller.pc && !is_signal && !is_guess_elsewhere && is_terminator(walker, &caller, trust)) {
         failure->reason = USP_STOP_COMPLETE;
         return USP_ENDED;
     }

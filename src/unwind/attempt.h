@@ -19,6 +19,13 @@ usp_outcome usp_attempt(usp_walker *walker, const usp_rule *rule, usp_trust trus
  * With `may_switch` it may also move to a stack that the walk has not been on. */
 const char *usp_check_progress(const usp_walker *walker, const usp_caller *caller, bool may_switch);
 
+/* Whether `address` is known to lie outside the stack that the walk is on. A frame-pointer chain
+ * may lead there, as it does from C into Go. */
+static inline bool usp_is_on_other_stack(const usp_walker *walker, uint64_t address) {
+    enum { LARGEST_STACK = 8 << 20 }; /* Only the part of a stack that is in use may be known. */
+    return walker->stack.is_whole && address + LARGEST_STACK < walker->stack.start;
+}
+
 /* Accounts for a step that started at `old_sp`. */
 void usp_note_progress(usp_walker *walker, uint64_t old_sp);
 

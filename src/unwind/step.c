@@ -207,7 +207,7 @@ static USP_NOINLINE usp_outcome try_frame_pointer(step *state) {
     if (!fp && !state->failure.reason && walker->trust != USP_TRUST_CONTEXT &&
         walker->trust != USP_TRUST_SCAN && usp_is_at_stack_base(walker, usp_walker_sp(walker)))
         return end(state, USP_STOP_COMPLETE, NULL);
-    if (fp < usp_walker_sp(walker) || fp % arch->word_size)
+    if ((fp < usp_walker_sp(walker) && !usp_is_on_other_stack(walker, fp)) || fp % arch->word_size)
         return USP_REFUSED;
     usp_frame_pointer_rule(arch, rule);
     return try_guess(state, USP_TRUST_FRAME_POINTER);

@@ -43,6 +43,11 @@ usp_status usp_host_start(usp_space *space, usp_error *error) {
     return usp_linux_start_modules(space, error);
 }
 
+static void before_fork(void) {
+    usp_linux_memory_before_fork();
+    usp_linux_modules_before_fork();
+}
+
 static void after_fork(void) {
     usp_linux_memory_after_fork();
     usp_linux_modules_after_fork();
@@ -50,5 +55,5 @@ static void after_fork(void) {
 }
 
 void usp_host_started(void) {
-    pthread_atfork(usp_linux_memory_before_fork, NULL, after_fork);
+    pthread_atfork(before_fork, usp_linux_modules_after_fork, after_fork);
 }

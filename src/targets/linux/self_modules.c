@@ -16,6 +16,7 @@ enum { PAGE = 4096 };
 static struct {
     usp_space *space;
     usp_mutex refreshing;
+    atomic_int in_loader; /* How many refreshes may hold the loader's lock; -1 during a fork. */
     size_t startup_count;
     uint64_t changes; /* The loader's count of loads and unloads at the last refresh. */
 } modules;
@@ -214,7 +215,14 @@ static int refresh_locked(struct dl_phdr_info *first, size_t size, void *context
 
 usp_status usp_linux_refresh(usp_error *error) {
     survey state = {.error = error};
+    for (unsigned attempt = 0;; attempt++) {
+        int count = atomic_load(&modules.in_loader);
+        if (count >= 0 && atomic_compare_exchange_strong(&modules.in_loader, &count, count + 1))
+            break;
+        usp_back_off(attempt);
+    }
     dl_iterate_phdr(refresh_locked, &state);
+    atomic_fetch_sub(&modules.in_loader, 1);
     return state.status;
 }
 
@@ -224,6 +232,13 @@ usp_status usp_linux_start_modules(usp_space *space, usp_error *error) {
     return usp_linux_refresh(error);
 }
 
+/* glibc leaves the lock of dl_iterate_phdr held in a child, so no refresh may span a fork. */
+void usp_linux_modules_before_fork(void) {
+    for (unsigned attempt = 0; !atomic_compare_exchange_strong(&modules.in_loader, &(int){0}, -1);
+         attempt++)
+        usp_back_off(attempt);
+}
+
 void usp_linux_modules_after_fork(void) {
-    usp_mutex_reset(&modules.refreshing);
+    atomic_store(&modules.in_loader, 0);
 }

@@ -5,6 +5,9 @@
 #include "unwind/space.h"
 
 usp_status usp_linux_start_modules(usp_space *space, usp_error *error);
+
+/* The handlers for pthread_atfork; the second is for parent and child alike. */
+void usp_linux_modules_before_fork(void);
 void usp_linux_modules_after_fork(void);
 
 /* As in usp_host. */

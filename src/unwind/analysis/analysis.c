@@ -44,11 +44,19 @@ usp_verdict usp_derive_rule(usp_image_file *file, usp_query query, usp_answer *a
     return answer_from(file, row_at(file, usp_query_address(query)), answer);
 }
 
-bool usp_derived_function(usp_image_file *file, uint64_t address, usp_range *function) {
+static bool function_at(usp_image_file *file, uint64_t address, usp_range *function) {
     const usp_derived_row *row = row_at(file, address);
     if (row)
         *function = function_of(file, row);
     return row && row->rule && usp_range_holds(*function, address);
+}
+
+bool usp_derived_function(usp_image_file *file, uint64_t address, usp_range *function) {
+    /* Assembly runs on from one function into the next, and then the tables know better. */
+    usp_range entry;
+    return function_at(file, address, function) &&
+           !(usp_image_next_function(&file->image, function->start, &entry) &&
+             entry.end <= address);
 }
 
 /* False if out of memory. */
@@ -121,7 +129,7 @@ static usp_reach search_for(usp_program *program, uint32_t start, uint64_t goal,
 usp_reach usp_call_reaches(usp_image_file *file, uint64_t target, usp_query query) {
     uint64_t base = file->image.base, address = usp_query_address(query);
     usp_range function = {UINT64_MAX, UINT64_MAX};
-    if (usp_derived_function(file, address, &function) && function.start == target)
+    if (function_at(file, address, &function) && function.start == target)
         return USP_REACH_YES;
     usp_program *program =
         usp_image_bytes(&file->image, target).size ? usp_lock_program(file) : NULL;
