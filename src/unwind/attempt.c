@@ -65,6 +65,15 @@ static bool is_terminator(usp_walker *walker, const usp_caller *caller, usp_trus
            usp_is_at_stack_base(walker, has_link ? usp_walker_sp(walker) : caller->sp);
 }
 
+/* Memory of unknown kind is taken for generated code, unless it can be read and has no call. */
+static bool may_be_code(const usp_walker *walker, usp_query query) {
+    usp_site site = usp_inspect(walker, query, 0);
+    if (site.in_module || site.protection != USP_PROTECTION_UNKNOWN)
+        return site.protection != USP_PROTECTION_NOT_EXECUTABLE;
+    site = usp_inspect(walker, query, USP_INSPECT_CALL);
+    return !site.has_code || usp_site_is_return(&site);
+}
+
 static bool is_believable(usp_walker *walker, const usp_caller *caller, usp_trust trust,
                           const usp_cached_rule **next) {
     usp_query query = {caller->pc, true};
@@ -72,7 +81,7 @@ static bool is_believable(usp_walker *walker, const usp_caller *caller, usp_trus
     if (*next && (trust == USP_TRUST_CFI || (*next)->is.follows_call))
         return true;
     if (trust == USP_TRUST_CFI)
-        return usp_inspect(walker, query, 0).protection != USP_PROTECTION_NOT_EXECUTABLE;
+        return may_be_code(walker, query);
 
     usp_site site = usp_inspect(walker, query, USP_INSPECT_CALL);
     if (usp_site_is_return(&site)) {

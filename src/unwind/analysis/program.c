@@ -4,12 +4,14 @@
 #include "base/sorted.h"
 #include "unwind/analysis/callee.h"
 
-enum { MOST_RECENT = 1 << 18, LONGEST_STRETCH = 256 * 1024 };
+enum { MOST_RECENT = 1 << 18, PLACES_EACH = 8, LONGEST_STRETCH = 256 * 1024 };
 
 typedef struct usp_recent_instruction {
     uint32_t address;
     usp_instruction instruction; /* Of length 0 while unused. */
 } recent_instruction;
+
+enum { RECENT_SIZE = sizeof(recent_instruction) + PLACES_EACH * sizeof(uint32_t) };
 
 usp_span usp_program_code(const usp_program *program, uint32_t address) {
     uint64_t linked = program->image->base + address;
@@ -59,7 +61,9 @@ bool usp_program_open(usp_program *program, const usp_image *image) {
                 is_windows && arch->cpu == USP_CPU_X86},
         .recent_count = (size_t)USP_BIT(usp_highest_bit(usp_min(image->size / 2, MOST_RECENT) | 1)),
     };
-    program->recent = usp_pages_alloc(program->recent_count * sizeof(recent_instruction));
+    program->recent = usp_pages_alloc(program->recent_count * RECENT_SIZE);
+    program->recent_at =
+        program->recent ? (uint32_t *)(program->recent + program->recent_count) : NULL;
     if (!program->recent ||
         (program->lifter->open && !(program->decoder = program->lifter->open(arch))))
         return false;
@@ -86,7 +90,7 @@ void usp_program_close(usp_program *program) {
         program->lifter->close(program->decoder);
     usp_free(program->calls.items);
     usp_free(program->jumps.items);
-    usp_pages_free(program->recent, program->recent_count * sizeof(recent_instruction));
+    usp_pages_free(program->recent, program->recent_count * RECENT_SIZE);
     usp_table32_free(&program->verdicts);
     for (size_t depth = 0; depth < USP_CALLEE_DEPTHS; depth++)
         usp_table32_free(&program->callees[depth]);
@@ -95,11 +99,14 @@ void usp_program_close(usp_program *program) {
 }
 
 const usp_instruction *usp_program_lift(usp_program *program, uint32_t address) {
-    recent_instruction *recent = &program->recent[(address / 2) & (program->recent_count - 1)];
-    usp_instruction *instruction = &recent->instruction;
-    if (recent->address == address && instruction->length)
-        return instruction;
+    uint32_t *place = &program->recent_at[address & (PLACES_EACH * program->recent_count - 1)];
+    recent_instruction *recent = &program->recent[*place];
+    if (recent->address == address && recent->instruction.length)
+        return &recent->instruction;
+    *place = (uint32_t)(program->lifted++ & (program->recent_count - 1));
+    recent = &program->recent[*place];
     *recent = (recent_instruction){address, {.via = USP_ZERO}};
+    usp_instruction *instruction = &recent->instruction;
     usp_span code = usp_program_code(program, address);
     if (code.size)
         program->lifter->lift(program->decoder, code, address, instruction);

@@ -29,8 +29,9 @@ typedef struct usp_program {
     usp_table32 verdicts;                            /* On whether a call's target is really one. */
     usp_table32 callees[USP_CALLEE_DEPTHS], imports; /* See callee.c. */
     struct usp_recent_instruction
-        *recent; /* A callee is decoded for its caller, and again later. */
-    size_t recent_count;
+        *recent;         /* A callee is decoded for its caller, and again later. */
+    uint32_t *recent_at; /* By address, places in that ring. */
+    size_t recent_count, lifted;
     bool is_out_of_memory;
 } usp_program;
 

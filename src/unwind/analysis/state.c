@@ -338,13 +338,19 @@ bool usp_state_meet(const usp_convention *abi, usp_state *state, const usp_state
     if (!usp_value_equal(state->registers[sp], other->registers[sp]) &&
         !frame_is_pinned(abi, state, other))
         return false;
-    uint64_t in_both =
-        entry_values(state) & entry_values(other) & (abi->callee_saved | USP_BIT(abi->arch->pc));
-    for (unsigned reg = 0; reg < USP_LIFTED_REGISTERS; reg++)
-        if (!usp_value_equal(state->registers[reg], other->registers[reg]))
-            state->registers[reg] = unknown;
-    for (unsigned i = state->slot_count; i-- > 0;)
-        if (!holds_slot(other, state->slots[i]))
-            remove_slot(state, i);
-    return !(in_both & ~entry_values(state));
+    uint64_t dropped = 0;
+    for (unsigned reg = 0; reg < USP_LIFTED_REGISTERS; reg++) {
+        if (usp_value_equal(state->registers[reg], other->registers[reg]))
+            continue;
+        dropped |= bit_if_entry_value(state->registers[reg]);
+        state->registers[reg] = unknown;
+    }
+    for (unsigned i = state->slot_count; i-- > 0;) {
+        if (holds_slot(other, state->slots[i]))
+            continue;
+        dropped |= bit_if_entry_value(state->slots[i].content);
+        remove_slot(state, i);
+    }
+    /* Two paths that both keep a register for the caller keep it in the same place. */
+    return !dropped || !(dropped & ~entry_values(state) & entry_values(other));
 }

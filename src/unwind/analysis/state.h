@@ -52,7 +52,7 @@ typedef struct usp_convention {
 } usp_convention;
 
 static inline bool usp_value_equal(usp_value a, usp_value b) {
-    return a.offset == b.offset && a.base == b.base && a.is_loaded == b.is_loaded;
+    return memcmp(&a, &b, sizeof a) == 0;
 }
 
 static inline bool usp_value_from(usp_value value, unsigned base) {
