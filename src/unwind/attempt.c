@@ -56,6 +56,11 @@ static bool is_terminator(usp_walker *walker, const usp_caller *caller, usp_trus
     /* A guess that lands on zeros proves nothing, where the base is not even known. */
     if (stack->can_grow && trust > USP_TRUST_ANALYSIS)
         return false;
+    /* Where the base is not known, it is on Windows a multiple of the granularity of allocations.
+     */
+    if (walker->space->os == USP_OS_WINDOWS && !stack->is_whole && !stack->is_cut &&
+        usp_align_up(caller->sp, 65536) - caller->sp <= debris)
+        return true;
     if (!usp_stack_holds(stack, caller->sp, 0))
         return !stack->bytes && usp_is_at_stack_base(walker, caller->sp);
     /* On arm64 return addresses lie at the bottom of their frames, so a wrong CFA can be above all
