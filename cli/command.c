@@ -97,6 +97,8 @@ void parse_options(const command *self, char **words, const option *const *table
     for (const char *word; (word = *words++);) {
         if (!has_options || word[0] != '-' || !word[1]) {
             append(&kept, word);
+            /* The options after a program's name are that program's. */
+            has_options = has_options && self != &record_command;
             continue;
         }
         if (strcmp(word, "--") == 0) {

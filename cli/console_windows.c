@@ -48,3 +48,15 @@ bool is_terminal(FILE *stream) {
     return GetConsoleMode(handle, &mode) &&
            SetConsoleMode(handle, mode | ENABLE_VIRTUAL_TERMINAL_PROCESSING);
 }
+
+path_kind kind_of_path(const char *path) {
+    static wchar_t wide[32768];
+    DWORD attributes = MultiByteToWideChar(CP_UTF8, 0, path, -1, wide, (int)COUNT(wide))
+                           ? GetFileAttributesW(wide)
+                           : INVALID_FILE_ATTRIBUTES;
+    if (attributes == INVALID_FILE_ATTRIBUTES)
+        return PATH_ABSENT;
+    if (attributes & FILE_ATTRIBUTE_DIRECTORY)
+        return PATH_FOLDER;
+    return attributes & FILE_ATTRIBUTE_READONLY ? PATH_OTHER : PATH_WRITABLE_FILE;
+}

@@ -10,6 +10,9 @@
 char **start_console(int count, char **words);
 bool is_terminal(FILE *stream);
 
+typedef enum path_kind { PATH_ABSENT, PATH_FOLDER, PATH_WRITABLE_FILE, PATH_OTHER } path_kind;
+path_kind kind_of_path(const char *path);
+
 /* --format and --color. */
 extern const option output_options[];
 bool wants_json(void);

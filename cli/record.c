@@ -31,16 +31,33 @@ static void note_interruption(int number) {
     (void)signal(number, note_interruption);
 }
 
-static usp_status add_sample(void *recorder, const usp_sample *sample, usp_error *error) {
-    return usp_recorder_add(recorder, sample, error);
+static usp_recorder *recorder;
+
+static usp_status open_recording(usp_error *error) {
+    usp_unit unit = is_wall ? USP_UNIT_WALL_NS : USP_UNIT_CPU_NS;
+    return recorder ? USP_OK : usp_recorder_create(path, unit, &recorder, error);
 }
 
-static usp_status add_name(void *recorder, usp_module *module, uint64_t offset, const char *name,
+static usp_status flush_recording(uint64_t lost, usp_error *error) {
+    usp_status status = open_recording(error);
+    return status == USP_OK ? usp_recorder_flush(recorder, lost, error) : status;
+}
+
+static usp_status add_sample(void *context, const usp_sample *sample, usp_error *error) {
+    (void)context;
+    usp_status status = open_recording(error);
+    return status == USP_OK ? usp_recorder_add(recorder, sample, error) : status;
+}
+
+static usp_status add_name(void *context, usp_module *module, uint64_t offset, const char *name,
                            usp_error *error) {
-    return usp_recorder_name(recorder, module, offset, name, error);
+    (void)context;
+    usp_status status = open_recording(error);
+    return status == USP_OK ? usp_recorder_name(recorder, module, offset, name, error) : status;
 }
 
-static int32_t tick(void *recorder, const usp_sampler_status *status) {
+static int32_t tick(void *context, const usp_sampler_status *status) {
+    (void)context;
     uint64_t elapsed = status->elapsed_ns / 1000000000;
     if (pid) { /* A command has the terminal to itself. */
         char text[96];
@@ -48,11 +65,11 @@ static int32_t tick(void *recorder, const usp_sampler_status *status) {
                        status->samples, elapsed);
         show_progress(text);
     }
-    return usp_recorder_flush(recorder, status->lost, NULL) != USP_OK || interruption ||
+    return (recorder && flush_recording(status->lost, NULL) != USP_OK) || interruption ||
            (seconds && elapsed >= seconds);
 }
 
-static usp_status sample_into(usp_recorder *recorder, const char *const *words, usp_finder *finder,
+static usp_status run_sampler(const char *const *words, usp_finder *finder,
                               usp_sampler_status *status, usp_error *error) {
     usp_sampler_options options = {.size = sizeof options,
                                    .flags = is_wall ? USP_SAMPLER_WALL : 0,
@@ -66,14 +83,13 @@ static usp_status sample_into(usp_recorder *recorder, const char *const *words, 
                                    .on_sample = add_sample,
                                    .on_name = add_name,
                                    .on_tick = tick,
-                                   .context = recorder,
                                    .provider = usp_finder_provide,
                                    .provider_context = finder};
     (void)signal(SIGINT, note_interruption);
     (void)signal(SIGTERM, note_interruption);
     usp_status result = usp_sampler_run(&options, status, error);
     clear_progress();
-    return result == USP_OK ? usp_recorder_flush(recorder, status->lost, error) : result;
+    return result == USP_OK ? flush_recording(status->lost, error) : result;
 }
 
 static void print_outcome(const usp_sampler_status *status) {
@@ -93,12 +109,11 @@ static void print_outcome(const usp_sampler_status *status) {
 
 static int record(const char *const *words, usp_finder *finder) {
     usp_error error;
-    usp_recorder *recorder;
     usp_sampler_status status = {.size = sizeof status};
-    usp_status result =
-        usp_recorder_create(path, is_wall ? USP_UNIT_WALL_NS : USP_UNIT_CPU_NS, &recorder, &error);
+    /* An earlier recording stays until there is something to replace it with. */
+    usp_status result = kind_of_path(path) == PATH_WRITABLE_FILE ? USP_OK : open_recording(&error);
     if (result == USP_OK)
-        result = sample_into(recorder, words, finder, &status, &error);
+        result = run_sampler(words, finder, &status, &error);
     if (usp_recorder_close(recorder, result == USP_OK ? &error : NULL) != USP_OK ||
         result != USP_OK) {
         report_error(error.message);
@@ -114,6 +129,8 @@ static int run(const command *self, char **words) {
                   &operands);
     if (!operands.count == !pid)
         fail_usage(self, "give either a command after -- or a process with -p", NULL);
+    if (strcmp(path, "-") == 0)
+        fail_usage(self, "a recording does not go to standard output; give -o a file", NULL);
     const char **line = (const char **)calloc(operands.count + 1, sizeof *line);
     usp_finder *finder = line ? start_search() : NULL;
     for (size_t i = 0; line && i < operands.count; i++)

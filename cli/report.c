@@ -111,6 +111,8 @@ static int run(const command *self, char **words) {
     if (operands.count > 1)
         fail_usage(self, "one file is enough; also given", operands.items[1]);
     report state = {operands.count ? operands.items[0] : "unspool.rec", NULL, is_format("json")};
+    if (output_path && strcmp(output_path, "-") == 0)
+        output_path = NULL;
     if (output_path && (is_format("top") || state.lists_samples))
         fail_usage(self, "-o needs a --format of folded, pprof, speedscope or flamegraph", NULL);
     if (is_format("pprof") && !output_path && is_terminal(stdout))
