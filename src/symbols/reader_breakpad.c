@@ -45,13 +45,15 @@ static void destroy(void *state) {
 }
 
 /* A FUNC needs no name here, only to end the PUBLIC before it. */
-static void add_symbol(void *context, uint64_t start, uint64_t size, usp_span name) {
+static void add_symbol(void *context, uint64_t start, uint64_t size, usp_span name,
+                       bool is_ambiguous) {
     usp_symbol_table *table = context;
     usp_table_add(
         table,
         (usp_table_entry){.code = {start, size ? start + size : UINT64_MAX, 0},
                           .name = size ? NULL : usp_arena_text(&table->arena, name.data, name.size),
-                          .extent = size ? USP_EXTENT_EXACT : USP_EXTENT_UNTIL_NEXT});
+                          .extent = size ? USP_EXTENT_EXACT : USP_EXTENT_UNTIL_NEXT,
+                          .is_ambiguous = is_ambiguous && !size});
 }
 
 void usp_open_breakpad(const usp_image_file *file, usp_debug_reader *reader,

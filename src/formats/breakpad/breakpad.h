@@ -44,7 +44,7 @@ bool usp_breakpad_find_symbol(const usp_breakpad_names *names, uint64_t address,
 /* Visits every FUNC and then every PUBLIC, each kind in order of address. */
 void usp_breakpad_each_symbol(const usp_breakpad_names *names,
                               void (*visit)(void *context, uint64_t start, uint64_t size,
-                                            usp_span name),
+                                            usp_span name, bool is_ambiguous),
                               void *context);
 
 #endif

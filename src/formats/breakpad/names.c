@@ -8,6 +8,7 @@ enum { FUNCTIONS, PUBLICS, FILES, ORIGINS, KIND_COUNT };
 /* The `rest` of a FUNC or PUBLIC is its whole line; that of the other two is the name. */
 struct usp_breakpad_names {
     usp_records records[KIND_COUNT];
+    bool marks_everything;
 };
 
 /* FUNC [m] address size parameter_size name, or PUBLIC without the size. Leaves the name. */
@@ -41,6 +42,15 @@ static bool list_record(usp_record_list lists[KIND_COUNT], usp_span line) {
     return usp_vector_push(&lists[kind], record);
 }
 
+/* Some writers count a function's DWARF and its symbol as two, and so put an `m` on every one. */
+static bool marks_everything(const usp_records *functions) {
+    enum { TOO_MANY_FOR_CHANCE = 16 };
+    for (size_t i = 0; i < functions->count; i++)
+        if (!usp_span_starts_with(usp_record_text(functions, &functions->items[i]), "FUNC m ", 7))
+            return false;
+    return functions->count >= TOO_MANY_FOR_CHANCE;
+}
+
 const usp_breakpad_names *usp_breakpad_index_names(usp_span text, usp_arena *arena) {
     usp_breakpad_names *names = usp_arena_alloc(arena, 1, sizeof *names);
     usp_record_list lists[KIND_COUNT] = {0};
@@ -56,6 +66,8 @@ const usp_breakpad_names *usp_breakpad_index_names(usp_span text, usp_arena *are
             has_memory && usp_records_seal(&names->records[kind], &lists[kind], text, arena);
         usp_free(lists[kind].items);
     }
+    if (has_memory)
+        names->marks_everything = marks_everything(&names->records[FUNCTIONS]);
     return has_memory ? names : NULL;
 }
 
@@ -155,6 +167,7 @@ bool usp_breakpad_find_symbol(const usp_breakpad_names *names, uint64_t address,
     usp_span text = usp_record_text(records, record), line = usp_take_line(&text);
     usp_record parsed;
     (void)take_symbol(&line, &parsed, &symbol->is_ambiguous);
+    symbol->is_ambiguous = symbol->is_ambiguous && !names->marks_everything;
     symbol->start = record->key;
     symbol->size = record->size;
     symbol->place = (usp_breakpad_place){.function = line};
@@ -166,7 +179,7 @@ bool usp_breakpad_find_symbol(const usp_breakpad_names *names, uint64_t address,
 
 void usp_breakpad_each_symbol(const usp_breakpad_names *names,
                               void (*visit)(void *context, uint64_t start, uint64_t size,
-                                            usp_span name),
+                                            usp_span name, bool is_ambiguous),
                               void *context) {
     for (unsigned kind = FUNCTIONS; kind <= PUBLICS; kind++) {
         const usp_records *records = &names->records[kind];
@@ -176,7 +189,8 @@ void usp_breakpad_each_symbol(const usp_breakpad_names *names,
             usp_record record;
             bool is_ambiguous;
             if (take_symbol(&line, &record, &is_ambiguous))
-                visit(context, record.key, record.size, line);
+                visit(context, record.key, record.size, line,
+                      is_ambiguous && !names->marks_everything);
         }
     }
 }
