@@ -182,10 +182,22 @@ static uint64_t offset_of(const usp_module *module, uint64_t address, uint32_t f
     return address - (flags & USP_SYMBOLIZE_AFTER_CALL ? 1 : 0) - module->info.base;
 }
 
+/* No call is one byte long. A return address just past the start of a function is that of a signal
+ * trampoline, whose table begins a byte before its symbol for the sake of unwinders. */
+static size_t name_address(usp_module_symbols *own, uint64_t address, uint32_t flags,
+                           usp_symbol *symbols, size_t capacity) {
+    uint64_t offset = offset_of(own->module, address, flags);
+    size_t count = usp_name_offset(own, offset, symbols, capacity);
+    bool is_trampoline = count == 1 && flags & USP_SYMBOLIZE_AFTER_CALL &&
+                         symbols->flags & USP_SYMBOL_UNNAMED && symbols->start == offset &&
+                         usp_tables_join(own, offset, offset + 1);
+    return is_trampoline ? usp_name_offset(own, offset + 1, symbols, capacity) : count;
+}
+
 size_t usp_symbolize(usp_symbolizer *symbolizer, usp_module *module, uint64_t address,
                      uint32_t flags, usp_symbol *symbols, size_t capacity) {
     usp_module_symbols *own = module ? usp_symbols_of(symbolizer, module) : NULL;
-    return own ? usp_name_offset(own, offset_of(module, address, flags), symbols, capacity) : 0;
+    return own ? name_address(own, address, flags, symbols, capacity) : 0;
 }
 
 void usp_symbolize_batch(usp_symbolizer *symbolizer, usp_module *module, const uint64_t *addresses,
@@ -193,9 +205,8 @@ void usp_symbolize_batch(usp_symbolizer *symbolizer, usp_module *module, const u
     usp_module_symbols *own = module && count ? usp_symbols_of(symbolizer, module) : NULL;
     usp_symbol symbols[USP_MAX_SYMBOLS];
     for (size_t i = 0; i < count; i++) {
-        size_t found = own ? usp_name_offset(own, offset_of(module, addresses[i], flags), symbols,
-                                             USP_COUNT(symbols))
-                           : 0;
+        size_t found =
+            own ? name_address(own, addresses[i], flags, symbols, USP_COUNT(symbols)) : 0;
         visit(context, i, symbols, found);
     }
 }

@@ -7,7 +7,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import run, tool, unspool
+from harness import run, tool, unspool, unspool_json
 from naming import (
     PROGRAMS,
     addresses_of,
@@ -139,3 +139,15 @@ def test_a_bad_line_is_reported_and_the_rest_go_on(tmp_path):
     lines = result.stdout.splitlines()
     assert ["error" in line for line in lines] == [True, False, True, False]
     assert '"parse"' in lines[1] and lines[1] == lines[3]
+
+
+def test_a_signal_trampoline_is_named_as_a_return_address(tmp_path):
+    source, program = tmp_path / "main.c", tmp_path / "static"
+    source.write_text("#include <signal.h>\nint main(void) { return !signal(2, SIG_IGN); }\n")
+    run(tool("gcc"), "-static", source, "-o", program)
+    listed = [line.split() for line in run("nm", program).stdout.splitlines()]
+    addresses = [words[0] for words in listed if words[-1] == "__restore_rt"]
+    if not addresses:
+        pytest.skip("this C library has no trampoline of its own")
+    frames = unspool_json("symbolize", "--return-addresses", program, *addresses)
+    assert frames[0]["function"] == "__restore_rt"
