@@ -1,5 +1,5 @@
 /* A crash handler that survives a stack overflow. It runs on a stack of its own, calls only what
- * is async-signal-safe, and prints frames as modules and offsets, to be named later. */
+ * is async-signal-safe, and prints frames as NAME/ID+OFFSET, to be named later. */
 #include <signal.h>
 #include <string.h>
 #include <unistd.h>
@@ -22,12 +22,14 @@ static void print_hex(uint64_t number) {
 
 static void print_frame(uint64_t pc) {
     usp_sample_frame frame;
-    usp_module_info module = {.size = sizeof module, .name = "?"};
+    usp_module_info module = {.size = sizeof module, .name = "?", .code_id = ""};
     usp_locate_frames(usp_self_space(), &pc, 1, 0, &frame);
     if (frame.module)
         usp_module_describe(frame.module, &module);
     print("  ");
     print(module.name);
+    print(*module.code_id ? "/" : "");
+    print(module.code_id);
     print("+");
     print_hex(frame.offset);
     print("\n");

@@ -39,8 +39,8 @@ def test_the_crash_handler_survives_a_stack_overflow():
     program = example("example_crash_handler")
     report = run(program, status=-signal.SIGSEGV, preexec_fn=limit).stderr
     assert report.endswith("\ncomplete\n")
-    offsets = "\n".join(re.findall(r"example_crash_handler\+(\w+)", report))
-    names = unspool("symbolize", program, input=offsets).stdout
+    offsets = "\n".join(re.findall(r"\S+\+0x\w+", report))
+    names = unspool("symbolize", "--search", program.parent, input=offsets).stdout
     assert re.search(r"recurse.*\bmain\b.*_start", names, re.S)
 
 
