@@ -6,28 +6,48 @@
 
 enum { GUID_DIGITS = 32, LONGEST_PE_ID = 16, LONGEST_ID = 128, NAME_CAPACITY = 512 };
 
-/* Whether the name ends with one of the four-letter `extensions`, in any case. */
-static bool has_extension(const char *name, const char *extensions) {
+static bool has_windows_extension(const char *name) {
+    static const char known[] = ".pdb.exe.dll.sys.pyd.ocx.node.drv.cpl.scr.efi.xll.ax.vst3.";
     const char *dot = strrchr(name, '.');
-    char lower[5] = {0};
-    for (size_t i = 0; dot && strlen(dot) == 4 && i < 4; i++)
+    char lower[8] = {0};
+    size_t length = dot ? strlen(dot) : 0;
+    if (!length || length + 1 >= sizeof lower)
+        return false;
+    for (size_t i = 0; i < length; i++)
         lower[i] = (char)tolower((unsigned char)dot[i]);
-    return lower[0] && strstr(extensions, lower);
+    lower[length] = '.';
+    return strstr(known, lower);
+}
+
+/* Other tools write a UUID or GUID with dashes, and in either case. False if it is no id. */
+static bool read_id(const char *text, char id[LONGEST_ID + 1]) {
+    bool has_dashes = strchr(text, '-');
+    size_t digits = 0;
+    for (; *text; text++) {
+        if (*text == '-')
+            continue;
+        if (digits == LONGEST_ID || !isxdigit((unsigned char)*text))
+            return false;
+        id[digits++] = (char)(has_dashes ? toupper((unsigned char)*text) : *text);
+    }
+    id[digits] = '\0';
+    return digits >= (has_dashes ? GUID_DIGITS : 8);
 }
 
 /* The name's extension and the id's shape tell which kind of id it is. */
 usp_module *declare_module(const char *text) {
-    const char *slash = strrchr(text, '/'), *id = slash ? slash + 1 : text;
-    size_t digits = strlen(id);
-    if (digits < 8 || digits > LONGEST_ID || id[strspn(id, "0123456789abcdefABCDEF")])
+    const char *slash = strrchr(text, '/');
+    char id[LONGEST_ID + 1];
+    if (!read_id(slash ? slash + 1 : text, id))
         return NULL;
+    size_t digits = strlen(id);
     char name[NAME_CAPACITY], derived[NAME_CAPACITY];
     (void)snprintf(name, sizeof name, "%.*s", slash ? (int)(slash - text) : 0, text);
     usp_module_info info = {.size = sizeof info, .path = name};
-    if (has_extension(name, ".pdb.exe.dll.sys.pyd.ocx")) {
+    if (has_windows_extension(name)) {
         info.format = USP_FORMAT_PE;
         *(digits > LONGEST_PE_ID ? &info.debug_id : &info.code_id) = id;
-        (void)snprintf(derived, sizeof derived, "%.*s.pdb", (int)strlen(name) - 4, name);
+        (void)snprintf(derived, sizeof derived, "%.*s.pdb", (int)(strrchr(name, '.') - name), name);
         info.debug_file = derived;
     } else if (digits == GUID_DIGITS + 1) {
         info.debug_id = id;

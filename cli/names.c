@@ -218,4 +218,24 @@ void report_module_symbols(usp_module *module) {
 void report_named_module(usp_module *module) {
     mark_used(module);
     report_module_symbols(module);
+    usp_symbols_info info;
+    usp_module_info facts = {.size = sizeof facts};
+    usp_module_describe(module, &facts);
+    /* No file could name the likes of [vdso]. */
+    if (wants_json() || *facts.name == '[' || !describe_symbols(module, &info))
+        return;
+    const char *id = *facts.code_id ? facts.code_id : facts.debug_id;
+    char message[1024];
+    if (info.source != USP_SYMBOLS_NONE && *info.path && !*id)
+        (void)snprintf(message, sizeof message,
+                       "%.300s has no build id, so its names are wrong if %.500s has been rebuilt",
+                       facts.name, info.path);
+    else if (info.source == USP_SYMBOLS_NONE && info.status == USP_ERROR_NOT_FOUND &&
+             !wants_explanation())
+        (void)snprintf(message, sizeof message,
+                       "no names for %.300s%s%.200s: %.300s; see --search and --explain",
+                       facts.name, *facts.name && *id ? " with id " : "", id, info.problem);
+    else
+        return;
+    report_error(message);
 }

@@ -36,7 +36,8 @@ typedef struct kept_attempt {
     uint64_t module_base;
     usp_file_kind kind;
     usp_status status;
-    char place[]; /* And after it the outcome. */
+    const char *outcome, *module_name;
+    char place[]; /* And after it the other two. */
 } kept_attempt;
 
 static kept_attempt *attempts, *last_attempt;
@@ -45,14 +46,28 @@ static const char *kind_name(usp_file_kind kind) {
     return kind == USP_FILE_IMAGE ? "binary" : kind == USP_FILE_DEBUG ? "debug" : "breakpad";
 }
 
+static const char *name_of(const usp_module_info *module) {
+    return *module->name ? module->name : *module->code_id ? module->code_id : module->debug_id;
+}
+
+/* The modules of a recording, and those given by id, all have a base of 0. */
+static bool is_same_search(const kept_attempt *kept, const usp_module_info *module,
+                           usp_file_kind kind) {
+    return kept->module_base == module->base && kept->kind == kind &&
+           strcmp(kept->module_name, name_of(module)) == 0;
+}
+
 static void keep(const usp_module_info *module, const usp_attempt *attempt) {
     size_t place_size = strlen(attempt->place) + 1, outcome_size = strlen(attempt->outcome) + 1;
-    kept_attempt *kept = malloc(sizeof *kept + place_size + outcome_size);
+    size_t name_size = strlen(name_of(module)) + 1;
+    kept_attempt *kept = malloc(sizeof *kept + place_size + outcome_size + name_size);
     if (!kept)
         return;
-    *kept = (kept_attempt){NULL, module->base, attempt->kind, attempt->status};
+    *kept = (kept_attempt){
+        .module_base = module->base, .kind = attempt->kind, .status = attempt->status};
     memcpy(kept->place, attempt->place, place_size);
-    memcpy(kept->place + place_size, attempt->outcome, outcome_size);
+    kept->outcome = memcpy(kept->place + place_size, attempt->outcome, outcome_size);
+    kept->module_name = memcpy(kept->place + place_size + outcome_size, name_of(module), name_size);
     *(last_attempt ? &last_attempt->next : &attempts) = kept;
     last_attempt = kept;
 }
@@ -60,8 +75,8 @@ static void keep(const usp_module_info *module, const usp_attempt *attempt) {
 /* Unwinding and naming each ask for the same files, which is no news the second time. */
 static bool is_repeat(const usp_module_info *module, const usp_attempt *attempt) {
     for (const kept_attempt *kept = attempts; kept; kept = kept->next)
-        if (kept->module_base == module->base && kept->kind == attempt->kind &&
-            kept->status == attempt->status && strcmp(kept->place, attempt->place) == 0)
+        if (is_same_search(kept, module, attempt->kind) && kept->status == attempt->status &&
+            strcmp(kept->place, attempt->place) == 0)
             return true;
     return false;
 }
@@ -71,9 +86,8 @@ static void explain_attempt(void *context, const usp_module_info *module,
     (void)context;
     if (is_repeat(module, attempt))
         return;
-    if (!last_attempt || last_attempt->module_base != module->base ||
-        last_attempt->kind != attempt->kind) {
-        write_text(stderr, *module->name ? module->name : module->code_id);
+    if (!last_attempt || !is_same_search(last_attempt, module, attempt->kind)) {
+        write_text(stderr, name_of(module));
         (void)fprintf(stderr, ": looking for the %s file\n", kind_name(attempt->kind));
     }
     keep(module, attempt);
@@ -93,7 +107,7 @@ void print_attempts_json(const usp_module_info *module) {
         json_string("kind", kind_name(kept->kind));
         json_string("place", kept->place);
         json_string("status", usp_status_name(kept->status));
-        json_string("outcome", kept->place + strlen(kept->place) + 1);
+        json_string("outcome", kept->outcome);
         json_close('}');
     }
     json_close(']');
@@ -163,6 +177,18 @@ static usp_status add_each(const word_list *list,
     return status;
 }
 
+static void warn_of_missing_folders(void) {
+    for (size_t i = 0; i < folders.count; i++) {
+        path_kind kind = kind_of_path(folders.items[i]);
+        if (kind == PATH_FOLDER)
+            continue;
+        char message[1024];
+        (void)snprintf(message, sizeof message, "--search %.900s: %s", folders.items[i],
+                       kind == PATH_ABSENT ? "no such folder" : "is a file; give its folder");
+        report_error(message);
+    }
+}
+
 usp_finder *start_search(void) {
     usp_finder_options options = {
         .size = sizeof options,
@@ -180,6 +206,7 @@ usp_finder *start_search(void) {
         report_error(error.message);
         return NULL;
     }
+    warn_of_missing_folders();
     /* A variable that was set for other tools is no reason to print no stack. */
     if (usp_finder_add_environment(finder, &error) != USP_OK)
         report_error(error.message);

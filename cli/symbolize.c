@@ -118,10 +118,7 @@ static void print_lines(session *self) {
 static bool names_binary(const char *word) {
     const char *plus = strrchr(word, '+');
     uint64_t offset;
-    FILE *file = plus && parse_number(plus + 1, 16, &offset) ? fopen(word, "rb") : NULL;
-    if (file)
-        (void)fclose(file);
-    return file || !plus || !parse_number(plus + 1, 16, &offset);
+    return !plus || !parse_number(plus + 1, 16, &offset) || kind_of_path(word) != PATH_ABSENT;
 }
 
 static void finish(session *self) {
@@ -130,7 +127,7 @@ static void finish(session *self) {
     usp_module_release(self->binary);
     for (declared_module *next; self->declared; self->declared = next) {
         next = self->declared->next;
-        report_module_symbols(self->declared->module);
+        report_named_module(self->declared->module);
         usp_module_release(self->declared->module);
         free(self->declared);
     }

@@ -172,3 +172,35 @@ def test_wrong_requests(tmp_path):
     assert "blocked threads" in refusal("--wall", *PERF, "--", "true", status=2)
     assert "No space left" in refusal("-o", "/dev/full", "--", "true")
     assert "neither a recording" in unspool("report", __file__, status=1).stderr
+
+
+def test_a_failed_start_keeps_the_earlier_recording(tmp_path):
+    path = shutil.copyfile(FIXTURE, tmp_path / "r")
+    unspool("record", "-o", path, "--", "no-such-program", status=1)
+    assert path.read_bytes() == FIXTURE.read_bytes()
+    record(path, "--wall", "-F", 1, "--", "true")
+    assert unspool("report", path).stdout.startswith("0 samples")
+
+
+def test_options_after_the_command_are_its_own(tmp_path):
+    result = unspool("record", "-o", tmp_path / "r", "echo", "-F", "3", "--", "-d")
+    assert result.stdout == "-F 3 -- -d\n"
+
+
+def test_a_dash_is_not_a_file_name(tmp_path):
+    unspool("record", "-o", "-", "true", cwd=tmp_path, status=2)
+    assert folded(FIXTURE, "-o", "-", cwd=tmp_path) == folded(FIXTURE)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_report_says_which_module_has_no_names(subject, tmp_path):
+    program = Path(shutil.copy(subject, tmp_path / "gone"))
+    path = record(tmp_path / "r", *SUSPEND, "--", program, "calls")
+    program.unlink()
+    assert re.search(r"no names for gone with id [0-9a-f]{40}: ", unspool("report", path).stderr)
+
+
+def test_a_report_warns_of_a_file_that_it_cannot_check(tmp_path):
+    program = compile_c(tmp_path / "plain", "subject.c", "-Wl,--build-id=none")
+    path = record(tmp_path / "r", *SUSPEND, "--", program, "calls")
+    assert "plain has no build id" in unspool("report", path).stderr

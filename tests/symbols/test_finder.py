@@ -127,3 +127,44 @@ def test_a_name_cannot_leave_the_search_folder(tmp_path, name):
     assert (f"{store}/secret.pdb:" in places) == ("secret" in name)
     for tried in places:
         assert tried.startswith((f"{store}/", "/usr/lib/debug/")) and "/../" not in tried
+
+
+UUID = "3f2504e0-4f89-11d3-9a0c-0305e82c3301"
+DEBUG_ID = UUID.upper().replace("-", "") + "0"
+
+
+def named_by(folder, records, *words, name="App"):
+    text = "\n".join([f"MODULE mac x86_64 {DEBUG_ID} {name}", *records, ""])
+    (folder / f"{name}.sym").write_text(text)
+    return unspool_json("symbolize", "--search", folder, *words)
+
+
+@pytest.mark.parametrize("module", [f"App/{UUID}", f"App/{UUID}-0", f"App.NODE/{DEBUG_ID}"])
+def test_ids_as_other_tools_write_them(tmp_path, module):
+    assert named_by(tmp_path, ["FUNC 10 8 0 run"], f"{module}+12")[0]["function"] == "run"
+
+
+def test_breakpads_mark_of_folding_counts_unless_every_function_has_it(tmp_path):
+    marked = [f"FUNC m {number}0 8 0 f{number}" for number in range(1, 20)] + ["PUBLIC m 900 0 p"]
+    words = [f"App/{UUID}+12", f"App/{UUID}+902"]
+    for records, expected in ((marked, None), ([*marked, "FUNC 800 8 0 g"], True)):
+        frames = named_by(tmp_path, records, *words)
+        assert [frame["function"] for frame in frames] == ["f1", "p"]
+        assert [frame.get("ambiguous") for frame in frames] == [expected, expected]
+
+
+def test_what_is_missing_is_named(tmp_path):
+    words = ["--search", tmp_path / "typo", "--search", __file__, f"App/{UUID}+12"]
+    problems = unspool("symbolize", *words).stderr
+    assert "typo: no such folder" in problems
+    assert "test_finder.py: is a file" in problems
+    assert f"no names for App with id {DEBUG_ID[:-1]}: " in problems
+
+
+def test_each_module_is_explained_under_its_own_name(tmp_path):
+    words = []
+    for name, level in (("one", "-O1"), ("two", "-O2")):
+        build(tmp_path / name, "-g", level)
+        words.append(f"{name}/{build_id(tmp_path / name)}+1000")
+    explained = unspool("symbolize", "--explain", "--search", tmp_path, *words).stderr
+    assert f"two: looking for the binary file\n  using {tmp_path}/two: found" in explained
