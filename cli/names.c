@@ -198,7 +198,9 @@ void report_module_symbols(usp_module *module) {
     usp_symbols_info info;
     if (!describe_symbols(module, &info))
         return;
-    bool is_news = info.status != USP_OK && info.status != USP_ERROR_NOT_FOUND && !wants_json();
+    /* What DWARF lacks is a part of its own, such as a .dwo file. */
+    bool is_news = info.status != USP_OK &&
+                   (info.status != USP_ERROR_NOT_FOUND || info.source == USP_SYMBOLS_DWARF);
     if (!is_news && !wants_explanation())
         return;
     usp_module_info facts = {.size = sizeof facts};
@@ -222,7 +224,7 @@ void report_named_module(usp_module *module) {
     usp_module_info facts = {.size = sizeof facts};
     usp_module_describe(module, &facts);
     /* No file could name the likes of [vdso]. */
-    if (wants_json() || *facts.name == '[' || !describe_symbols(module, &info))
+    if (*facts.name == '[' || !describe_symbols(module, &info))
         return;
     const char *id = *facts.code_id ? facts.code_id : facts.debug_id;
     char message[1024];

@@ -46,7 +46,8 @@ void print_module_symbols_json(usp_module *module);
  * --explain, where the module's names came from in any case. */
 void report_module_symbols(usp_module *module);
 
-/* The same for a module whose frames were named by other means than name_frame. */
+/* The same for a module of a recording or one given by id, for which it is news too that no file
+ * was found, or that none can be checked. */
 void report_named_module(usp_module *module);
 
 /* Lets go of a target's modules, and of all names given out. */

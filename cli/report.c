@@ -113,6 +113,8 @@ static int run(const command *self, char **words) {
     report state = {operands.count ? operands.items[0] : "unspool.rec", NULL, is_format("json")};
     if (output_path && strcmp(output_path, "-") == 0)
         output_path = NULL;
+    if (output_path && strcmp(output_path, state.path) == 0)
+        fail_usage(self, "-o would overwrite the file that is read,", output_path);
     if (output_path && (is_format("top") || state.lists_samples))
         fail_usage(self, "-o needs a --format of folded, pprof, speedscope or flamegraph", NULL);
     if (is_format("pprof") && !output_path && is_terminal(stdout))

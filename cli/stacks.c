@@ -312,6 +312,8 @@ void print_target(const char *source, const usp_target *target) {
         print_json(source, target, &info);
     else
         print_text(source, target, &info);
+    if (wants_json() && !wants_explanation()) /* Each module has its problem in the JSON. */
+        return;
     for (uint32_t i = 0; i < info.module_count; i++)
         report_module_symbols(usp_target_module(target, i));
 }

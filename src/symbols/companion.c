@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/folder.h"
 #include "base/text.h"
+#include "formats/elf/elf_image.h"
 #include "formats/pdb/pdb.h"
 #include "symbols/dwarf/sections.h"
 
@@ -35,9 +36,21 @@ static debug_link read_debug_link(const usp_image *binary) {
     return reader.problem ? (debug_link){.must_match = link.must_match} : link;
 }
 
+/* Section headers come last in an ELF file, so any cut takes the debug information with it. */
+static bool has_lost_sections(const usp_image *image) {
+    enum { ENTRY_AT = 24 };
+    if (image->format != USP_FORMAT_ELF)
+        return false;
+    const usp_elf *elf = usp_image_elf(image);
+    usp_reader header = usp_reader_at(image->file, ENTRY_AT + 2U * elf->word_size);
+    return usp_read_word(&header, elf->word_size) && !elf->section_names.size;
+}
+
 static usp_status test_debug_file(void *context, const usp_image_file *file, usp_error *error) {
     const debug_link *link = context;
     const usp_image *image = &file->image;
+    if (has_lost_sections(image))
+        return usp_fail(error, USP_ERROR_FORMAT, "is cut or damaged: its sections cannot be read");
     if (!usp_image_is_pdb(image) && !usp_is_debug_file(image))
         return usp_fail(error, USP_ERROR_NOT_FOUND, "has no debug information");
     if (!link->must_match)

@@ -204,3 +204,9 @@ def test_a_report_warns_of_a_file_that_it_cannot_check(tmp_path):
     program = compile_c(tmp_path / "plain", "subject.c", "-Wl,--build-id=none")
     path = record(tmp_path / "r", *SUSPEND, "--", program, "calls")
     assert "plain has no build id" in unspool("report", path).stderr
+
+
+def test_a_report_does_not_overwrite_its_recording(tmp_path):
+    path = shutil.copyfile(FIXTURE, tmp_path / "r")
+    unspool("report", path, "--format=folded", "-o", path, status=2)
+    assert path.read_bytes() == FIXTURE.read_bytes()

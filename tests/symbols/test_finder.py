@@ -168,3 +168,16 @@ def test_each_module_is_explained_under_its_own_name(tmp_path):
         words.append(f"{name}/{build_id(tmp_path / name)}+1000")
     explained = unspool("symbolize", "--explain", "--search", tmp_path, *words).stderr
     assert f"two: looking for the binary file\n  using {tmp_path}/two: found" in explained
+
+
+@pytest.mark.parametrize("form", ["text", "json"])
+def test_a_cut_debug_file_and_a_missing_part_are_reported(tmp_path, form):
+    app, debug = tmp_path / "app", tmp_path / "app.debug"
+    build(app, "-g", "-gsplit-dwarf")
+    address = f"{addresses_of('main', app)[0]:x}"
+    for part in tmp_path.glob("*.dwo"):
+        part.unlink()
+    assert ".dwo is missing" in unspool("symbolize", "--format", form, app, address).stderr
+    split_debug(app, debug)
+    debug.write_bytes(debug.read_bytes()[:-100])
+    assert "app.debug: is cut" in unspool("symbolize", "--format", form, app, address).stderr
