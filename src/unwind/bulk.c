@@ -37,6 +37,13 @@ static bool fill(usp_bulk *walk, bool skips_first, bool may_sprint, usp_stop *st
     return !walker->misses_dropped;
 }
 
+/* Counted from the outer end, and coarsely, so that it stays put as the inner end changes. */
+static uint64_t middle_pc(const usp_bulk *walk) {
+    size_t half = walk->count / 2, index = walk->count - 1 - (half < 8 ? half : half & ~(size_t)3);
+    unsigned size = walk->is_narrow ? 4 : 8;
+    return usp_load_word((const uint8_t *)walk->pcs + index * size, size);
+}
+
 size_t usp_walk_bulk(usp_space *space, const usp_registers *registers,
                      const usp_walk_options *options, const usp_bulk_output *output,
                      usp_stop *stop) {
@@ -57,6 +64,8 @@ size_t usp_walk_bulk(usp_space *space, const usp_registers *registers,
     bool is_done = fill(&walk, output->skips_first, true, stop);
     if (walk.trail)
         usp_trail_end(walk.trail, walk.count);
+    else if (options->trail && walk.count)
+        usp_trail_rest(options->trail, middle_pc(&walk));
     if (!is_done) {
         usp_walker_init(&walk.walker, space, registers, options);
         fill(&walk, output->skips_first, false, stop);

@@ -6,7 +6,7 @@
 enum { DEFAULT_BYTES = 16384, LEAST_BYTES = 1024, MOST_BYTES = 1 << 20 };
 
 /* After this many walks that reused little, the trail rests until the count reaches the second. */
-enum { POOR_WALKS_TRIED = 6, POOR_WALKS_SKIPPED = 128 };
+enum { POOR_WALKS_TRIED = 6, POOR_WALKS_SKIPPED = 1024 };
 
 size_t usp_trail_size(size_t requested) {
     size_t size = requested ? requested : DEFAULT_BYTES;
@@ -37,16 +37,21 @@ void usp_trail_destroy(usp_trail *trail) {
 }
 
 usp_trail *usp_trail_begin(usp_trail *trail, uint64_t generation) {
-    if (trail->poor_walks >= POOR_WALKS_TRIED) {
-        trail->poor_walks = (trail->poor_walks + 1) % POOR_WALKS_SKIPPED;
+    if (trail->poor_walks >= POOR_WALKS_TRIED)
         return NULL;
-    }
     /* Fresh footprints at the start are those of a walk that was abandoned. */
     if (trail->generation != generation || trail->fresh)
         trail->first = trail->capacity;
     trail->generation = generation;
     trail->fresh = trail->run_end = trail->reused = 0;
     return trail;
+}
+
+void usp_trail_rest(usp_trail *trail, uint64_t middle_pc) {
+    bool is_repeated = middle_pc == trail->middle_pc;
+    trail->middle_pc = middle_pc;
+    trail->poor_walks =
+        is_repeated ? POOR_WALKS_TRIED - 2 : (trail->poor_walks + 1) % POOR_WALKS_SKIPPED;
 }
 
 void usp_trail_keep_run(usp_trail *trail) {

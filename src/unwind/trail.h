@@ -24,6 +24,7 @@ typedef struct usp_footprint {
  * in progress writes its own from 0 up, and they move in front of the old ones that it kept. */
 struct usp_trail {
     uint64_t generation; /* The cache's, when the footprints were made. */
+    uint64_t middle_pc;  /* Of the last walk, while resting. */
     uint32_t capacity;
     uint32_t first;
     uint32_t fresh;
@@ -44,6 +45,9 @@ usp_trail *usp_trail_init(void *memory, size_t size);
 usp_trail *usp_trail_begin(usp_trail *trail, uint64_t generation);
 
 void usp_trail_end(usp_trail *trail, size_t frames);
+
+/* Ends a walk that did not use the trail. The same pc halfway up two stacks in a row wakes it. */
+void usp_trail_rest(usp_trail *trail, uint64_t middle_pc);
 
 /* Copies the verified run behind the fresh footprints, so that more can follow it. */
 void usp_trail_keep_run(usp_trail *trail);
