@@ -130,3 +130,19 @@ def test_bad_dumps_and_pandas(inbox, tmp_path, capsys):
     assert pandas.DataFrame(records[:2])["stop"].isna().tolist() == [True, False]
     assert not list(batch.walk(tmp_path, pattern="*.dmp"))
     pytest.raises(FileNotFoundError, batch.walk, tmp_path / "absent")
+
+
+def first_signature(_):
+    return next(batch.walk("dumps", finder={"search": "symbols"}))["signature"]
+
+
+def test_in_a_daemon_with_folders_among_the_finders_arguments(in_inbox):
+    with multiprocessing.Pool(1) as pool:
+        assert pool.map(first_signature, [0]) == crashes.SIGNATURES[:1]
+    with pytest.raises(TypeError, match="finder="):
+        batch.walk("dumps", unspool.Finder("symbols"))
+
+
+def test_signature_takes_a_pattern_as_text(in_inbox):
+    with unspool.open("crash.dmp", b"symbols") as dump:
+        assert unspool.signature(dump.crashed_thread, 2, "store") == "parse | dispatch"

@@ -85,6 +85,83 @@ def test_misbehaving_callbacks(dump):
         space.walk(registers)
 
 
+def test_reader_that_is_falsy():
+    class Pages(dict):
+        def __call__(self, address, size):
+            return b"x" * size
+
+    assert unspool.Space("x86_64", read=Pages()).read(0, 2) == b"xx"
+
+
+REENTRY = """
+import sys, unspool
+
+def use(*_):
+    assert unspool.open("crash.dmp", "symbols").crashed_thread.stack.complete
+    eval(sys.argv[1])
+
+for finder in (
+    unspool.Finder(provider=use),
+    unspool.Finder(fetch=use, debuginfod="http://127.0.0.1", cache=sys.argv[2], own_path=False),
+):
+    dump = unspool.open("crash.dmp", finder)
+    try:
+        dump.crashed_thread.walk()
+    except unspool.ArgumentError as error:
+        print(error)
+"""
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        "dump.crashed_thread.walk()",
+        "dump.explain('crasher')",
+        "dump.modules[0].rules()",
+        "dump.space.prepare(dump.modules[0].base)",
+    ],
+)
+def test_finder_callback_that_would_wait_for_itself(use, tmp_path):
+    output = run(sys.executable, "-c", REENTRY, use, tmp_path, timeout=30).stdout
+    assert output.count("a finder's callback cannot") == 2
+
+
+def test_shared_symbolizer_lets_go_of_dropped_dumps(dump):
+    names, content = unspool.Symbolizer("symbols"), bytearray(Path("crash.dmp").read_bytes())
+    thread = unspool.open(content, symbols=names).crashed_thread
+    assert thread.walk() == dump.crashed_thread.stack
+    del thread
+    assert unspool.open("crash.dmp", symbols=names).crashed_thread.frames
+    content.clear()  # A BufferError while the first dump is open.
+
+
+def test_trail(dump):
+    space, expected = rebuilt(dump, read=dump.space.read), dump.crashed_thread.stack
+    registers = dump.crashed_thread.registers
+    stack = unspool.StackCopy(registers["sp"], dump.space.read(registers["sp"], 1 << 16))
+    with unspool.Trail() as trail:
+        for _ in range(3):
+            pcs, stop = space.addresses(registers, stack, trail=trail)
+            assert (pcs, stop.reason) == ([frame.pc for frame in expected], "complete")
+    pytest.raises(unspool.ClosedError, space.addresses, registers, trail=trail)
+
+
+def test_symbolize_many(dump):
+    module = dump.modules[0]
+    frames = [frame for frame in dump.crashed_thread.frames[1:] if frame.module == module.name]
+    named = dump.symbolizer.symbolize_many(module, (f.pc for f in frames), after_call=True)
+    assert len(named) > 2 and named == [(*frame.inlined, frame.symbol) for frame in frames]
+    assert dump.symbolizer.symbolize_many(module, [0]) == [()]
+    assert dump.symbolizer.symbolize_many(module, []) == []
+
+
+def test_stack_table_is_a_mapping():
+    with unspool.StackTable() as table:
+        assert [table.intern(pcs) for pcs in ([7, 8], [9], [7, 8])] == [1, 2, 1]
+        assert dict(table) == {1: [7, 8], 2: [9]} and len(table) == 2
+        assert not any(key in table for key in (-1, 0, 3, "1"))
+
+
 def test_every_order_of_closing(dump):
     expected = dump.crashed_thread.stack
     for order in itertools.permutations(range(3)):

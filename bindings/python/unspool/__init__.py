@@ -45,6 +45,7 @@ from .stack_table import StackTable
 from .stacks import Frame, Stack, Stop
 from .symbols import Symbol, Symbolizer, SymbolsInfo, demangle
 from .target import Crash, Target, Thread, attach, open
+from .trail import Trail
 
 __version__ = _text(_lib.usp_version()) or ""
 
@@ -103,6 +104,7 @@ __all__ = [
     "SymbolsInfo",
     "Target",
     "Thread",
+    "Trail",
     "Trust",
     "Unit",
     "UnsupportedError",

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future
 from typing import Generic, TypeVar
 
-from ._pool import LocalPool
+from ._pool import local_executor
 
 Item = TypeVar("Item")
 Row = TypeVar("Row")
@@ -33,7 +33,7 @@ class Dispatcher(Generic[Item, Row]):
         workers: int,
     ) -> None:
         self._work, self._give_up, self._workers = work, give_up, workers
-        self._executor = executor or LocalPool(workers)
+        self._executor = executor or local_executor(workers)
         self._owns_executor = executor is None
 
     def _submit(self, chunk: list[Item]) -> Future[list[Row]]:
@@ -44,7 +44,7 @@ class Dispatcher(Generic[Item, Row]):
                 self._executor.shutdown()
             else:
                 warnings.warn("the executor is broken; going on with local processes", stacklevel=1)
-            self._executor, self._owns_executor = LocalPool(self._workers), True
+            self._executor, self._owns_executor = local_executor(self._workers), True
             return self._executor.submit(self._work, chunk)
 
     def _run_alone(self, chunk: list[Item]) -> list[Row]:

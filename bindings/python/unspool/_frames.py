@@ -63,7 +63,7 @@ def read_run(
         if symbolizer is None:
             lib.frame_run_fill(run, cursor, space, ffi.NULL, count)
         else:
-            with symbolizer._handle as names:
+            with symbolizer._handle.for_loading() as names:
                 symbolizer._begin(owner)
                 try:
                     lib.frame_run_fill(run, cursor, space, names, count)

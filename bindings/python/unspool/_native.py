@@ -31,6 +31,7 @@ EXCEPTIONS: dict[int, type[errors.Error]] = {
 
 class _CallbackState(threading.local):
     depth = 0
+    seeking: tuple[Pointer, ...] = ()  # The contexts of the callbacks that are finding a file.
     raised: BaseException | None = None  # On its way through C to the caller.
 
 
@@ -44,8 +45,13 @@ def reraise() -> None:
         raise raised
 
 
-def callback(name: str, on_failure: int | None = None) -> Callable[[_Function], _Function]:
-    """Implements lib.python_<name>. Once one callback raises, the rest fail without running."""
+def callback(
+    name: str, on_failure: int | None = None, *, seeks: bool = False
+) -> Callable[[_Function], _Function]:
+    """Implements lib.python_<name>. Once one callback raises, the rest fail without running.
+
+    `seeks` marks one that runs while the engine is loading a module, and holds its lock.
+    """
 
     def remember(_kind: object, raised: BaseException, traceback: Any) -> int | None:
         callbacks.raised = raised.with_traceback(traceback)
@@ -55,11 +61,14 @@ def callback(name: str, on_failure: int | None = None) -> Callable[[_Function], 
         def enter(context: Pointer, *arguments: Any) -> Any:
             if callbacks.raised is not None:
                 return on_failure
-            callbacks.depth += 1
+            depth, seeking = callbacks.depth, callbacks.seeking
             try:
+                callbacks.depth = depth + 1
+                if seeks:
+                    callbacks.seeking = (*seeking, context)
                 return function(ffi.from_handle(context), *arguments)
             finally:
-                callbacks.depth -= 1
+                callbacks.depth, callbacks.seeking = depth, seeking
 
         ffi.def_extern(name=f"python_{name}", onerror=remember)(enter)
         return function
@@ -116,6 +125,20 @@ class Handle:
         for need in dropped:
             if isinstance(need, type(self)):
                 need._leave()
+
+    def for_loading(self) -> "Handle":
+        """For a use that may load a module, which would wait forever for a load further out."""
+        if callbacks.seeking and self._rests_on(callbacks.seeking):
+            raise errors.ArgumentError(
+                "a finder's callback cannot walk, name or load anything that uses that finder"
+            )
+        return self
+
+    def _rests_on(self, contexts: tuple[Pointer, ...]) -> bool:
+        return any(
+            need._rests_on(contexts) if isinstance(need, Handle) else need in contexts
+            for need in self._needs
+        )
 
     def __enter__(self) -> Pointer:
         self._users.append(None)

@@ -30,6 +30,12 @@ def _serve(pipe: Connection, other_end: Connection) -> None:
             pipe.send(answer)
 
 
+def local_executor(workers: int) -> Executor:
+    # A daemon, such as the worker of another pool, is not allowed to start processes.
+    is_daemon = multiprocessing.current_process().daemon
+    return ThreadPoolExecutor(workers) if is_daemon else LocalPool(workers)
+
+
 class LocalPool(Executor):
     def __init__(self, workers: int) -> None:
         self._idle: queue.SimpleQueue[Connection] = queue.SimpleQueue()

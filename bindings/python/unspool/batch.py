@@ -243,7 +243,11 @@ def walk(
     """
     if depth < 1 or (workers is not None and workers < 1):
         raise ArgumentError("depth and workers must be at least 1")
-    settings = {**(finder or {}), "search": [os.path.abspath(path) for path in as_paths(search)]}
+    if isinstance(search, Finder) or isinstance(finder, Finder):
+        raise TypeError("a Finder cannot be sent to workers; give its arguments as finder={...}")
+    settings = dict(finder or {})
+    folders = *as_paths(search), *as_paths(settings.get("search", ()))
+    settings["search"] = [os.path.abspath(path) for path in folders]
     Finder(**settings).close()  # A mistake in these is the caller's, not each dump's.
     job = _Job(os.urandom(16).hex(), os.getcwd(), settings, depth, re.compile(skip), stacks)
     if isinstance(dumps, str | os.PathLike) and not os.path.exists(dumps):

@@ -40,7 +40,7 @@ class Cursor:
 
     def _read(self, state: Pointer, count: int) -> tuple[list[Frame], bool]:
         space = self._space
-        with space._handle:
+        with space._handle.for_loading():
             run, places = read_run(state, space._pointer, space._handle, self._symbolizer, count)
         pcs, sps = ffi.unpack(run.pcs, len(places)), ffi.unpack(run.sps, len(places))
         frames = [Frame(pc, sp, *place) for pc, sp, place in zip(pcs, sps, places, strict=True)]
@@ -105,4 +105,7 @@ class Cursor:
             return Stack(tuple(frames), describe_stop(self._space._pointer, stop))
 
     def __repr__(self) -> str:
-        return "<unspool.Cursor>" if self._space.closed else f"<unspool.Cursor at {self.frame}>"
+        try:
+            return f"<unspool.Cursor at {self.frame}>"
+        except ArgumentError:  # Its space or its symbolizer is closed.
+            return "<unspool.Cursor>"

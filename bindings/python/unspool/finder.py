@@ -48,7 +48,7 @@ _Attempts: TypeAlias = dict[tuple[int, str | None], list[Attempt]]
 
 
 def as_paths(paths: Folders) -> Iterable[PathLike]:
-    return [paths] if isinstance(paths, str | os.PathLike) else paths
+    return [os.fsdecode(paths)] if isinstance(paths, str | bytes | os.PathLike) else paths
 
 
 @callback("attempt")
@@ -64,7 +64,7 @@ def _note_attempt(attempts: _Attempts, module: Pointer, tried: Pointer) -> None:
         known.append(attempt)
 
 
-@callback("fetch", on_failure=lib.USP_ERROR_ARGUMENT)
+@callback("fetch", on_failure=lib.USP_ERROR_ARGUMENT, seeks=True)
 def _fetch(fetch: Fetch, url: Pointer, download: Pointer, error: Pointer) -> int:
     def fail(status: int, message: bytes) -> int:
         if error:
@@ -89,10 +89,10 @@ def _report_progress(
 
 
 if _HAS_CURL:
-    callback("progress")(_report_progress)
+    callback("progress", seeks=True)(_report_progress)
 
 
-@callback("provider")
+@callback("provider", seeks=True)
 def _provide(finder: "_Places", module: Pointer, kind: int, request: Pointer) -> None:
     info, file_kind = ModuleInfo._from_c(module), FileKind.from_number(kind)
     error = ffi.new("usp_error *")

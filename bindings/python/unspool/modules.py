@@ -144,7 +144,7 @@ class Module:
 
     def load(self) -> None:
         """Finds and parses the image and its tables now, or raises why there are none."""
-        with self._handle as module:
+        with self._handle.for_loading() as module:
             call(lib.usp_module_load, module)
 
     def rules(
@@ -153,7 +153,7 @@ class Module:
         """The rules that a walk would use from `start` up to `end`."""
         rules: list[Rule] = []
         visit = lib.python_rule_row, ffi.new_handle(rules)
-        with self._handle as module:
+        with self._handle.for_loading() as module:
             call(lib.usp_module_each_rule, module, start, end, without.value, *visit)
         return rules
 
@@ -161,7 +161,7 @@ class Module:
         """Analyses all code without looking at the tables, and compares the two."""
         findings: list[Finding] = []
         sums = sized("usp_check_totals")
-        with self._handle as module:
+        with self._handle.for_loading() as module:
             call(lib.usp_module_check, module, lib.python_finding, ffi.new_handle(findings), sums)
         return Check(findings, sums.without_table, sums.agreeing, sums.disagreeing, sums.undecided)
 

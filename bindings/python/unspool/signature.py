@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from ._frames import Place
+from .errors import ArgumentError
 from .stacks import Frame
 
 #: The functions through which a program reports a failure, which say nothing about its cause.
@@ -44,13 +45,16 @@ def _names(frames: Iterable[Frame | Place]) -> Iterator[str]:
 
 
 def signature(
-    frames: Iterable[Frame | Place], depth: int = 5, skip: re.Pattern[str] = NOISE
+    frames: Iterable[Frame | Place], depth: int = 5, skip: re.Pattern[str] | str = NOISE
 ) -> str:
     """The top `depth` functions, joined by " | ". Frames past those are not consumed.
 
     Leading functions that match `skip` are left out, and direct recursion counts once. A frame
     without a name is its module and offset, which holds for one build only.
     """
+    if depth < 1:
+        raise ArgumentError("depth must be at least 1")
+    skip = re.compile(skip)
     skipped: list[str] = []
     chosen: list[str] = []
     for name, _ in itertools.groupby(_names(frames)):

@@ -28,6 +28,7 @@ from .modules import Module, ModuleInfo
 from .registers import Registers
 from .stacks import Stack, Stop
 from .symbols import Symbolizer
+from .trail import Trail, using_trail
 
 #: Given an address and a size, returns as many of the leading bytes as can be read.
 Reader: TypeAlias = Callable[[int, int], Bytes | None]
@@ -65,7 +66,7 @@ class _Memory:
 
 @callback("read", on_failure=0)
 def _read(memory: _Memory, address: int, buffer: Pointer, size: int) -> int:
-    found = memory.read(address, size) if memory.read else None
+    found = None if memory.read is None else memory.read(address, size)
     content = ffi.from_buffer(b"" if found is None else found)
     count = min(size, len(content))
     ffi.memmove(buffer, content, count)
@@ -74,7 +75,7 @@ def _read(memory: _Memory, address: int, buffer: Pointer, size: int) -> int:
 
 @callback("protection", on_failure=lib.USP_PROTECTION_UNKNOWN)
 def _protection(memory: _Memory, address: int) -> int:
-    answer = memory.is_executable(address) if memory.is_executable else None
+    answer = None if memory.is_executable is None else memory.is_executable(address)
     if answer is None:
         return int(lib.USP_PROTECTION_UNKNOWN)
     return int(lib.USP_PROTECTION_EXECUTABLE if answer else lib.USP_PROTECTION_NOT_EXECUTABLE)
@@ -96,6 +97,8 @@ class Space(Closable):
     reject a wrong return address; it may answer None.
     """
 
+    _companion: object = None  # Collected with the space, so after its threads and cursors.
+
     def __init__(
         self,
         cpu: Cpu | str,
@@ -113,8 +116,8 @@ class Space(Closable):
             cpu=Cpu(cpu).number,
             os=Os(os).number,
             cache_bytes=cache_bytes,
-            read=lib.python_read if read else ffi.NULL,
-            protection=lib.python_protection if is_executable else ffi.NULL,
+            read=ffi.NULL if read is None else lib.python_read,
+            protection=ffi.NULL if is_executable is None else lib.python_protection,
             memory_context=memory,
             authentication_mask=authentication_mask,
             **finder._fields,
@@ -215,7 +218,7 @@ class Space(Closable):
         label, context = c_string(name), ffi.new_handle(step)
         code = sized("usp_runtime_code", address=address, length=size, name=label)
         table = function_table if eh_frame is None else eh_frame
-        if step:
+        if step is not None:
             code.kind = lib.USP_RUNTIME_CALLBACK
             code.step, code.context = lib.python_runtime_step, context
         elif table is not None:
@@ -258,7 +261,7 @@ class Space(Closable):
 
     def prepare(self, address: int) -> None:
         """Loads the module at `address`, and analyses the code that its tables do not cover."""
-        with self._handle:
+        with self._handle.for_loading():
             call(lib.usp_space_prepare_module, self._pointer, address)
 
     @property
@@ -279,7 +282,7 @@ class Space(Closable):
         """A cursor on the frame that `registers` describe. Frames get names from `symbolizer`."""
         options, content = _walk_options(stack, without)
         state = ffi.new("usp_cursor *")
-        with self._handle:
+        with self._handle.for_loading():
             if lib.usp_cursor_init(state, self._pointer, registers._struct, options):
                 raise ArgumentError(f"a walk needs the pc and sp of {self.cpu}")
         return Cursor(self, state, symbolizer, content)
@@ -303,12 +306,13 @@ class Space(Closable):
         *,
         without: Strategy = Strategy.NONE,
         max_frames: int = 1024,
+        trail: Trail | None = None,
     ) -> tuple[list[int], Stop]:
         """The frames' pcs alone, in one call to the engine."""
         options, _content = _walk_options(stack, without)
         pcs, stop = ffi.new("uint64_t[]", max_frames), ffi.new("usp_stop *")
         start = ffi.new("usp_registers *", registers._struct[0])
-        with self._handle:
+        with self._handle.for_loading(), using_trail(trail) as options.trail:
             count = lib.usp_walk(self._pointer, start, options, pcs, max_frames, stop)
             return ffi.unpack(pcs, count), describe_stop(self._pointer, stop)
 

@@ -1,13 +1,14 @@
 """A table that gives each distinct stack a small number."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from ._engine import ffi, lib
 from ._native import Closable, Handle, Pointer, create, sized
 
 
-class StackTable(Closable):
-    """Its memory is fixed at creation: by default 65,536 stacks of 64 frames on average."""
+class StackTable(Closable, Mapping[int, list[int]]):
+    """A mapping from ids to stacks. Its memory is fixed at creation: by default 65,536 stacks of
+    64 frames on average."""
 
     def __init__(self, max_stacks: int = 0, max_frames: int = 0) -> None:
         options = sized("usp_stack_table_options", max_stacks=max_stacks, max_frames=max_frames)
@@ -21,11 +22,20 @@ class StackTable(Closable):
             return int(lib.usp_stack_table_intern(table, array, len(array))) or None
 
     def __getitem__(self, id: int) -> list[int]:
+        if not isinstance(id, int) or not 0 < id < 2**32:
+            raise KeyError(id)
         count = ffi.new("size_t *")
         with self._handle as table:
             if not (pcs := lib.usp_stack_table_get(table, id, count)):
                 raise KeyError(id)
             return list(ffi.unpack(pcs, count[0]))
+
+    def __iter__(self) -> Iterator[int]:
+        # Threads that add the same stack at once may leave an id unused.
+        return (id for id in range(1, self.last_id + 1) if id in self)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
 
     def _stats(self) -> Pointer:
         stats = sized("usp_stack_table_stats")

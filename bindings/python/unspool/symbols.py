@@ -1,6 +1,8 @@
 """From addresses to functions, files, lines, and inlined and tail calls."""
 
+import contextlib
 import threading
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from ._engine import ffi, lib
@@ -9,6 +11,7 @@ from ._native import (
     Handle,
     Pointer,
     c_string,
+    callback,
     create,
     path_text,
     printable,
@@ -17,9 +20,11 @@ from ._native import (
     written,
 )
 from .enums import SymbolSource
+from .errors import ArgumentError
 from .finder import Attempt, Finder, Folders, as_finder
 from .modules import Module
 
+_FILES_KEPT = 256
 _CAPACITY = lib.USP_MAX_SYMBOLS
 _allocate = ffi.new_allocator(should_clear_after_alloc=False)
 
@@ -74,6 +79,11 @@ def _symbol(found: Pointer) -> Symbol:
     return make_symbol(*names, found.start, found.line, found.column, found.flags)
 
 
+@callback("symbols")
+def _add_symbols(named: list[tuple[Symbol, ...]], _index: int, found: Pointer, count: int) -> None:
+    named.append(tuple([_symbol(found[index]) for index in range(count)]))
+
+
 @dataclass(frozen=True, slots=True)
 class SymbolsInfo:
     """The best symbols that were found for a module, and why there are no better.
@@ -105,11 +115,11 @@ class Symbolizer(Closable):
     def _begin(self, owner: Handle) -> None:
         """Starts a call about a module, or about the modules of a space, that the caller uses."""
         with self._lock:
+            self._calls += 1  # First, as a finaliser may ask for a trim between any two lines.
             # The engine holds each module until a trim, and a module may rest on its dump's bytes.
             if id(owner) not in self._owners:
                 self._handle.keep(owner)
                 self._owners.add(id(owner))
-            self._calls += 1
 
     def _end(self, symbolizer: Pointer) -> None:
         with self._lock:
@@ -123,15 +133,21 @@ class Symbolizer(Closable):
             self._owners.clear()
             self._handle.drop_needs(but_first=1)
 
-    def _query(self, function: Pointer, module: Module, *arguments: object) -> tuple[Symbol, ...]:
-        found = _allocate("usp_symbol[]", _CAPACITY)
-        with self._handle as symbolizer, module._handle as pointer:
+    @contextlib.contextmanager
+    def _about(self, module: Module) -> Iterator[tuple[Pointer, Pointer]]:
+        """The symbolizer and the module in C. What a call returns is valid within the block."""
+        with self._handle.for_loading() as symbolizer, module._handle.for_loading() as pointer:
             self._begin(module._handle)
             try:
-                count = function(symbolizer, pointer, *arguments, found, _CAPACITY)
-                return tuple([_symbol(found[index]) for index in range(count)])
+                yield symbolizer, pointer
             finally:
                 self._end(symbolizer)
+
+    def _query(self, function: Pointer, module: Module, *arguments: object) -> tuple[Symbol, ...]:
+        found = _allocate("usp_symbol[]", _CAPACITY)
+        with self._about(module) as pointers:
+            count = function(*pointers, *arguments, found, _CAPACITY)
+            return tuple([_symbol(found[index]) for index in range(count)])
 
     def symbolize(
         self, module: Module, address: int, *, after_call: bool = False
@@ -141,6 +157,17 @@ class Symbolizer(Closable):
         With `after_call` the address is a return address, and the call before it is named.
         """
         return self._query(lib.usp_symbolize, module, address, int(after_call))
+
+    def symbolize_many(
+        self, module: Module, addresses: Iterable[int], *, after_call: bool = False
+    ) -> list[tuple[Symbol, ...]]:
+        """What `symbolize` gives for each address, in one call to the engine."""
+        named: list[tuple[Symbol, ...]] = []
+        array = ffi.new("uint64_t[]", list(addresses))
+        visit = lib.python_symbols, ffi.new_handle(named)
+        with self._about(module) as pointers:
+            lib.usp_symbolize_batch(*pointers, array, len(array), int(after_call), *visit)
+        return named
 
     def tail_calls(
         self,
@@ -152,13 +179,9 @@ class Symbolizer(Closable):
         after_call: bool = False,
     ) -> tuple[Symbol, ...]:
         """The functions that provably ran between a frame and its caller's, innermost first."""
-        with self._handle as symbolizer, caller._handle as outer:
+        with self._about(caller) as (_, outer):
             arguments = address, int(after_call), outer, return_address
-            self._begin(caller._handle)
-            try:
-                return self._query(lib.usp_symbolize_tail_calls, module, *arguments)
-            finally:
-                self._end(symbolizer)
+            return self._query(lib.usp_symbolize_tail_calls, module, *arguments)
 
     def aliases(self, module: Module, start: int) -> tuple[Symbol, ...]:
         """Every name of the function at offset `start`, as for one that is `ambiguous`."""
@@ -167,21 +190,31 @@ class Symbolizer(Closable):
     def describe(self, module: Module) -> SymbolsInfo:
         """Seeks the module's symbols unless that has been done, and says how it went."""
         info = sized("usp_symbols_info")
-        with self._handle as symbolizer, module._handle as pointer:
-            self._begin(module._handle)
-            try:
-                lib.usp_symbolizer_describe(symbolizer, pointer, info)
-                tried = self.finder._attempts.get((module.base, module.name or None), ())
-                source = SymbolSource.from_number(info.source)
-                return SymbolsInfo(source, path_text(info.path), text(info.problem), tuple(tried))
-            finally:
-                self._end(symbolizer)
+        with self._about(module) as pointers:
+            lib.usp_symbolizer_describe(*pointers, info)
+            tried = self.finder._attempts.get((module.base, module.name or None), ())
+            source = SymbolSource.from_number(info.source)
+            return SymbolsInfo(source, path_text(info.path), text(info.problem), tuple(tried))
 
-    def trim(self, keep: int = 256) -> None:
+    def trim(self, keep: int = _FILES_KEPT) -> None:
         """Lets go of all modules, and of all parsed files but the `keep` that were used last."""
+        if not 0 <= keep < 2**32:  # Or it would fail in whichever call ends last.
+            raise ArgumentError(f"not a number of files: {keep}")
         with self._handle as symbolizer, self._lock:
             self._wanted_trim = keep
             self._trim_if_idle(symbolizer)
+
+
+class TrimWhenCollected:
+    """Keeps a shared symbolizer from holding on to dumps that were dropped without `close`."""
+
+    def __init__(self, symbolizer: Symbolizer) -> None:
+        self._symbolizer = symbolizer
+
+    def __del__(self) -> None:
+        # A finaliser can run anywhere, so the work is left to the symbolizer's next call.
+        if self._symbolizer._wanted_trim is None:
+            self._symbolizer._wanted_trim = _FILES_KEPT
 
 
 def demangle(name: str) -> str:

@@ -17,7 +17,7 @@ from .modules import Module, ModuleInfo
 from .registers import Registers
 from .space import Space
 from .stacks import Frame, Stack, Stop
-from .symbols import Symbolizer, SymbolsInfo
+from .symbols import Symbolizer, SymbolsInfo, TrimWhenCollected
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,7 +63,7 @@ class Thread:
         """A cursor on the innermost frame. NotFoundError if the thread has no registers."""
         state, registers = ffi.new("usp_cursor *"), ffi.new("usp_registers *")
         options = sized("usp_walk_options", flags=without.value)
-        with self._space._handle as target:
+        with self._space._handle.for_loading() as target:
             start_thread(target, self.index, state, registers, options)
         return Cursor(self._space, state, self._symbolizer)
 
@@ -122,6 +122,8 @@ class Target(Closable):
             address = info.crash_address if info.flags & lib.USP_TARGET_HAS_CRASH_ADDRESS else None
             has_crashed = info.flags & lib.USP_TARGET_CRASHED
             self.crash = Crash(text(info.crash_reason), address) if has_crashed else None
+        if isinstance(symbols, Symbolizer):
+            self.space._companion = TrimWhenCollected(symbols)
         self.os = Os.from_number(info.os)
         self.cpu = Cpu.from_number(info.cpu)
         self.pid: int | None = info.pid or None
@@ -169,6 +171,7 @@ class Target(Closable):
 
     def close(self) -> None:
         self.space.close()
+        self.space._companion = None
         if self.symbolizer and self._owns_symbolizer:
             self.symbolizer.close()
         elif self.symbolizer:
