@@ -80,3 +80,24 @@ def test_stack_table():
         assert [table.intern(pcs) for pcs in ([1, 2], [3], [1, 2], [4])] == [1, 2, 1, None]
         assert table[1] == [1, 2] and table.dropped == 1
         pytest.raises(KeyError, table.__getitem__, 3)
+
+
+def test_write_to_a_file_that_takes_a_part():
+    class Narrow(io.BytesIO):
+        def write(self, content):
+            return super().write(content[:5])
+
+    whole, narrow = io.BytesIO(), Narrow()
+    with unspool.Profile() as profile:
+        profile.add(unspool.Sample([unspool.SampleFrame(1, name="a_long_name")]))
+        profile.write(whole)
+        profile.write(narrow)
+    assert b"a_long_name" in narrow.getvalue() and narrow.getvalue() == whole.getvalue()
+
+
+def test_record_checks_its_arguments_before_starting(tmp_path):
+    with pytest.raises(TypeError, match="Recorder"):
+        unspool.record(["touch", tmp_path / "ran"], "out.usp")
+    assert not (tmp_path / "ran").exists()
+    for target in -1, b"true", tmp_path:
+        pytest.raises(unspool.ArgumentError, unspool.record, target, print)

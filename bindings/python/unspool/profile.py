@@ -1,5 +1,6 @@
 """Profiles: samples added up by stack, named, and written in the formats of other tools."""
 
+import io
 import os
 from dataclasses import dataclass
 from typing import IO
@@ -7,6 +8,7 @@ from typing import IO
 from ._engine import ffi, lib
 from ._native import Handle, PathLike, Pointer, c_string, call, callback, create, sized, text
 from .enums import ProfileFormat, StopReason, Unit
+from .errors import InputOutputError
 from .finder import Finder, Folders, as_finder
 from .samples import ReadSummary, Sink, read_into
 from .symbols import Symbolizer
@@ -47,7 +49,13 @@ class ProfileSummary:
 
 @callback("write", on_failure=lib.USP_ERROR_IO)
 def _write(file: IO[bytes], content: Pointer, size: int) -> int:
-    file.write(bytes(ffi.buffer(content, size)))
+    rest = bytes(ffi.buffer(content, size))
+    while rest:
+        # An unbuffered file may take a part. A home-made one may not say, and has taken all.
+        count: int | None = file.write(rest)
+        if count == 0 or (count is None and isinstance(file, io.RawIOBase)):
+            raise InputOutputError("the file takes no more bytes")
+        rest = b"" if count is None else rest[count:]
     return 0
 
 

@@ -1,6 +1,7 @@
 """Sampling unmodified programs, with their threads and children."""
 
 import contextlib
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -68,8 +69,11 @@ def record(
     It ends when the target exits, `seconds` have passed, or `until`, which is asked about ten
     times a second, says so. A command then runs on. `wall` samples blocked threads too.
     """
-    if isinstance(target, str) or not target:
+    is_one_word = isinstance(target, str | bytes | os.PathLike)
+    if is_one_word or not target or (isinstance(target, int) and not 0 < target < 2**31):
         raise ArgumentError("give a process id, or a command as a list of words")
+    if not isinstance(into, Sink) and not callable(into):
+        raise TypeError(f"samples go to a Recorder, a Profile or a function, not {into!r}")
     if search is None:
         search = into.finder if isinstance(into, Profile) else ()
     finder = as_finder(search)
