@@ -247,3 +247,34 @@ def test_windows_context():
     assert stored[248:250] == b"\x34\x12"
     assert unspool.Registers.from_windows_context("x86_64", stored)["rbx"] == 5
     pytest.raises(ValueError, unspool.Registers.from_windows_context, "x86_64", b"short")
+
+
+@pytest.mark.parametrize("kind", ["recorder", "dump"])
+def test_finaliser_does_not_take_a_callbacks_exception(kind, tmp_path):
+    class Garbage:
+        def __del__(self):
+            if kind == "dump":
+                self.held.close()
+
+    def step(_):
+        gc.collect(0)
+        garbage = Garbage()
+        garbage.held, garbage.cycle = waiting.pop(), garbage
+        del garbage
+        raise KeyError
+
+    space, names, usual = unspool.Space("x86_64"), unspool.Symbolizer(), gc.get_threshold()
+    space.add_runtime_code(0x4000, 0x100, step=step)
+    try:
+        for allocations in range(1, 20):  # One of these collects on the way back to the caller.
+            is_dump = kind == "dump"
+            waiting = [
+                unspool.open("crash.dmp", symbols=names)
+                if is_dump
+                else unspool.Recorder(tmp_path / "a.usp")
+            ]
+            gc.set_threshold(allocations)
+            with pytest.raises(KeyError):
+                space.walk(unspool.Registers("x86_64", pc=0x4020, sp=16), symbolizer=names)
+    finally:
+        gc.set_threshold(*usual)

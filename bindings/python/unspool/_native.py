@@ -45,6 +45,16 @@ def reraise() -> None:
         raise raised
 
 
+@contextlib.contextmanager
+def closing_aside() -> Iterator[None]:
+    """For what a finaliser may run: an exception on its way to a caller must not be raised here."""
+    pending, callbacks.raised = callbacks.raised, None
+    try:
+        yield
+    finally:
+        callbacks.raised = pending
+
+
 def callback(
     name: str, on_failure: int | None = None, *, seeks: bool = False
 ) -> Callable[[_Function], _Function]:

@@ -17,6 +17,7 @@ from ._native import (
     c_string,
     call,
     callback,
+    closing_aside,
     create,
     sized,
     text,
@@ -156,13 +157,17 @@ class Sink(Closable):
             call(self._add, sink, struct)
 
 
+def _finish_recording(recorder: Pointer) -> None:
+    with closing_aside():
+        call(lib.usp_recorder_close, recorder)
+
+
 class Recorder(Sink):
     """Writes a recording: stacks as offsets in identified modules, to be named on any machine."""
 
     def __init__(self, path: PathLike, unit: Unit | str = Unit.CPU_NS) -> None:
         pointer = create("usp_recorder", lib.usp_recorder_create, c_string(path), Unit(unit).number)
-        handle = Handle(pointer, lambda recorder: call(lib.usp_recorder_close, recorder))
-        super().__init__(handle, lib.usp_recorder_add)
+        super().__init__(Handle(pointer, _finish_recording), lib.usp_recorder_add)
 
     def name(self, module: Module, offset: int, name: str) -> None:
         """Names the frames at `offset` in `module` that were added without a name."""

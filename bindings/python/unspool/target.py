@@ -8,7 +8,18 @@ from dataclasses import dataclass
 from typing import IO
 
 from ._engine import ffi, lib
-from ._native import Bytes, Closable, Handle, PathLike, Pointer, c_string, create, sized, text
+from ._native import (
+    Bytes,
+    Closable,
+    Handle,
+    PathLike,
+    Pointer,
+    c_string,
+    closing_aside,
+    create,
+    sized,
+    text,
+)
 from .cursor import Cursor
 from .enums import Cpu, Os, StopReason, Strategy
 from .errors import ArgumentError, ClosedError, NotFoundError
@@ -175,7 +186,7 @@ class Target(Closable):
         if self.symbolizer and self._owns_symbolizer:
             self.symbolizer.close()
         elif self.symbolizer:
-            with contextlib.suppress(ClosedError):
+            with closing_aside(), contextlib.suppress(ClosedError):
                 self.symbolizer.trim()
 
     def __iter__(self) -> Iterator[Thread]:
