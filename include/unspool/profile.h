@@ -63,6 +63,7 @@ typedef struct usp_profile_function {
     uint64_t self_weight;
     uint64_t total_count; /* With its callees. A recursive function counts once a sample. */
     uint64_t total_weight;
+    uint64_t reserved[4]; /* These come in arrays, so they cannot grow. */
 } usp_profile_function;
 
 /* The samples whose walks ended for one reason in one module. */
@@ -72,6 +73,7 @@ typedef struct usp_profile_stop {
     uint32_t reserved;
     const char *module; /* Its name; empty if there is none, or if it is not to blame. */
     const char *remedy; /* A sentence. */
+    uint64_t more_reserved[2];
 } usp_profile_stop;
 
 typedef struct usp_profile_summary {

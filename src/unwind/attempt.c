@@ -56,6 +56,10 @@ static bool is_terminator(usp_walker *walker, const usp_caller *caller, usp_trus
     /* A guess that lands on zeros proves nothing, where the base is not even known. */
     if (stack->can_grow && trust > USP_TRUST_ANALYSIS)
         return false;
+    /* Nor is there any allowance for a frame pointer that no chain has vouched for. */
+    if (trust > USP_TRUST_ANALYSIS &&
+        (walker->trust == USP_TRUST_CONTEXT || walker->trust == USP_TRUST_SCAN))
+        return usp_is_at_stack_base(walker, usp_walker_sp(walker));
     /* Where the base is not known, it is on Windows a multiple of the granularity of allocations.
      */
     if (walker->space->os == USP_OS_WINDOWS && !stack->is_whole && !stack->is_cut &&

@@ -26,11 +26,29 @@ static fit fit_of_target(const usp_walker *walker, uint64_t target) {
     }
 }
 
+/* Without a module's code, its headers and its symbol file still rule some addresses out. */
+static bool is_surely_no_return(const usp_walker *walker, uint64_t pc) {
+    enum { SMALLEST_HEADERS = 512 };
+    const usp_module *module = usp_map_at(&walker->space->modules, pc);
+    if (!module || module->info.format == USP_FORMAT_RUNTIME)
+        return false;
+    uint64_t offset = pc - module->info.base;
+    for (usp_file_kind kind = USP_FILE_DEBUG; kind < USP_PART_COUNT; kind++) {
+        const usp_image_file *file = usp_module_part(module, kind);
+        usp_range next;
+        if (file && usp_image_next_function(&file->image, file->image.base + offset - 1, &next) &&
+            next.start == file->image.base + offset)
+            return true;
+    }
+    return offset < SMALLEST_HEADERS;
+}
+
 static fit fit_of_return(const usp_walker *walker, uint64_t pc) {
     usp_site site =
         usp_inspect(walker, (usp_query){pc, true}, USP_INSPECT_CALL | USP_INSPECT_CHEAPLY);
     if (!usp_site_is_return(&site) ||
-        !(site.in_module || site.protection == USP_PROTECTION_EXECUTABLE))
+        !(site.in_module || site.protection == USP_PROTECTION_EXECUTABLE) ||
+        (!site.has_code && is_surely_no_return(walker, pc)))
         return IMPOSSIBLE;
     return site.call == USP_CALL_DIRECT ? fit_of_target(walker, site.call_target) : POSSIBLE;
 }
