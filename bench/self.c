@@ -211,7 +211,7 @@ int main(void) {
     };
     const contestant cursors[] = {{"usp_cursor_step", by_cursor, maze_plain},
                                   {"libunwind unw_step", by_unw_step, maze_plain}};
-    race("The same stack again", bulk, 5, 20, 100, DEPTH);
+    race("The same stack again", bulk, 5, 2, 2000, DEPTH);
     race("2,000 different stacks through 2,000 functions", bulk, 5, STACKS, 1, DEPTH);
     race("Stacks of 10,000 frames", bulk, 3, 10, 1, 10000);
     race("Cursors, with all registers", cursors, 2, STACKS / 4, 1, DEPTH);

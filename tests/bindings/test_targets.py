@@ -160,3 +160,8 @@ def test_enums_match_the_headers():
         assert constants - others == {prefix + m.name for m in kind}
     for kind, name in (unspool.Trust, lib.usp_trust_name), (unspool.Os, lib.usp_os_name):
         assert [ffi.string(name(member.number)).decode() for member in kind] == list(kind)
+
+
+def test_trust_is_ordered_from_the_surest():
+    assert sorted(reversed(unspool.Trust)) == list(unspool.Trust)
+    assert unspool.Trust.CFI < unspool.Trust.ANALYSIS <= "scan"

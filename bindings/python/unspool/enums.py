@@ -58,7 +58,7 @@ class Format(_Named):
 
 
 class Trust(_Named):
-    """How a frame was recovered from its callee, from the surest to the least sure."""
+    """How a frame was recovered from its callee, in order: the surest is the least."""
 
     CONTEXT = "context"
     RUNTIME = "runtime"
@@ -66,6 +66,22 @@ class Trust(_Named):
     ANALYSIS = "analysis"
     FRAME_POINTER = "frame-pointer"
     SCAN = "scan"
+
+    def _distance(self, other: str) -> int:
+        order = list(Trust)
+        return order.index(self) - order.index(Trust(other))
+
+    def __lt__(self, other: str) -> bool:
+        return self._distance(other) < 0
+
+    def __le__(self, other: str) -> bool:
+        return self._distance(other) <= 0
+
+    def __gt__(self, other: str) -> bool:
+        return self._distance(other) > 0
+
+    def __ge__(self, other: str) -> bool:
+        return self._distance(other) >= 0
 
 
 class StopReason(_Named):

@@ -1,5 +1,6 @@
 """Where binaries and symbols come from."""
 
+import math
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -144,7 +145,7 @@ class Finder(Closable):
         provider: Provider | None = None,
         fetch: Fetch | None = None,
         on_download: Callable[[str, int, int], object] | None = None,
-        timeout_seconds: int = 0,
+        timeout: float = 0,
         max_download_bytes: int = 0,
         miss_seconds: int = 0,
     ) -> None:
@@ -166,7 +167,7 @@ class Finder(Closable):
             fetcher = ffi.new_handle(fetch)
             options.fetch, options.fetch_context = lib.python_fetch, fetcher
         elif (symbol_path or servers or environment) and not offline:
-            fetcher = _use_curl(options, on_download, timeout_seconds, max_download_bytes)
+            fetcher = _use_curl(options, on_download, math.ceil(timeout), max_download_bytes)
         finder = create("usp_finder", lib.usp_finder_create, options)
         self._handle = Handle(finder, lib.usp_finder_destroy, attempts, fetcher)
 

@@ -129,6 +129,18 @@ static void end_function(collector *all, uint32_t end) {
     all->function_row = all->rows.count;
 }
 
+/* A function's first row is never joined to the one before it. */
+static bool add_row(collector *all, const usp_derived_row *row, bool extends) {
+    if (all->rows.count <= all->function_row)
+        return usp_vector_push(&all->rows, *row);
+    usp_derived_row *last = &all->rows.items[all->rows.count - 1];
+    if (!extends && (row->rule != last->rule || row->sp_height != last->sp_height ||
+                     row->fp_height != last->fp_height))
+        return usp_vector_push(&all->rows, *row);
+    last->end = row->end;
+    return true;
+}
+
 static bool collect(collector *all, usp_stretch stretch) {
     static const usp_node junk = {.instruction.length = 1};
     uint32_t code_end = stretch.start;
@@ -145,20 +157,14 @@ static bool collect(collector *all, usp_stretch stretch) {
         /* Padding never runs. Like a compiler's tables, let the row before it go on. */
         bool extends = !starts_function && (node->state == all->state ||
                                             (!node->state && node->instruction.is_padding));
-        usp_derived_row *last = all->rows.count ? &all->rows.items[all->rows.count - 1] : NULL;
         usp_derived_row row = {.sp_height = INT32_MIN, .fp_height = INT32_MIN};
         if (!extends && node->state)
             row = row_for(all, node);
-        extends = all->rows.count && (extends || (!starts_function && row.rule == last->rule &&
-                                                  row.sp_height == last->sp_height &&
-                                                  row.fp_height == last->fp_height));
         if (starts_function)
             end_function(all, code_end);
         row.start = address;
         row.end = next;
-        if (extends)
-            last->end = next;
-        else if (!usp_vector_push(&all->rows, row))
+        if (!add_row(all, &row, extends))
             return false;
         if (node->state || !node->instruction.is_padding)
             all->state = node->state;
