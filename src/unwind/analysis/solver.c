@@ -1,6 +1,6 @@
 #include "unwind/analysis/solver.h"
 
-#include "unwind/analysis/callee.h"
+#include "unwind/analysis/pops.h"
 
 enum { MOST_VISITS = 2000000, MOST_NODES = 400000, MOST_STATES = 100000, MOST_ROUNDS = 8 };
 
@@ -58,66 +58,18 @@ static void enqueue(usp_solver *solver, usp_node *node) {
         node->is_queued = had_room(solver, usp_vector_push(&solver->ready, index_of(solver, node)));
 }
 
-static usp_node *call_learning(usp_solver *solver, uint32_t place) {
-    usp_node *call = &solver->nodes.items[place - 1];
-    if (call->learnt_in != solver->run)
-        call->knows_sp_after = call->never_returns = call->returns_struct = false;
-    call->learnt_in = solver->run;
-    return call;
-}
-
-/* The true sp has turned up where `state` had an estimate. That fixes the call that caused it. */
-static void learn_sp(usp_solver *solver, const usp_state *state, int32_t true_sp) {
-    const usp_convention *abi = &solver->program->abi;
-    if (solver->nodes.items[state->estimated_by - 1].run != solver->run ||
-        usp_state_has_frame_record(abi, state))
-        return;
-    usp_node *call = call_learning(solver, state->estimated_by);
-    int64_t sp_after = (int64_t)call->sp_after + true_sp - state->registers[abi->arch->sp].offset;
-    if (call->knows_sp_after || sp_after > 0 || sp_after < INT32_MIN)
-        return;
-    call->sp_after = (int32_t)sp_after;
-    call->knows_sp_after = solver->has_learnt = true;
-}
-
-/* The sp has turned out to be `missing` bytes higher than `state` has it. */
-static void learn_struct_return(usp_solver *solver, const usp_state *state, int64_t missing) {
-    if (missing != 4 || !state->suspect ||
-        solver->nodes.items[state->suspect - 1].run != solver->run)
-        return;
-    solver->has_learnt = call_learning(solver, state->suspect)->returns_struct = true;
-}
-
-/* True if an estimate is involved, so that the two sps need not be equal. */
-static bool join_estimates(usp_solver *solver, const usp_state *held, const usp_state *arriving) {
-    unsigned sp = solver->program->abi.arch->sp;
-    if ((!held->estimated_by && !arriving->estimated_by) ||
-        held->registers[sp].base != arriving->registers[sp].base)
-        return false;
-    if (!held->estimated_by)
-        learn_sp(solver, arriving, held->registers[sp].offset);
-    else if (!arriving->estimated_by)
-        learn_sp(solver, held, arriving->registers[sp].offset);
-    return held->registers[sp].offset != arriving->registers[sp].offset;
-}
-
 static void join(usp_solver *solver, usp_node *node, uint32_t state, bool is_after_call) {
     const usp_state *held = usp_solver_state(solver, node->state);
     const usp_state *arriving = usp_solver_state(solver, state);
-    if (node->state == state || join_estimates(solver, held, arriving))
+    if (node->state == state || usp_learn_pops_at_join(solver, held, arriving, is_after_call))
         return;
-    unsigned sp = solver->program->abi.arch->sp;
-    int64_t higher_by = (int64_t)held->registers[sp].offset - arriving->registers[sp].offset;
-    if (!is_after_call && held->registers[sp].base == arriving->registers[sp].base)
-        learn_struct_return(solver, higher_by > 0 ? arriving : held,
-                            higher_by > 0 ? higher_by : -higher_by);
     usp_state met;
     usp_state_copy(&met, held);
     if (!usp_state_meet(&solver->program->abi, &met, arriving)) {
         if (is_after_call) /* So that call does not return. */
             return;
         if (node->after_call && node->run == solver->run)
-            solver->has_learnt = call_learning(solver, node->after_call)->never_returns = true;
+            solver->has_learnt = usp_solver_lessons(solver, node->after_call)->never_returns = true;
         solver->evidence.contradictions++;
     } else if (node->run != solver->run) {
         solver->evidence.agreements += !is_after_call;
@@ -183,9 +135,7 @@ static void note_body(usp_solver *solver, uint32_t state, uint32_t weight) {
 /* Control leaves the function for good, so its frame must be gone. */
 static void leave(usp_solver *solver, const usp_state *state, bool adds_up) {
     usp_value sp = state->registers[solver->program->abi.arch->sp];
-    if (state->estimated_by)
-        learn_sp(solver, state, 0);
-    learn_struct_return(solver, state, -(int64_t)sp.offset);
+    usp_learn_pops_at_exit(solver, state);
     if (adds_up)
         solver->evidence.agreements++;
     else if (!state->estimated_by && sp.base != USP_NO_REGISTER)
@@ -239,48 +189,6 @@ static void branch(usp_solver *solver, const usp_node *node, uint32_t state) {
          instruction->condition == USP_IF_NOT_EQUAL ? equal : state, false);
 }
 
-/* call f; add esp, 8 and call f; pop ecx: the caller pops, so the callee does not. */
-static bool caller_pops(usp_program *program, uint32_t address) {
-    for (unsigned count = 0; count < 3; count++) {
-        const usp_instruction *next = usp_program_lift(program, address);
-        for (const usp_op *op = next->ops; op < next->ops + next->op_count; op++) {
-            if (op->kind == USP_OP_PUSH || (op->kind == USP_OP_LOAD && op->base == USP_X86_ESP &&
-                                            next->op_count > 1 && op->reg != USP_X86_ECX))
-                return false;
-            if (op->kind == USP_OP_SET && op->reg == USP_X86_ESP)
-                return op->base == USP_X86_ESP && op->value > 0 && next->flow == USP_FLOW_NEXT &&
-                       usp_program_lift(program, address + next->length)->flow != USP_FLOW_RETURN;
-        }
-        if (next->flow != USP_FLOW_NEXT)
-            return false;
-        address += next->length;
-    }
-    return false;
-}
-
-static void estimate_pops(usp_solver *solver, uint32_t index, uint32_t next, usp_state *state) {
-    const usp_convention *abi = &solver->program->abi;
-    usp_value sp = state->registers[abi->arch->sp];
-    usp_node *call = call_learning(solver, index + 1);
-    if (sp.base != abi->arch->sp && sp.base != USP_REALIGNED)
-        return;
-    if (call->knows_sp_after) {
-        state->estimated_by = state->slack = 0;
-        usp_state_set(abi, state, abi->arch->sp, (usp_value){call->sp_after, sp.base, false});
-    } else if (sp.offset < state->floor && !caller_pops(solver->program, next)) {
-        state->slack =
-            (uint32_t)usp_min(state->slack + ((uint64_t)state->floor - (uint64_t)sp.offset), 256);
-        state->estimated_by = index + 1;
-        call->sp_after = state->floor;
-        usp_state_set(abi, state, abi->arch->sp, (usp_value){state->floor, sp.base, false});
-    }
-}
-
-/* How far the sp is below the alignment that the x86 ABIs ask for at a call. */
-static uint32_t misalignment(const usp_arch *arch, const usp_state *state) {
-    return (arch->word_size - (uint32_t)state->registers[arch->sp].offset) % 16;
-}
-
 static void judge_call(usp_solver *solver, const usp_state *state, usp_callee callee) {
     const usp_convention *abi = &solver->program->abi;
     const usp_arch *arch = abi->arch;
@@ -291,7 +199,7 @@ static void judge_call(usp_solver *solver, const usp_state *state, usp_callee ca
     /* Compilers skip the ABI's alignment only for callees that they can see do not need it. */
     else if (!abi->callees_may_pop && sp.base == arch->sp &&
              (callee.kind == USP_CALLEE_OPAQUE || callee.kind == USP_CALLEE_NEVER_RETURNS))
-        solver->evidence.doubts += misalignment(arch, state) != 0;
+        solver->evidence.doubts += usp_call_misalignment(arch, state) != 0;
 }
 
 /* The cold parts of different functions lie side by side, and most end with a call. */
@@ -319,7 +227,7 @@ static void defer(usp_solver *solver, uint32_t index, uint32_t state, bool is_do
 static void trap(usp_solver *solver, uint32_t index, const usp_node *node) {
     uint32_t next = node->address + node->instruction.length;
     if (node->instruction.is_padding && !node->after_call &&
-        !call_learning(solver, index + 1)->never_returns &&
+        !usp_solver_lessons(solver, index + 1)->never_returns &&
         usp_program_lift(solver->program, next)->flow != USP_FLOW_STOP &&
         !usp_program_starts_function(solver->program, next))
         defer(solver, index, node->state, true);
@@ -330,16 +238,7 @@ static void call(usp_solver *solver, uint32_t index, const usp_node *node, usp_s
     uint32_t next = node->address + node->instruction.length;
     usp_callee callee = usp_callee_of(program, &node->instruction, state);
     judge_call(solver, state, callee);
-    const usp_arch *arch = program->abi.arch;
-    if (arch->cpu == USP_CPU_X86 && !program->abi.callees_may_pop &&
-        callee.kind != USP_CALLEE_HELPER) {
-        learn_struct_return(solver, state, misalignment(arch, state));
-        bool may_pop = callee.kind == USP_CALLEE_OPAQUE &&
-                       state->registers[arch->sp].base == arch->sp && !misalignment(arch, state);
-        bool pops = may_pop && call_learning(solver, index + 1)->returns_struct;
-        state->suspect = may_pop && !pops ? index + 1 : 0;
-        callee.pops = pops ? 4 : callee.pops;
-    }
+    usp_suspect_struct_return(solver, index, state, &callee);
     if (callee.kind != USP_CALLEE_HELPER)
         note_body(solver, node->state, program->abi.arch->word_size == 4 ? 0 : 3);
     uint32_t resumes = usp_program_skip_padding(program, next);
@@ -347,12 +246,12 @@ static void call(usp_solver *solver, uint32_t index, const usp_node *node, usp_s
     bool is_guarded = resumes == next && usp_program_lift(program, next)->flow == USP_FLOW_STOP;
     if (!is_guarded &&
         (callee.kind == USP_CALLEE_NEVER_RETURNS ||
-         call_learning(solver, index + 1)->never_returns ||
+         usp_solver_lessons(solver, index + 1)->never_returns ||
          usp_program_starts_function(program, resumes) || starts_other_cold_part(solver, resumes)))
         return;
     usp_apply_call(program, &node->instruction, callee, next, state);
     if (callee.kind == USP_CALLEE_OPAQUE && program->abi.callees_may_pop)
-        estimate_pops(solver, index, next, state);
+        usp_estimate_pops(solver, index, next, state);
     defer(solver, index, keep_state(solver, state, node->state), resumes != next);
 }
 

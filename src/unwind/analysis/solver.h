@@ -76,6 +76,15 @@ static inline const usp_state *usp_solver_state(const usp_solver *solver, uint32
     return &solver->states.items[state - 1];
 }
 
+/* The node at 1 + an index, without what earlier runs learnt about it. */
+static inline usp_node *usp_solver_lessons(usp_solver *solver, uint32_t place) {
+    usp_node *call = &solver->nodes.items[place - 1];
+    if (call->learnt_in != solver->run)
+        call->knows_sp_after = call->never_returns = call->returns_struct = false;
+    call->learnt_in = solver->run;
+    return call;
+}
+
 /* Propagates `state`, which must not be one of the solver's own, from `address`. */
 usp_evidence usp_solver_run(usp_solver *solver, uint32_t address, const usp_state *state,
                             uint32_t function);
