@@ -74,13 +74,24 @@ static bool is_terminator(usp_walker *walker, const usp_caller *caller, usp_trus
            usp_is_at_stack_base(walker, has_link ? usp_walker_sp(walker) : caller->sp);
 }
 
-/* Memory of unknown kind is taken for generated code, unless it can be read and has no call. */
-static bool may_be_code(const usp_walker *walker, usp_query query) {
+/* Memory of unknown kind is taken for generated code or a return probe. But with the fp on another
+ * stack, the function may have switched without its table saying so, and a call must precede. */
+static bool may_be_code(usp_walker *walker, usp_query query) {
     usp_site site = usp_inspect(walker, query, 0);
-    if (site.in_module || site.protection != USP_PROTECTION_UNKNOWN)
+    unsigned fp = walker->arch->fp;
+    if (site.in_module || site.protection != USP_PROTECTION_UNKNOWN ||
+        !usp_walker_knows(walker, fp) || !usp_is_on_other_stack(walker, walker->value[fp]))
         return site.protection != USP_PROTECTION_NOT_EXECUTABLE;
     site = usp_inspect(walker, query, USP_INSPECT_CALL);
-    return !site.has_code || usp_site_is_return(&site);
+    if (!site.has_code || usp_site_is_return(&site))
+        return true;
+    /* The fp is a general register in most code, so it counts only if it leads to a record. */
+    uint64_t chained;
+    unsigned word = walker->arch->word_size;
+    if (!usp_walker_load(walker, walker->value[fp] + word, word, &chained))
+        return true;
+    site = usp_inspect(walker, (usp_query){chained, true}, USP_INSPECT_CALL | USP_INSPECT_CHEAPLY);
+    return !site.in_module || !usp_site_is_return(&site);
 }
 
 static bool is_believable(usp_walker *walker, const usp_caller *caller, usp_trust trust,

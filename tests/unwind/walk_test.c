@@ -185,20 +185,18 @@ TEST(a_chain_may_lead_to_a_lower_stack) {
     const uint64_t high = 0x7000000, other = TABLE + 256, frames[] = {0, ROOT + RETURN};
     memcpy(table + 256, frames, sizeof frames);
     table_size = 256 + sizeof frames;
-    uint64_t stack[2] = {0}, pcs[4];
+    uint64_t stack[2] = {0, TABLE + 12}, pcs[4];
     usp_stop stop;
     usp_registers registers;
     usp_registers_init(&registers, USP_CPU_X86_64);
-    usp_registers_set_frame(&registers, BARE + 0x20, high, other);
     usp_walk_options options = {sizeof options, USP_WALK_WHOLE_STACK, stack, high, sizeof stack};
-    assert_int_equal(usp_walk(space, &registers, &options, pcs, 4, &stop), 2);
-    assert_int_equal(pcs[1], ROOT + RETURN);
-    assert_int_equal(stop.reason, USP_STOP_COMPLETE);
-}
-
-TEST(a_table_that_leads_into_data_gives_way) {
-    assert_walk("8/context 510/frame-pointer complete", SMALL + 8, STACK + 16,
-                .stack = {0, TABLE + 12, 0, ROOT + RETURN});
+    /* Without a table, and with one that knows nothing of the switch and so leads into data. */
+    for (int has_table = 0; has_table < 2; has_table++) {
+        usp_registers_set_frame(&registers, has_table ? SMALL + 8 : BARE + 0x20, high, other);
+        assert_int_equal(usp_walk(space, &registers, &options, pcs, 4, &stop), 2);
+        assert_int_equal(pcs[1], ROOT + RETURN);
+        assert_int_equal(stop.reason, USP_STOP_COMPLETE);
+    }
 }
 
 TEST(a_frame_pointer_is_checked) {
@@ -353,7 +351,6 @@ int main(void) {
         WITH_SPACE(a_trail_does_not_outlive_its_rules),
         WITH_SPACE(frame_pointers_cross_code_without_tables),
         WITH_SPACE(a_chain_may_lead_to_a_lower_stack),
-        WITH_SPACE(a_table_that_leads_into_data_gives_way),
         WITH_SPACE(a_frame_pointer_is_checked),
         WITH_SPACE(a_zero_ends_a_stack_only_at_its_base),
         WITH_SPACE(a_large_frame_does_not_hide_the_frames_above_a_zero),
