@@ -148,6 +148,8 @@ def test_rust(packages, installed, inbox, tmp_path):
 
 def test_go(installed, inbox, tmp_path):
     command = tool("go"), "build", "-buildvcs=false", "-o", tmp_path / "example"
-    run(*command, cwd=ROOT / "bindings/go", env=installed, timeout=300)
+    # Go caches what pkg-config said in an earlier run, unless the flags differ.
+    environment = installed | {"CGO_CFLAGS": f"-O2 -g -I{tmp_path}"}
+    run(*command, cwd=ROOT / "bindings/go", env=environment, timeout=300)
     functions = "main.printOwnStack", "main.main", "runtime.goexit"
     assert_example_works(tmp_path / "example", inbox, installed, *functions)
