@@ -30,23 +30,31 @@ static size_t walk_suspended(HANDLE thread, void **pcs, size_t capacity, usp_sto
 
 int main(int argc, char **argv) {
     CHECK(argc == 2 && usp_self_init() == USP_OK);
+    /* Whatever may use the heap comes before the first suspension. */
+    int walks = atoi(argv[1]);
     HANDLE threads[THREADS];
     for (int i = 0; i < THREADS; i++) {
         threads[i] = CreateThread(NULL, 0, work, (void *)&landmarks[i], 0, NULL);
         while (!landmarks[i])
             Sleep(1);
-        SuspendThread(threads[i]);
     }
+    for (int i = 0; i < THREADS; i++)
+        SuspendThread(threads[i]);
     /* A thread stops only once it is scheduled, so 16 busy ones on a few cores would make each
      * suspension take many milliseconds. They run two at a time; the rest wait wherever they were
      * stopped, perhaps with the heap's lock. */
     ResumeThread(threads[0]);
-    for (int i = 0; i < atoi(argv[1]); i++) {
+    for (int i = 0; i < walks; i++) {
         void *pcs[64];
         usp_stop stop;
         HANDLE thread = threads[i % THREADS];
         ResumeThread(threads[(i + 1) % THREADS]);
         size_t count = walk_suspended(thread, pcs, 64, &stop);
+        /* Reporting a failure allocates. */
+        int is_whole =
+            stop.reason == USP_STOP_COMPLETE && holds(pcs, count, landmarks[i % THREADS]);
+        for (int other = 0; !is_whole && other < THREADS; other++)
+            ResumeThread(threads[other]);
         check_walk(pcs, count, &stop, landmarks[i % THREADS]);
         SuspendThread(thread);
     }
