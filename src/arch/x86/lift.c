@@ -55,21 +55,33 @@ static void close_decoder(void *context) {
     usp_free(self);
 }
 
+/* capstone 4 sorts a global table when it first prints an instruction, without a lock. So one
+ * thread goes first. The others' wait is bounded, since a fork may have left that thread behind. */
+enum { UNUSED, IN_FIRST_USE, USED };
+static atomic_int capstone_state;
+
+static void await_first_use(void) {
+    enum { MOST_ATTEMPTS = 2000 };
+    if (atomic_compare_exchange_strong(&capstone_state, &(int){UNUSED}, IN_FIRST_USE))
+        return;
+    for (unsigned attempt = 0; atomic_load(&capstone_state) != USED && attempt < MOST_ATTEMPTS;
+         attempt++)
+        usp_back_off(attempt);
+}
+
 static void *open_decoder(const usp_arch *arch) {
-    /* capstone 4 sorts a global table when it first prints an instruction, without a lock. */
-    static usp_mutex first_use;
     decoder *self = usp_alloc(1, sizeof *self);
     if (!self)
         return NULL;
     self->arch = arch;
     map_registers(self);
-    usp_mutex_lock(&first_use);
+    await_first_use();
     cs_mode mode = arch->word_size == 8 ? CS_MODE_64 : CS_MODE_32;
     bool is_ready = cs_open(CS_ARCH_X86, mode, &self->handle) == CS_ERR_OK &&
                     cs_option(self->handle, CS_OPT_DETAIL, CS_OPT_ON) == CS_ERR_OK &&
                     (self->instruction = cs_malloc(self->handle)) != NULL &&
                     decode(self, USP_LITERAL("\x05\x01\0\0\0"), 0);
-    usp_mutex_unlock(&first_use);
+    atomic_store(&capstone_state, USED);
     if (is_ready)
         return self;
     close_decoder(self);
