@@ -1,5 +1,7 @@
 #include "arch/rule.h"
 
+#include "base/hash.h"
+
 static unsigned position_of(const usp_rule *rule, unsigned target) {
     unsigned position = 0;
     while (position < rule->count && rule->saved[position].target < target)
@@ -40,7 +42,7 @@ bool usp_rule_equal(const usp_rule *a, const usp_rule *b) {
 uint32_t usp_rule_hash(const usp_rule *rule) {
     uint64_t hash = 0;
     for (size_t at = 0; at < usp_rule_size(rule); at += sizeof hash)
-        hash = (hash + (hash >> 32) + usp_load64((const uint8_t *)rule + at)) * 0x9e3779b97f4a7c15U;
+        hash = usp_hash_step(hash, usp_load64((const uint8_t *)rule + at));
     return (uint32_t)(hash >> 32);
 }
 

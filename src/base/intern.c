@@ -1,5 +1,7 @@
 #include "base/intern.h"
 
+#include "base/hash.h"
+
 static uint32_t hash_of(const uint8_t *key, size_t size) {
     uint64_t hash = size, tail = 0;
     for (; size >= sizeof hash; key += sizeof hash, size -= sizeof hash)

@@ -22,11 +22,6 @@ typedef struct usp_interner {
     usp_arena arena;
 } usp_interner;
 
-static inline uint64_t usp_hash_step(uint64_t hash, uint64_t word) {
-    hash = (hash ^ word) * 0x9e3779b97f4a7c15U;
-    return hash ^ hash >> 32;
-}
-
 /* The key's id, or 0 if there is no memory. A struct as a key must have no padding. */
 uint32_t usp_intern(usp_interner *set, const void *key, size_t size);
 

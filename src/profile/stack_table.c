@@ -2,6 +2,7 @@
  * compare-and-swap publishes it, so nobody ever waits for a writer, who may be the very code that a
  * signal handler interrupted. */
 #include "base/error.h"
+#include "base/hash.h"
 #include "base/intern.h"
 #include "base/os.h"
 #include "base/sized.h"

@@ -1,9 +1,10 @@
 #include "symbols/map.h"
 
 #include "base/alloc.h"
+#include "base/hash.h"
 
 static usp_map_slot *slot_for(const usp_map *map, uint64_t key) {
-    size_t index = (size_t)((key * 0x9e3779b97f4a7c15) >> 32);
+    size_t index = usp_hash(key);
     for (;; index++) {
         usp_map_slot *slot = &map->slots[index & (map->capacity - 1)];
         if (!slot->value || slot->key == key)

@@ -1,5 +1,6 @@
 #include "unwind/aliases.h"
 
+#include "base/hash.h"
 #include "unwind/cache.h"
 
 #define UNCACHED (2 * USP_ADDRESS_KEYS)
@@ -32,7 +33,7 @@ uint64_t usp_alias_for(usp_aliases *aliases, usp_span id, uint64_t size) {
         return UNCACHED;
     memcpy(identity + 1, id.data, usp_clamp(id.size, sizeof identity - sizeof size));
 
-    size_t home = (size_t)((identity[0] + identity[1]) * 0x9e3779b97f4a7c15U >> 40);
+    size_t home = usp_hash(identity[0] + identity[1]);
     struct usp_alias *victim = NULL;
     for (size_t i = 0; i < CHOICES; i++) {
         struct usp_alias *slot = &aliases->slots[(home + i) % USP_ALIAS_SLOTS];

@@ -140,7 +140,7 @@ static _Atomic uint64_t *choose_entry(usp_cache *cache, const usp_cache_item *it
             return choices[i];
     }
     /* A victim returns by its own next miss, to its other choice if that is free. */
-    return choices[(uint32_t)count_miss(cache, USP_MISS_EVICTING) * 0x9e3779b1U >> 31];
+    return choices[usp_hash(count_miss(cache, USP_MISS_EVICTING)) >> 31];
 }
 
 const usp_cached_rule *usp_cache_store(usp_cache *cache, const usp_arch *arch,

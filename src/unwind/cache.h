@@ -7,6 +7,7 @@
 #define USP_UNWIND_CACHE_H
 
 #include "arch/arch.h"
+#include "base/hash.h"
 
 #include <stdatomic.h>
 #include <unspool/walk.h>
@@ -90,7 +91,7 @@ static inline uint64_t usp_cache_granule(uint64_t key, bool after_call) {
 }
 
 static inline uint64_t usp_cache_second_choice(uint64_t granule) {
-    return granule * 0x9e3779b97f4a7c15U >> 36;
+    return usp_hash(granule);
 }
 
 static inline const usp_cached_rule *usp_cache_rule(const uint8_t *pool, uint64_t entry) {

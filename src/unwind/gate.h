@@ -3,6 +3,7 @@
 #ifndef USP_UNWIND_GATE_H
 #define USP_UNWIND_GATE_H
 
+#include "base/hash.h"
 #include "base/os.h"
 
 enum { USP_GATE_LANES = 8 };
@@ -21,7 +22,7 @@ typedef atomic_uint *usp_gate_pass;
 static inline usp_gate_pass usp_gate_enter(usp_gate *gate) {
     /* Threads have different stacks, so a local's address spreads them over the lanes. */
     char local;
-    uint32_t lane = (uint32_t)((uintptr_t)&local >> 16) * 0x9e3779b1U >> 29;
+    uint32_t lane = usp_hash((uintptr_t)&local >> 16) % USP_GATE_LANES;
     usp_gate_pass pass = &gate->lanes[lane].inside[atomic_load(&gate->phase) & 1];
     atomic_fetch_add(pass, 1);
     return pass;

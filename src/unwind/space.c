@@ -1,6 +1,7 @@
 #include "unwind/space.h"
 
 #include "base/alloc.h"
+#include "base/hash.h"
 #include "base/sized.h"
 
 #include <inttypes.h>
@@ -153,7 +154,7 @@ void usp_space_after_fork(usp_space *space) {
 }
 
 void usp_space_note_missed(usp_space *space, usp_query query) {
-    size_t slot = (size_t)(query.pc * 0x9e3779b97f4a7c15U >> 40) % USP_MISSED_SLOTS;
+    size_t slot = usp_hash(query.pc) % USP_MISSED_SLOTS;
     atomic_store_explicit(&space->missed[slot], query.pc << 1 | query.after_call,
                           memory_order_relaxed);
 }

@@ -1,9 +1,10 @@
 #include "unwind/analysis/table.h"
 
 #include "base/alloc.h"
+#include "base/hash.h"
 
 static struct usp_table32_entry *entry_for(const usp_table32 *table, uint32_t key) {
-    for (size_t at = (size_t)(key * 0x9e3779b97f4a7c15U >> 32);; at++) {
+    for (size_t at = usp_hash(key);; at++) {
         struct usp_table32_entry *entry = &table->entries[at & (table->capacity - 1)];
         if (!entry->value || entry->key == key)
             return entry;
