@@ -101,7 +101,8 @@ typedef struct usp_symbols_info {
     uint32_t size;
     usp_symbol_source source;
     /* USP_OK, or why there is no more detail. USP_ERROR_MISMATCH also marks a file of another
-     * build that is used on request. */
+     * build that is used on request. USP_ERROR_NO_MEMORY means that answers for the module may lack
+     * names or lines, until usp_symbolizer_trim lets it try again. */
     usp_status status;
     uint32_t reserved;
     const char *path;    /* The file that `source` is about, or empty. */

@@ -1,19 +1,21 @@
 #include "base/alloc.h"
 
+#include "base/shortage.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 void *usp_alloc(size_t count, size_t size) {
-    return count && size ? calloc(count, size) : calloc(1, 1);
+    return usp_note_allocation(count && size ? calloc(count, size) : calloc(1, 1));
 }
 
 void *usp_realloc(void *block, size_t count, size_t size) {
     if (size && count > PTRDIFF_MAX / size)
         return NULL;
     size_t bytes = count * size;
-    return realloc(block, bytes ? bytes : 1);
+    return usp_note_allocation(realloc(block, bytes ? bytes : 1));
 }
 
 void usp_free(void *block) {

@@ -1,5 +1,6 @@
 /* The heap, and arrays that grow on it. Every allocation of the library goes through here or
- * through usp_pages_alloc, so that tests can fail each in turn. */
+ * through usp_pages_alloc, so that tests can fail each in turn, and shortage.h sees each failure.
+ */
 #ifndef USP_BASE_ALLOC_H
 #define USP_BASE_ALLOC_H
 

@@ -15,7 +15,6 @@
 #define USP_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define USP_ALWAYS_INLINE inline __attribute__((always_inline))
 #define USP_NOINLINE __attribute__((noinline))
-#define USP_WEAK __attribute__((weak))
 #define USP_FALLTHROUGH __attribute__((fallthrough))
 #if defined(__MINGW32__) && !defined(__clang__)
 #define USP_PRINTF(string, first) __attribute__((format(gnu_printf, string, first)))

@@ -1,5 +1,7 @@
 #include "base/error.h"
 
+#include "base/shortage.h"
+
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -35,6 +37,8 @@ usp_status usp_fail_errno(usp_error *error, int code, const char *subject) {
         status = USP_ERROR_PERMISSION;
     else if (code == ENOMEM)
         status = USP_ERROR_NO_MEMORY;
+    if (code == ENOMEM)
+        usp_note_shortage();
     return usp_blame(error, usp_fail(error, status, "%s", strerror(code)), subject);
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/os.h"
+#include "base/shortage.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -42,6 +43,8 @@ usp_status usp_path_rename(const char *from, const char *to, usp_error *error) {
 void usp_folder_list(const char *path, bool (*visit)(void *context, const char *name),
                      void *context) {
     DIR *folder = opendir(path);
+    if (!folder && errno == ENOMEM)
+        usp_note_shortage();
     if (!folder)
         return;
     const struct dirent *entry = readdir(folder);

@@ -1,6 +1,7 @@
 #include "base/inflate.h"
 
 #include "base/os.h"
+#include "base/shortage.h"
 
 #include <inttypes.h>
 #if USP_WITH_ZLIB
@@ -8,11 +9,19 @@
 #endif
 #if USP_WITH_ZSTD
 #include <zstd.h>
+#include <zstd_errors.h>
 #endif
 
 /* Deflate cannot exceed this ratio, and real debug information is nowhere near it. */
 enum { MAX_RATIO = 1032 };
 #define MAX_SECTION ((uint64_t)UINT32_MAX)
+
+#if USP_WITH_ZLIB || USP_WITH_ZSTD
+static usp_status fail_in_library(usp_error *error) {
+    usp_note_shortage();
+    return usp_fail_no_memory(error);
+}
+#endif
 
 static usp_status inflate_zlib(usp_span packed, uint8_t *bytes, size_t size, usp_error *error) {
 #if USP_WITH_ZLIB
@@ -20,6 +29,8 @@ static usp_status inflate_zlib(usp_span packed, uint8_t *bytes, size_t size, usp
     int result = uncompress(bytes, &produced, packed.data, (uLong)packed.size);
     if (result == Z_OK && produced == size)
         return USP_OK;
+    if (result == Z_MEM_ERROR)
+        return fail_in_library(error);
     return usp_fail(error, USP_ERROR_FORMAT, "its zlib data is damaged");
 #else
     (void)packed, (void)bytes, (void)size;
@@ -29,8 +40,11 @@ static usp_status inflate_zlib(usp_span packed, uint8_t *bytes, size_t size, usp
 
 static usp_status inflate_zstd(usp_span packed, uint8_t *bytes, size_t size, usp_error *error) {
 #if USP_WITH_ZSTD
-    if (ZSTD_decompress(bytes, size, packed.data, packed.size) == size)
+    size_t result = ZSTD_decompress(bytes, size, packed.data, packed.size);
+    if (result == size)
         return USP_OK;
+    if (ZSTD_getErrorCode(result) == ZSTD_error_memory_allocation)
+        return fail_in_library(error);
     return usp_fail(error, USP_ERROR_FORMAT, "its zstd data is damaged");
 #else
     (void)packed, (void)bytes, (void)size;
@@ -105,7 +119,9 @@ usp_status usp_inflate_sparse(usp_span packed, usp_inflated *inflated, usp_error
     for (bool more = true; status == USP_OK && more;) {
         ZSTD_outBuffer output = {chunk, CHUNK, 0};
         size_t pending = ZSTD_decompressStream(stream, &output, &input);
-        if (output.pos)
+        if (ZSTD_getErrorCode(pending) == ZSTD_error_memory_allocation)
+            status = fail_in_library(error);
+        else if (output.pos)
             status = append(inflated, (usp_span){chunk, output.pos}, error);
         more = !ZSTD_isError(pending) && (input.pos < input.size || (pending && output.pos));
         inflated->is_cut = pending != 0;

@@ -23,6 +23,9 @@ static inline bool usp_mutex_reset(usp_mutex *mutex) {
     return atomic_exchange(mutex->state, 0) != 0;
 }
 
+/* Differs among live threads. Async-signal-safe. */
+uintptr_t usp_thread_handle(void);
+
 /* A monotonic clock. */
 uint64_t usp_now_ns(void);
 

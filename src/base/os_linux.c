@@ -1,5 +1,8 @@
 #include "base/os.h"
 
+#include "base/shortage.h"
+
+#include <pthread.h>
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -8,7 +11,7 @@
 
 void *usp_pages_alloc(size_t size) {
     void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    return pages == MAP_FAILED ? NULL : pages;
+    return usp_note_allocation(pages == MAP_FAILED ? NULL : pages);
 }
 
 void usp_pages_free(void *pages, size_t size) {
@@ -31,6 +34,10 @@ void usp_mutex_lock(usp_mutex *mutex) {
 void usp_mutex_unlock(usp_mutex *mutex) {
     if (atomic_exchange(mutex->state, UNLOCKED) == CONTENDED)
         syscall(SYS_futex, mutex->state, FUTEX_PRIVATE_WAKE, 1);
+}
+
+uintptr_t usp_thread_handle(void) {
+    return (uintptr_t)pthread_self();
 }
 
 uint64_t usp_now_ns(void) {

@@ -1,9 +1,11 @@
 #include "base/os.h"
 
+#include "base/shortage.h"
+
 #include <windows.h>
 
 void *usp_pages_alloc(size_t size) {
-    return VirtualAlloc(NULL, size, MEM_RESERVE | MEM_COMMIT, PAGE_READWRITE);
+    return usp_note_allocation(VirtualAlloc(NULL, size, MEM_RESERVE | MEM_COMMIT, PAGE_READWRITE));
 }
 
 void usp_pages_free(void *pages, size_t size) {
@@ -20,6 +22,10 @@ void usp_mutex_lock(usp_mutex *mutex) {
 
 void usp_mutex_unlock(usp_mutex *mutex) {
     ReleaseSRWLockExclusive((SRWLOCK *)mutex);
+}
+
+uintptr_t usp_thread_handle(void) {
+    return GetCurrentThreadId();
 }
 
 uint64_t usp_now_ns(void) {

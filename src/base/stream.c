@@ -32,6 +32,13 @@ void usp_input_close(usp_input *input) {
     *input = (usp_input){0};
 }
 
+usp_status usp_input_finish(usp_input *input, usp_status status, const char *name,
+                            usp_error *error) {
+    int problem = input->problem;
+    usp_input_close(input);
+    return problem ? usp_fail_errno(error, problem, name) : status;
+}
+
 /* The window grows only as bytes arrive, so a size from a damaged header allocates nothing. */
 static bool read_more(usp_input *input) {
     input->window.count -= input->taken;

@@ -31,6 +31,10 @@ usp_status usp_input_open(usp_input *input, const char *path, usp_error *error);
 usp_status usp_input_open_regular(usp_input *input, const char *path, usp_error *error);
 void usp_input_close(usp_input *input);
 
+/* Closes it and returns `status`, unless what looked like the end was a failure to read. */
+usp_status usp_input_finish(usp_input *input, usp_status status, const char *name,
+                            usp_error *error);
+
 /* The next `size` bytes, or fewer at the end. They are valid until the next peek, take or seek. */
 usp_span usp_input_peek(usp_input *input, size_t size);
 usp_span usp_input_take(usp_input *input, size_t size);

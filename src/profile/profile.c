@@ -106,6 +106,8 @@ static USP_NOINLINE uint32_t make_site(usp_profile *profile, const usp_sample_fr
     if (has_lines) {
         site.offset = frame->offset - (frame->flags & USP_FRAME_AFTER_CALL);
         site.module = module ? keep_module(profile, module) : 0;
+        if (module && !site.module)
+            return 0;
     }
     for (size_t i = 0; i < count; i++) {
         usp_function function = {
@@ -114,6 +116,7 @@ static USP_NOINLINE uint32_t make_site(usp_profile *profile, const usp_sample_fr
             has_lines && symbols[i].file ? usp_profile_text(profile, symbols[i].file) : 0};
         site.lines[i] = (usp_line){0, has_lines ? symbols[i].line : 0};
         if (!function.name || !function.module ||
+            (has_lines && symbols[i].file && !function.file) ||
             !(site.lines[i].function = usp_intern(&profile->functions, &function, sizeof function)))
             return 0;
     }
@@ -158,7 +161,9 @@ static bool note_stop(usp_profile *profile, const usp_sample *sample) {
                          sample->stop != USP_STOP_FRAME_LIMIT;
     usp_stop_place place = {sample->stop, blames_module ? keep_module(profile, last->module) : 0,
                             last->name && strcmp(last->name, "[uprobes]") == 0};
-    uint64_t *count = usp_intern_value(&profile->stops, &place, sizeof place);
+    uint64_t *count = blames_module && !place.module
+                          ? NULL
+                          : usp_intern_value(&profile->stops, &place, sizeof place);
     if (count)
         *count += sample->count;
     return count != NULL;

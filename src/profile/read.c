@@ -39,9 +39,7 @@ usp_status usp_read_samples(const char *path, const usp_read_options *given,
     if (status == USP_OK) {
         const char *name = strcmp(path, "-") == 0 ? "standard input" : path;
         status = usp_blame(error, read_by_content(&input, &options, &ours, error), name);
-        if (input.problem)
-            status = usp_fail_errno(error, input.problem, name);
-        usp_input_close(&input);
+        status = usp_input_finish(&input, status, name, error);
     }
     if (summary)
         usp_sized_write(summary, &ours, sizeof ours);

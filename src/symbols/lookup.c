@@ -186,12 +186,15 @@ static uint64_t offset_of(const usp_module *module, uint64_t address, uint32_t f
  * trampoline, whose table begins a byte before its symbol for the sake of unwinders. */
 static size_t name_address(usp_module_symbols *own, uint64_t address, uint32_t flags,
                            usp_symbol *symbols, size_t capacity) {
+    usp_shortage_mark mark = usp_mark_shortages();
     uint64_t offset = offset_of(own->module, address, flags);
     size_t count = usp_name_offset(own, offset, symbols, capacity);
     bool is_trampoline = count == 1 && flags & USP_SYMBOLIZE_AFTER_CALL &&
                          symbols->flags & USP_SYMBOL_UNNAMED && symbols->start == offset &&
                          usp_tables_join(own, offset, offset + 1);
-    return is_trampoline ? usp_name_offset(own, offset + 1, symbols, capacity) : count;
+    if (is_trampoline)
+        count = usp_name_offset(own, offset + 1, symbols, capacity);
+    return usp_symbols_are_whole(own, mark) ? count : 0;
 }
 
 size_t usp_symbolize(usp_symbolizer *symbolizer, usp_module *module, uint64_t address,

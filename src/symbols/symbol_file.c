@@ -1,5 +1,6 @@
 #include "symbols/symbol_file.h"
 
+#include "base/shortage.h"
 #include "formats/breakpad/breakpad.h"
 #include "formats/pdb/pdb.h"
 #include "symbols/demangle.h"
@@ -24,19 +25,20 @@ void usp_symbol_file_destroy(usp_symbol_file *symbols) {
     usp_free(symbols);
 }
 
-static void load_binary(usp_symbol_file *symbols, const char *binary_path, usp_provider provider) {
+static void fill_table(usp_symbol_file *symbols) {
     const usp_image *image = &symbols->file->image;
-    /* A runtime's function table makes an image too, but one without a container. */
-    if (!image->details)
+    if (usp_image_is_pdb(image))
+        usp_open_pdb(symbols->file, &symbols->reader, &symbols->table);
+    else if (usp_is_breakpad(image->file))
+        usp_open_breakpad(symbols->file, &symbols->reader, &symbols->table);
+    else if (!image->details) /* A runtime's function table is an image without a container. */
         return;
-    if (image->format == USP_FORMAT_ELF)
+    else if (image->format == USP_FORMAT_ELF)
         usp_table_add_elf(&symbols->table, image);
     else if (image->format == USP_FORMAT_PE)
         usp_table_add_pe(&symbols->table, image);
     else if (image->format == USP_FORMAT_MACHO)
         usp_table_add_macho(&symbols->table, image);
-    if (usp_has_dwarf(image))
-        usp_open_dwarf(symbols->file, binary_path, provider, &symbols->reader, &symbols->problem);
 }
 
 static usp_symbol_source source_of(const usp_symbol_file *symbols) {
@@ -50,39 +52,62 @@ static usp_symbol_source source_of(const usp_symbol_file *symbols) {
     return USP_SYMBOLS_NONE;
 }
 
+static void load(usp_symbol_file *symbols, const char *binary_path, usp_provider provider) {
+    usp_shortage_mark mark = usp_mark_shortages();
+    const usp_image *image = &symbols->file->image;
+    fill_table(symbols);
+    if (usp_ran_short(mark)) /* A missing entry's code would take its neighbour's name. */
+        symbols->table.entries.count = 0;
+    else if (!usp_image_is_pdb(image) && !usp_is_breakpad(image->file) && image->details &&
+             usp_has_dwarf(image))
+        usp_open_dwarf(symbols->file, binary_path, provider, &symbols->reader, &symbols->problem);
+    usp_table_finish(&symbols->table);
+    symbols->source = source_of(symbols);
+    atomic_store(&symbols->is_spoiled, usp_ran_short(mark));
+}
+
 void usp_symbol_file_load(usp_symbol_file *symbols, const char *binary_path,
                           usp_provider provider) {
     usp_mutex_lock(&symbols->lock);
-    if (!symbols->is_loaded) {
-        const usp_image *image = &symbols->file->image;
-        if (usp_image_is_pdb(image))
-            usp_open_pdb(symbols->file, &symbols->reader, &symbols->table);
-        else if (usp_is_breakpad(image->file))
-            usp_open_breakpad(symbols->file, &symbols->reader, &symbols->table);
-        else
-            load_binary(symbols, binary_path, provider);
-        usp_table_finish(&symbols->table);
-        symbols->source = source_of(symbols);
-        symbols->is_loaded = true;
-    }
+    if (!symbols->is_loaded)
+        load(symbols, binary_path, provider);
+    symbols->is_loaded = true;
     usp_mutex_unlock(&symbols->lock);
+}
+
+/* A reader parses as it is asked, and keeps what it has parsed, however incomplete. */
+static bool is_still_whole(usp_symbol_file *symbols, usp_shortage_mark mark) {
+    if (usp_ran_short(mark))
+        atomic_store(&symbols->is_spoiled, true);
+    return !atomic_load(&symbols->is_spoiled);
 }
 
 void usp_symbol_file_locate(usp_symbol_file *symbols, uint64_t offset, usp_chain *chain) {
     if (!symbols->reader.kind)
         return;
+    usp_shortage_mark mark = usp_mark_shortages();
     usp_mutex_lock(&symbols->lock);
-    symbols->reader.kind->locate(symbols->reader.state, offset, chain);
+    if (!atomic_load(&symbols->is_spoiled))
+        symbols->reader.kind->locate(symbols->reader.state, offset, chain);
+    if (!is_still_whole(symbols, mark)) {
+        chain->count = 0;
+        chain->has_function = false;
+    }
     usp_mutex_unlock(&symbols->lock);
 }
 
 const usp_call_sites *usp_symbol_file_call_sites(usp_symbol_file *symbols, uint64_t offset) {
     if (!symbols->reader.kind || !symbols->reader.kind->call_sites)
         return NULL;
+    usp_shortage_mark mark = usp_mark_shortages();
     usp_mutex_lock(&symbols->lock);
-    const usp_call_sites *sites = symbols->reader.kind->call_sites(symbols->reader.state, offset);
+    const usp_call_sites *sites =
+        atomic_load(&symbols->is_spoiled)
+            ? NULL
+            : symbols->reader.kind->call_sites(symbols->reader.state, offset);
+    bool is_whole = is_still_whole(symbols, mark);
     usp_mutex_unlock(&symbols->lock);
-    return sites;
+    return is_whole ? sites : NULL;
 }
 
 const usp_table_entry *usp_symbol_file_named(usp_symbol_file *symbols, const char *name) {
@@ -98,10 +123,11 @@ const char *usp_symbol_file_readable(usp_symbol_file *symbols, const char *name)
     usp_mutex_lock(&symbols->lock);
     const char *readable = usp_map_get(&symbols->readable_names, (uintptr_t)name);
     if (!readable) {
+        usp_shortage_mark mark = usp_mark_shortages();
         char *made = usp_demangled(name);
         readable = made ? usp_arena_string(&symbols->arena, made) : name;
         usp_free(made);
-        if (readable)
+        if (!usp_ran_short(mark))
             usp_map_put(&symbols->readable_names, (uintptr_t)name, readable);
     }
     usp_mutex_unlock(&symbols->lock);

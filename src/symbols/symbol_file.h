@@ -9,6 +9,9 @@ typedef struct usp_symbol_file {
     usp_image_file *file;
     uint64_t last_use; /* Guarded by the symbolizer's lock. */
 
+    /* Memory ran short, so it lacks names, and its reader is no longer believed. */
+    atomic_bool is_spoiled;
+
     usp_mutex lock;
     bool is_loaded; /* Once it is, the next three can be read without the lock. */
     usp_symbol_source source;

@@ -40,7 +40,8 @@ void usp_symbolizer_trim(usp_symbolizer *symbolizer, uint32_t keep) {
     if (files)
         qsort(files, symbolizer->files.count, sizeof(usp_symbol_file *), compare_by_last_use);
     for (size_t i = 0; files && i < symbolizer->files.count; i++) {
-        if (kept < keep && can_outlive_module(files[i]->file))
+        if (kept < keep && can_outlive_module(files[i]->file) &&
+            !atomic_load(&files[i]->is_spoiled))
             files[kept++] = files[i];
         else
             usp_symbol_file_destroy(files[i]);
@@ -56,6 +57,7 @@ void usp_symbolizer_trim(usp_symbolizer *symbolizer, uint32_t keep) {
         usp_free(symbols);
     }
     usp_map_free(&symbolizer->modules);
+    atomic_store(&symbolizer->ran_short, false);
 }
 
 void usp_symbolizer_destroy(usp_symbolizer *symbolizer) {
@@ -141,7 +143,7 @@ static usp_image_file *seek_binary(usp_symbolizer *symbolizer, usp_module_symbol
         return usp_image_file_retain(loaded);
     const usp_part *part = &module->parts[USP_FILE_IMAGE];
     /* Without an id, we could not refuse a file that the module has refused by its headers. */
-    bool is_final = part->status != USP_OK &&
+    bool is_final = atomic_load(&part->is_settled) && part->status != USP_OK &&
                     (has_own_provider(module, symbolizer->provider) ||
                      (part->status == USP_ERROR_MISMATCH && !module->info.code_id[0]));
     usp_error error;
@@ -203,6 +205,13 @@ static void load(usp_symbolizer *symbolizer, usp_module_symbols *symbols) {
         note_mismatch(symbols, symbols->files[i]);
 }
 
+bool usp_symbols_are_whole(usp_module_symbols *symbols, usp_shortage_mark mark) {
+    bool ran_short = usp_ran_short(mark);
+    if (ran_short)
+        atomic_store(&symbols->ran_short, true);
+    return !ran_short;
+}
+
 usp_module_symbols *usp_symbols_of(usp_symbolizer *symbolizer, usp_module *module) {
     usp_mutex_lock(&symbolizer->lock);
     usp_module_symbols *symbols = usp_map_get(&symbolizer->modules, (uintptr_t)module);
@@ -215,12 +224,17 @@ usp_module_symbols *usp_symbols_of(usp_symbolizer *symbolizer, usp_module *modul
         }
     }
     usp_mutex_unlock(&symbolizer->lock);
-    if (!symbols)
+    if (!symbols) {
+        atomic_store(&symbolizer->ran_short, true);
         return NULL;
+    }
     /* Under the module's own lock, so that a download holds up no other module. */
     usp_mutex_lock(&symbols->lock);
-    if (!symbols->is_loaded && module->info.format != USP_FORMAT_RUNTIME)
+    if (!symbols->is_loaded && module->info.format != USP_FORMAT_RUNTIME) {
+        usp_shortage_mark mark = usp_mark_shortages();
         load(symbolizer, symbols);
+        usp_symbols_are_whole(symbols, mark);
+    }
     symbols->is_loaded = true;
     usp_mutex_unlock(&symbols->lock);
     return symbols;
@@ -246,12 +260,21 @@ static usp_symbols_info describe(const usp_module_symbols *symbols) {
     return info;
 }
 
+static bool lacks_names(const usp_module_symbols *symbols) {
+    for (size_t i = 0; i < symbols->file_count; i++)
+        if (atomic_load(&symbols->files[i]->is_spoiled))
+            return true;
+    return atomic_load(&symbols->ran_short);
+}
+
 void usp_symbolizer_describe(usp_symbolizer *symbolizer, usp_module *module,
                              usp_symbols_info *info) {
     const usp_module_symbols *symbols = usp_symbols_of(symbolizer, module);
-    usp_symbols_info ours = {.status = USP_ERROR_NO_MEMORY, .path = "", .problem = "out of memory"};
-    if (symbols)
-        ours = describe(symbols);
+    usp_symbols_info ours = symbols ? describe(symbols) : (usp_symbols_info){.path = ""};
+    if (!symbols || lacks_names(symbols) || atomic_load(&symbolizer->ran_short)) {
+        ours.status = USP_ERROR_NO_MEMORY;
+        ours.problem = "memory ran out, so names or lines may be missing";
+    }
     usp_sized_write(info, &ours, sizeof ours);
 }
 

@@ -2,6 +2,7 @@
 #ifndef USP_SYMBOLS_SYMBOLIZER_H
 #define USP_SYMBOLS_SYMBOLIZER_H
 
+#include "base/shortage.h"
 #include "symbols/symbol_file.h"
 #include "unwind/module.h"
 
@@ -9,6 +10,7 @@
 
 typedef struct usp_module_symbols {
     usp_module *module;
+    atomic_bool ran_short; /* Of memory, so some answer has lacked something. */
     usp_mutex lock;
     bool is_loaded; /* Once it is, all but the last two can be read without the lock. */
     usp_symbol_file *files[USP_PART_COUNT]; /* The most detailed first. */
@@ -27,10 +29,14 @@ struct usp_symbolizer {
     usp_map modules; /* By the address of the handle. */
     USP_VECTOR(usp_symbol_file *) files;
     uint64_t clock;
+    atomic_bool ran_short; /* Before it could note for which module. */
 };
 
 /* Seeks and loads the module's files unless that has been done. NULL if out of memory. */
 usp_module_symbols *usp_symbols_of(usp_symbolizer *symbolizer, usp_module *module);
+
+/* False if memory has run short since `mark`, which usp_symbolizer_describe will then say. */
+bool usp_symbols_are_whole(usp_module_symbols *symbols, usp_shortage_mark mark);
 
 /* usp_symbolize for an offset. */
 size_t usp_name_offset(usp_module_symbols *symbols, uint64_t offset, usp_symbol *result,

@@ -1,3 +1,4 @@
+#include "base/shortage.h"
 #include "formats/elf/elf_image.h"
 #include "symbols/table.h"
 
@@ -75,6 +76,8 @@ static usp_span inflate_xz(usp_span packed, usp_arena *arena) {
                                                     packed.size, bytes, &size, capacity);
         const char *kept = result == LZMA_OK ? usp_arena_text(arena, bytes, size) : NULL;
         usp_free(bytes);
+        if (result == LZMA_MEM_ERROR)
+            usp_note_shortage();
         if (result != LZMA_BUF_ERROR)
             return (usp_span){(const uint8_t *)kept, kept ? size : 0};
     }

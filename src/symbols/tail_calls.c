@@ -179,11 +179,14 @@ size_t usp_symbolize_tail_calls(usp_symbolizer *symbolizer, usp_module *module, 
     if (!search.goal_module || !caller || !outermost(search.goal_module, offset, &search.goal) ||
         search.goal.flags & (USP_SYMBOL_UNNAMED | USP_SYMBOL_THUNK))
         return 0;
+    usp_shortage_mark mark = usp_mark_shortages();
     function first;
-    if ((!callee_by_code(&search, caller, return_offset, &first) &&
-         !callee_by_record(&search, caller, return_offset, &first)) ||
-        is_goal(&search, first))
-        return 0;
-    explore(&search, first, 0);
-    return report(&search, first, symbols, capacity);
+    size_t count = 0;
+    if ((callee_by_code(&search, caller, return_offset, &first) ||
+         callee_by_record(&search, caller, return_offset, &first)) &&
+        !is_goal(&search, first)) {
+        explore(&search, first, 0);
+        count = report(&search, first, symbols, capacity);
+    }
+    return usp_symbols_are_whole(search.goal_module, mark) ? count : 0;
 }

@@ -48,7 +48,7 @@ static bool read_thread(core *dump, usp_span status) {
     if (!dump->arch->from_linux_regset(usp_span_from(status, is_wide ? 112 : 72),
                                        &thread.registers))
         thread.problem = "its registers are cut short in the core";
-    return usp_vector_push(&dump->target->threads, thread);
+    return usp_target_add_thread(dump->target, &thread);
 }
 
 static void read_process(core *dump, usp_span process) {

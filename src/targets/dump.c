@@ -42,7 +42,7 @@ usp_status usp_target_open_dump_bytes(const char *name, const void *bytes, size_
     usp_target *target = usp_target_create(options);
     usp_status status =
         target ? read_dump(target, (usp_span){bytes, size}, error) : usp_fail_no_memory(error);
-    return usp_target_finish(target, usp_blame(error, status, name ? name : "the dump"), result);
+    return usp_target_finish(target, status, name ? name : "the dump", result, error);
 }
 
 usp_status usp_target_open_dump(const char *path, const usp_target_options *options,

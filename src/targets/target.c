@@ -6,7 +6,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-enum { MOST_WARNINGS = 100, MOST_MODULES = 100000 };
+enum { MOST_WARNINGS = 100, MOST_THREADS = 250000, MOST_MODULES = 100000 };
 
 usp_target *usp_target_create(const usp_target_options *options) {
     usp_target *target = usp_alloc(1, sizeof *target);
@@ -14,6 +14,7 @@ usp_target *usp_target_create(const usp_target_options *options) {
         return NULL;
     usp_sized_read(&target->options, sizeof target->options, options);
     target->info.crashed_thread = -1;
+    target->mark = usp_mark_shortages();
     return target;
 }
 
@@ -59,11 +60,18 @@ usp_status usp_target_start(usp_target *target, usp_cpu cpu, usp_os os,
     return usp_space_create(&options, &target->space, error);
 }
 
+bool usp_target_add_thread(usp_target *target, const usp_thread *thread) {
+    if (target->threads.count == MOST_THREADS)
+        target->excess = "250,000 threads";
+    return !target->excess && usp_vector_push(&target->threads, *thread);
+}
+
 usp_module *usp_target_add_module(usp_target *target, const usp_module_info *given) {
+    if (target->modules.count == MOST_MODULES)
+        target->excess = "100,000 modules";
     usp_module_info info = *given;
     info.cpu = info.cpu ? info.cpu : target->info.cpu;
-    usp_module *module =
-        target->modules.count < MOST_MODULES ? usp_module_create(&info, NULL, false) : NULL;
+    usp_module *module = target->excess ? NULL : usp_module_create(&info, NULL, false);
     if (!module || !usp_vector_push(&target->modules, module)) {
         usp_module_release(module);
         return NULL;
@@ -89,11 +97,16 @@ void usp_target_warn(usp_target *target, const char *format, ...) {
         (void)usp_vector_push(&target->warnings, copy);
 }
 
-usp_status usp_target_finish(usp_target *target, usp_status status, usp_target **result) {
+usp_status usp_target_finish(usp_target *target, usp_status status, const char *name,
+                             usp_target **result, usp_error *error) {
+    if (!target || usp_ran_short(target->mark))
+        status = usp_fail_no_memory(error);
+    else if (target->excess)
+        status = usp_fail(error, USP_ERROR_LIMIT, "it has more than %s", target->excess);
     *result = status == USP_OK ? target : NULL;
     if (status != USP_OK) {
         usp_target_close(target);
-        return status;
+        return usp_blame(error, status, name);
     }
     usp_regions_seal(&target->regions);
     usp_target_info *info = &target->info;

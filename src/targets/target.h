@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/inflate.h"
+#include "base/shortage.h"
 #include "targets/regions.h"
 #include "unwind/module.h"
 
@@ -33,6 +34,9 @@ struct usp_target {
     USP_VECTOR(usp_module *) modules;
     USP_VECTOR(usp_module_info) unloaded_modules;
     USP_VECTOR(const char *) warnings;
+    usp_shortage_mark mark; /* From before the building. */
+    const char *excess;     /* The limit that the source has run into, or NULL. */
+
     usp_arena arena; /* For strings and copies that live as long as the target. */
     usp_file file;
     usp_inflated inflated;
@@ -45,16 +49,20 @@ usp_target *usp_target_create(const usp_target_options *options);
 usp_status usp_target_start(usp_target *target, usp_cpu cpu, usp_os os,
                             uint64_t authentication_mask, usp_error *error);
 
+/* False if there is no memory, or past the limit, which usp_target_finish then reports. */
+bool usp_target_add_thread(usp_target *target, const usp_thread *thread);
+
 /* Adds a module to be loaded on first need. One that overlaps another is listed, with a warning,
- * but not walked. Returns it, still the target's, or NULL if there is no memory. */
+ * but not walked. Returns it, still the target's, or NULL as above. */
 usp_module *usp_target_add_module(usp_target *target, const usp_module_info *info);
 
 /* Notes something that is missing or damaged. */
 void usp_target_warn(usp_target *target, const char *format, ...) USP_PRINTF(2, 3);
 
-/* Ends the building. With USP_OK, hands the target to `*result`; otherwise closes it. Returns
- * `status`, so that a source can end with it. */
-usp_status usp_target_finish(usp_target *target, usp_status status, usp_target **result);
+/* Ends the building. With USP_OK, hands the target to `*result`; otherwise closes it, and
+ * puts `name` in the message. A target that was built while memory ran short fails too. */
+usp_status usp_target_finish(usp_target *target, usp_status status, const char *name,
+                             usp_target **result, usp_error *error);
 
 /* Sets the crash reason from a Linux signal and its si_code. `address` counts only for faults. */
 void usp_target_set_signal(usp_target *target, uint32_t signal, int32_t code, uint64_t address);

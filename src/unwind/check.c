@@ -1,4 +1,5 @@
 /* Comparing a module's tables with its code. */
+#include "base/shortage.h"
 #include "base/sized.h"
 #include "formats/dwarf/expression.h"
 #include "unwind/analysis/analysis.h"
@@ -14,6 +15,7 @@ typedef struct {
     usp_finding_fn visit;
     void *context;
     bool is_stopped;
+    usp_shortage_mark mark;
     usp_check_totals totals;
     usp_finding open; /* Held back while later instructions extend it. */
     uint32_t open_function;
@@ -72,8 +74,10 @@ static comparison compare(const usp_arch *arch, const usp_rule *table, uint64_t 
 }
 
 static void flush(check *state) {
-    if (state->open.end && state->visit && !state->is_stopped)
+    if (state->open.end && state->visit && !state->is_stopped && !usp_ran_short(state->mark)) {
         state->is_stopped = state->visit(state->context, &state->open) != 0;
+        state->mark = usp_mark_shortages(); /* The callback's are its own. */
+    }
     state->open.end = 0;
 }
 
@@ -103,6 +107,8 @@ static void check_instruction(check *state, usp_range range, const usp_derived_r
     usp_resolution found;
     usp_resolve_in_module(state->module, (usp_query){range.start, false},
                           USP_WALK_MAY_BLOCK | USP_WALK_NO_ANALYSIS, &found);
+    if (usp_ran_short(state->mark))
+        return;
     if (!found.has_rule) {
         state->totals.without_table++;
         report(state,
@@ -133,11 +139,12 @@ static bool check_segment(check *state, const usp_segment *segment) {
     usp_stretch code = usp_program_segment(program, segment);
     usp_unlock_program(state->file);
     for (uint64_t offset = code.start; offset < code.end && !state->is_stopped;) {
-        usp_lock_program(state->file);
+        if (!usp_lock_program(state->file))
+            return false;
         const usp_derived_row *row = usp_derive_row(state->file, image->base + offset);
         usp_instruction instruction = *usp_program_lift(program, (uint32_t)offset);
         usp_unlock_program(state->file);
-        if (!row)
+        if (!row || usp_ran_short(state->mark))
             return false;
         uint64_t next = usp_min(offset + instruction.length, row->end),
                  base = state->module->info.base;
@@ -146,7 +153,7 @@ static bool check_segment(check *state, const usp_segment *segment) {
         offset = next;
     }
     flush(state);
-    return true;
+    return !usp_ran_short(state->mark);
 }
 
 usp_status usp_module_check(usp_module *module, usp_finding_fn visit, void *context,
@@ -154,7 +161,8 @@ usp_status usp_module_check(usp_module *module, usp_finding_fn visit, void *cont
     usp_status status = usp_module_load(module, error);
     if (status != USP_OK)
         return status;
-    check state = {module, usp_module_part(module, USP_FILE_IMAGE), visit, .context = context};
+    check state = {module, usp_module_part(module, USP_FILE_IMAGE), visit, context,
+                   .mark = usp_mark_shortages()};
     if (!state.file || !usp_can_analyse(&state.file->image))
         return usp_fail(error, USP_ERROR_UNSUPPORTED, "%s: %s", module->info.name,
                         state.file && state.file->image.segment_count

@@ -1,6 +1,7 @@
 #include "unwind/image_file.h"
 
 #include "base/alloc.h"
+#include "base/shortage.h"
 #include "unwind/analysis/analysis.h"
 
 usp_image_file *usp_image_file_create(bool avoids_malloc) {
@@ -31,7 +32,10 @@ void usp_image_file_release(usp_image_file *file) {
 /* Reads the image, and hands `file` to `*result` or releases it. */
 static usp_status finish(usp_image_file *file, const usp_image_source *source, const char *name,
                          usp_image_file **result, usp_error *error) {
+    usp_shortage_mark mark = usp_mark_shortages();
     usp_status status = usp_image_read(source, &file->arena, &file->image, error);
+    if (usp_ran_short(mark)) /* It may lack a table. */
+        status = usp_fail_no_memory(error);
     *result = status == USP_OK ? file : NULL;
     if (status != USP_OK)
         usp_image_file_release(file);

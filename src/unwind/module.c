@@ -1,5 +1,6 @@
 #include "unwind/module.h"
 
+#include "base/shortage.h"
 #include "base/sized.h"
 #include "base/text.h"
 
@@ -149,32 +150,48 @@ static usp_status seek_tables(const usp_module *module, usp_file_kind kind, usp_
     return usp_request_file(module->provider, &info, kind, file, error);
 }
 
+/* What is found while memory is short may be second best, so the part is then left for later. */
+static void settle(usp_module *module, usp_file_kind kind) {
+    usp_shortage_mark mark = usp_mark_shortages();
+    usp_image_file *file;
+    usp_error error;
+    usp_status status = kind == USP_FILE_IMAGE ? seek_image(module, &file, &error)
+                                               : seek_tables(module, kind, &file, &error);
+    const char *problem = status == USP_OK || usp_ran_short(mark)
+                              ? NULL
+                              : usp_arena_string(&module->arena, error.message);
+    if (usp_ran_short(mark)) {
+        usp_image_file_release(file);
+        return;
+    }
+    usp_part *part = &module->parts[kind];
+    part->file = file;
+    part->status = status;
+    part->problem = problem;
+    atomic_store_explicit(&part->is_settled, true, memory_order_release);
+}
+
 usp_image_file *usp_module_load_part(usp_module *module, usp_file_kind kind) {
     usp_part *part = &module->parts[kind];
     if (atomic_load_explicit(&part->is_settled, memory_order_acquire))
         return part->file;
     usp_mutex_lock(&module->loading);
-    if (!atomic_load(&part->is_settled)) {
-        usp_error error;
-        part->status = kind == USP_FILE_IMAGE ? seek_image(module, &part->file, &error)
-                                              : seek_tables(module, kind, &part->file, &error);
-        if (part->status != USP_OK)
-            part->problem = usp_arena_string(&module->arena, error.message);
-        atomic_store_explicit(&part->is_settled, true, memory_order_release);
-    }
+    if (!atomic_load(&part->is_settled))
+        settle(module, kind);
     usp_mutex_unlock(&module->loading);
-    return part->file;
+    return usp_module_part(module, kind);
 }
 
 usp_status usp_module_load(usp_module *module, usp_error *error) {
     const usp_part *image = &module->parts[USP_FILE_IMAGE];
     for (usp_file_kind kind = 0; kind < USP_PART_COUNT; kind++) {
         const usp_image_file *file = usp_module_load_part(module, kind);
+        if (!atomic_load(&module->parts[kind].is_settled))
+            return usp_blame(error, usp_fail_no_memory(error), module->info.name);
         if (image->status == USP_OK || (file && file->image.table_count))
             return USP_OK;
     }
-    return usp_fail(error, image->status, "%s: %s", module->info.name,
-                    either(image->problem, "out of memory"));
+    return usp_fail(error, image->status, "%s: %s", module->info.name, image->problem);
 }
 
 usp_status usp_module_open(const char *path, usp_cpu cpu, usp_module **module, usp_error *error) {

@@ -41,7 +41,8 @@ struct usp_module {
 usp_module *usp_module_create(const usp_module_info *info, usp_image_file *image,
                               bool avoids_malloc);
 
-/* Seeks the part unless that has been done. NULL if there is none. May block. */
+/* Seeks the part unless that has been done. NULL if there is none, or if memory ran short, which
+ * leaves it unsettled. May block. */
 usp_image_file *usp_module_load_part(usp_module *module, usp_file_kind kind);
 
 /* The part if it is loaded. Async-signal-safe. */

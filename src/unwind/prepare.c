@@ -1,4 +1,5 @@
 /* Doing, outside signal handlers, the work that walks inside them must leave. */
+#include "base/shortage.h"
 #include "unwind/analysis/analysis.h"
 #include "unwind/resolve.h"
 
@@ -43,9 +44,10 @@ usp_status usp_space_prepare_module(usp_space *space, uint64_t address, usp_erro
     usp_module *module = usp_space_module_at(space, address);
     if (!module)
         return usp_fail(error, USP_ERROR_NOT_FOUND, "no module covers 0x%" PRIx64, address);
+    usp_shortage_mark mark = usp_mark_shortages();
     for (usp_file_kind kind = 0; kind < USP_PART_COUNT; kind++)
         usp_module_load_part(module, kind);
-    status = usp_module_load(module, error);
+    status = usp_ran_short(mark) ? usp_fail_no_memory(error) : usp_module_load(module, error);
     usp_image_file *file = usp_module_part(module, USP_FILE_IMAGE);
     if (status == USP_OK && file)
         status = usp_derive_uncovered(file, error);

@@ -1,5 +1,6 @@
 #include "unwind/request.h"
 
+#include "base/shortage.h"
 #include "base/text.h"
 #include "formats/elf/elf_image.h"
 
@@ -141,10 +142,13 @@ usp_status usp_request_tested_file(usp_provider provider, const usp_module_info 
                                    usp_error *error) {
     usp_request request = {.module = module, .kind = kind, .test = test};
     usp_error_set(&request.refusal, USP_ERROR_NOT_FOUND, "its file was not found");
+    usp_shortage_mark mark = usp_mark_shortages();
     if (provider.provide)
         provider.provide(provider.context, module, kind, &request);
     else if (kind == USP_FILE_IMAGE && is_given(module->path))
         usp_request_offer_path(&request, module->path, &request.refusal);
+    if (usp_ran_short(mark)) /* The right file may have been passed over. */
+        (void)usp_fail_no_memory(&request.refusal);
     *file = request.accepted;
     if (!*file && error)
         *error = request.refusal;

@@ -15,7 +15,7 @@ typedef struct {
 static usp_image_file *part_for(question *asked, usp_file_kind kind) {
     usp_module *module = asked->module;
     if (module && (asked->flags & USP_WALK_MAY_BLOCK))
-        return usp_module_load_part(module, kind);
+        usp_module_load_part(module, kind);
     bool is_settled = module && atomic_load(&module->parts[kind].is_settled);
     asked->left_work |= !is_settled;
     return is_settled ? module->parts[kind].file : NULL;

@@ -1,5 +1,6 @@
 /* Listing a module's rules. */
 #include "arch/lift.h"
+#include "base/shortage.h"
 #include "unwind/analysis/analysis.h"
 #include "unwind/resolve.h"
 #include "unwind/rule_text.h"
@@ -14,6 +15,7 @@ typedef struct {
     void *context;
     void *decoder; /* Where instructions vary in length, if this build has one. */
     bool is_stopped;
+    bool ran_short;
     usp_rule_row row; /* Held back while later addresses extend it. */
     char rule[2048];
 } listing;
@@ -80,7 +82,12 @@ static void list_range(listing *list, uint64_t address, uint64_t end, bool has_c
         has_code && usp_can_analyse(&file->image) && !(list->flags & USP_WALK_NO_ANALYSIS);
     while (address < end && !list->is_stopped) {
         usp_resolution found;
+        usp_shortage_mark mark = usp_mark_shortages();
         usp_resolve_in_module(list->module, (usp_query){address, false}, list->flags, &found);
+        if (usp_ran_short(mark)) {
+            list->is_stopped = list->ran_short = true;
+            return;
+        }
         uint64_t next = next_instruction(list, address, &found);
         if (found.has_rule)
             next = usp_max(next, found.answer.row_end);
@@ -108,7 +115,10 @@ usp_status usp_module_each_rule(usp_module *module, uint64_t start, uint64_t end
         return usp_fail(error, USP_ERROR_UNSUPPORTED, "%s: its CPU is not known",
                         module->info.name);
     const usp_lifter *lifter = usp_lifter_for(list.arch);
+    usp_shortage_mark mark = usp_mark_shortages();
     list.decoder = lifter && lifter->open ? lifter->open(list.arch) : NULL;
+    if (usp_ran_short(mark))
+        return usp_fail_no_memory(error);
     start = usp_max(start, module->info.base);
     end = usp_min(end, module->info.base + module->info.length);
     const usp_image_file *file = usp_module_part(module, USP_FILE_IMAGE);
@@ -126,5 +136,5 @@ usp_status usp_module_each_rule(usp_module *module, uint64_t start, uint64_t end
     }
     if (lifter && list.decoder)
         lifter->close(list.decoder);
-    return USP_OK;
+    return list.ran_short ? usp_fail_no_memory(error) : USP_OK;
 }

@@ -1,5 +1,6 @@
 #include "unwind/step.h"
 
+#include "base/shortage.h"
 #include "unwind/resolve.h"
 #include "unwind/search.h"
 
@@ -230,7 +231,7 @@ static usp_outcome try_in_order(step *state) {
 /* A walk that may block can afford to learn of a library that was loaded since the last refresh. */
 static USP_NOINLINE void refresh_if_stale(const usp_walker *walker) {
     usp_space *space = walker->space;
-    if (!space->host || !(walker->flags & USP_WALK_MAY_BLOCK) || walker->cached)
+    if (!space->host || walker->cached)
         return;
     usp_place place;
     usp_gate_pass pass = usp_gate_enter(&space->modules.gate);
@@ -262,6 +263,22 @@ static USP_NOINLINE void step_carefully(usp_walker *walker) {
     }
     walker->stop.pc = usp_walker_pc(walker);
     walker->stop.flags = walker->frame_flags;
+}
+
+/* A step that ran short of memory may have guessed where a table would have answered. */
+static USP_NOINLINE void step_with_loading(usp_walker *walker) {
+    usp_walker before = *walker;
+    usp_shortage_mark mark = usp_mark_shortages();
+    refresh_if_stale(walker);
+    step_carefully(walker);
+    if (!usp_ran_short(mark))
+        return;
+    *walker = before;
+    walker->stop =
+        (usp_stop){.reason = USP_STOP_NO_UNWIND_INFO,
+                   .flags = walker->frame_flags,
+                   .pc = usp_walker_pc(walker),
+                   .cause = "memory ran out while its unwind information was being read"};
 }
 
 /* The common case: a cached rule of a simple shape, a frame inside the stack, and a caller that
@@ -315,7 +332,9 @@ usp_stop_reason usp_step(usp_walker *walker) {
             .reason = USP_STOP_COMPLETE, .flags = walker->frame_flags, .pc = usp_walker_pc(walker)};
         return USP_STOP_COMPLETE;
     }
-    refresh_if_stale(walker);
-    step_carefully(walker);
+    if (walker->flags & USP_WALK_MAY_BLOCK)
+        step_with_loading(walker);
+    else
+        step_carefully(walker);
     return walker->stop.reason;
 }

@@ -7,9 +7,7 @@ import sys
 import zipfile
 
 import pytest
-from harness import ROOT, run, tool
-
-only_in_full = pytest.mark.skipif("UNSPOOL_FULL" not in os.environ, reason="only with --full")
+from harness import ROOT, only_in_full, run, tool
 
 CLIENT = """
 #include <stdio.h>

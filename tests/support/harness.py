@@ -14,6 +14,7 @@ UNSPOOL = BUILD / "unspool"
 SHARED = ROOT.parent / "shared"
 
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared is absent")
+only_in_full = pytest.mark.skipif("UNSPOOL_FULL" not in os.environ, reason="only with UNSPOOL_FULL")
 
 
 def tool(*names):

@@ -6,6 +6,7 @@
 #include "arch/x86/length.h"
 #include "base/alloc.h"
 #include "base/os.h"
+#include "base/shortage.h"
 
 #include <capstone/capstone.h>
 
@@ -69,17 +70,27 @@ static void await_first_use(void) {
         usp_back_off(attempt);
 }
 
+/* capstone 4 does not check two small allocations that it makes before its first instruction. */
+static bool has_room_for_capstone(void) {
+    void *room = usp_alloc(64 << 10, 1);
+    usp_free(room);
+    return room != NULL;
+}
+
 static void *open_decoder(const usp_arch *arch) {
-    decoder *self = usp_alloc(1, sizeof *self);
+    decoder *self = has_room_for_capstone() ? usp_alloc(1, sizeof *self) : NULL;
     if (!self)
         return NULL;
     self->arch = arch;
     map_registers(self);
     await_first_use();
     cs_mode mode = arch->word_size == 8 ? CS_MODE_64 : CS_MODE_32;
-    bool is_ready = cs_open(CS_ARCH_X86, mode, &self->handle) == CS_ERR_OK &&
+    cs_err opened = cs_open(CS_ARCH_X86, mode, &self->handle);
+    if (opened == CS_ERR_MEM)
+        usp_note_shortage();
+    bool is_ready = opened == CS_ERR_OK &&
                     cs_option(self->handle, CS_OPT_DETAIL, CS_OPT_ON) == CS_ERR_OK &&
-                    (self->instruction = cs_malloc(self->handle)) != NULL &&
+                    (self->instruction = usp_note_allocation(cs_malloc(self->handle))) != NULL &&
                     decode(self, USP_LITERAL("\x05\x01\0\0\0"), 0);
     atomic_store(&capstone_state, USED);
     if (is_ready)

@@ -3,7 +3,10 @@
 
 #if USP_WITH_LIBDWARF
 
+#include "base/shortage.h"
 #include "symbols/dwarf/library.h"
+
+#include <errno.h>
 
 static const char *const section_names[USP_DEBUG_SECTION_COUNT][2] = {
     {".debug_info", ".debug_info.dwo"},
@@ -119,6 +122,10 @@ static int start(usp_dwarf *dwarf) {
 bool usp_dwarf_check(usp_dwarf *dwarf, int result) {
     if (result != DW_DLV_ERROR)
         return result == DW_DLV_OK;
+    /* Its codes for a failed allocation are many, but malloc has only one. */
+    if (errno == ENOMEM)
+        usp_note_shortage();
+    errno = 0;
     if (dwarf->problem->status == USP_OK)
         usp_error_set(dwarf->problem, USP_ERROR_FORMAT, "its DWARF is damaged: %s",
                       dwarf->error ? dwarf_errmsg(dwarf->error) : "libdwarf gave no reason");
@@ -148,6 +155,7 @@ usp_dwarf *usp_dwarf_open(const usp_image *image, bool is_split, usp_error *prob
     }
     drop_unterminated_string(&dwarf->sections[USP_DEBUG_STR]);
     drop_unterminated_string(&dwarf->sections[USP_DEBUG_LINE_STR]);
+    errno = 0;
     /* A supplement may have only strings, which need no help. */
     if (!dwarf->sections[USP_DEBUG_INFO].size || !usp_dwarf_check(dwarf, start(dwarf)))
         dwarf->debug = NULL;

@@ -2,6 +2,7 @@
 #include "symbols/finder/finder.h"
 
 #include "base/folder.h"
+#include "base/shortage.h"
 #include "base/sized.h"
 #include "base/text.h"
 
@@ -9,9 +10,10 @@ enum { DEFAULT_MISS_SECONDS = 600 };
 
 static bool choose_cache(usp_finder *finder) {
     const char *given = finder->options.cache_folder;
+    usp_shortage_mark mark = usp_mark_shortages();
     char *caches = given ? NULL : usp_folder_for_caches();
     if (!given && !caches)
-        return true;
+        return !usp_ran_short(mark);
     char *folder = given ? usp_strdup(given) : usp_format_string("%s/unspool/symbols", caches);
     finder->options.cache_folder = folder ? usp_arena_string(&finder->arena, folder) : NULL;
     usp_free(folder);
@@ -132,8 +134,11 @@ usp_status usp_finder_add_debuginfod(usp_finder *finder, const char *urls, usp_e
 static usp_status add_variable(usp_finder *finder, const char *name,
                                usp_status (*add)(usp_finder *, const char *, usp_error *),
                                usp_error *error) {
+    usp_shortage_mark mark = usp_mark_shortages();
     char *value = usp_environment(name);
-    usp_status status = value ? add(finder, value, error) : USP_OK;
+    usp_status status = value                 ? add(finder, value, error)
+                        : usp_ran_short(mark) ? usp_fail_no_memory(error)
+                                              : USP_OK;
     usp_free(value);
     return usp_blame(error, status, name);
 }

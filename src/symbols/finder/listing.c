@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/folder.h"
+#include "base/shortage.h"
 
 enum { MOST_FOLDERS = 4096, LONGEST_NAME = 255 };
 
@@ -56,8 +57,9 @@ static const listing *list(usp_listings *listings, const char *folder) {
         }
     }
     clear(names);
-    names->modified_ns = modified_ns;
+    usp_shortage_mark mark = usp_mark_shortages();
     usp_folder_list(folder, add_name, names);
+    names->modified_ns = usp_ran_short(mark) ? 0 : modified_ns;
     return names;
 }
 

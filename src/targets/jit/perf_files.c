@@ -26,8 +26,7 @@ usp_status usp_read_perf_map(const char *path, uint64_t *offset, usp_jit_visitor
         if (parse_map_line(line, &code) && !visitor.visit(visitor.context, &code))
             status = usp_fail_no_memory(error);
     *offset = input.offset;
-    usp_input_close(&input);
-    return status;
+    return usp_input_finish(&input, status, path, error);
 }
 
 enum { CODE_LOAD = 0, CODE_MOVE = 1, UNWINDING_INFO = 4, RECORD_HEADER = 16 };
@@ -107,6 +106,5 @@ usp_status usp_read_jitdump(const char *path, uint64_t *offset, usp_jit_visitor 
     status = usp_blame(error, read_records(&dump, &input, offset, error), path);
     usp_free(dump.eh_frame.items);
     usp_interner_free(&dump.names);
-    usp_input_close(&input);
-    return status;
+    return usp_input_finish(&input, status, path, error);
 }

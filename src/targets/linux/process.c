@@ -111,7 +111,7 @@ static bool capture_thread(capture *state, const usp_tracee *tracee) {
         thread.stack = stack.bytes;
         thread.stack_address = stack.address;
     }
-    return usp_vector_push(&state->target->threads, thread);
+    return usp_target_add_thread(state->target, &thread);
 }
 
 static usp_status capture_threads(void *context, const usp_tracee *threads, size_t count,
@@ -199,5 +199,5 @@ usp_status usp_target_open_process(uint32_t pid, const usp_target_options *optio
     usp_free(state.mappings.items);
     char subject[32];
     (void)snprintf(subject, sizeof subject, "process %" PRIu32, pid);
-    return usp_target_finish(state.target, usp_blame(error, status, subject), result);
+    return usp_target_finish(state.target, status, subject, result, error);
 }

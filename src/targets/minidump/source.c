@@ -160,7 +160,7 @@ static bool add_thread(const source *in, size_t index) {
     bool is_stored = usp_load32(entry + USP_THREAD_STACK + 4) != 0;
     thread.stack_is_cut = is_stored && (thread.stack.size < usp_load32(entry + USP_THREAD_STACK) ||
                                         is_cut_by_writer(in, &thread));
-    return usp_vector_push(&in->target->threads, thread);
+    return usp_target_add_thread(in->target, &thread);
 }
 
 static bool name_threads(const source *in) {
@@ -207,7 +207,7 @@ static bool apply_exception(const source *in) {
     if (read_registers(in, context, index < in->threads.count ? teb_of(in, index) : 0,
                        &registers)) {
         if (index == target->threads.count &&
-            !usp_vector_push(&target->threads, (usp_thread){.id = id}))
+            !usp_target_add_thread(target, &(usp_thread){.id = id}))
             return false;
         target->threads.items[index].registers = registers;
         target->threads.items[index].problem = NULL;

@@ -1,6 +1,7 @@
 /* From a sample's registers and stack copy to its frames. */
 #include "targets/perf/machine.h"
 
+#include "base/shortage.h"
 #include "unwind/space.h"
 
 static bool add_kernel_frames(usp_machine *machine, const usp_event *event) {
@@ -166,6 +167,7 @@ bool usp_machine_walk(usp_machine *machine, const usp_event *event, const usp_re
                            .count = 1,
                            .weight = event->amount,
                            .thread_name = usp_machine_thread_name(machine, event->pid, event->tid)};
+    usp_shortage_mark mark = usp_mark_shortages();
     usp_process *process = usp_machine_process(machine, event->pid);
     machine->frames.count = 0;
     if (!process || !add_kernel_frames(machine, event) ||
@@ -174,5 +176,5 @@ bool usp_machine_walk(usp_machine *machine, const usp_event *event, const usp_re
         return false;
     sample->frames = machine->frames.items;
     sample->frame_count = machine->frames.count;
-    return true;
+    return !usp_ran_short(mark);
 }

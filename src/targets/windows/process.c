@@ -218,5 +218,5 @@ usp_status usp_target_open_process(uint32_t pid, const usp_target_options *optio
     char subject[32];
     usp_text text = usp_text_in(subject, sizeof subject);
     usp_text_add(&text, "process %u", pid);
-    return usp_target_finish(built, usp_blame(error, capture(built, pid, error), subject), target);
+    return usp_target_finish(built, capture(built, pid, error), subject, target, error);
 }

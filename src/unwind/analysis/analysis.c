@@ -1,5 +1,6 @@
 #include "unwind/analysis/analysis.h"
 
+#include "base/shortage.h"
 #include "unwind/analysis/callee.h"
 #include "unwind/analysis/derived.h"
 
@@ -41,7 +42,9 @@ static const usp_derived_row *row_at(usp_image_file *file, uint64_t address) {
 }
 
 usp_verdict usp_derive_rule(usp_image_file *file, usp_query query, usp_answer *answer) {
-    return answer_from(file, row_at(file, usp_query_address(query)), answer);
+    usp_shortage_mark mark = usp_mark_shortages();
+    const usp_derived_row *row = row_at(file, usp_query_address(query));
+    return !row && usp_ran_short(mark) ? USP_VERDICT_PENDING : answer_from(file, row, answer);
 }
 
 static bool function_at(usp_image_file *file, uint64_t address, usp_range *function) {

@@ -8,7 +8,7 @@
 typedef enum usp_verdict {
     USP_VERDICT_RULE,
     USP_VERDICT_UNDECIDED,
-    USP_VERDICT_PENDING /* Nobody has looked yet. */
+    USP_VERDICT_PENDING /* Nobody has looked yet, or memory ran short. */
 } usp_verdict;
 
 typedef enum usp_reach { USP_REACH_NO, USP_REACH_MAYBE, USP_REACH_YES } usp_reach;

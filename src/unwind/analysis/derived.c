@@ -1,5 +1,6 @@
 #include "unwind/analysis/derived.h"
 
+#include "base/shortage.h"
 #include "unwind/analysis/analysis.h"
 #include "unwind/analysis/state_rule.h"
 #include "unwind/analysis/sweep.h"
@@ -17,7 +18,8 @@ typedef struct listing {
 typedef struct usp_derived {
     const listing *_Atomic *pages;
     size_t page_count;
-    usp_program program;
+    usp_program program;    /* Closed while its `image` is NULL. */
+    usp_shortage_mark mark; /* Of the thread that holds the lock. */
     USP_VECTOR(const usp_rule *) rules;
     usp_table32 rule_by_hash; /* 1 + an index into `rules`. */
 } usp_derived;
@@ -60,7 +62,7 @@ static usp_derived *start_analysis(const usp_image *image) {
     derived->page_count = (usp_clamp(image->size, INT32_MAX) >> PAGE_BITS) + 1;
     derived->pages =
         (const listing *_Atomic *)usp_alloc(derived->page_count, sizeof *derived->pages);
-    if (derived->pages && usp_program_open(&derived->program, image))
+    if (derived->pages)
         return derived;
     free_derived(derived);
     return NULL;
@@ -73,12 +75,23 @@ usp_program *usp_lock_program(usp_image_file *file) {
     usp_derived *derived = atomic_load(&file->derived);
     if (!derived)
         atomic_store(&file->derived, derived = start_analysis(&file->image));
-    if (!derived)
+    if (!derived) {
         usp_mutex_unlock(&file->deriving);
-    return derived ? &derived->program : NULL;
+        return NULL;
+    }
+    derived->mark = usp_mark_shortages();
+    if (derived->program.image ||
+        (usp_program_open(&derived->program, &file->image) && !usp_ran_short(derived->mark)))
+        return &derived->program;
+    usp_program_close(&derived->program);
+    usp_mutex_unlock(&file->deriving);
+    return NULL;
 }
 
 void usp_unlock_program(usp_image_file *file) {
+    usp_derived *derived = atomic_load(&file->derived);
+    if (usp_ran_short(derived->mark)) /* What it remembers of callees may be wrong. */
+        usp_program_close(&derived->program);
     usp_mutex_unlock(&file->deriving);
 }
 
@@ -202,7 +215,8 @@ const usp_derived_row *usp_derive_row(usp_image_file *file, uint64_t address) {
     collector all = {.file = file, .function = UINT32_MAX};
     usp_solver_init(&all.solver, program);
     usp_sweep(&all.solver, stretch);
-    if (collect(&all, stretch) && all.rows.count)
+    if (collect(&all, stretch) && all.rows.count &&
+        !usp_ran_short(atomic_load(&file->derived)->mark))
         publish(file, all.rows.items, all.rows.count);
     usp_free(all.rows.items);
     usp_solver_free(&all.solver);

@@ -1,0 +1,22 @@
+#include "base/shortage.h"
+
+#include "base/hash.h"
+#include "base/os.h"
+
+/* Not thread-local storage, whose first use can allocate. */
+static _Atomic usp_shortage_mark *own_counter(void) {
+    static _Atomic usp_shortage_mark counters[1024];
+    return &counters[usp_hash(usp_thread_handle()) % USP_COUNT(counters)];
+}
+
+usp_shortage_mark usp_mark_shortages(void) {
+    return atomic_load_explicit(own_counter(), memory_order_relaxed);
+}
+
+bool usp_ran_short(usp_shortage_mark mark) {
+    return usp_mark_shortages() != mark;
+}
+
+void usp_note_shortage(void) {
+    atomic_fetch_add_explicit(own_counter(), 1, memory_order_relaxed);
+}

@@ -1,0 +1,34 @@
+/* Noticing that memory ran out somewhere in a piece of work.
+ *
+ * Much code goes on without what it could not allocate, and its result then looks whole. So whoever
+ * is about to keep a result, or to pass it off as whole, takes a mark first and asks afterwards:
+ *
+ *     usp_shortage_mark mark = usp_mark_shortages();
+ *     parse(file);
+ *     if (usp_ran_short(mark)) ...
+ *
+ * All of this is async-signal-safe. */
+#ifndef USP_BASE_SHORTAGE_H
+#define USP_BASE_SHORTAGE_H
+
+#include "base/compiler.h"
+
+typedef uint32_t usp_shortage_mark;
+
+usp_shortage_mark usp_mark_shortages(void);
+
+/* Whether an allocation has failed since `mark` on this thread, or on one of the few others that
+ * happen to share its counter. */
+bool usp_ran_short(usp_shortage_mark mark);
+
+/* usp_alloc and its kin call this themselves. It is for failures inside other libraries. */
+void usp_note_shortage(void);
+
+/* Returns `block`, and notes a shortage if that is NULL. */
+static inline void *usp_note_allocation(void *block) {
+    if (!block)
+        usp_note_shortage();
+    return block;
+}
+
+#endif
