@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unspool/module.h>
 
 _Noreturn void fail_usage(const command *self, const char *problem, const char *word) {
     (void)fprintf(stderr, "unspool: %s", problem);
@@ -38,18 +39,30 @@ static bool is_among(const char *choices, const char *word, size_t length) {
     }
 }
 
-static _Noreturn void print_help(const command *self, const option *const *tables) {
+static bool no_mmap;
+
+/* Those of every subcommand. */
+static const option common_options[] = {
+    {"--no-mmap", OPTION_FLAG, &no_mmap, NULL, "copy files into memory, in case they change"},
+    {0},
+};
+
+static void print_options(const option *table) {
     enum { HELP_COLUMN = 30 };
+    for (const option *entry = table; entry->name; entry++) {
+        int width = printf("  %s %s", entry->name, entry->value ? entry->value : "");
+        if (width >= HELP_COLUMN)
+            width = printf("\n") - 1;
+        printf("%*s%s\n", HELP_COLUMN - width, "", entry->help);
+    }
+}
+
+static _Noreturn void print_help(const command *self, const option *const *tables) {
     printf("Usage: unspool %s [OPTION]... %s\n\n%s.\n%s\n\nOptions:\n", self->name, self->operands,
            self->summary, self->details);
-    for (; *tables; tables++) {
-        for (const option *entry = *tables; entry->name; entry++) {
-            int width = printf("  %s %s", entry->name, entry->value ? entry->value : "");
-            if (width >= HELP_COLUMN)
-                width = printf("\n") - 1;
-            printf("%*s%s\n", HELP_COLUMN - width, "", entry->help);
-        }
-    }
+    for (; *tables; tables++)
+        print_options(*tables);
+    print_options(common_options);
     exit(EXIT_OK);
 }
 
@@ -109,6 +122,8 @@ void parse_options(const command *self, char **words, const option *const *table
             print_help(self, tables);
         size_t length = strcspn(word, "=");
         const option *entry = find_option(tables, word, length);
+        if (!entry)
+            entry = find_option((const option *const[]){common_options, NULL}, word, length);
         if (!entry || (entry->kind == OPTION_FLAG && word[length]))
             fail_usage(self, "unknown option", word);
         if (entry->kind == OPTION_FLAG)
@@ -119,4 +134,5 @@ void parse_options(const command *self, char **words, const option *const *table
             fail_usage(self, "a value must follow", word);
     }
     *operands = kept;
+    usp_set_file_copy_limit(no_mmap ? UINT64_MAX : 0);
 }

@@ -1,4 +1,5 @@
 /* unspool dump and unspool pid: the same work on different sources. */
+#include "guard.h"
 #include "names.h"
 #include "output.h"
 #include "stacks.h"
@@ -6,21 +7,26 @@
 typedef usp_status (*open_fn)(const char *source, const usp_target_options *options,
                               usp_target **target, usp_error *error);
 
+static bool print_one(const char *source, open_fn open, const usp_target_options *options) {
+    usp_target *target;
+    usp_error error;
+    if (open(source, options, &target, &error) != USP_OK) {
+        take_file_fault(&error);
+        print_failure(source, &error);
+        return false;
+    }
+    bool is_sound = print_target(source, target);
+    forget_modules(is_sound);
+    usp_target_close(target);
+    return is_sound;
+}
+
 static int print_each(const word_list *sources, open_fn open, uint32_t timeout_ms) {
     usp_target_options options = {.size = sizeof options, .timeout_ms = timeout_ms};
     int status = start_names(&options) ? EXIT_OK : EXIT_USAGE;
-    for (size_t i = 0; status != EXIT_USAGE && i < sources->count; i++) {
-        usp_target *target;
-        usp_error error;
-        if (open(sources->items[i], &options, &target, &error) == USP_OK) {
-            print_target(sources->items[i], target);
-            forget_modules();
-            usp_target_close(target);
-        } else {
-            print_failure(sources->items[i], &error);
+    for (size_t i = 0; status != EXIT_USAGE && i < sources->count; i++)
+        if (!print_one(sources->items[i], open, &options))
             status = EXIT_FAILED;
-        }
-    }
     finish_names();
     return status;
 }

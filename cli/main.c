@@ -1,5 +1,6 @@
 /* The unspool command: a client of the public API, and of nothing else. */
 #include "command.h"
+#include "guard.h"
 #include "output.h"
 
 #include <string.h>
@@ -44,7 +45,13 @@ static int run(char **words) {
 
 int main(int count, char **words) {
     words = start_console(count, words);
+    start_guard();
     int status = run(count ? words + 1 : words);
+    usp_error error;
+    if (take_file_fault(&error)) {
+        report_error(error.message);
+        status = EXIT_FAILED;
+    }
     if (fflush(stdout) == 0 && !ferror(stdout))
         return status;
     report_error("writing to standard output failed");

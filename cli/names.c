@@ -49,9 +49,13 @@ usp_symbolizer *names_symbolizer(void) {
     return symbolizer;
 }
 
-void forget_modules(void) {
+void forget_modules(bool are_sound) {
     if (symbolizer)
-        usp_symbolizer_trim(symbolizer, FILES_KEPT_BETWEEN_TARGETS);
+        usp_symbolizer_trim(symbolizer, are_sound ? FILES_KEPT_BETWEEN_TARGETS : 0);
+    if (!are_sound) {
+        usp_set_image_cache_limit(0);
+        usp_set_image_cache_limit(FILES_KEPT_BETWEEN_TARGETS);
+    }
     used.count = 0;
     forget_attempts();
 }

@@ -50,7 +50,8 @@ void report_module_symbols(usp_module *module);
  * was found, or that none can be checked. */
 void report_named_module(usp_module *module);
 
-/* Lets go of a target's modules, and of all names given out. */
-void forget_modules(void);
+/* Lets go of a target's modules, and of all names given out. Parsed files are kept for the next
+ * target only if they `are_sound`. */
+void forget_modules(bool are_sound);
 
 #endif

@@ -8,7 +8,7 @@
 
 static word_list folders, symbol_paths, debuginfod_urls;
 static const char *cache_folder;
-static uint64_t timeout_seconds;
+static uint64_t timeout_seconds, cache_mebibytes;
 static bool is_offline, no_own_path, allow_mismatch, explain;
 
 const option search_options[] = {
@@ -16,6 +16,8 @@ const option search_options[] = {
     {"--symbol-path", OPTION_LIST, &symbol_paths, "LIST", "symbol stores, as in _NT_SYMBOL_PATH"},
     {"--debuginfod", OPTION_LIST, &debuginfod_urls, "URL", "a server, as in DEBUGINFOD_URLS"},
     {"--cache", OPTION_TEXT, (void *)&cache_folder, "DIR", "keep downloads here"},
+    {"--cache-limit", OPTION_NUMBER, &cache_mebibytes, "MIB",
+     "remove old downloads past this (20480)"},
     {"--download-timeout", OPTION_NUMBER, &timeout_seconds, "S", "give up on a silent server (30)"},
     {"--offline", OPTION_FLAG, &is_offline, NULL, "use the cache, but contact no server"},
     {"--no-own-path", OPTION_FLAG, &no_own_path, NULL, "never try the paths that modules name"},
@@ -195,6 +197,7 @@ usp_finder *start_search(void) {
         .flags = (no_own_path ? USP_FINDER_NO_OWN_PATH : 0U) |
                  (allow_mismatch ? USP_FINDER_ALLOW_MISMATCH : 0U),
         .cache_folder = cache_folder,
+        .cache_bytes = cache_mebibytes << 20,
         .fetch = is_offline ? NULL : fetch,
         .on_attempt = explain ? explain_attempt : NULL,
     };

@@ -1,5 +1,6 @@
 #include "stacks.h"
 
+#include "guard.h"
 #include "names.h"
 #include "output.h"
 
@@ -243,6 +244,7 @@ static void print_modules_json(const usp_target *target, const usp_target_info *
     json_close(']');
 }
 
+/* Leaves the object open. */
 static void print_json(const char *source, const usp_target *target, const usp_target_info *info) {
     json_open(NULL, '{');
     json_string("source", source);
@@ -273,7 +275,6 @@ static void print_json(const char *source, const usp_target *target, const usp_t
             json_string(NULL, usp_target_warning(target, i));
         json_close(']');
     }
-    json_close('}');
 }
 
 static void print_text(const char *source, const usp_target *target, const usp_target_info *info) {
@@ -305,17 +306,22 @@ static void print_text(const char *source, const usp_target *target, const usp_t
             print_thread(target, i, false);
 }
 
-void print_target(const char *source, const usp_target *target) {
+bool print_target(const char *source, const usp_target *target) {
     usp_target_info info = {.size = sizeof info};
     usp_target_describe(target, &info);
-    if (wants_json())
-        print_json(source, target, &info);
-    else
-        print_text(source, target, &info);
-    if (wants_json() && !wants_explanation()) /* Each module has its problem in the JSON. */
-        return;
-    for (uint32_t i = 0; i < info.module_count; i++)
-        report_module_symbols(usp_target_module(target, i));
+    (wants_json() ? print_json : print_text)(source, target, &info);
+    usp_error error;
+    bool is_sound = !take_file_fault(&error);
+    if (wants_json()) {
+        json_string("error", is_sound ? NULL : error.message);
+        json_close('}');
+    } else if (!is_sound) {
+        report_error(error.message);
+    }
+    if (!wants_json() || wants_explanation()) /* In JSON each module has its own problem. */
+        for (uint32_t i = 0; i < info.module_count; i++)
+            report_module_symbols(usp_target_module(target, i));
+    return is_sound;
 }
 
 void print_failure(const char *source, const usp_error *error) {

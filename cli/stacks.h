@@ -6,7 +6,8 @@
 
 extern const option stack_options[];
 
-void print_target(const char *source, const usp_target *target);
+/* False, and the output says why, if a file failed meanwhile. */
+bool print_target(const char *source, const usp_target *target);
 
 /* For a source that could not be opened. */
 void print_failure(const char *source, const usp_error *error);

@@ -55,6 +55,9 @@ endfunction()
 
 function(unspool_install_pkg_config name description requires dependencies)
   unspool_link_flags(private_libraries ${dependencies})
+  if(NOT WIN32)
+    string(APPEND private_libraries " -Wl,--exclude-libs,lib${name}.a")
+  endif()
   # Paths are relative to the file, so that --prefix works and the tree can be moved.
   file(RELATIVE_PATH to_headers ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
   configure_file(cmake/unspool.pc.in ${name}.pc @ONLY)

@@ -12,4 +12,5 @@ set_target_properties(unspool_fetch PROPERTIES OUTPUT_NAME unspool-fetch C_VISIB
                       VERSION ${PROJECT_VERSION} SOVERSION 0)
 if(NOT WIN32)
   set_target_properties(unspool_fetch_static PROPERTIES OUTPUT_NAME unspool-fetch)
+  target_link_options(unspool_fetch_static INTERFACE "LINKER:--exclude-libs,libunspool-fetch.a")
 endif()

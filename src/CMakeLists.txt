@@ -40,6 +40,8 @@ set_target_properties(unspool PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 
 if(NOT WIN32)
   set_target_properties(unspool_static PROPERTIES OUTPUT_NAME unspool)
+  # A shared library that embeds the archive keeps it to itself: the process may hold another.
+  target_link_options(unspool_static INTERFACE "LINKER:--exclude-libs,libunspool.a")
   # nodelete: the fork handler and walks in flight must outlive a dlclose.
   target_link_options(unspool PRIVATE "LINKER:-z,now,-z,nodelete,-Bsymbolic,--gc-sections"
                       "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/unspool.map")

@@ -5,34 +5,14 @@ package main
 /*
 #cgo pkg-config: unspool
 #include <stdlib.h>
-#include <string.h>
 #include <unspool/unspool.h>
 
-static int is_in_cgo_call(usp_symbolizer *names, uint64_t pc) {
-	usp_symbol symbol = {0};
-	usp_module *module = usp_space_module_at(usp_self_space(), pc);
-	if (module)
-		usp_symbolize(names, module, pc, USP_SYMBOLIZE_AFTER_CALL, &symbol, 1);
-	usp_module_release(module);
-	return symbol.function && strstr(symbol.function, "runtime.asmcgocall");
-}
-
-// C runs on the system's stack, and Go's table for the function that switches to it does not
-// describe the switch. On x86-64 its frame pointer leads back to the goroutine's stack.
-static size_t walk_goroutine(usp_symbolizer *names, uint64_t *pcs, size_t capacity) {
+// Registers can be walked only until the function that took them returns, so both calls are in C.
+// The walk crosses from the system's stack to the goroutine's by itself.
+static size_t walk_here(uint64_t *pcs, size_t capacity) {
 	usp_walk_options options = {.size = sizeof options, .flags = USP_WALK_MAY_BLOCK};
 	usp_registers registers;
-	usp_cursor cursor;
 	usp_self_registers(&registers);
-	if (usp_cursor_init(&cursor, usp_self_space(), &registers, &options) != USP_OK)
-		return 0;
-	while (!is_in_cgo_call(names, registers.value[USP_X86_64_RIP])) {
-		if (usp_cursor_step(&cursor) != USP_STOP_NONE)
-			return 0;
-		usp_cursor_registers(&cursor, &registers);
-	}
-	const uint64_t *record = (const uint64_t *)registers.value[USP_X86_64_RBP];
-	usp_registers_set_frame(&registers, record[1], (uint64_t)(record + 2), record[0]);
 	return usp_walk(usp_self_space(), &registers, &options, pcs, capacity, NULL);
 }
 */
@@ -101,10 +81,7 @@ func printOwnStack(names *C.usp_symbolizer) error {
 		return failure(&problem)
 	}
 	var pcs [256]C.uint64_t
-	count := C.walk_goroutine(names, &pcs[0], C.size_t(len(pcs)))
-	if count == 0 {
-		return errors.New("this program has no symbols: use go build, as go run strips them")
-	}
+	count := C.walk_here(&pcs[0], C.size_t(len(pcs)))
 	fmt.Println("own stack:")
 	for _, pc := range pcs[:count] {
 		printFrame(names, C.usp_self_space(), pc, C.USP_FRAME_AFTER_CALL)

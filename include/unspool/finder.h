@@ -55,6 +55,9 @@ typedef struct usp_finder_options {
     void *attempt_context;
     uint32_t miss_seconds; /* How long a server's "not found" is believed; 600 by default. */
     uint32_t reserved;
+    /* When the files that finders have put in a cache exceed this, those used longest ago are
+     * removed; 20 GiB by default. The newest always stays, and so do files of other tools. */
+    uint64_t cache_bytes;
 } usp_finder_options;
 
 /* The callbacks' contexts must outlive the finder, and the finder whatever it provides for. */

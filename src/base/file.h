@@ -17,13 +17,20 @@ typedef struct usp_file_identity {
 typedef struct usp_file {
     usp_span bytes;
     usp_file_identity identity;
+    bool is_copy; /* Or else a mapping. */
 } usp_file;
 
-/* Maps a regular file and keeps no descriptor. Anything else, such as a pipe that would block, is
- * refused. Never calls malloc on Linux. */
+/* Maps or copies a regular file and keeps no descriptor. Anything else, such as a pipe that would
+ * block, is refused. Never calls malloc on Linux. */
 usp_status usp_file_open(usp_file *file, const char *path, usp_error *error);
 void usp_file_close(usp_file *file);
 
 usp_status usp_file_identify(const char *path, usp_file_identity *identity, usp_error *error);
+
+/* What usp_file_open would choose now. */
+bool usp_file_is_to_be_copied(const usp_file_identity *identity);
+
+/* Whether the bytes that were opened at `path` are sure to be there still. */
+bool usp_file_is_intact(const usp_file *file, const char *path);
 
 #endif

@@ -1,6 +1,7 @@
 #include "base/file.h"
 
 #include "base/alloc.h"
+#include "base/os.h"
 #include "base/system_windows.h"
 
 static usp_status open_handle(const char *path, DWORD access, HANDLE *handle, usp_error *error) {
@@ -52,13 +53,32 @@ usp_status usp_file_identify(const char *path, usp_file_identity *identity, usp_
     return status;
 }
 
-static usp_status map(usp_file *file, HANDLE handle, const char *path, usp_error *error) {
+static usp_status copy(usp_file *file, HANDLE handle, size_t size, const char *path,
+                       usp_error *error) {
+    uint8_t *data = usp_pages_alloc(size);
+    if (!data)
+        return usp_blame(error, usp_fail_no_memory(error), path);
+    file->bytes = (usp_span){data, size};
+    file->is_copy = true;
+    DWORD got;
+    for (size_t done = 0; done < size; done += got) {
+        if (!ReadFile(handle, data + done, (DWORD)usp_min(size - done, 1 << 30), &got, NULL))
+            return usp_fail_windows(error, GetLastError(), path);
+        if (!got)
+            return usp_fail(error, USP_ERROR_IO, "%s: it shrank while it was being read", path);
+    }
+    return USP_OK;
+}
+
+static usp_status load(usp_file *file, HANDLE handle, const char *path, usp_error *error) {
     usp_status status = identify(handle, path, &file->identity, error);
     if (status != USP_OK || file->identity.size == 0)
         return status;
     if (file->identity.size > PTRDIFF_MAX)
         return usp_fail(error, USP_ERROR_LIMIT, "%s: too large for a 32-bit process", path);
     size_t size = (size_t)file->identity.size;
+    if (usp_file_is_to_be_copied(&file->identity))
+        return copy(file, handle, size, path, error);
     HANDLE mapping = CreateFileMappingW(handle, NULL, PAGE_READONLY, 0, 0, NULL);
     const void *data = mapping ? MapViewOfFile(mapping, FILE_MAP_READ, 0, 0, size) : NULL;
     DWORD code = GetLastError();
@@ -76,13 +96,17 @@ usp_status usp_file_open(usp_file *file, const char *path, usp_error *error) {
     usp_status status = open_handle(path, GENERIC_READ, &handle, error);
     if (status != USP_OK)
         return status;
-    status = map(file, handle, path, error);
+    status = load(file, handle, path, error);
     CloseHandle(handle);
+    if (status != USP_OK)
+        usp_file_close(file);
     return status;
 }
 
 void usp_file_close(usp_file *file) {
-    if (file->bytes.size)
+    if (file->is_copy)
+        usp_pages_free((void *)file->bytes.data, file->bytes.size);
+    else if (file->bytes.size)
         UnmapViewOfFile(file->bytes.data);
     *file = (usp_file){0};
 }

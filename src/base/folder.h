@@ -14,6 +14,7 @@ bool usp_path_is_local(const char *path);
 char *usp_path_resolve(const char *path);
 
 void usp_path_remove(const char *path);
+void usp_folder_remove_if_empty(const char *path);
 
 /* Atomic; replaces `to`. */
 usp_status usp_path_rename(const char *from, const char *to, usp_error *error);
@@ -30,6 +31,8 @@ char *usp_folder_for_caches(void);
 
 /* An allocated copy of an environment variable, or NULL. */
 char *usp_environment(const char *name);
+
+#define USP_SCRATCH_PREFIX ".partial-"
 
 /* A new file under a name that no other thread or process has. */
 typedef struct usp_scratch_file {

@@ -36,6 +36,10 @@ void usp_path_remove(const char *path) {
     unlink(path);
 }
 
+void usp_folder_remove_if_empty(const char *path) {
+    rmdir(path);
+}
+
 usp_status usp_path_rename(const char *from, const char *to, usp_error *error) {
     return rename(from, to) == 0 ? USP_OK : usp_fail_errno(error, errno, to);
 }
@@ -82,7 +86,7 @@ char *usp_environment(const char *name) {
 
 usp_status usp_scratch_create(usp_scratch_file *file, const char *folder, usp_error *error) {
     static atomic_uint serial;
-    file->path = usp_format_string("%s/.partial-%d-%u-%" PRIx64, folder, (int)getpid(),
+    file->path = usp_format_string("%s/" USP_SCRATCH_PREFIX "%d-%u-%" PRIx64, folder, (int)getpid(),
                                    atomic_fetch_add(&serial, 1), usp_now_ns());
     if (!file->path)
         return usp_fail_no_memory(error);

@@ -57,6 +57,12 @@ void usp_path_remove(const char *path) {
         DeleteFileW(wide);
 }
 
+void usp_folder_remove_if_empty(const char *path) {
+    wchar_t wide[PATH_CAPACITY];
+    if (widen(path, wide))
+        RemoveDirectoryW(wide);
+}
+
 usp_status usp_path_rename(const char *from, const char *to, usp_error *error) {
     wchar_t wide_from[PATH_CAPACITY], wide_to[PATH_CAPACITY];
     if (widen(from, wide_from) && widen(to, wide_to) &&
@@ -111,8 +117,9 @@ char *usp_environment(const char *name) {
 
 usp_status usp_scratch_create(usp_scratch_file *file, const char *folder, usp_error *error) {
     static atomic_uint serial;
-    file->path = usp_format_string("%s/.partial-%lu-%u-%" PRIx64, folder, GetCurrentProcessId(),
-                                   atomic_fetch_add(&serial, 1), usp_now_ns());
+    file->path =
+        usp_format_string("%s/" USP_SCRATCH_PREFIX "%lu-%u-%" PRIx64, folder, GetCurrentProcessId(),
+                          atomic_fetch_add(&serial, 1), usp_now_ns());
     if (!file->path)
         return usp_fail_no_memory(error);
     wchar_t wide[PATH_CAPACITY];

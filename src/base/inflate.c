@@ -78,19 +78,31 @@ void usp_inflated_free(usp_inflated *inflated) {
 
 #if USP_WITH_ZSTD
 
-enum { PAGE = 4096, CHUNK = 32 * PAGE };
+enum { PAGE = 4096, CHUNK = 32 * PAGE, FREE_ALLOWANCE = 128 << 20 };
 #define MAX_STREAM ((uint64_t)1 << (sizeof(void *) == 8 ? 36 : 30))
 
-/* Copies into untouched pages, leaving those untouched that would stay zero. */
-static void copy_sparsely(uint8_t *to, usp_span from) {
+/* Copies into untouched pages, leaving those untouched that would stay zero. Returns how much it
+ * wrote. */
+static size_t copy_sparsely(uint8_t *to, usp_span from) {
+    size_t copied = 0;
     for (size_t at = 0; at < from.size; at += PAGE) {
         usp_span page = usp_span_clip(from, at, PAGE);
-        if (page.data[0] || memcmp(page.data, page.data + 1, page.size - 1) != 0)
+        if (page.data[0] || memcmp(page.data, page.data + 1, page.size - 1) != 0) {
             memcpy(to + at, page.data, page.size);
+            copied += page.size;
+        }
     }
+    return copied;
 }
 
-static usp_status append(usp_inflated *inflated, usp_span chunk, usp_error *error) {
+/* `allowance` is how much more may become resident. */
+static usp_status append(usp_inflated *inflated, usp_span chunk, uint64_t *allowance,
+                         usp_error *error) {
+    if (*allowance < chunk.size)
+        return usp_fail(
+            error, USP_ERROR_LIMIT,
+            "it inflates to more than %d times its size, zeros aside; unpack it with zstd -d",
+            MAX_RATIO);
     size_t size = inflated->bytes.size;
     if (chunk.size > inflated->reserved - size) {
         if (inflated->reserved >= MAX_STREAM)
@@ -105,7 +117,7 @@ static usp_status append(usp_inflated *inflated, usp_span chunk, usp_error *erro
         usp_inflated_free(inflated);
         *inflated = (usp_inflated){.bytes = {larger, size}, .reserved = reserved};
     }
-    copy_sparsely((uint8_t *)inflated->bytes.data + size, chunk);
+    *allowance -= copy_sparsely((uint8_t *)inflated->bytes.data + size, chunk);
     inflated->bytes.size += chunk.size;
     return USP_OK;
 }
@@ -115,6 +127,7 @@ usp_status usp_inflate_sparse(usp_span packed, usp_inflated *inflated, usp_error
     ZSTD_DStream *stream = ZSTD_createDStream();
     uint8_t *chunk = usp_pages_alloc(CHUNK);
     usp_status status = stream && chunk ? USP_OK : usp_fail_no_memory(error);
+    uint64_t allowance = FREE_ALLOWANCE + (uint64_t)packed.size * MAX_RATIO;
     ZSTD_inBuffer input = {packed.data, packed.size, 0};
     for (bool more = true; status == USP_OK && more;) {
         ZSTD_outBuffer output = {chunk, CHUNK, 0};
@@ -122,7 +135,7 @@ usp_status usp_inflate_sparse(usp_span packed, usp_inflated *inflated, usp_error
         if (ZSTD_getErrorCode(pending) == ZSTD_error_memory_allocation)
             status = fail_in_library(error);
         else if (output.pos)
-            status = append(inflated, (usp_span){chunk, output.pos}, error);
+            status = append(inflated, (usp_span){chunk, output.pos}, &allowance, error);
         more = !ZSTD_isError(pending) && (input.pos < input.size || (pending && output.pos));
         inflated->is_cut = pending != 0;
     }

@@ -69,12 +69,15 @@ void usp_symbolizer_destroy(usp_symbolizer *symbolizer) {
     usp_free(symbolizer);
 }
 
-/* Two files of one build and size are copies, wherever they lie. */
+/* Two files of one build and size are copies, wherever they lie. But `a` may have been kept from
+ * long ago, and been overwritten since. */
 static bool is_same_file(const usp_image_file *a, const usp_image_file *b) {
-    return a == b || (can_outlive_module(a) && a->image.debug_id[0] &&
-                      a->image.file.size == b->image.file.size &&
-                      strcmp(a->image.debug_id, b->image.debug_id) == 0 &&
-                      strcmp(a->image.code_id, b->image.code_id) == 0);
+    return a == b ||
+           (can_outlive_module(a) && a->image.debug_id[0] &&
+            a->image.file.size == b->image.file.size &&
+            strcmp(a->image.debug_id, b->image.debug_id) == 0 &&
+            strcmp(a->image.code_id, b->image.code_id) == 0 &&
+            (a->file.is_copy || !b->file.is_copy) && usp_file_is_intact(&a->file, a->path));
 }
 
 static usp_symbol_file *share(usp_symbolizer *symbolizer, usp_image_file *file) {

@@ -3,7 +3,9 @@
 import multiprocessing
 import os
 import re
+import shutil
 import signal
+import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
@@ -146,3 +148,37 @@ def test_in_a_daemon_with_folders_among_the_finders_arguments(in_inbox):
 def test_signature_takes_a_pattern_as_text(in_inbox):
     with unspool.open("crash.dmp", b"symbols") as dump:
         assert unspool.signature(dump.crashed_thread, 2, "store") == "parse | dispatch"
+
+
+def hang_on_the_second_build(module, _):
+    if module.code_id == "02" * 20:
+        time.sleep(3600)
+
+
+@pytest.mark.parametrize("has_threads", [False, True])
+def test_a_dump_that_hangs_costs_only_its_row(many, has_threads):
+    dumps = sorted(many[0].iterdir())[:4]
+    finder = {"provider": hang_on_the_second_build}
+    with ThreadPoolExecutor(1) as threads:
+        executor = threads if has_threads else None
+        records = list(
+            batch.walk(dumps, many[1], executor=executor, workers=1, finder=finder, timeout=3)
+        )
+    assert [record["signature"] for record in records] == [
+        None if number == 1 else crashes.SIGNATURES[0] for number in range(4)
+    ]
+    assert records[1]["error"] == f"{dumps[1]}: it took more than 3 seconds"
+
+
+def test_files_that_are_copied_may_shrink(inbox, tmp_path):
+    folder = shutil.copytree(inbox, tmp_path / "inbox")
+    unspool.set_file_copy_limit(None)
+    try:
+        with unspool.open(folder / "crash.dmp", folder / "symbols") as dump:
+            next(iter(dump.crashed_thread.cursor()))
+            for path in folder.rglob("*"):
+                if path.is_file():
+                    path.write_bytes(b"")
+            assert unspool.signature(dump.crashed_thread) == crashes.SIGNATURES[0]
+    finally:
+        unspool.set_file_copy_limit(0)

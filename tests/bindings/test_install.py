@@ -100,6 +100,23 @@ def test_pkg_config(name, is_static, installed, tmp_path):
         flags = [re.sub("^-l(unspool.*)", r"-l:lib\1.a", flag) for flag in flags]
     run("gcc", "-xc", "-", "-xnone", *flags, "-o", tmp_path / "a", input=CLIENT)
     assert run(tmp_path / "a", env=None if is_static else installed).stdout == "main\n"
+    run(
+        "gcc",
+        "-shared",
+        "-fPIC",
+        "-xc",
+        "-",
+        "-xnone",
+        *flags,
+        "-o",
+        tmp_path / "a.so",
+        input=CLIENT,
+    )
+    assert not exported_by(tmp_path / "a.so")
+
+
+def exported_by(library):
+    return re.findall(r" (usp_\w+)", run("nm", "--dynamic", "--defined-only", library).stdout)
 
 
 def build_clients(folder, finding, targets, *options):
@@ -108,10 +125,13 @@ def build_clients(folder, finding, targets, *options):
         lists += f"add_executable(with_{target} client.cpp)\n"
         lists += f"target_link_libraries(with_{target} unspool::{target})\n"
         lists += f"target_compile_definitions(with_{target} PRIVATE FETCH)\n" * ("fetch" in target)
+    lists += "add_library(plugin SHARED client.cpp)\n"
+    lists += f"target_link_libraries(plugin unspool::{targets[-1]})\n"
     (folder / "CMakeLists.txt").write_text(lists)
     (folder / "client.cpp").write_text(CLIENT)
     run("cmake", "-GNinja", "-S", folder, "-B", folder / "build", *options)
     run("cmake", "--build", folder / "build", timeout=400)
+    assert not exported_by(folder / "build/libplugin.so")
     for target in targets:
         assert run(folder / f"build/with_{target}").stdout == "main\n"
 

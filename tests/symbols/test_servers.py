@@ -88,7 +88,11 @@ def release(tmp_path_factory):
 
 
 def cached(tmp_path):
-    files = [path for path in (tmp_path / "cache").rglob("*") if path.is_file()]
+    files = [
+        path
+        for path in (tmp_path / "cache").rglob("*")
+        if path.is_file() and path.parent.name != ".files"
+    ]
     return ["/" + str(path.relative_to(tmp_path / "cache")) for path in files]
 
 

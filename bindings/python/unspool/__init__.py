@@ -34,7 +34,15 @@ from .errors import (
     UnsupportedError,
 )
 from .finder import Attempt, Finder
-from .modules import Check, Finding, Module, ModuleInfo, Rule, set_image_cache_limit
+from .modules import (
+    Check,
+    Finding,
+    Module,
+    ModuleInfo,
+    Rule,
+    set_file_copy_limit,
+    set_image_cache_limit,
+)
 from .profile import BrokenStacks, FunctionCost, Profile, ProfileSummary
 from .registers import Registers
 from .sampler import SamplerStatus, record
@@ -116,6 +124,7 @@ __all__ = [
     "open",
     "own_space",
     "record",
+    "set_file_copy_limit",
     "set_image_cache_limit",
     "signature",
 ]

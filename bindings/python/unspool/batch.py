@@ -11,6 +11,7 @@ from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any, Protocol, TypedDict, cast, runtime_checkable
 
+from ._deadline import map_while_timely
 from ._dispatch import Dispatcher
 from ._engine import ffi, lib
 from ._frames import LONGEST_RUN, Place, parse_place, split_run
@@ -78,6 +79,7 @@ class _Job:
     depth: int
     skip: re.Pattern[str]
     stacks: bool
+    timeout: float | None
 
 
 def _blank(source: str, error: str) -> Record:
@@ -190,10 +192,17 @@ _this_thread = _ThisThread()
 
 
 def _walk_chunk(job: _Job, sources: list[str]) -> list[Record]:
-    walker = _this_thread.walker
-    if walker is None or walker.job.id != job.id:
-        walker = _this_thread.walker = _Walker(job)
-    return [walker.walk(source) for source in sources]
+    records: list[Record] = []
+    while len(records) < len(sources):
+        walker = _this_thread.walker
+        if walker is None or walker.job.id != job.id:
+            walker = _this_thread.walker = _Walker(job)
+        records += map_while_timely(walker.walk, sources[len(records) :], job.timeout)
+        if len(records) < len(sources):
+            _this_thread.walker = None  # The call that is overdue still uses it.
+            source = sources[len(records)]
+            records.append(_blank(source, f"{source}: it took more than {job.timeout:g} seconds"))
+    return records
 
 
 def _give_up(source: str) -> Record:
@@ -232,6 +241,7 @@ def walk(
     skip: re.Pattern[str] | str = NOISE,
     stacks: bool = False,
     finder: Mapping[str, Any] | None = None,
+    timeout: float | None = 600,
 ) -> Iterator[Record]:
     """Yields a record for each dump, in order. A folder stands for the files under it whose names
     match `pattern`, hidden ones aside.
@@ -240,16 +250,21 @@ def walk(
     `concurrent.futures` executor or a Dask client, whose workers must see the same paths. Each
     worker parses a build's files once. `progress` shows a bar, by default only on a terminal or
     in a notebook. `depth` and `skip` are for `signature`; `finder` has more arguments for Finder.
+    A dump that takes more than `timeout` seconds, downloads included, gets a row with an error.
     """
     if depth < 1 or (workers is not None and workers < 1):
         raise ArgumentError("depth and workers must be at least 1")
+    if timeout is not None and not timeout > 0:
+        raise ArgumentError("timeout must be above 0, or None")
     if isinstance(search, Finder) or isinstance(finder, Finder):
         raise TypeError("a Finder cannot be sent to workers; give its arguments as finder={...}")
     settings = dict(finder or {})
     folders = *as_paths(search), *as_paths(settings.get("search", ()))
     settings["search"] = [os.path.abspath(path) for path in folders]
     Finder(**settings).close()  # A mistake in these is the caller's, not each dump's.
-    job = _Job(os.urandom(16).hex(), os.getcwd(), settings, depth, re.compile(skip), stacks)
+    job = _Job(
+        os.urandom(16).hex(), os.getcwd(), settings, depth, re.compile(skip), stacks, timeout
+    )
     if isinstance(dumps, str | os.PathLike) and not os.path.exists(dumps):
         raise NotFoundError(f"{os.fspath(dumps)}: no such file or folder")
     sources = [file for path in as_paths(dumps) for file in _files_under(os.fspath(path), pattern)]

@@ -148,6 +148,7 @@ class Finder(Closable):
         timeout: float = 0,
         max_download_bytes: int = 0,
         miss_seconds: int = 0,
+        max_cache_bytes: int = 0,
     ) -> None:
         servers = debuginfod if isinstance(debuginfod, str) else " ".join(debuginfod)
         self._attempts: _Attempts = {}
@@ -161,6 +162,7 @@ class Finder(Closable):
             on_attempt=lib.python_attempt if explain else ffi.NULL,
             attempt_context=attempts,
             miss_seconds=miss_seconds,
+            cache_bytes=max_cache_bytes,
         )
         fetcher = None
         if fetch and not offline:

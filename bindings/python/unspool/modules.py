@@ -172,3 +172,11 @@ class Module:
 def set_image_cache_limit(count: int) -> None:
     """How many parsed files the process keeps after their last user has gone; 256 at first."""
     lib.usp_set_image_cache_limit(count)
+
+
+def set_file_copy_limit(size: int | None) -> None:
+    """Reads files of up to `size` bytes into memory instead of mapping them; None means all files.
+
+    A mapped file that shrinks while in use kills the process with SIGBUS. At first all are mapped.
+    """
+    lib.usp_set_file_copy_limit(2**64 - 1 if size is None else size)

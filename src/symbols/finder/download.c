@@ -4,11 +4,11 @@
 
 #include "base/folder.h"
 #include "symbols/finder/cabinet.h"
+#include "symbols/finder/ledger.h"
 #include "unwind/request.h"
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <time.h>
 
 #define SECOND_NS UINT64_C(1000000000)
 enum { DOWN_SECONDS = 60 };
@@ -82,8 +82,10 @@ bool usp_search_cabinet(usp_search *search, const char *path) {
     usp_error error;
     uint64_t modified_ns;
     usp_status status = to ? USP_OK : fail_no_cache(&error);
-    if (to && !usp_path_modified(to, &modified_ns))
-        status = admit_cabinet(search, path, cache, to, &error);
+    if (to && usp_path_modified(to, &modified_ns))
+        usp_ledger_touch(cache, search->wanted.store_key);
+    else if (to && (status = admit_cabinet(search, path, cache, to, &error)) == USP_OK)
+        usp_ledger_add(&search->finder->options, cache, search->wanted.store_key);
     if (status != USP_OK)
         usp_search_report(search, path, &error);
     return status == USP_OK && usp_search_offer(search, to);
@@ -94,7 +96,11 @@ static const char *key_on(const usp_search *search, const usp_server *server) {
 }
 
 bool usp_search_cache(usp_search *search, const usp_server *server) {
-    return usp_search_offer(search, cached_path(search, server->cache, key_on(search, server)));
+    const char *key = key_on(search, server);
+    bool is_found = usp_search_offer(search, cached_path(search, server->cache, key));
+    if (is_found)
+        usp_ledger_touch(server->cache, key);
+    return is_found;
 }
 
 static const char *url_of(usp_search *search, const usp_server *server, const char *key) {
@@ -109,23 +115,6 @@ static const char *url_of(usp_search *search, const usp_server *server, const ch
             end += snprintf(end, 4, "%%%02X", (uint8_t)*key);
     }
     return usp_wanted_format(&search->wanted, "%s/%s", server->url, escaped);
-}
-
-static bool missed_lately(const usp_finder *finder, const char *marker) {
-    uint64_t modified_ns, now = (uint64_t)time(NULL) + 1;
-    return usp_path_modified(marker, &modified_ns) &&
-           now - modified_ns / SECOND_NS <= finder->options.miss_seconds;
-}
-
-/* An empty file, whose age is the miss's. */
-static void remember_miss(const char *cache, const char *marker) {
-    usp_scratch_file empty;
-    if (usp_folder_create_for(marker, NULL) != USP_OK ||
-        usp_scratch_create(&empty, cache, NULL) != USP_OK)
-        return;
-    usp_scratch_close(&empty, NULL);
-    usp_path_rename(empty.path, marker, NULL);
-    usp_scratch_discard(&empty);
 }
 
 static bool is_down(usp_finder *finder, const usp_server *server) {
@@ -152,6 +141,8 @@ static usp_status download_to(usp_search *search, usp_server *server, const char
     status = error->status = options->fetch(options->fetch_context, url, &download, error);
     if ((status == USP_ERROR_IO || status == USP_ERROR_TIMEOUT) && !download.has_failed)
         mark_down(search->finder, server);
+    if (status == USP_OK && download.has_failed) /* The callback let it pass. */
+        status = usp_fail(error, USP_ERROR_IO, "the download could not be written to the cache");
     if (status == USP_OK)
         status = usp_scratch_close(&download.file, error);
     if (status == USP_OK)
@@ -170,17 +161,15 @@ static usp_status ask(usp_search *search, usp_server *server, const char *url, b
         return fail_no_cache(error);
     if (is_down(finder, server))
         return usp_fail(error, USP_ERROR_IO, "not asked: the server failed a moment ago");
-    const char *marker = usp_wanted_format(&search->wanted, "%s/.misses/%016" PRIx64, server->cache,
-                                           usp_hash_string(url));
-    if (!marker)
-        return usp_fail_no_memory(error);
-    if (missed_lately(finder, marker))
+    if (usp_ledger_has_miss(&finder->options, server->cache, url))
         return usp_fail(error, USP_ERROR_NOT_FOUND,
                         "not asked: the server lacked it less than %" PRIu32 " seconds ago",
                         finder->options.miss_seconds);
     usp_status status = download_to(search, server, url, is_cabinet, to, error);
     if (status == USP_ERROR_NOT_FOUND)
-        remember_miss(server->cache, marker);
+        usp_ledger_add_miss(server->cache, url);
+    if (status == USP_OK)
+        usp_ledger_add(&finder->options, server->cache, key_on(search, server));
     return status;
 }
 

@@ -7,6 +7,7 @@
 #include "base/text.h"
 
 enum { DEFAULT_MISS_SECONDS = 600 };
+#define DEFAULT_CACHE_BYTES (UINT64_C(20) << 30)
 
 static bool choose_cache(usp_finder *finder) {
     const char *given = finder->options.cache_folder;
@@ -29,6 +30,8 @@ usp_status usp_finder_create(const usp_finder_options *options, usp_finder **fin
     usp_sized_read(&made->options, sizeof made->options, options);
     if (!made->options.miss_seconds)
         made->options.miss_seconds = DEFAULT_MISS_SECONDS;
+    if (!made->options.cache_bytes)
+        made->options.cache_bytes = DEFAULT_CACHE_BYTES;
     if (made->options.cache_folder && !made->options.cache_folder[0])
         made->options.cache_folder = NULL;
     if (choose_cache(made))
