@@ -120,7 +120,8 @@ void parse_options(const command *self, char **words, const option *const *table
         }
         if (is_among("-h|--help", word, strlen(word)))
             print_help(self, tables);
-        size_t length = strcspn(word, "=");
+        size_t length =
+            word[1] == '-' ? strcspn(word, "=") : 2; /* A letter's value may follow it. */
         const option *entry = find_option(tables, word, length);
         if (!entry)
             entry = find_option((const option *const[]){common_options, NULL}, word, length);
@@ -129,7 +130,7 @@ void parse_options(const command *self, char **words, const option *const *table
         if (entry->kind == OPTION_FLAG)
             *(bool *)entry->target = true;
         else if (word[length] || *words)
-            store(self, entry, word[length] ? word + length + 1 : *words++);
+            store(self, entry, word[length] ? word + length + (word[length] == '=') : *words++);
         else
             fail_usage(self, "a value must follow", word);
     }

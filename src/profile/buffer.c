@@ -1,5 +1,6 @@
 #include "profile/buffer.h"
 
+#include <errno.h>
 #include <stdio.h>
 
 usp_status usp_buffer_flush(usp_buffer *buffer) {
@@ -91,6 +92,14 @@ void usp_put_json(usp_buffer *buffer, const char *text) {
     usp_put_text(buffer, "\"");
 }
 
-usp_status usp_write_to_stream(void *stream, const void *bytes, size_t size) {
-    return fwrite(bytes, 1, size, stream) == size && fflush(stream) == 0 ? USP_OK : USP_ERROR_IO;
+usp_status usp_output_write(void *context, const void *bytes, size_t size) {
+    usp_output *output = context;
+    if (fwrite(bytes, 1, size, output->stream) == size && fflush(output->stream) == 0)
+        return USP_OK;
+    output->problem = errno ? errno : EIO;
+    return USP_ERROR_IO;
+}
+
+int usp_output_close(usp_output *output) {
+    return fclose(output->stream) != 0 && !output->problem ? errno : output->problem;
 }

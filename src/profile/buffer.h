@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/bytes.h"
 
+#include <stdio.h>
 #include <unspool/profile.h>
 
 /* Zero is empty and keeps all it gets. With `write`, bytes are passed on as they pile up. */
@@ -29,7 +30,15 @@ void usp_put_json(usp_buffer *buffer, const char *text);
 /* Passes on what is held, and returns the status. */
 usp_status usp_buffer_flush(usp_buffer *buffer);
 
-/* A usp_write_fn whose context is a FILE. */
-usp_status usp_write_to_stream(void *stream, const void *bytes, size_t size);
+typedef struct usp_output {
+    FILE *stream;
+    int problem; /* An errno value, once writing has failed. */
+} usp_output;
+
+/* A usp_write_fn whose context is a usp_output. */
+usp_status usp_output_write(void *output, const void *bytes, size_t size);
+
+/* Closes the stream, and returns `problem`. */
+int usp_output_close(usp_output *output);
 
 #endif

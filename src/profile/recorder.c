@@ -8,7 +8,7 @@
 #include <errno.h>
 
 struct usp_recorder {
-    FILE *file;
+    usp_output file;
     char *path;
     usp_buffer out, body;
     usp_interner handles; /* Of pointers to modules of generated code, each retained. */
@@ -17,8 +17,8 @@ struct usp_recorder {
 };
 
 static usp_status status_of(const usp_recorder *recorder, usp_error *error) {
-    if (recorder->out.status == USP_ERROR_IO)
-        return usp_fail_errno(error, errno ? errno : EIO, recorder->path);
+    if (recorder->file.problem)
+        return usp_fail_errno(error, recorder->file.problem, recorder->path);
     return recorder->out.status == USP_OK ? USP_OK : usp_fail_no_memory(error);
 }
 
@@ -87,8 +87,8 @@ usp_status usp_recorder_create(const char *path, usp_unit unit, usp_recorder **r
         (void)fclose(file);
         return usp_fail_no_memory(error);
     }
-    recorder->file = file;
-    recorder->out = (usp_buffer){usp_write_to_stream, .context = file};
+    recorder->file.stream = file;
+    recorder->out = (usp_buffer){usp_output_write, .context = &recorder->file};
     usp_put_text(&recorder->out, USP_RECORDING_MAGIC);
     usp_put(&recorder->out, (uint16_t[]){USP_RECORDING_MAJOR, USP_RECORDING_MINOR}, 4);
     usp_put(&recorder->out, &unit, sizeof unit);
@@ -161,8 +161,9 @@ usp_status usp_recorder_close(usp_recorder *recorder, usp_error *error) {
         return USP_OK;
     emit(recorder, USP_RECORDED_END);
     usp_status status = usp_recorder_flush(recorder, recorder->lost, error);
-    if (fclose(recorder->file) != 0 && status == USP_OK)
-        status = usp_fail_errno(error, errno, recorder->path);
+    int problem = usp_output_close(&recorder->file);
+    if (problem && status == USP_OK)
+        status = usp_fail_errno(error, problem, recorder->path);
     for (uint32_t id = 1; id <= usp_interned_count(&recorder->handles); id++)
         usp_module_release(*(usp_module *const *)usp_interned_key(&recorder->handles, id));
     usp_interner_free(&recorder->handles);

@@ -137,20 +137,20 @@ usp_status usp_profile_write(usp_profile *profile, const usp_write_options *give
     if (options.format > USP_PROFILE_FLAME_GRAPH || (!options.write && !options.path))
         return usp_fail(error, USP_ERROR_ARGUMENT,
                         "writing a profile needs a known `format`, and `write` or `path`");
-    FILE *file = options.write ? NULL : usp_stream_open(options.path, true);
-    if (!options.write && !file)
+    usp_output file = {.stream = options.write ? NULL : usp_stream_open(options.path, true)};
+    if (!options.write && !file.stream)
         return usp_fail_errno(error, errno, options.path);
-    usp_buffer out = {.write = file ? usp_write_to_stream : options.write,
-                      .context = file ? file : options.context};
+    usp_buffer out = {.write = file.stream ? usp_output_write : options.write,
+                      .context = file.stream ? &file : options.context};
     if (options.format == USP_PROFILE_PPROF)
         usp_write_pprof(profile, options.unit, &out);
     else
         write_text(profile, &options, &out);
     usp_status status = usp_buffer_flush(&out);
-    int problem = errno;
     usp_free(out.bytes.items);
-    if (file && (fclose(file) != 0 || status == USP_ERROR_IO))
-        return usp_fail_errno(error, status == USP_OK ? errno : problem, options.path);
+    int problem = file.stream ? usp_output_close(&file) : 0;
+    if (problem)
+        return usp_fail_errno(error, problem, options.path);
     if (status == USP_ERROR_NO_MEMORY)
         return usp_fail_no_memory(error);
     return status == USP_OK ? USP_OK : usp_fail(error, status, "the profile could not be written");

@@ -1,4 +1,28 @@
+foreach(topic sweeps files limits processes soak)
+  unspool_script_test(faults_${topic} test_${topic}.py)
+endforeach()
+
 unspool_test_program(sweep sweep.c allocator.c walks.c profiles.c)
 target_link_options(sweep PRIVATE "LINKER:--wrap=calloc,--wrap=realloc,--wrap=mmap64,--wrap=munmap")
 target_compile_definitions(sweep PRIVATE IS_SANITIZED=$<BOOL:${UNSPOOL_SANITIZE}>)
-unspool_script_test(sweeps test_sweeps.py)
+
+unspool_test_program(soak soak.c)
+
+foreach(plugin traced traced_bare)
+  add_library(${plugin} MODULE subjects/traced.c)
+  target_compile_options(${plugin} PRIVATE -DFRAME=200 -O2 -g0 -fno-sanitize=all)
+  set_target_properties(${plugin} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+endforeach()
+target_compile_options(traced_bare PRIVATE -fno-asynchronous-unwind-tables -fno-unwind-tables)
+
+foreach(program races signal_safety)
+  unspool_test_program(${program} ${program}.c)
+  add_dependencies(${program} traced traced_bare)
+endforeach()
+add_test(NAME faults_races COMMAND races $<TARGET_FILE:traced> $<TARGET_FILE:traced_bare>)
+add_test(NAME faults_signal_safety COMMAND signal_safety $<TARGET_FILE:traced>)
+add_test(NAME faults_signal_safety_probing COMMAND signal_safety $<TARGET_FILE:traced> probing)
+
+# A sanitizer holds freed memory back, and its own code is not re-entrant.
+set_tests_properties(faults_soak faults_signal_safety faults_signal_safety_probing
+                     PROPERTIES LABELS unsanitized)

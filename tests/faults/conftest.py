@@ -3,4 +3,5 @@
 import sys
 from pathlib import Path
 
-sys.path += [str(Path(__file__).resolve().parents[1] / name) for name in ("symbols", "profile")]
+FOLDERS = "symbols", "profile", "targets/minidump"
+sys.path += [str(Path(__file__).resolve().parents[1] / name) for name in FOLDERS]

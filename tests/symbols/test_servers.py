@@ -2,6 +2,7 @@
 
 import http.server
 import os
+import resource
 import shutil
 import socket
 import subprocess
@@ -9,10 +10,12 @@ import threading
 import time
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from harness import UNSPOOL, run, tool, unspool, unspool_json
 from naming import (
+    PROGRAMS,
     addresses_of,
     build,
     build_id,
@@ -204,6 +207,37 @@ def test_processes_share_the_cache(tmp_path, store, release):
     assert cached(tmp_path) == [release.key]
 
 
+def test_a_full_disk_leaves_nothing(tmp_path, store, release):
+    store.answers[release.key] = release.pdb
+    small = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))}
+    [frame] = unspool_json("symbolize", release.program, hex(release.code[0]), **small)
+    assert "file" not in frame and all(".misses" in path for path in cached(tmp_path))
+    assert (
+        "File too large" in unspool("symbolize", "--explain", release.program, "0", **small).stderr
+    )
+    assert release.is_named()
+
+
+def test_the_cache_drops_its_own_files_that_were_used_longest_ago(tmp_path, store, release):
+    code_id, cache = pe_ids(release.program)[0], tmp_path / "cache"
+    padded = release.program.read_bytes().ljust(400 << 10, b"\0")
+    store.answers = {f"/{name}.exe/{code_id}/{name}.exe": padded for name in "abc"}
+    cache.mkdir()
+    for name in "foreign", ".partial-of-a-killed-process":
+        (cache / name).write_bytes(bytes(2 << 20))
+
+    def use(name):
+        for path in cache.rglob("*"):
+            os.utime(path, (path.stat().st_mtime - 2 * 86400,) * 2)
+        unspool("symbolize", "--cache-limit=1", f"{name}/{code_id}+0x1000")
+        return sorted(path.split("/")[-1] for path in cached(tmp_path) if ".misses" not in path)
+
+    assert use("a.exe") == ["a.exe", "foreign"]
+    assert use("b.exe") == use("a.exe") == ["a.exe", "b.exe", "foreign"]
+    assert use("c.exe") == ["a.exe", "c.exe", "foreign"]
+    assert not list((cache / "b.exe").iterdir())
+
+
 def test_binaries_are_fetched_and_names_escaped(tmp_path, store, release):
     code_id = pe_ids(release.program)[0]
     store.answers[f"/my%20app%23.exe/{code_id}/my%20app%23.exe"] = release.program.read_bytes()
@@ -223,17 +257,35 @@ def test_debuginfod(tmp_path, monkeypatch):
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     url = f"http://127.0.0.1:{port}"
-    command = [tool("debuginfod"), "-d", ":memory:", "-p", str(port), "-F", program.parent]
+    shim = build(tmp_path / "loopback.so", "-shared", "-fPIC", source=PROGRAMS / "loopback.c")
+    command = [
+        "env",
+        f"LD_PRELOAD={shim}",
+        tool("debuginfod"),
+        "-d",
+        ":memory:",
+        "-p",
+        str(port),
+        "-F",
+        program.parent,
+    ]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
         try:
             wait_for(f"{url}/buildid/{identity}/debuginfo")
             wait_for(f"{url}/buildid/{identity}/executable")
+            assert {address[-8:] for address in listeners_on(port)} == {"0100007F"}
             monkeypatch.setenv("DEBUGINFOD_URLS", url)
             assert has_parser_chain(names(copy, code_of(copy)))
             assert unspool_json("symbolize", f"{identity}+{start:x}")[0]["function"] == "parse"
         finally:
             server.kill()
     assert sorted(path.split("/")[-1] for path in cached(tmp_path)) == ["debuginfo", "executable"]
+
+
+def listeners_on(port):
+    tables = Path("/proc/net").glob("tcp*")
+    rows = [line.split() for table in tables for line in table.read_text().splitlines()]
+    return [row[1][:-5] for row in rows if row[1].endswith(f":{port:04X}") and row[3] == "0A"]
 
 
 def wait_for(url):

@@ -4,6 +4,7 @@
 #include "base/folder.h"
 #include "base/text.h"
 #include "symbols/finder/cabinet.h"
+#include "symbols/finder/ledger.h"
 
 #define SYSTEM_FOLDER "/usr/lib/debug"
 
@@ -59,6 +60,7 @@ static bool search_folder(usp_search *search, const char *folder) {
                 report_absent(search, usp_wanted_format(wanted, "%s/%s", folder, key));
         } else if (usp_is_cabinet(path) ? usp_search_cabinet(search, path)
                                         : usp_search_offer(search, path)) {
+            usp_ledger_touch(folder, key); /* The caches of a symbol path are search folders too. */
             return true;
         }
     }

@@ -9,6 +9,7 @@
 #include <sys/uio.h>
 #include <sys/utsname.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 size_t usp_read_process(uint32_t pid, uint64_t address, void *buffer, size_t size) {
@@ -126,12 +127,22 @@ bool usp_find_family(usp_linux_sampler *sampler) {
 }
 
 /* The main thread may exit before the others. */
-static bool has_exited(uint32_t pid) {
+static bool seems_gone(uint32_t pid) {
     usp_thread_ids threads = {0};
     bool is_gone =
         usp_proc_has_exited(pid) && (usp_proc_threads(pid, &threads) || threads.count <= 1);
     usp_free(threads.items);
     return is_gone;
+}
+
+/* It also seems so for a moment when another thread calls exec, and takes over its id. */
+static bool has_exited(uint32_t pid) {
+    for (int look = 0; look < 3; look++) {
+        if (!seems_gone(pid))
+            return false;
+        nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+    }
+    return true;
 }
 
 bool usp_sampling_is_over(usp_linux_sampler *sampler) {
