@@ -75,6 +75,16 @@ static void append_names(frame_run *run, usp_symbolizer *symbolizer, const locat
     append_symbols(run, symbols, count);
 }
 
+/* Frames and names that are missing for want of memory must not pass for all that there is. */
+static bool ran_short(const usp_cursor *cursor, usp_symbolizer *symbolizer, usp_module *module) {
+    usp_stop stop;
+    usp_symbols_info names = {.size = sizeof names};
+    usp_cursor_stop(cursor, &stop);
+    if (symbolizer && module)
+        usp_symbolizer_describe(symbolizer, module, &names);
+    return (stop.flags & USP_FRAME_NO_MEMORY) || names.status == USP_ERROR_NO_MEMORY;
+}
+
 static void append_frame(frame_run *run, usp_symbolizer *symbolizer, const located_frame *at,
                          const located_frame *caller) {
     append_number(run, at->frame.trust, ' ');
@@ -94,13 +104,16 @@ void frame_run_fill(frame_run *run, usp_cursor *cursor, usp_space *space,
                     usp_symbolizer *symbolizer, size_t count) {
     run->size = run->has_ended = run->has_failed = 0;
     located_frame at = locate(cursor, space);
-    for (size_t i = 0; i < count && i < sizeof run->pcs / sizeof *run->pcs && !run->has_ended;
-         i++) {
+    size_t room = sizeof run->pcs / sizeof *run->pcs;
+    count = count < room ? count : room;
+    for (size_t i = 0; i < count && !run->has_ended; i++) {
         run->pcs[i] = at.frame.pc;
         run->sps[i] = at.frame.sp;
         run->has_ended = usp_cursor_step(cursor) != USP_STOP_NONE;
         located_frame caller = run->has_ended ? (located_frame){0} : locate(cursor, space);
         append_frame(run, symbolizer, &at, &caller);
+        if (run->has_ended || caller.module != at.module || i + 1 == count)
+            run->has_failed |= ran_short(cursor, symbolizer, at.module);
         usp_module_release(at.module);
         at = caller;
     }

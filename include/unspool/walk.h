@@ -82,7 +82,9 @@ enum {
     /* The pc is a return address: the call, and so the line to show, is just before it. */
     USP_FRAME_AFTER_CALL = 1,
     /* The sp is a lower bound, as after a frame-pointer step on arm64. Cursors only. */
-    USP_FRAME_SP_ESTIMATED = 2
+    USP_FRAME_SP_ESTIMATED = 2,
+    /* Memory ran out during the step from this frame; a later walk may get further. Stops only. */
+    USP_FRAME_NO_MEMORY = 4
 };
 
 typedef struct usp_frame {

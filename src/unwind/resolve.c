@@ -172,10 +172,7 @@ void usp_resolve(usp_space *space, usp_query query, uint32_t flags, usp_resoluti
     start(out);
     if (!usp_place_find(&place, space, usp_query_address(query), flags & USP_WALK_MAY_BLOCK)) {
         out->reason = USP_STOP_NO_MODULE;
-        const usp_host *host = space->host;
-        out->has_rule = take_trampoline(&place, query, out) ||
-                        (host && host->find_generated && !(flags & USP_WALK_NO_TABLES) &&
-                         host->find_generated(query, flags, &out->answer));
+        out->has_rule = take_trampoline(&place, query, out);
         if (space->host)
             usp_space_note_missed(space, query);
         return;

@@ -9,6 +9,7 @@ typedef struct {
     usp_walker *walker;
     usp_resolution found; /* Its rule doubles as scratch space for the later strategies. */
     usp_stop failure;
+    usp_gate_pass pass;
 } step;
 
 static USP_NOINLINE usp_outcome try_rule(step *state, const usp_rule *rule, usp_trust trust) {
@@ -97,6 +98,20 @@ static USP_NOINLINE bool try_second_opinion(step *state) {
            usp_attempt(walker, &second.answer.rule, USP_TRUST_ANALYSIS, &failure) == USP_STEPPED;
 }
 
+/* Outside the gate: the host may wait for the loader, whose lock a refresh holds while it waits for
+ * the gate. */
+static USP_NOINLINE bool ask_host(step *state) {
+    usp_walker *walker = state->walker;
+    const usp_host *host = walker->space->host;
+    if (!host || !host->find_generated || (walker->flags & USP_WALK_NO_TABLES))
+        return false;
+    uint32_t flags = walker->flags | (walker->stack.is_own ? USP_WALK_OWN_THREAD : 0);
+    usp_gate_leave(state->pass);
+    bool has_rule = host->find_generated(usp_walker_query(walker), flags, &state->found.answer);
+    state->pass = usp_gate_enter(&walker->space->modules.gate);
+    return has_rule;
+}
+
 /* Tables, or analysis where there are none. */
 static usp_outcome try_best_rule(step *state) {
     usp_walker *walker = state->walker;
@@ -105,8 +120,9 @@ static usp_outcome try_best_rule(step *state) {
     const usp_cached_rule *cached = usp_walker_find_cached(walker, query);
     const usp_rule *rule = cached ? &cached->rule : &found->answer.rule;
     if (!cached) {
-        uint32_t own = walker->stack.is_own ? USP_WALK_OWN_THREAD : 0;
-        usp_resolve(walker->space, query, walker->flags | own, found);
+        usp_resolve(walker->space, query, walker->flags, found);
+        if (!found->has_rule && found->reason == USP_STOP_NO_MODULE)
+            found->has_rule = ask_host(state);
         if (found->runtime)
             return try_runtime(state, found->runtime);
         if (is_entry_point(state))
@@ -247,9 +263,9 @@ static USP_NOINLINE void step_carefully(usp_walker *walker) {
     state.failure = (usp_stop){0};
     state.found.reason = USP_STOP_NO_UNWIND_INFO;
     state.found.cause = NULL;
-    usp_gate_pass pass = usp_gate_enter(&walker->space->modules.gate);
+    state.pass = usp_gate_enter(&walker->space->modules.gate);
     usp_outcome outcome = try_in_order(&state);
-    usp_gate_leave(pass);
+    usp_gate_leave(state.pass);
     if (outcome == USP_STEPPED)
         return;
     const usp_resolution *found = &state.found;
@@ -276,7 +292,7 @@ static USP_NOINLINE void step_with_loading(usp_walker *walker) {
     *walker = before;
     walker->stop =
         (usp_stop){.reason = USP_STOP_NO_UNWIND_INFO,
-                   .flags = walker->frame_flags,
+                   .flags = walker->frame_flags | USP_FRAME_NO_MEMORY,
                    .pc = usp_walker_pc(walker),
                    .cause = "memory ran out while its unwind information was being read"};
 }

@@ -100,6 +100,24 @@ static void change_own_modules(size_t thread) {
     }
 }
 
+/* A walk through code in no module asks libgcc, and so the loader. It must not do that while a
+ * refresh, which holds one of the loader's locks, is waiting for it. */
+static void meet_in_loader(size_t thread) {
+    static atomic_int loaders_done;
+    usp_registers registers;
+    usp_self_registers(&registers);
+    usp_registers_set_frame(&registers, 0x12340, (uintptr_t)&registers, 0);
+    usp_walk_options options = {sizeof options, USP_WALK_MAY_BLOCK | USP_WALK_NO_SCAN};
+    for (uint64_t pc[2]; thread >= 2 && loaders_done < 2; sched_yield())
+        CHECK(usp_walk(usp_self_space(), &registers, &options, pc, 2, NULL));
+    for (size_t round = 0; thread < 2 && round < 1500; round++) {
+        void *library = dlopen(plugins[thread], RTLD_NOW);
+        CHECK(usp_self_refresh(NULL) == USP_OK);
+        dlclose(library);
+    }
+    loaders_done += thread < 2;
+}
+
 static int32_t count_row(void *count, const usp_rule_row *row) {
     *(size_t *)count += *row->rule != '\0';
     return 0;
@@ -173,6 +191,7 @@ static void share_target(size_t thread) {
 int main(int count, char **words) {
     CHECK(count == 3);
     plugins = words + 1;
+    alarm(280);
     pthread_barrier_init(&start, NULL, THREADS);
     usp_finder *finder;
     usp_finder_options places = {.size = sizeof places, .flags = USP_FINDER_NO_SYSTEM_FOLDER};
@@ -195,6 +214,7 @@ int main(int count, char **words) {
 
     CHECK(usp_self_init() == USP_OK);
     race(change_own_modules);
+    race(meet_in_loader);
     race(share_images);
     usp_stack_table_destroy(stacks);
     usp_symbolizer_destroy(symbolizer);

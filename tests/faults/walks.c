@@ -107,8 +107,9 @@ static void walk(usp_space *walked, uint32_t thread, bool has_copy, bool is_name
     char text[1024];
     usp_cursor_stop(&cursor, &stop);
     usp_stop_describe(walked, &stop, text, sizeof text);
-    bool is_labelled = reads_fail ? has_guessed || stop.reason != USP_STOP_COMPLETE
-                                  : strstr(text, "memory ran out") != NULL;
+    bool is_labelled = reads_fail
+                           ? has_guessed || stop.reason != USP_STOP_COMPLETE
+                           : (stop.flags & USP_FRAME_NO_MEMORY) && strstr(text, "memory ran out");
     answer("stop", thread, is_labelled, "%s %zu", usp_stop_reason_name(stop.reason), index);
 }
 
