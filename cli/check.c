@@ -1,5 +1,6 @@
 /* unspool check. */
 #include "binary.h"
+#include "json.h"
 #include "names.h"
 #include "output.h"
 #include "stacks.h"

@@ -1,4 +1,4 @@
-#include "output.h"
+#include "console.h"
 
 #include <errno.h>
 #include <sys/stat.h>

@@ -1,5 +1,6 @@
 /* The unspool command: a client of the public API, and of nothing else. */
 #include "command.h"
+#include "console.h"
 #include "guard.h"
 #include "output.h"
 

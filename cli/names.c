@@ -1,5 +1,7 @@
 #include "names.h"
 
+#include "explain.h"
+#include "json.h"
 #include "output.h"
 
 #include <inttypes.h>

@@ -1,5 +1,7 @@
 #include "output.h"
 
+#include "console.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -70,6 +72,10 @@ void write_text(FILE *stream, const char *text) {
     write_escaped(stream, text, false);
 }
 
+void write_json_text(const char *text) {
+    write_escaped(stdout, text, true);
+}
+
 void report_error(const char *message) {
     (void)fflush(stdout);
     (void)fputs("unspool: ", stderr);
@@ -99,53 +105,4 @@ void print_styled(style look, const char *text) {
     set_style(look);
     write_text(stdout, text);
     set_style(STYLE_PLAIN);
-}
-
-static unsigned depth;
-static bool needs_comma;
-
-static void start_value(const char *key) {
-    if (needs_comma)
-        putchar(',');
-    needs_comma = true;
-    if (key)
-        printf("\"%s\":", key);
-}
-
-void json_open(const char *key, char bracket) {
-    start_value(key);
-    putchar(bracket);
-    needs_comma = false;
-    depth++;
-}
-
-void json_close(char bracket) {
-    putchar(bracket);
-    needs_comma = --depth > 0;
-    if (!depth)
-        putchar('\n');
-}
-
-void json_string(const char *key, const char *text) {
-    if (!text || !*text)
-        return;
-    start_value(key);
-    putchar('"');
-    write_escaped(stdout, text, true);
-    putchar('"');
-}
-
-void json_hex(const char *key, uint64_t number) {
-    start_value(key);
-    printf("\"0x%" PRIx64 "\"", number);
-}
-
-void json_number(const char *key, uint64_t number) {
-    start_value(key);
-    printf("%" PRIu64, number);
-}
-
-void json_bool(const char *key, bool value) {
-    start_value(key);
-    (void)fputs(value ? "true" : "false", stdout);
 }

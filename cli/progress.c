@@ -1,5 +1,6 @@
 #include "progress.h"
 
+#include "console.h"
 #include "output.h"
 
 #include <string.h>

@@ -1,4 +1,5 @@
 /* unspool record */
+#include "console.h"
 #include "output.h"
 #include "progress.h"
 #include "search.h"

@@ -1,4 +1,5 @@
 /* unspool report */
+#include "console.h"
 #include "names.h"
 #include "output.h"
 #include "progress.h"

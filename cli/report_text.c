@@ -1,5 +1,6 @@
 #include "report_text.h"
 
+#include "json.h"
 #include "names.h"
 
 #include <inttypes.h>

@@ -1,5 +1,6 @@
 /* unspool rules. */
 #include "binary.h"
+#include "json.h"
 #include "output.h"
 #include "stacks.h"
 

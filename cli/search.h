@@ -1,4 +1,4 @@
-/* Where the command looks for binaries and symbols, and how it tells of that. */
+/* Where the command looks for binaries and symbols. */
 #ifndef CLI_SEARCH_H
 #define CLI_SEARCH_H
 
@@ -12,9 +12,5 @@ usp_finder *start_search(void);
 void finish_search(void);
 
 bool wants_explanation(void);
-
-/* Adds to a module's JSON the places that were tried for it since forget_attempts. */
-void print_attempts_json(const usp_module_info *module);
-void forget_attempts(void);
 
 #endif

@@ -1,6 +1,7 @@
 #include "stacks.h"
 
 #include "guard.h"
+#include "json.h"
 #include "names.h"
 #include "output.h"
 

@@ -1,5 +1,7 @@
 /* unspool symbolize: names for addresses in a binary, or for offsets in modules given by id. */
 #include "binary.h"
+#include "console.h"
+#include "json.h"
 #include "module_id.h"
 #include "names.h"
 #include "output.h"

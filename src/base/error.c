@@ -6,7 +6,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
-#include <unspool/version.h>
 
 void usp_error_set(usp_error *error, usp_status status, const char *format, ...) {
     if (!error)
@@ -57,8 +56,4 @@ const char *usp_status_name(usp_status status) {
         [USP_ERROR_TIMEOUT] = "timeout",
     };
     return (size_t)status < USP_COUNT(names) ? names[status] : "unknown";
-}
-
-const char *usp_version(void) {
-    return USP_VERSION;
 }

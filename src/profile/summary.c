@@ -127,7 +127,6 @@ usp_status usp_profile_summarize(usp_profile *profile, usp_profile_summary *summ
                                 .weight = profile->total.weight,
                                 .complete = profile->complete};
     usp_arena_free(&profile->summary);
-    profile->summary = (usp_arena){0};
     if (!list_functions(profile, &ours) || !list_stops(profile, &ours) ||
         !list_modules(profile, &ours))
         return usp_fail_no_memory(error);

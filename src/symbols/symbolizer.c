@@ -151,7 +151,7 @@ static usp_image_file *seek_binary(usp_symbolizer *symbolizer, usp_module_symbol
                      (part->status == USP_ERROR_MISMATCH && !module->info.code_id[0]));
     usp_error error;
     if (is_final)
-        usp_error_set(&error, part->status, "%s", part->problem ? part->problem : "out of memory");
+        usp_error_set(&error, part->status, "%s", part->problem);
     else if (usp_request_file(symbolizer->provider, &module->info, USP_FILE_IMAGE, &file, &error) ==
              USP_OK)
         return file;

@@ -1,6 +1,7 @@
 #include "unwind/add_module.h"
 
 #include "base/sized.h"
+#include "unwind/image_cache.h"
 
 usp_status usp_space_adopt(usp_space *space, usp_module *module, usp_error *error) {
     if (!module)
@@ -47,7 +48,7 @@ usp_status usp_space_add_module_file(usp_space *space, const usp_module_info *gi
                                      const char *path, usp_error *error) {
     usp_module_info info = info_for(space, given);
     usp_image_file *file;
-    usp_status status = usp_image_file_open(path, info.file_offset, info.cpu, &file, error);
+    usp_status status = usp_image_cache_open(path, info.file_offset, info.cpu, &file, error);
     return status == USP_OK ? add_with_image(space, &info, file, path, error) : status;
 }
 

@@ -1,4 +1,4 @@
-/* Images that own their storage, and the process-wide cache through which they are shared. */
+/* Images that own their storage. */
 #ifndef USP_UNWIND_IMAGE_FILE_H
 #define USP_UNWIND_IMAGE_FILE_H
 
@@ -36,9 +36,9 @@ static inline size_t usp_memory_read(const usp_memory *memory, uint64_t address,
 
 /* Each gives the caller one reference, and names the path or `name` in its messages. */
 
-/* Opens the image that begins `offset` bytes into a file, or finds it in the cache. */
-usp_status usp_image_file_open(const char *path, uint64_t offset, usp_cpu cpu,
-                               usp_image_file **file, usp_error *error);
+/* Reads the image that begins `offset` bytes into a file. */
+usp_status usp_image_file_from_path(const char *path, uint64_t offset, usp_cpu cpu,
+                                    usp_image_file **file, usp_error *error);
 
 /* Reads a file's content, which must outlive the image unless it is to be copied. */
 usp_status usp_image_file_from_bytes(const char *name, usp_span bytes, bool copy, usp_cpu cpu,
@@ -51,10 +51,8 @@ usp_status usp_image_file_from_memory(const char *name, const usp_memory *memory
 /* An empty image for the caller to fill from the file's arena, or NULL. */
 usp_image_file *usp_image_file_create(bool avoids_malloc);
 
-/* In a forked child, abandons what other threads were doing: to one file, which may be NULL, and
- * to the cache. */
+/* In a forked child, abandons what other threads were doing to a file, which may be NULL. */
 void usp_image_file_after_fork(usp_image_file *file);
-void usp_image_cache_after_fork(void);
 
 usp_image_file *usp_image_file_retain(usp_image_file *file);
 void usp_image_file_release(usp_image_file *file);

@@ -3,6 +3,7 @@
 #include "base/shortage.h"
 #include "base/sized.h"
 #include "base/text.h"
+#include "unwind/image_cache.h"
 
 static const char *either(const char *given, const char *fallback) {
     return given && *given ? given : fallback;
@@ -197,7 +198,7 @@ usp_status usp_module_load(usp_module *module, usp_error *error) {
 usp_status usp_module_open(const char *path, usp_cpu cpu, usp_module **module, usp_error *error) {
     usp_image_file *file;
     *module = NULL;
-    usp_status status = usp_image_file_open(path, 0, cpu, &file, error);
+    usp_status status = usp_image_cache_open(path, 0, cpu, &file, error);
     if (status != USP_OK)
         return status;
     usp_module_info info = {.base = file->image.base, .cpu = cpu};

@@ -3,6 +3,7 @@
 #include "base/shortage.h"
 #include "base/text.h"
 #include "formats/elf/elf_image.h"
+#include "unwind/image_cache.h"
 
 struct usp_request {
     const usp_module_info *module;
@@ -89,9 +90,9 @@ usp_status usp_request_offer_path(usp_request *request, const char *path, usp_er
     /* A library inside an archive may have been offered as the archive, or unpacked. */
     usp_status status = USP_ERROR_FORMAT;
     if (request->kind == USP_FILE_IMAGE && module->file_offset)
-        status = usp_image_file_open(path, module->file_offset, module->cpu, &file, NULL);
+        status = usp_image_cache_open(path, module->file_offset, module->cpu, &file, NULL);
     if (status != USP_OK)
-        status = usp_image_file_open(path, 0, module->cpu, &file, outcome);
+        status = usp_image_cache_open(path, 0, module->cpu, &file, outcome);
     return judge(request, status, file, path, outcome);
 }
 

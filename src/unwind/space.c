@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/hash.h"
 #include "base/sized.h"
+#include "unwind/image_cache.h"
 
 #include <inttypes.h>
 

@@ -7,6 +7,7 @@ target_link_options(sweep PRIVATE "LINKER:--wrap=calloc,--wrap=realloc,--wrap=mm
 target_compile_definitions(sweep PRIVATE IS_SANITIZED=$<BOOL:${UNSPOOL_SANITIZE}>)
 
 unspool_test_program(soak soak.c)
+unspool_test(faults_walk_limits limits_test.c)
 
 foreach(plugin traced traced_bare)
   add_library(${plugin} MODULE subjects/traced.c)

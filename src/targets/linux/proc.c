@@ -98,10 +98,18 @@ const char *usp_proc_thread_name(uint32_t thread, usp_arena *arena) {
     return size ? usp_arena_text(arena, name, size - 1) : NULL;
 }
 
+usp_thread_state usp_proc_state(uint32_t thread) {
+    char facts[256];
+    usp_proc_read(thread, "stat", facts, sizeof facts);
+    const char *name_end = strrchr(facts, ')'); /* A name can hold anything; the fields cannot. */
+    if (!name_end || strlen(name_end) < 5)
+        return (usp_thread_state){.activity = 'X'};
+    return (usp_thread_state){name_end[2], (uint32_t)strtoul(name_end + 4, NULL, 10)};
+}
+
 bool usp_proc_has_exited(uint32_t thread) {
-    char status[1024];
-    usp_proc_read(thread, "status", status, sizeof status);
-    return !*status || strstr(status, "\nState:\tZ") || strstr(status, "\nState:\tX");
+    char activity = usp_proc_state(thread).activity;
+    return activity == 'Z' || activity == 'X';
 }
 
 uint32_t usp_proc_tracer(uint32_t thread) {

@@ -24,6 +24,13 @@ size_t usp_proc_read(uint32_t thread, const char *name, char *text, size_t capac
 /* NULL if the thread is gone. */
 const char *usp_proc_thread_name(uint32_t thread, usp_arena *arena);
 
+typedef struct usp_thread_state {
+    char activity; /* As ps shows it: 'R' for running and so on. 'X' if the thread is gone. */
+    uint32_t parent;
+} usp_thread_state;
+
+usp_thread_state usp_proc_state(uint32_t thread);
+
 /* Whether the thread is gone or a zombie. */
 bool usp_proc_has_exited(uint32_t thread);
 

@@ -89,9 +89,9 @@ static int follow_family(usp_perf_events *events) {
     int problem = 0;
     events->attr.wakeup_watermark = (uint32_t)(events->ring_size / 8);
     for (size_t i = 0; !problem && i < family->count; i++) {
-        if (usp_proc_threads(family->items[i], &threads))
-            continue;
-        for (size_t at = 0; !problem && at < threads.count * events->cpu_count; at++)
+        int unlisted = usp_proc_threads(family->items[i], &threads);
+        problem = unlisted == ENOMEM ? ENOMEM : 0; /* Or else it has exited. */
+        for (size_t at = 0; !unlisted && !problem && at < threads.count * events->cpu_count; at++)
             problem =
                 follow_on(events, threads.items[at / events->cpu_count], at % events->cpu_count);
     }
@@ -115,7 +115,10 @@ static usp_status report_family(usp_linux_sampler *sampler) {
     usp_status status = USP_OK;
     for (size_t i = 0; status == USP_OK && i < sampler->family.count; i++) {
         uint32_t pid = sampler->family.items[i];
-        if (usp_proc_threads(pid, &threads) || !threads.count)
+        int unlisted = usp_proc_threads(pid, &threads);
+        if (unlisted == ENOMEM)
+            status = usp_fail_no_memory(sampler->common->error);
+        if (unlisted || !threads.count)
             continue;
         status = usp_report_mappings(sampler, pid, threads.items[threads.count - 1]);
         for (size_t at = 0; status == USP_OK && at < threads.count; at++)

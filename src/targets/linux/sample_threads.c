@@ -4,6 +4,7 @@
 #include "targets/linux/sampler.h"
 #include "targets/linux/tracer.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <time.h>
@@ -100,13 +101,6 @@ static usp_status sample_blocked(round_state *state, uint32_t thread, bool *is_d
     return *is_done ? usp_machine_deliver(machine, &sample, error) : USP_OK;
 }
 
-static char state_of(uint32_t thread) {
-    char facts[128];
-    usp_proc_read(thread, "stat", facts, sizeof facts);
-    const char *name_end = strrchr(facts, ')');
-    return *(name_end && name_end[1] ? name_end + 2 : "X");
-}
-
 /* Samples the threads that need no stop, and lists the others. */
 static usp_status choose_threads(round_state *state) {
     usp_linux_sampler *sampler = state->sampler;
@@ -115,7 +109,7 @@ static usp_status choose_threads(round_state *state) {
     state->to_stop.count = 0;
     for (size_t i = 0; status == USP_OK && i < state->threads.count; i++) {
         uint32_t thread = state->threads.items[i];
-        char activity = state_of(thread);
+        char activity = usp_proc_state(thread).activity;
         if (activity != 'R' && (!is_wall || activity == 'Z' || activity == 'X'))
             continue;
         bool is_done = false;
@@ -195,7 +189,10 @@ static usp_status sample_family(round_state *state) {
     sampler->machine.round++;
     for (size_t i = 0; status == USP_OK && i < sampler->family.count; i++) {
         state->pid = sampler->family.items[i];
-        if (usp_proc_threads(state->pid, &state->threads))
+        int unlisted = usp_proc_threads(state->pid, &state->threads);
+        if (unlisted == ENOMEM)
+            return usp_fail_no_memory(sampler->common->error);
+        if (unlisted)
             continue;
         status = choose_threads(state);
         if (status == USP_OK && state->to_stop.count)

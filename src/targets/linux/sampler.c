@@ -95,13 +95,6 @@ static bool is_among(const usp_thread_ids *ids, uint32_t id) {
     return false;
 }
 
-static uint32_t parent_of(uint32_t pid) {
-    char facts[256];
-    usp_proc_read(pid, "stat", facts, sizeof facts);
-    const char *name_end = strrchr(facts, ')'); /* Then the state, and the parent. */
-    return name_end && strlen(name_end) > 4 ? (uint32_t)strtoul(name_end + 4, NULL, 10) : 0;
-}
-
 bool usp_find_family(usp_linux_sampler *sampler) {
     usp_thread_ids all = {0}, *family = &sampler->family;
     usp_interner strangers = {0};
@@ -116,7 +109,7 @@ bool usp_find_family(usp_linux_sampler *sampler) {
         if (pid == (uint32_t)getpid() || is_among(family, pid))
             continue;
         bool is_kin = !usp_intern_find(&sampler->strangers, &pid, sizeof pid) &&
-                      is_among(family, parent_of(pid));
+                      is_among(family, usp_proc_state(pid).parent);
         has_memory =
             is_kin ? usp_vector_push(family, pid) : usp_intern(&strangers, &pid, sizeof pid) != 0;
     }

@@ -1,5 +1,6 @@
 /* oracle FILE...: compares every row of every FDE with libdwarf's answer. x86-64 only. */
 #include "formats/dwarf/expression.h"
+#include "unwind/image_cache.h"
 #include "unwind/image_file.h"
 
 #include <fcntl.h>
@@ -87,7 +88,7 @@ static bool compare_file(const char *path) {
     Dwarf_Debug debug;
     Dwarf_Error error;
     int descriptor = open(path, O_RDONLY);
-    if (usp_image_file_open(path, 0, 0, &file, NULL) != USP_OK ||
+    if (usp_image_cache_open(path, 0, 0, &file, NULL) != USP_OK ||
         dwarf_init(descriptor, DW_DLC_READ, NULL, NULL, &debug, &error) != DW_DLV_OK)
         return false;
     dwarf_set_frame_rule_table_size(debug, TABLE_SIZE);

@@ -1,5 +1,6 @@
 /* image_facts FILE: prints what the analyser is told about an image, and the ranges of its tables.
  */
+#include "unwind/image_cache.h"
 #include "unwind/image_file.h"
 
 #include <inttypes.h>
@@ -12,7 +13,7 @@ static void print_function(void *context, uint64_t address, const char *name) {
 
 int main(int argc, char **argv) {
     usp_image_file *file;
-    if (argc != 2 || usp_image_file_open(argv[1], 0, USP_CPU_UNKNOWN, &file, NULL) != USP_OK)
+    if (argc != 2 || usp_image_cache_open(argv[1], 0, USP_CPU_UNKNOWN, &file, NULL) != USP_OK)
         return 1;
     const usp_image *image = &file->image;
     printf("id %s %s\n", image->code_id, image->debug_id);

@@ -1,0 +1,16 @@
+/* What the command asks of its host. One for each. */
+#ifndef CLI_CONSOLE_H
+#define CLI_CONSOLE_H
+
+#include "command.h"
+
+#include <stdio.h>
+
+/* Prepares the standard streams, and returns the arguments as UTF-8. */
+char **start_console(int count, char **words);
+bool is_terminal(FILE *stream);
+
+typedef enum path_kind { PATH_ABSENT, PATH_FOLDER, PATH_WRITABLE_FILE, PATH_OTHER } path_kind;
+path_kind kind_of_path(const char *path);
+
+#endif

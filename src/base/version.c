@@ -1,0 +1,5 @@
+#include <unspool/version.h>
+
+const char *usp_version(void) {
+    return USP_VERSION;
+}
