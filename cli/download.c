@@ -34,9 +34,9 @@ static void show_download(void *context, const char *url, uint64_t received, uin
 /* Starting libcurl takes time that most runs need not spend. */
 usp_status download_file(void *timeout_seconds, const char *url, usp_download *download,
                          usp_error *error) {
+    const uint64_t *seconds = timeout_seconds;
     usp_fetcher_options options = {.size = sizeof options,
-                                   .timeout_seconds =
-                                       (uint32_t) * (const uint64_t *)timeout_seconds,
+                                   .timeout_seconds = (uint32_t)*seconds,
                                    .on_progress = is_terminal(stderr) ? show_download : NULL};
     usp_status status = fetcher ? USP_OK : usp_fetcher_create(&options, &fetcher, error);
     return status == USP_OK ? usp_fetcher_fetch(fetcher, url, download, error) : status;

@@ -1,4 +1,5 @@
 /* The limits of walks and of what embedders hand in. */
+#include "base/inflate.h"
 #include "support/test.h"
 
 #include <stdlib.h>
@@ -58,6 +59,25 @@ TEST(tables_of_generated_code) {
     usp_space_destroy(space);
 }
 
+TEST(compressed_sections) {
+    static const uint8_t packed[1000];
+    usp_arena arena = {0};
+    usp_span bytes;
+    assert_int_equal(usp_inflate(&arena, USP_ZLIB, USP_SPAN_OF(packed), 1033 * sizeof packed + 1000,
+                                 &bytes, NULL),
+                     USP_ERROR_LIMIT);
+    assert_int_equal(
+        usp_inflate(&arena, USP_ZSTD, (usp_span){packed, 1 << 30}, USP_BIT(32), &bytes, NULL),
+        USP_ERROR_LIMIT);
+    assert_null(arena.blocks);
+}
+
+TEST(stack_tables) {
+    usp_stack_table *table;
+    usp_stack_table_options options = {sizeof options, (1 << 28) + 1};
+    assert_int_equal(usp_stack_table_create(&options, &table, NULL), USP_ERROR_LIMIT);
+}
+
 static usp_status note_sample(void *last, const usp_sample *sample, usp_error *error) {
     (void)error;
     *(usp_sample *)last = *sample;
@@ -85,6 +105,8 @@ int main(void) {
         cmocka_unit_test(stack_switches),
         cmocka_unit_test(steps_that_read_no_stack),
         cmocka_unit_test(tables_of_generated_code),
+        cmocka_unit_test(compressed_sections),
+        cmocka_unit_test(stack_tables),
         cmocka_unit_test(frames_of_a_recorded_sample),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
