@@ -59,9 +59,12 @@ __attribute__((destructor)) static void finish(void) {
         for (size_t round = 0; round < ROUNDS; round++)
             results[kind].times[round] =
                 (spent[kind][round] - spent[CLOCK][round]) / (double)frames[round];
+    size_t all_frames = 0;
+    for (size_t round = 0; round < ROUNDS; round++)
+        all_frames += frames[round];
     char title[200];
     (void)snprintf(title, sizeof title,
-                   "At each of the %zu mallocs of %s (the frames differ at %zu)", calls,
-                   program_invocation_short_name, differing);
+                   "At each of the %zu mallocs of %s, %zu frames deep (the frames differ at %zu)",
+                   calls, program_invocation_short_name, all_frames / calls, differing);
     print_results(title, "ns a frame", results, CLOCK);
 }

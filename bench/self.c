@@ -205,15 +205,16 @@ int main(void) {
     const contestant bulk[] = {
         {"usp_backtrace", usp_backtrace, maze_plain},
         {"usp_backtrace, analysed code", usp_backtrace, maze_bare},
+        {"usp_backtrace, framed code", usp_backtrace, maze_framed},
         {"frame pointers", by_frame_pointers, maze_framed},
         {"libunwind unw_backtrace", by_libunwind, maze_plain},
         {"glibc backtrace", by_glibc, maze_plain},
     };
     const contestant cursors[] = {{"usp_cursor_step", by_cursor, maze_plain},
                                   {"libunwind unw_step", by_unw_step, maze_plain}};
-    race("The same stack again", bulk, 5, 2, 2000, DEPTH);
-    race("2,000 different stacks through 2,000 functions", bulk, 5, STACKS, 1, DEPTH);
-    race("Stacks of 10,000 frames", bulk, 3, 10, 1, 10000);
+    race("The same stack again", bulk, 6, 2, 2000, DEPTH);
+    race("2,000 different stacks through 2,000 functions", bulk, 6, STACKS, 1, DEPTH);
+    race("Stacks of 10,000 frames", bulk, 4, 10, 1, 10000);
     race("Cursors, with all registers", cursors, 2, STACKS / 4, 1, DEPTH);
     race_threads(&bulk[0]);
     return 0;

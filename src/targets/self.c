@@ -3,7 +3,6 @@
 
 #include "base/sized.h"
 #include "unwind/bulk.h"
-#include "unwind/trail.h"
 
 typedef struct {
     _Alignas(64) atomic_uint is_taken;
@@ -98,8 +97,8 @@ void usp_self_after_fork(void) {
 }
 
 /* Any trail is right for any thread; keeping to one's own only makes it useful. */
-static trail_slot *take_slot(void) {
-    uint32_t index = usp_host_thread_id() & self.slot_mask;
+static trail_slot *take_slot(uint32_t thread) {
+    uint32_t index = thread & self.slot_mask;
     trail_slot *slot = &self.slots[index];
     if (atomic_exchange_explicit(&slot->is_taken, 1, memory_order_acquire))
         return NULL;
@@ -108,12 +107,17 @@ static trail_slot *take_slot(void) {
     return slot;
 }
 
-static USP_ALWAYS_INLINE size_t walk(const usp_registers *registers, const usp_bulk_output *output,
-                                     usp_stop *stop) {
-    usp_space *space = usp_self_space();
-    trail_slot *slot = space ? take_slot() : NULL;
-    usp_walk_options options = {.flags = USP_WALK_NO_SCAN, .trail = slot ? slot->trail : NULL};
-    size_t count = usp_walk_bulk(space, registers, &options, output, stop);
+static USP_ALWAYS_INLINE size_t walk_from(const usp_registers *registers, bool skips_first,
+                                          void **pcs, size_t capacity, usp_stop *stop) {
+    usp_bulk walk;
+    usp_walk_options options = {.flags = USP_WALK_NO_SCAN};
+    if (!usp_walker_init(&walk.walker, usp_self_space(), registers, &options))
+        return usp_bulk_refuse(stop);
+    trail_slot *slot = take_slot(walk.walker.stack.opener);
+    usp_bulk_init(&walk, (void *)pcs, sizeof *pcs, capacity);
+    walk.skips_first = skips_first;
+    walk.trail = slot ? slot->trail : NULL;
+    size_t count = usp_bulk_walk(&walk, registers, stop);
     if (slot)
         atomic_store_explicit(&slot->is_taken, 0, memory_order_release);
     return count;
@@ -122,15 +126,13 @@ static USP_ALWAYS_INLINE size_t walk(const usp_registers *registers, const usp_b
 USP_NOINLINE size_t usp_backtrace(void **pcs, size_t capacity) {
     usp_registers registers;
     usp_self_registers(&registers);
-    usp_bulk_output output = {(void *)pcs, capacity, .as_pointers = true, .skips_first = true};
-    return walk(&registers, &output, NULL);
+    return walk_from(&registers, true, pcs, capacity, NULL);
 }
 
 size_t usp_backtrace_from(const void *context, void **pcs, size_t capacity, usp_stop *stop) {
     usp_registers registers;
     usp_self_context_registers(context, &registers);
-    usp_bulk_output output = {(void *)pcs, capacity, .as_pointers = true};
-    return walk(&registers, &output, stop);
+    return walk_from(&registers, false, pcs, capacity, stop);
 }
 
 size_t usp_self_copy_stack(const usp_registers *registers, void *buffer, size_t capacity,

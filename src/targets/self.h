@@ -18,9 +18,6 @@ usp_status usp_host_start(usp_space *space, usp_error *error);
 /* Runs once, after walks have become possible, so it may call malloc. */
 void usp_host_started(void);
 
-/* Differs among live threads, also in its low bits. Async-signal-safe, and quick. */
-uint32_t usp_host_thread_id(void);
-
 /* For the host to call in a forked child. */
 void usp_self_after_fork(void);
 

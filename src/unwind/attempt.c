@@ -29,7 +29,8 @@ void usp_note_progress(usp_walker *walker, uint64_t old_sp) {
         walker->switches++;
         walker->stack_entry = usp_walker_sp(walker);
     }
-    usp_walker_follow_stack(walker);
+    if (!walker->stack.bytes || !usp_stack_holds(&walker->stack, usp_walker_sp(walker), 0))
+        usp_walker_open_stack(walker, usp_walker_sp(walker));
 }
 
 bool usp_is_at_stack_base(usp_walker *walker, uint64_t sp) {

@@ -20,7 +20,8 @@ bool usp_cache_init(usp_cache *cache, uint32_t bytes) {
     const size_t largest_pool = (size_t)USP_POOL_UNIT << USP_RULE_INDEX_BITS;
     size_t budget = bytes ? (size_t)usp_max(bytes, LEAST_BYTES) : DEFAULT_BYTES;
     size_t returns = (size_t)USP_BIT(usp_highest_bit(budget / 2));
-    size_t samples = returns / 8, hints = returns / 8, interned = usp_clamp(returns / 32, 1 << 16);
+    size_t samples = returns / 8, hints = returns / sizeof(uint64_t),
+           interned = usp_clamp(returns / 32, 1 << 16);
     size_t tables = returns + samples + hints + interned;
     /* The slack lets the last rule be addressed as a whole usp_rule. */
     size_t pool = usp_clamp(budget - tables - sizeof(usp_rule), largest_pool);
@@ -31,7 +32,6 @@ bool usp_cache_init(usp_cache *cache, uint32_t bytes) {
     cache->returns = (usp_cache_table){carve(&next, returns), returns / sizeof(uint64_t) - 1};
     cache->samples = (usp_cache_table){carve(&next, samples), samples / sizeof(uint64_t) - 1};
     cache->hints = carve(&next, hints);
-    cache->hint_mask = hints - 1;
     cache->interned = carve(&next, interned);
     cache->interned_mask = (uint32_t)(interned / sizeof(uint16_t) - 1);
     cache->pool = next;
@@ -70,12 +70,11 @@ static usp_shape shape_of(const usp_arch *arch, const usp_rule *rule, usp_rule_s
     if (rule->cfa.base == arch->fp)
         return USP_SHAPE_FP;
     int64_t size = rule->cfa.offset;
-    if (rule->cfa.base != arch->sp || size + out->lowest_offset < 0)
+    if (rule->cfa.base != arch->sp || size + out->lowest_offset < 0 || size % arch->word_size)
         return USP_SHAPE_GENERAL;
     /* A derived frame's caller must follow a call, so derived strides are for those that do. */
     bool is_derived = out->trust != USP_TRUST_CFI;
-    if (size % arch->word_size == 0 && size / arch->word_size <= UINT8_MAX &&
-        (!is_derived || out->follows_call))
+    if (size / arch->word_size <= UINT8_MAX && (!is_derived || out->follows_call))
         out->stride = (uint16_t)(size / arch->word_size + (is_derived ? USP_STRIDE_DERIVED : 0));
     return USP_SHAPE_SP;
 }

@@ -63,10 +63,9 @@ typedef struct usp_cache {
     /* An address has one rule as a sampled pc and another as a return address. Apart, the many
      * sampled pcs, each seen rarely, cannot push out the return addresses. */
     usp_cache_table returns, samples;
-    /* The frame size last seen in each 16 bytes of code. Only ever a guess, but dense enough to
-     * stay in the first-level cache, so a walk can run ahead while the exact entry is loading. */
+    /* The stride last seen in each 32 bytes of code. Only ever a guess, but dense enough to stay in
+     * the first-level cache, so a walk can run ahead while the exact entry is loading. */
     _Atomic uint8_t *hints;
-    uint64_t hint_mask;
     uint8_t *pool;
     uint32_t pool_units;
     _Atomic uint16_t *interned; /* A hash set of places in the pool. */
@@ -94,22 +93,47 @@ static inline uint64_t usp_cache_second_choice(uint64_t granule) {
     return usp_hash(granule);
 }
 
-static inline const usp_cached_rule *usp_cache_rule(const uint8_t *pool, uint64_t entry) {
-    return (const usp_cached_rule *)(pool +
-                                     (entry & (USP_BIT(USP_RULE_INDEX_BITS) - 1)) * USP_POOL_UNIT);
+static inline uint16_t usp_cache_place(uint64_t entry) {
+    return entry & (USP_BIT(USP_RULE_INDEX_BITS) - 1);
+}
+
+static inline const usp_cached_rule *usp_cache_rule(const uint8_t *pool, uint16_t place) {
+    return (const usp_cached_rule *)(pool + (size_t)place * USP_POOL_UNIT);
+}
+
+static inline uint16_t usp_cache_place_of(const usp_cache *cache, const usp_cached_rule *rule) {
+    return (uint16_t)((size_t)((const uint8_t *)rule - cache->pool) / USP_POOL_UNIT);
+}
+
+static inline uint64_t usp_cache_entry(const usp_cache_table *table, uint64_t index) {
+    return atomic_load_explicit(&table->entries[index & table->mask], memory_order_acquire);
 }
 
 /* `key` must not be 0, which an empty entry would match. The rule lives as long as the cache. */
 static inline const usp_cached_rule *usp_cache_find(const usp_cache *cache, uint64_t key,
                                                     bool after_call) {
     const usp_cache_table *table = after_call ? &cache->returns : &cache->samples;
-    uint64_t granule = usp_cache_granule(key, after_call);
-    uint64_t entry =
-        atomic_load_explicit(&table->entries[granule & table->mask], memory_order_acquire);
-    if (entry >> USP_RULE_INDEX_BITS != key)
-        entry = atomic_load_explicit(
-            &table->entries[usp_cache_second_choice(granule) & table->mask], memory_order_acquire);
-    return entry >> USP_RULE_INDEX_BITS == key ? usp_cache_rule(cache->pool, entry) : NULL;
+    uint64_t granule = usp_cache_granule(key, after_call), entry = usp_cache_entry(table, granule);
+    if (entry >> USP_RULE_INDEX_BITS != key) {
+        entry = usp_cache_entry(table, usp_cache_second_choice(granule));
+        if (entry >> USP_RULE_INDEX_BITS != key)
+            return NULL;
+    }
+    return usp_cache_rule(cache->pool, usp_cache_place(entry));
+}
+
+/* There are as many hints as entries for return addresses. */
+static inline _Atomic uint8_t *usp_cache_hint_for(const usp_cache *cache, uint64_t pc) {
+    return &cache->hints[(pc >> 5) & cache->returns.mask];
+}
+
+/* For a rule of USP_SHAPE_SP. Walkers share the hints, so one that is right is not written again.
+ */
+static inline void usp_cache_hint(const usp_cache *cache, uint64_t pc,
+                                  const usp_cached_rule *rule) {
+    _Atomic uint8_t *hint = usp_cache_hint_for(cache, pc);
+    if (atomic_load_explicit(hint, memory_order_relaxed) != (uint8_t)rule->is.stride)
+        atomic_store_explicit(hint, (uint8_t)rule->is.stride, memory_order_relaxed);
 }
 
 typedef struct usp_cache_item {

@@ -1,276 +1,294 @@
 #include "unwind/sprint.h"
 
-/* A sprint's whole state. It tracks where the fp is rather than its value, which few steps need. */
+/* What differs between CPUs. All but the mask are constants, so that each gets loops of its own. */
 typedef struct {
-    const uint8_t *sp;    /* In our copy or view of the stack. */
-    const uint8_t *fp_at; /* NULL if the fp is not known. */
-    uint64_t pc;
+    unsigned word;
+    bool has_link;
+    uint64_t mask;
+} machine;
+
+/* A frame. Places on the stack are offsets from its end, and so not above 0. */
+typedef struct {
+    ptrdiff_t sp;
+    uint64_t key;
     const usp_cached_rule *rule;
-    const usp_cached_rule *previous; /* The rule that led here; NULL before the first step. */
-    size_t count;
+    size_t count; /* Of the frames stored, up to this one. */
 } position;
 
-static const usp_cached_rule *rule_of(const usp_bulk *walk, const usp_footprint *print) {
-    return usp_cache_rule(walk->walker.space->cache.pool, print->rule);
+/* The last frame of which more than its position is known. Few steps need the fp and most frames
+ * save it, so looking back for the last save costs less than keeping track. */
+typedef struct {
+    const usp_cached_rule *rule;
+    size_t count;
+    const usp_cached_rule *previous; /* The rule that led to it. */
+    const uint8_t *fp_at;            /* NULL if the fp is not known. */
+} checkpoint;
+
+/* In a key, marks a pc that is not a return address and so has another rule. */
+#define SAMPLED USP_BIT(63)
+
+static USP_ALWAYS_INLINE ptrdiff_t return_offset(const usp_cached_rule *rule, machine cpu) {
+    return cpu.has_link ? rule->is.return_offset : -(ptrdiff_t)cpu.word;
 }
 
-/* Verifies the footprints from `print` on, and returns the first that does not hold. */
-static USP_ALWAYS_INLINE const usp_footprint *verify(const usp_bulk *walk,
-                                                     const usp_footprint *print, size_t count,
-                                                     const uint8_t *stack_end, unsigned word,
-                                                     uint64_t mask) {
-    const uint64_t delta = walk->walker.window.delta;
-    const bool is_narrow = walk->is_narrow;
-    void *pcs = walk->pcs;
-    const size_t capacity = walk->capacity;
-    USP_UNROLL
-    for (; count != capacity; print++) {
-        uint64_t key = print->key;
-        if (key & USP_TRAIL_BREAK)
+static USP_ALWAYS_INLINE uint64_t load_pc(const uint8_t *slot, machine cpu) {
+    return usp_load_stack(slot, cpu.word) & cpu.mask;
+}
+
+/* The rule of a stored frame in the current window. If the cache has dropped it since, the walk
+ * has to start again. */
+static const usp_cached_rule *rule_at(usp_bulk *walk, size_t index) {
+    const usp_cached_rule *rule =
+        usp_walker_find_in_window(&walk->walker, usp_load_pc(walk->pcs, usp_pc_size(walk), index));
+    walk->walker.misses_dropped |= !rule;
+    return rule;
+}
+
+/* Moves the checkpoint up to a frame. Those between have USP_SHAPE_SP, in the current window. */
+static USP_NOINLINE void look_back(usp_bulk *walk, checkpoint *known, ptrdiff_t sp,
+                                   const usp_cached_rule *rule, size_t count) {
+    for (size_t back = count; back > known->count; back--) {
+        const usp_cached_rule *callee =
+            back - 1 == known->count ? known->rule : rule_at(walk, back - 2);
+        if (!callee)
             break;
-        uint64_t pc = usp_load_stack(stack_end + print->slot, word) & mask;
-        if (pc + delta != key)
+        if (back == count)
+            known->previous = callee;
+        if (callee->is.fp_offset) {
+            known->fp_at = walk->stack_end + sp + callee->is.fp_offset;
             break;
-        usp_store_pc(pcs, is_narrow, count++, pc);
+        }
+        sp -= callee->rule.cfa.offset;
     }
-    return print;
+    known->rule = rule;
+    known->count = count;
+}
+
+static USP_ALWAYS_INLINE void catch_up(usp_bulk *walk, checkpoint *known, position at) {
+    if (known->count != at.count)
+        look_back(walk, known, at.sp, at.rule, at.count);
+}
+
+/* From a frame of USP_SHAPE_SP, steps on while strides are as hinted, in as few instructions as
+ * that can be done. With a trail it leaves a footprint at each frame, or returns an old one.
+ *
+ * The next slot's address depends on a hint alone. The exact entry, which is further from the
+ * processor, only decides a branch that it predicts instead of waiting for. */
+static USP_ALWAYS_INLINE usp_footprint *
+follow_hints(const usp_bulk *walk, position *at, size_t capacity, usp_trail *trail, machine cpu) {
+    const usp_cache *cache = &walk->walker.space->cache;
+    const usp_key_window *window = &walk->walker.window;
+    const size_t kind = at->rule->is.trust == USP_TRUST_CFI ? 0 : USP_STRIDE_DERIVED;
+    usp_footprint *fresh = trail ? trail->fresh : NULL, *old = NULL;
+    for (size_t words = (uint32_t)at->rule->rule.cfa.offset / cpu.word;;) {
+        ptrdiff_t cfa = at->sp + (ptrdiff_t)(words * cpu.word);
+        if (trail) {
+            usp_footprint print = {at->key, cfa + return_offset(at->rule, cpu)};
+            old = usp_trail_find(trail, print, fresh);
+            if (old)
+                break;
+            *fresh++ = print;
+        }
+        if (cfa > 0 || at->count == capacity)
+            break;
+        /* Not by way of the CFA, so that the load does the arithmetic that it has to wait for. */
+        const uint8_t *sp = walk->stack_end + at->sp;
+        USP_OPAQUE(sp);
+        USP_OPAQUE(words);
+        uint64_t pc = load_pc(sp + words * cpu.word + return_offset(at->rule, cpu), cpu);
+        words = atomic_load_explicit(usp_cache_hint_for(cache, pc), memory_order_relaxed);
+        uint64_t key = pc + window->delta;
+        uint64_t entry = usp_cache_entry(&cache->returns, usp_cache_granule(key, true));
+        const usp_cached_rule *next = usp_cache_rule(cache->pool, usp_cache_place(entry));
+        if (pc - window->start >= window->size || entry >> USP_RULE_INDEX_BITS != key ||
+            next->is.stride != words + kind)
+            break;
+        usp_store_pc(walk->pcs, usp_pc_size(walk), at->count, pc);
+        *at = (position){cfa, key, next, at->count + 1};
+    }
+    if (trail)
+        trail->fresh = fresh;
+    return old;
 }
 
 /* The walk is at the frame of `joined`. Moves on while the old frames are still there. */
-static USP_ALWAYS_INLINE void follow_trail(usp_bulk *walk, position *at,
-                                           const usp_footprint *joined, const uint8_t *stack_end,
-                                           unsigned word, uint64_t mask) {
-    usp_trail *trail = walk->trail;
-    const usp_footprint *last = verify(walk, joined + 1, at->count, stack_end, word, mask) - 1;
-    size_t steps = (size_t)(last - joined);
-    trail->run_end = (uint32_t)(last + 1 - trail->prints);
-    trail->reused += (uint32_t)steps + 1;
-    if (!steps)
-        return;
-    for (size_t i = 0; (walk->trusts || walk->frame_flags) && i < steps; i++)
-        usp_bulk_annotate(walk, at->count + i, rule_of(walk, joined + i)->is.trust,
-                          USP_FRAME_AFTER_CALL);
-
-    at->count += steps;
-    at->pc = last->key - walk->walker.window.delta;
-    at->rule = rule_of(walk, last);
-    at->previous = rule_of(walk, last - 1);
-    at->sp = stack_end + last->slot - at->previous->is.return_offset;
-    if (joined->to_fp_saver >= steps)
-        return;
-    const usp_footprint *saver = last - 1;
-    while (saver->to_fp_saver)
-        saver--;
-    const usp_rule_summary *rule = &rule_of(walk, saver)->is;
-    at->fp_at = stack_end + saver[1].slot - rule->return_offset + rule->fp_offset;
+static USP_ALWAYS_INLINE void follow_trail(const usp_bulk *walk, position *at, size_t capacity,
+                                           usp_footprint *joined, machine cpu) {
+    const usp_cache *cache = &walk->walker.space->cache;
+    const uint64_t delta = walk->walker.window.delta;
+    const uint8_t *const end = walk->stack_end;
+    void *const pcs = walk->pcs;
+    usp_footprint *last = joined;
+    size_t count = at->count;
+    USP_UNROLL
+    for (; count != capacity; count++, last++) {
+        ptrdiff_t slot = last->slot;
+        if (!slot)
+            break;
+        uint64_t pc = load_pc(end + slot, cpu);
+        if (pc + delta != last[1].key)
+            break;
+        usp_store_pc(pcs, usp_pc_size(walk), count, pc);
+    }
+    const usp_cached_rule *rule = last != joined ? usp_cache_find(cache, last->key, true) : NULL;
+    const usp_cached_rule *callee =
+        cpu.has_link && last > joined + 1 ? usp_cache_find(cache, last[-1].key, true) : at->rule;
+    if (rule && callee)
+        *at = (position){last[-1].slot - return_offset(callee, cpu), last->key, rule, count};
+    usp_trail_keep(walk->trail, joined, rule && callee ? last : joined);
 }
 
-/* Notes the frame that the walk has just reached, or joins the old walk there. */
-static USP_ALWAYS_INLINE void visit(usp_bulk *walk, position *at, usp_footprint print,
-                                    const uint8_t *stack_end, unsigned word, uint64_t mask) {
-    usp_trail *trail = walk->trail;
-    uint32_t old = *usp_trail_index(trail, print.slot);
-    usp_footprint *match = &trail->prints[old];
-    if ((match->key ^ print.key) << 1 || match->slot != print.slot || old < trail->first ||
-        old < trail->run_end) {
-        usp_trail_add(trail, print);
+/* From a frame of USP_SHAPE_SP, goes as far as hints and the trail lead. */
+static USP_ALWAYS_INLINE void stride(const usp_bulk *walk, position *at, size_t capacity,
+                                     usp_trail *trail, machine cpu) {
+    if (!trail) {
+        follow_hints(walk, at, capacity, NULL, cpu);
         return;
     }
     /* Runs that follow each other as they did before can stay where they are. */
-    if (!trail->run_end || old != trail->run_end) {
-        if (trail->run_end)
-            usp_trail_keep_run(trail);
-        trail->run_start = old;
+    usp_footprint *old = trail->kept_end;
+    if (old && (old->key != at->key ||
+                old->slot != at->sp + at->rule->rule.cfa.offset + return_offset(at->rule, cpu))) {
+        usp_trail_move_kept(trail);
+        old = NULL;
     }
-    match->key = print.key;
-    follow_trail(walk, at, match, stack_end, word, mask);
+    old = old ? old : follow_hints(walk, at, capacity, trail, cpu);
+    if (old)
+        follow_trail(walk, at, capacity, old, cpu);
 }
 
-/* Steps through frames whose sizes are as hinted, in as few instructions as that can be done. The
- * next slot's address depends on the hint alone. The exact entry only decides a branch, which the
- * processor predicts instead of waiting for. */
-static USP_ALWAYS_INLINE void follow_hints(const usp_bulk *walk, position *at,
-                                           const uint8_t *stack_end, unsigned word, bool has_link,
-                                           uint64_t mask) {
-    /* A copy, which the stores below cannot be suspected of changing. */
-    const usp_cache *shared = &walk->walker.space->cache;
-    const struct {
-        usp_cache_table table;
-        const uint8_t *pool;
-        _Atomic uint8_t *hints;
-        uint64_t hint_mask;
-        usp_key_window window;
-    } cache = {shared->returns, shared->pool, shared->hints, shared->hint_mask,
-               walk->walker.window};
-    const uint64_t kind = at->rule->is.stride & USP_STRIDE_DERIVED;
-    const size_t capacity = walk->capacity;
-    void *pcs = walk->pcs;
-    position now = *at;
-    for (uint64_t words = now.rule->is.stride - kind; now.count < capacity;) {
-        uintptr_t cfa = (uintptr_t)now.sp + (uintptr_t)words * word;
-        if (cfa > (uintptr_t)stack_end || (sizeof cfa == 4 && cfa < (uintptr_t)now.sp))
-            break;
-        const uint8_t *slot =
-            (const uint8_t *)cfa + (has_link ? now.rule->is.return_offset : -(int32_t)word);
-        uint64_t pc = usp_load_stack(slot, word) & mask, key = pc + cache.window.delta;
-        words =
-            atomic_load_explicit(&cache.hints[(pc >> 4) & cache.hint_mask], memory_order_relaxed);
-        uint64_t entry = atomic_load_explicit(
-            &cache.table.entries[usp_cache_granule(key, true) & cache.table.mask],
-            memory_order_acquire);
-        const usp_cached_rule *next = usp_cache_rule(cache.pool, entry);
-        if (entry >> USP_RULE_INDEX_BITS != key || pc - cache.window.start >= cache.window.size ||
-            next->is.stride != words + kind)
-            break;
-        USP_OPAQUE(words);
-        usp_store_pc(pcs, walk->is_narrow, now.count++, pc);
-        intptr_t fp_offset = now.rule->is.fp_offset;
-        uintptr_t saved_fp = cfa + (uintptr_t)fp_offset;
-        USP_OPAQUE(saved_fp); /* Keeps the choice below free of a branch that would mispredict. */
-        now = (position){(const uint8_t *)cfa,
-                         fp_offset ? (const uint8_t *)saved_fp : now.fp_at,
-                         pc,
-                         next,
-                         now.rule,
-                         now.count};
+/* For the frames that `stride` has stored since it began at the given one. */
+static USP_NOINLINE void annotate(usp_bulk *walk, const usp_cached_rule *rule, size_t from,
+                                  size_t count) {
+    for (size_t i = from; i < count && rule; i++) {
+        usp_bulk_annotate(walk, i, rule->is.trust, USP_FRAME_AFTER_CALL);
+        rule = rule_at(walk, i);
     }
-    *at = now;
 }
 
-static USP_NOINLINE void follow_hints_for_cpu(const usp_bulk *walk, position *at,
-                                              const uint8_t *stack_end) {
+/* The size of a frame, or 0 if its rule needs more than the sp and fp. */
+static USP_ALWAYS_INLINE uint64_t frame_size(usp_bulk *walk, checkpoint *known, position at,
+                                             machine cpu) {
     const usp_walker *walker = &walk->walker;
-    if (walker->arch->link != USP_NO_REGISTER)
-        follow_hints(walk, at, stack_end, 8, true, walker->space->address_mask);
-    else if (walker->arch->word_size == 8)
-        follow_hints(walk, at, stack_end, 8, false, UINT64_MAX);
-    else
-        follow_hints(walk, at, stack_end, 4, false, UINT64_MAX);
-}
-
-static void leave_hint(const usp_cache *cache, uint64_t pc, const usp_cached_rule *rule) {
-    _Atomic uint8_t *hint = &cache->hints[(pc >> 4) & cache->hint_mask];
-    if (rule->is.stride < USP_NO_STRIDE &&
-        atomic_load_explicit(hint, memory_order_relaxed) != (uint8_t)rule->is.stride)
-        atomic_store_explicit(hint, (uint8_t)rule->is.stride, memory_order_relaxed);
-}
-
-static void settle(usp_bulk *walk, const position *at, unsigned word) {
-    usp_walker *walker = &walk->walker;
-    const usp_arch *arch = walker->arch;
-    walker->known = USP_BIT(arch->pc) | USP_BIT(arch->sp);
-    if (at->fp_at) {
-        walker->value[arch->fp] = usp_load_stack(at->fp_at, word);
-        walker->known |= USP_BIT(arch->fp);
-    }
-    walker->value[arch->pc] = at->pc;
-    walker->value[arch->sp] = walker->stack.start + (uint64_t)(at->sp - walker->stack.bytes);
-    walker->trust = at->previous->is.trust;
-    walker->frame_flags = USP_FRAME_AFTER_CALL;
-    walker->callee_arguments = at->previous->rule.argument_bytes;
-    walker->unanchored = 0;
-    walker->has_dropped = true;
-    walker->cached = at->rule;
-    walk->count = at->count;
-}
-
-/* The size of the frame at `at`, or 0 if its rule needs more than the sp and fp. */
-static USP_ALWAYS_INLINE uint64_t frame_size(const usp_walker *walker, const position *at,
-                                             uint64_t sp, unsigned word) {
-    const usp_cached_rule *rule = at->rule;
-    if (USP_LIKELY(rule->is.shape == USP_SHAPE_SP))
+    const usp_cached_rule *rule = at.rule;
+    if (rule->is.shape == USP_SHAPE_SP)
         return (uint32_t)rule->rule.cfa.offset;
-    if (rule->is.shape != USP_SHAPE_FP || !at->fp_at ||
+    if (rule->is.shape != USP_SHAPE_FP ||
         (rule->is.trust == USP_TRUST_FRAME_POINTER && (walker->flags & USP_WALK_NO_FRAME_POINTERS)))
         return 0;
-    /* A branch on the usual offset, so that the next load need not wait for the rule. */
-    uint64_t offset = 2 * (uint64_t)word;
-    USP_OPAQUE(offset);
-    if (USP_UNLIKELY(rule->rule.cfa.offset != 2 * (int32_t)word)) {
-        offset = (uint64_t)rule->rule.cfa.offset;
-        USP_OPAQUE(offset);
-    }
-    uint64_t size = usp_load_stack(at->fp_at, word) + offset - sp;
+    catch_up(walk, known, at);
+    if (!known->fp_at)
+        return 0;
+    uint64_t size = usp_load_stack(known->fp_at, cpu.word) + (uint64_t)rule->rule.cfa.offset -
+                    (walker->stack.end + (uint64_t)at.sp);
     return (int64_t)size < -(int64_t)rule->is.lowest_offset ? 0 : size;
 }
 
-/* Takes all the steps that need no more than the sp and fp, under the same conditions as the
- * stepper's common case, and leaves the walker at the first frame that needs more. The last two
- * parameters are constants, so that each CPU gets a loop of its own. */
-static USP_ALWAYS_INLINE void sprint(usp_bulk *walk, unsigned word, bool has_link) {
+/* Takes one step under the same conditions as the stepper's common case, or returns false. */
+static USP_ALWAYS_INLINE bool step(usp_bulk *walk, checkpoint *known, position *at,
+                                   usp_trail *trail, machine cpu) {
     usp_walker *walker = &walk->walker;
-    const usp_cache *cache = &walker->space->cache;
-    const usp_stack *stack = &walker->stack;
-    const uint8_t *const stack_end = stack->bytes + (stack->end - stack->start);
-    const uint64_t mask = has_link ? walker->space->address_mask : UINT64_MAX;
-    const bool annotates = walk->trusts || walk->frame_flags;
-    const bool has_trail = walk->trail && stack->end - usp_walker_sp(walker) < INT32_MAX;
-    unsigned fp = walker->arch->fp;
-    position at = {
-        .sp = stack->bytes + (usp_walker_sp(walker) - stack->start),
-        .fp_at = usp_walker_knows(walker, fp) ? (const uint8_t *)&walker->value[fp] : NULL,
-        .pc = usp_walker_pc(walker),
-        .rule = walker->cached,
-        .count = walk->count,
-    };
-    while (at.count < walk->capacity) {
-        const usp_cached_rule *rule = at.rule;
-        uint64_t room = (uint64_t)(stack_end - at.sp),
-                 size = frame_size(walker, &at, stack->end - room, word);
-        if (size - 1 >= room)
-            break;
-        const uint8_t *cfa = at.sp + size;
-        const uint8_t *slot = has_link ? cfa + rule->is.return_offset : cfa - word;
-        uint64_t pc = usp_load_stack(slot, word) & mask, delta = walker->window.delta;
-        const usp_cached_rule *next = usp_walker_find_return(walker, pc);
-        if (!next || (USP_UNLIKELY(rule->is.trust != USP_TRUST_CFI) && !next->is.follows_call))
-            break;
-
-        bool starts_run =
-            rule->is.shape != USP_SHAPE_SP || !at.previous || walker->window.delta != delta;
-        if (USP_UNLIKELY(annotates))
-            usp_bulk_annotate(walk, at.count, rule->is.trust, USP_FRAME_AFTER_CALL);
-        usp_store_pc(walk->pcs, walk->is_narrow, at.count, pc);
-        const uint8_t *saved_fp = cfa + rule->is.fp_offset;
-        USP_OPAQUE(saved_fp);
-        at =
-            (position){cfa, rule->is.fp_offset ? saved_fp : at.fp_at, pc, next, rule, at.count + 1};
-        if (has_trail) {
-            usp_footprint print = {
-                (pc + walker->window.delta) | (starts_run ? USP_TRAIL_BREAK : 0),
-                (int32_t)(slot - stack_end),
-                (uint16_t)(((const uint8_t *)next - cache->pool) / USP_POOL_UNIT),
-                !next->is.fp_offset};
-            visit(walk, &at, print, stack_end, word, mask);
-        } else if (next->is.stride < USP_NO_STRIDE) {
-            position hinted = at; /* A copy, so that `at` can stay in registers. */
-            leave_hint(cache, pc, next);
-            follow_hints_for_cpu(walk, &hinted, stack_end);
-            while (annotates && at.count < hinted.count)
-                usp_bulk_annotate(walk, at.count++, next->is.trust, USP_FRAME_AFTER_CALL);
-            at = hinted;
-        }
+    const usp_cached_rule *rule = at->rule;
+    uint64_t size = frame_size(walk, known, *at, cpu);
+    if (size - 1 >= (uint64_t)-at->sp)
+        return false;
+    ptrdiff_t cfa = at->sp + (ptrdiff_t)size;
+    uint64_t pc = load_pc(walk->stack_end + cfa + return_offset(rule, cpu), cpu);
+    bool is_in_run = trail && rule->is.shape == USP_SHAPE_SP;
+    const usp_cached_rule *next = pc - walker->window.start < walker->window.size
+                                      ? usp_walker_find_in_window(walker, pc)
+                                      : NULL;
+    if (USP_UNLIKELY(!next)) {
+        catch_up(walk, known, *at);
+        next = usp_walker_find_cached(walker, (usp_query){pc, true});
+        if (is_in_run)
+            usp_trail_end_run(trail);
+        is_in_run = false;
     }
-    if (at.previous)
-        settle(walk, &at, word);
+    if (!next || (USP_UNLIKELY(rule->is.trust != USP_TRUST_CFI) && !next->is.follows_call))
+        return false;
+
+    usp_bulk_annotate(walk, at->count, rule->is.trust, USP_FRAME_AFTER_CALL);
+    usp_store_pc(walk->pcs, usp_pc_size(walk), at->count, pc);
+    *at = (position){cfa, pc + walker->window.delta, next, at->count + 1};
+    if (rule->is.fp_offset)
+        *known = (checkpoint){next, at->count, rule, walk->stack_end + cfa + rule->is.fp_offset};
+    if (next->is.shape == USP_SHAPE_SP)
+        usp_cache_hint(&walker->space->cache, pc, next);
+    else if (is_in_run)
+        usp_trail_add_last(trail, at->key);
+    return true;
 }
 
-static bool can_sprint(usp_walker *walker) {
-    if (!walker->cached)
-        walker->cached = usp_walker_find_cached(walker, usp_walker_query(walker));
-    return walker->cached && walker->cached->is.shape <= USP_SHAPE_FP && walker->stack.bytes &&
-           !(walker->frame_flags & USP_FRAME_SP_ESTIMATED) &&
-           usp_stack_holds(&walker->stack, usp_walker_sp(walker), 0);
-}
-
-void usp_sprint(usp_bulk *walk) {
-    const usp_arch *arch = walk->walker.arch;
-    if (!can_sprint(&walk->walker))
+static void settle(usp_bulk *walk, checkpoint *known, position at) {
+    usp_walker *walker = &walk->walker;
+    const usp_arch *arch = walker->arch;
+    catch_up(walk, known, at);
+    walker->has_dropped = true;
+    if (walker->misses_dropped)
         return;
+    walker->known = USP_BIT(arch->pc) | USP_BIT(arch->sp);
+    if (known->fp_at) {
+        walker->value[arch->fp] = usp_load_stack(known->fp_at, arch->word_size);
+        walker->known |= USP_BIT(arch->fp);
+    }
+    walker->value[arch->pc] = usp_load_pc(walk->pcs, usp_pc_size(walk), at.count - 1);
+    walker->value[arch->sp] = walker->stack.end + (uint64_t)at.sp;
+    walker->trust = known->previous->is.trust;
+    walker->frame_flags = USP_FRAME_AFTER_CALL;
+    walker->callee_arguments = known->previous->rule.argument_bytes;
+    walker->unanchored = 0;
+    walker->cached = at.rule;
+}
+
+static USP_ALWAYS_INLINE void run(usp_bulk *walk, checkpoint *known, position *at, machine cpu) {
+    usp_trail *trail = walk->trail && at->count < walk->trail->capacity ? walk->trail : NULL;
+    size_t capacity = trail ? usp_clamp(walk->capacity, trail->capacity) : walk->capacity;
+    do {
+        if (at->rule->is.shape == USP_SHAPE_SP) {
+            position start = *at;
+            stride(walk, at, capacity, trail, cpu);
+            if (USP_UNLIKELY(walk->trusts || walk->frame_flags))
+                annotate(walk, start.rule, start.count, at->count);
+        }
+        if (USP_UNLIKELY(at->count == capacity)) {
+            if (capacity == walk->capacity)
+                break;
+            usp_trail_end_run(trail);
+            trail = NULL;
+            capacity = walk->capacity;
+        }
+    } while (step(walk, known, at, trail, cpu));
+    if (trail)
+        usp_trail_end_run(trail);
+}
+
+bool usp_sprint(usp_bulk *walk, const usp_sprint_start *start) {
+    usp_walker *walker = &walk->walker;
+    const usp_arch *arch = walker->arch;
+    const usp_stack *stack = &walker->stack;
+    uint64_t sp = start->values[arch->sp];
+    const usp_cached_rule *rule = usp_walker_find_quickly(walker, start->query);
+    if (!rule || !stack->bytes || !usp_stack_holds(stack, sp, 0))
+        return false;
+    walk->stack_end = stack->bytes + (stack->end - stack->start);
+    uint64_t key =
+        (start->query.pc + walker->window.delta) | (start->query.after_call ? 0 : SAMPLED);
+    position at = {(ptrdiff_t)(sp - stack->end), key, rule, walk->count};
+    checkpoint known = {rule, at.count, NULL, NULL};
+    if (start->known & USP_BIT(arch->fp))
+        known.fp_at = (const uint8_t *)&start->values[arch->fp];
     if (arch->link != USP_NO_REGISTER)
-        sprint(walk, 8, true);
+        run(walk, &known, &at, (machine){8, true, walker->space->address_mask});
     else if (arch->word_size == 8)
-        sprint(walk, 8, false);
+        run(walk, &known, &at, (machine){8, false, UINT64_MAX});
     else
-        sprint(walk, 4, false);
+        run(walk, &known, &at, (machine){4, false, UINT64_MAX});
+    if (at.count == walk->count)
+        return false;
+    walk->count = at.count;
+    if (at.rule->is.shape == USP_SHAPE_OUTERMOST && !walker->misses_dropped)
+        return true;
+    settle(walk, &known, at);
+    return false;
 }

@@ -315,7 +315,7 @@ static bool step_quickly(usp_walker *walker) {
     unsigned word = arch->word_size;
     uint64_t pc =
         usp_load_stack(frame + cached->is.return_offset, word) & walker->space->address_mask;
-    const usp_cached_rule *next = usp_walker_find_return(walker, pc);
+    const usp_cached_rule *next = usp_walker_find_quickly(walker, (usp_query){pc, true});
     if (!next || (cached->is.trust != USP_TRUST_CFI && !next->is.follows_call))
         return false;
 

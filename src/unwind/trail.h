@@ -1,70 +1,101 @@
 /* The trail: the frames of a thread's last bulk walk, kept so that the next can verify them.
  *
- * Looking frames up is a chain of dependent loads: slot, entry, rule, next slot. But under a rule
- * of USP_SHAPE_SP, a frame's pc alone fixes where the next slot is. So once a walk finds the pc
- * of an old frame in that frame's slot, the next slot is known without a lookup, and if that too
- * holds its old pc, so is the one after. These loads are independent, and what they verify is all
- * that the old steps depended on. A step of any other kind ends such a run. */
+ * Looking frames up is a chain of dependent loads: slot, frame size, next slot. But under a rule
+ * of USP_SHAPE_SP, a frame's pc alone fixes where the next slot is. So once a walk is at an old pc
+ * and about to read the same slot as before, finding the old pc there too gives the slot after
+ * that without a lookup, and so on. These loads are independent, and what they verify is all that
+ * the old steps depended on. A step of any other kind ends such a run.
+ *
+ * All of this is async-signal-safe. */
 #ifndef USP_UNWIND_TRAIL_H
 #define USP_UNWIND_TRAIL_H
 
-#include "unwind/cache.h"
+#include "base/compiler.h"
 
-/* Set in the key of a frame that starts a new run. */
-#define USP_TRAIL_BREAK USP_BIT(63)
+#include <unspool/walk.h>
 
 typedef struct usp_footprint {
-    uint64_t key;  /* The pc's cache key, which also tells one build of a library from another. */
-    int32_t slot;  /* Where the pc was read, counting back from the stack's end. */
-    uint16_t rule; /* The place of the pc's rule in the cache's pool. */
-    uint16_t to_fp_saver; /* How many frames on, from 0, is the next whose rule saves the fp. */
+    uint64_t key; /* The pc's cache key, which also tells one build of a library from another. */
+    /* Where the next footprint's pc was read, as an offset from the stack's end; or 0, which ends
+     * the run. */
+    ptrdiff_t slot;
 } usp_footprint;
 
-/* The old walk's footprints fill `prints` from `first` up to `capacity`, innermost first. The walk
- * in progress writes its own from 0 up, and they move in front of the old ones that it kept. */
+enum { USP_TRAIL_INDEX = 512 };
+
+/* The old walk's footprints lie from `first` up to `end`, innermost first. The walk in progress
+ * writes its own from the start of `prints`, and they move in front of the old ones that it kept.
+ */
 struct usp_trail {
     uint64_t generation; /* The cache's, when the footprints were made. */
-    uint64_t middle_pc;  /* Of the last walk, while resting. */
-    uint32_t capacity;
-    uint32_t first;
-    uint32_t fresh;
-    uint32_t run_start, run_end; /* The run verified last, not yet copied to the fresh ones. */
-    uint32_t reused;             /* Frames verified in this walk. */
-    uint32_t poor_walks;         /* In a row. */
-    uint32_t index_mask;
-    uint16_t *index;       /* From a slot to the footprint that last had it; only a hint. */
-    usp_footprint *prints; /* One more than `capacity`: a break that ends the last run. */
+    size_t capacity;     /* In frames. */
+    usp_footprint *first, *end;
+    usp_footprint *fresh;            /* NULL between walks. */
+    usp_footprint *kept, *kept_end;  /* Verified, and not yet copied to the fresh ones; or NULL. */
+    uint16_t index[USP_TRAIL_INDEX]; /* From a slot to the footprint that last had it. */
+    /* The first and the one at `end` stay empty, which spares the code a test each. */
+    usp_footprint prints[];
 };
 
 size_t usp_trail_size(size_t requested);
 
-/* Makes a trail in usp_trail_size bytes of zeroed memory. Async-signal-safe, as is the rest. */
+/* Makes a trail in usp_trail_size bytes of zeroed memory. */
 usp_trail *usp_trail_init(void *memory, size_t size);
 
-/* Starts a walk. Returns NULL while stacks have so little in common that a trail only costs. */
-usp_trail *usp_trail_begin(usp_trail *trail, uint64_t generation);
-
-void usp_trail_end(usp_trail *trail, size_t frames);
-
-/* Ends a walk that did not use the trail. The same pc halfway up two stacks in a row wakes it. */
-void usp_trail_rest(usp_trail *trail, uint64_t middle_pc);
-
-/* Copies the verified run behind the fresh footprints, so that more can follow it. */
-void usp_trail_keep_run(usp_trail *trail);
-
-static inline uint16_t *usp_trail_index(const usp_trail *trail, int32_t slot) {
-    return &trail->index[((uint32_t)slot >> 4) & trail->index_mask];
+static inline void usp_trail_begin(usp_trail *trail, uint64_t generation) {
+    /* Fresh footprints at the start are those of a walk that was abandoned. */
+    if (USP_UNLIKELY(trail->generation != generation || trail->fresh)) {
+        trail->first = trail->end;
+        trail->generation = generation;
+    }
+    trail->fresh = trail->prints + 1;
+    trail->kept_end = NULL;
 }
 
-static inline void usp_trail_add(usp_trail *trail, usp_footprint print) {
-    if (USP_UNLIKELY(trail->run_end))
-        usp_trail_keep_run(trail);
-    uint32_t at = trail->fresh;
-    if (USP_UNLIKELY(at == trail->capacity))
-        return;
-    trail->prints[at] = print;
-    trail->fresh = at + 1;
-    trail->first = trail->first > at ? trail->first : at + 1;
+static inline uint16_t *usp_trail_index(usp_trail *trail, ptrdiff_t slot) {
+    return &trail->index[((size_t)slot >> 4) % USP_TRAIL_INDEX];
+}
+
+/* The old footprint that equals `print`, unless fresh ones up to `fresh` have overwritten it. */
+static inline usp_footprint *usp_trail_find(usp_trail *trail, usp_footprint print,
+                                            const usp_footprint *fresh) {
+    usp_footprint *old = &trail->prints[*usp_trail_index(trail, print.slot)];
+    if (USP_LIKELY(old->key != print.key))
+        return NULL;
+    return old->slot == print.slot && old >= trail->first && old >= fresh ? old : NULL;
+}
+
+/* Copies the kept footprints behind the fresh ones, so that more can follow. */
+void usp_trail_move_kept(usp_trail *trail);
+
+/* Keeps the old footprints from `joined` to `last`. They follow any that are already kept. */
+static inline void usp_trail_keep(usp_trail *trail, usp_footprint *joined, usp_footprint *last) {
+    if (!trail->kept_end)
+        trail->kept = joined;
+    trail->first = trail->kept_end = last + 1;
+}
+
+/* Adds the footprint of a frame from which no run goes on. */
+static inline void usp_trail_add_last(usp_trail *trail, uint64_t key) {
+    if (trail->kept_end)
+        usp_trail_move_kept(trail);
+    *trail->fresh++ = (usp_footprint){key, 0};
+}
+
+static inline void usp_trail_end_run(usp_trail *trail) {
+    (trail->kept_end ? trail->kept_end : trail->fresh)[-1].slot = 0;
+}
+
+static inline void usp_trail_end(usp_trail *trail) {
+    usp_footprint *first = trail->kept_end ? trail->kept : trail->end;
+    size_t place = (size_t)(first - trail->prints);
+    for (const usp_footprint *fresh = trail->fresh; --fresh != trail->prints;) {
+        usp_footprint print = *fresh;
+        trail->prints[--place] = print;
+        *usp_trail_index(trail, print.slot) = (uint16_t)place;
+    }
+    trail->first = trail->prints + place;
+    trail->fresh = NULL;
 }
 
 #endif

@@ -1,20 +1,13 @@
 #include "unwind/walker.h"
 
-/* Address 0 is left out: its key is that of an empty entry. */
-static const usp_key_window plain_addresses = {1, USP_ADDRESS_KEYS - 1, 0};
-
 const usp_stop usp_stop_without_registers = {
     .reason = USP_STOP_NO_PROGRESS,
     .cause = "the walk could not start: it needs an address space (see usp_self_init), known "
              "flags, and registers of that space's CPU with a pc and sp"};
 
-/* A walk that leaves out a strategy finds other rules, and must not share them. */
-enum { BYPASSES_CACHE = USP_WALK_NO_CACHE | USP_WALK_NO_TABLES | USP_WALK_NO_ANALYSIS };
-
 bool usp_walker_set_registers(usp_walker *walker, const usp_registers *registers) {
     const usp_arch *arch = walker->arch;
-    uint64_t needed = USP_BIT(arch->pc) | USP_BIT(arch->sp);
-    if (registers->cpu != arch->cpu || (registers->known & needed) != needed)
+    if (!usp_can_walk_from(arch, registers))
         return false;
     walker->known = registers->known & (USP_BIT(arch->register_count) - 1);
     for (uint64_t left = walker->known; left; left &= left - 1)
@@ -38,47 +31,12 @@ void usp_walker_get_registers(const usp_walker *walker, usp_registers *registers
         usp_registers_set(registers, usp_lowest_bit(known), walker->value[usp_lowest_bit(known)]);
 }
 
-bool usp_walker_init(usp_walker *walker, usp_space *space, const usp_registers *registers,
-                     const usp_walk_options *options) {
-    walker->space = space;
-    walker->arch = space->arch;
-    walker->flags = options->flags;
-    walker->trust = USP_TRUST_CONTEXT;
-    walker->switches = walker->unanchored = 0;
-    walker->has_dropped = walker->misses_dropped = false;
-    walker->window = plain_addresses;
-    walker->stop = (usp_stop){0};
-    walker->stack = walker->copy = (usp_stack){0};
-    if (options->stack) {
-        bool is_whole = options->flags & USP_WALK_WHOLE_STACK;
-        uint64_t start = options->stack_address;
-        uint64_t size = usp_min(options->stack_size, UINT64_MAX - start);
-        walker->copy = (usp_stack){start, start + size, options->stack, .is_whole = is_whole,
-                                   .is_cut = !is_whole};
-    }
-    if (options->flags >= 2 * USP_WALK_WHOLE_STACK || !usp_walker_set_registers(walker, registers))
-        return false;
-    usp_walker_follow_stack(walker);
-    return true;
-}
-
-void usp_walker_follow_stack(usp_walker *walker) {
-    const usp_space *space = walker->space;
-    uint64_t sp = usp_walker_sp(walker);
-    if (walker->stack.bytes && usp_stack_holds(&walker->stack, sp, 0))
-        return;
-    walker->stack_entry = sp;
-    if (walker->copy.bytes && usp_stack_holds(&walker->copy, sp, 0)) {
-        walker->stack = walker->copy;
-    } else if (space->host) {
-        space->host->open_stack(sp, &walker->stack);
-    } else {
-        size_t size = 0;
-        const uint8_t *view =
-            space->memory.view ? space->memory.view(space->memory.context, sp, &size) : NULL;
-        size = view ? usp_clamp(UINT64_MAX - sp, size) : 0;
-        walker->stack = (usp_stack){.start = sp, .end = sp + size, .bytes = view};
-    }
+void usp_walker_open_view(usp_walker *walker, uint64_t sp) {
+    const usp_memory *memory = &walker->space->memory;
+    size_t size = 0;
+    const uint8_t *view = memory->view ? memory->view(memory->context, sp, &size) : NULL;
+    size = view ? usp_clamp(UINT64_MAX - sp, size) : 0;
+    walker->stack = (usp_stack){.start = sp, .end = sp + size, .bytes = view};
 }
 
 bool usp_walker_is_past_copy(const usp_walker *walker, uint64_t address) {
@@ -122,10 +80,10 @@ static const usp_cached_rule *find_in_window(const usp_walker *walker, usp_query
 }
 
 const usp_cached_rule *usp_walker_find_cached(usp_walker *walker, usp_query query) {
-    if (walker->flags & BYPASSES_CACHE)
+    if (walker->flags & USP_BYPASSES_CACHE)
         return NULL;
     if (query.pc - walker->window.start >= walker->window.size)
-        walker->window = plain_addresses;
+        walker->window = usp_plain_addresses();
     const usp_cached_rule *cached = find_in_window(walker, query);
     const usp_space *space = walker->space;
     usp_loaded loaded;
@@ -141,7 +99,7 @@ const usp_cached_rule *usp_walker_find_cached(usp_walker *walker, usp_query quer
 const usp_cached_rule *usp_walker_cache(usp_walker *walker, usp_query query, const usp_rule *rule,
                                         bool follows_call) {
     const usp_key_window *window = &walker->window;
-    if ((walker->flags & BYPASSES_CACHE) || query.pc - window->start >= window->size)
+    if ((walker->flags & USP_BYPASSES_CACHE) || query.pc - window->start >= window->size)
         return NULL;
     usp_cache_item item = {query.pc + window->delta, query.after_call, follows_call, rule};
     return usp_cache_store(&walker->space->cache, walker->arch, &item);

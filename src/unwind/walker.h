@@ -11,6 +11,14 @@ typedef struct usp_key_window {
     uint64_t delta;
 } usp_key_window;
 
+/* Address 0 is left out: its key is that of an empty entry. */
+static inline usp_key_window usp_plain_addresses(void) {
+    return (usp_key_window){1, USP_ADDRESS_KEYS - 1, 0};
+}
+
+/* A walk that leaves out a strategy finds other rules, and must not share them. */
+enum { USP_BYPASSES_CACHE = USP_WALK_NO_CACHE | USP_WALK_NO_TABLES | USP_WALK_NO_ANALYSIS };
+
 typedef struct usp_walker {
     usp_space *space;
     const usp_arch *arch;
@@ -35,10 +43,6 @@ typedef struct usp_walker {
     uint64_t value[USP_REGISTER_COUNT];
 } usp_walker;
 
-/* False if the registers are not of the space's CPU, or lack a pc or sp. */
-bool usp_walker_init(usp_walker *walker, usp_space *space, const usp_registers *registers,
-                     const usp_walk_options *options);
-
 /* How a walk ends that could not start. */
 extern const usp_stop usp_stop_without_registers;
 
@@ -46,8 +50,8 @@ extern const usp_stop usp_stop_without_registers;
 bool usp_walker_set_registers(usp_walker *walker, const usp_registers *registers);
 void usp_walker_get_registers(const usp_walker *walker, usp_registers *registers);
 
-/* Makes `stack` the one that the sp is in. */
-void usp_walker_follow_stack(usp_walker *walker);
+/* Makes `stack` what the space's memory lets us view at `sp`. */
+void usp_walker_open_view(usp_walker *walker, uint64_t sp);
 
 static inline uint64_t usp_walker_pc(const usp_walker *walker) {
     return walker->value[walker->arch->pc];
@@ -69,6 +73,55 @@ static inline bool usp_stack_holds(const usp_stack *stack, uint64_t address, uin
     return address >= stack->start && address <= stack->end && size <= stack->end - address;
 }
 
+static inline bool usp_can_walk_from(const usp_arch *arch, const usp_registers *registers) {
+    uint64_t needed = USP_BIT(arch->pc) | USP_BIT(arch->sp);
+    return registers->cpu == arch->cpu && (registers->known & needed) == needed;
+}
+
+/* Makes `stack` the one that `sp` is in. */
+static USP_ALWAYS_INLINE void usp_walker_open_stack(usp_walker *walker, uint64_t sp) {
+    walker->stack_entry = sp;
+    if (walker->copy.bytes && usp_stack_holds(&walker->copy, sp, 0))
+        walker->stack = walker->copy;
+    else if (walker->space->host)
+        walker->space->host->open_stack(sp, &walker->stack);
+    else
+        usp_walker_open_view(walker, sp);
+}
+
+/* Goes back to the start of a walk, which leaves only the registers to be set. */
+static USP_ALWAYS_INLINE void usp_walker_rewind(usp_walker *walker, uint64_t sp) {
+    walker->trust = USP_TRUST_CONTEXT;
+    walker->switches = walker->unanchored = 0;
+    walker->has_dropped = walker->misses_dropped = false;
+    walker->window = usp_plain_addresses();
+    walker->stop.reason = USP_STOP_NONE;
+    usp_walker_open_stack(walker, sp);
+}
+
+/* Readies a walker for usp_walker_set_registers, which a walk that only sprints can do without.
+ * False if there is no space, a flag is unknown, or that call would fail. */
+static USP_ALWAYS_INLINE bool usp_walker_init(usp_walker *walker, usp_space *space,
+                                              const usp_registers *registers,
+                                              const usp_walk_options *options) {
+    if (!space || options->flags >= 2 * USP_WALK_WHOLE_STACK ||
+        !usp_can_walk_from(space->arch, registers))
+        return false;
+    walker->space = space;
+    walker->arch = space->arch;
+    walker->flags = options->flags;
+    walker->copy = (usp_stack){0};
+    if (options->stack) {
+        bool is_whole = options->flags & USP_WALK_WHOLE_STACK;
+        uint64_t start = options->stack_address;
+        uint64_t size = usp_min(options->stack_size, UINT64_MAX - start);
+        walker->copy = (usp_stack){start, start + size, options->stack, .is_whole = is_whole,
+                                   .is_cut = !is_whole};
+    }
+    usp_walker_rewind(walker, registers->value[space->arch->sp]);
+    return true;
+}
+
 /* An unaligned load that sanitizers let through, even from the red zone of a live frame. */
 static inline USP_NO_SANITIZE uint64_t usp_load_stack(const uint8_t *at, unsigned size) {
     return size == 8 ? *(const usp_unaligned64 *)at : *(const usp_unaligned32 *)at;
@@ -83,14 +136,21 @@ bool usp_walker_is_past_copy(const usp_walker *walker, uint64_t address);
 /* The cached rule for an address, or NULL. Leaves `window` at the one that covers it. */
 const usp_cached_rule *usp_walker_find_cached(usp_walker *walker, usp_query query);
 
-/* The same for a return address, with its common case inline. Only for walks that use the cache. */
-static inline const usp_cached_rule *usp_walker_find_return(usp_walker *walker, uint64_t pc) {
+/* The same for a return address that is known to be in `window`, for walks that use the cache. */
+static inline const usp_cached_rule *usp_walker_find_in_window(const usp_walker *walker,
+                                                               uint64_t pc) {
+    return usp_cache_find(&walker->space->cache, pc + walker->window.delta, true);
+}
+
+/* As usp_walker_find_cached, with the common case inline. Only for walks that use the cache. */
+static USP_ALWAYS_INLINE const usp_cached_rule *usp_walker_find_quickly(usp_walker *walker,
+                                                                        usp_query query) {
     const usp_key_window *window = &walker->window;
     const usp_cached_rule *cached =
-        pc - window->start < window->size
-            ? usp_cache_find(&walker->space->cache, pc + window->delta, true)
+        query.pc - window->start < window->size
+            ? usp_cache_find(&walker->space->cache, query.pc + window->delta, query.after_call)
             : NULL;
-    return USP_LIKELY(cached) ? cached : usp_walker_find_cached(walker, (usp_query){pc, true});
+    return USP_LIKELY(cached) ? cached : usp_walker_find_cached(walker, query);
 }
 
 /* Caches the rule for the address last given to usp_walker_find_cached, if it can be. */

@@ -1,9 +1,10 @@
 #include "targets/linux/self_memory.h"
 
-#include "targets/self.h"
+#include <unspool/self.h>
 
 #include <errno.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -31,11 +32,11 @@ static struct {
     _Atomic uint64_t stacks[KNOWN_STACKS];
 } memory;
 
-uint32_t usp_host_thread_id(void) {
+static uint32_t id_of(pthread_t thread) {
     /* A thread's CPU clock is named after its id, which the C library has at hand. Unlike gettid
      * this makes no system call, and unlike a thread-local variable it never allocates. */
     clockid_t clock = 0;
-    pthread_getcpuclockid(pthread_self(), &clock);
+    pthread_getcpuclockid(thread, &clock);
     return ~(uint32_t)clock >> 3;
 }
 
@@ -50,13 +51,13 @@ void usp_linux_start_memory(uint32_t flags) {
 static _Atomic(pthread_t) main_thread_handle;
 
 void usp_linux_memory_before_fork(void) {
-    if (usp_host_thread_id() == memory.main_thread)
+    if (id_of(pthread_self()) == memory.main_thread)
         atomic_store(&main_thread_handle, pthread_self());
 }
 
 void usp_linux_memory_after_fork(void) {
     bool was_main = pthread_equal(atomic_load(&main_thread_handle), pthread_self());
-    memory.main_thread = was_main ? usp_host_thread_id() : 0;
+    memory.main_thread = was_main ? id_of(pthread_self()) : 0;
 }
 
 bool usp_linux_is_readable(uint64_t address) {
@@ -128,36 +129,36 @@ static USP_NOINLINE uint64_t explore(uint64_t known, uint64_t top, uint64_t sp) 
     return known;
 }
 
-static bool open_own_stack(uint64_t sp, usp_stack *stack) {
-    /* glibc and musl keep a thread's descriptor at the base of its stack. */
-    uint32_t thread = usp_host_thread_id();
-    uint64_t base =
-        thread == memory.main_thread ? memory.main_stack_base : (uintptr_t)pthread_self();
-    if (sp >= base)
-        return false;
-    uint64_t top = usp_align_up(base, PAGE),
-             owner = (uint64_t)thread << 19 | (base >> 12) % (1 << 19);
-    _Atomic uint64_t *slot = &memory.stacks[thread % KNOWN_STACKS];
-    uint64_t known = atomic_load_explicit(slot, memory_order_relaxed);
-    if (known >> OWNER_SHIFT != owner)
-        known = owner << OWNER_SHIFT;
-    if (sp < top - known % IS_ALL * PAGE) {
-        known = explore(known, top, sp);
-        atomic_store_explicit(slot, known, memory_order_relaxed);
-    }
-    uint64_t start = top - known % IS_ALL * PAGE;
-    *stack = (usp_stack){start, base, (const uint8_t *)(uintptr_t)start, .is_whole = true};
-    return sp >= start;
-}
-
-void usp_linux_open_stack(uint64_t sp, usp_stack *stack) {
-    if (open_own_stack(sp, stack))
-        return;
-    /* A coroutine's or signal stack: nothing about it can be remembered, since it may be freed. */
+/* A coroutine's or signal stack: nothing about it can be remembered, since it may be freed. */
+static USP_NOINLINE void open_other_stack(uint64_t sp, uint32_t thread, usp_stack *stack) {
     uint64_t page = sp - sp % PAGE;
     *stack = (usp_stack){sp, sp, NULL, .can_grow = false};
     if (usp_linux_is_readable(page))
         *stack = (usp_stack){page, page + PAGE, (const uint8_t *)(uintptr_t)page, .can_grow = true};
+    stack->opener = thread;
+}
+
+void usp_linux_open_stack(uint64_t sp, usp_stack *stack) {
+    /* glibc and musl keep a thread's descriptor at the base of its stack. */
+    pthread_t descriptor = pthread_self();
+    uint32_t thread = id_of(descriptor);
+    uint64_t base = thread == memory.main_thread ? memory.main_stack_base : (uintptr_t)descriptor;
+    uint64_t top = usp_align_up(base, PAGE);
+    uint64_t owner = (uint64_t)thread << 19 | (base >> 12) % (1 << 19);
+    _Atomic uint64_t *slot = &memory.stacks[thread % KNOWN_STACKS];
+    uint64_t known = atomic_load_explicit(slot, memory_order_relaxed);
+    if (USP_UNLIKELY(known >> OWNER_SHIFT != owner))
+        known = owner << OWNER_SHIFT;
+    if (USP_UNLIKELY(sp < top - known % IS_ALL * PAGE)) {
+        known = explore(known, top, sp);
+        atomic_store_explicit(slot, known, memory_order_relaxed);
+    }
+    uint64_t start = top - known % IS_ALL * PAGE;
+    if (sp < start || sp >= base)
+        open_other_stack(sp, thread, stack);
+    else
+        *stack = (usp_stack){start, base, (const uint8_t *)(uintptr_t)start, .is_whole = true,
+                             .opener = thread};
 }
 
 bool usp_linux_grow_stack(usp_stack *stack, uint64_t end) {

@@ -41,7 +41,8 @@ static void open_stack(uint64_t sp, usp_stack *stack) {
                          .end = end,
                          .bytes = end > sp ? (const uint8_t *)(uintptr_t)sp : NULL,
                          .is_whole = end > sp,
-                         .is_own = is_own};
+                         .is_own = is_own,
+                         .opener = GetCurrentThreadId() / 4}; /* Ids are multiples of 4. */
 }
 
 static bool find_loaded(uint64_t address, usp_loaded *loaded) {
@@ -80,10 +81,6 @@ usp_status usp_host_start(usp_space *space, usp_error *error) {
 }
 
 void usp_host_started(void) {
-}
-
-uint32_t usp_host_thread_id(void) {
-    return GetCurrentThreadId() / 4; /* Ids are handles, and so multiples of 4. */
 }
 
 void usp_self_context_registers(const void *context, usp_registers *registers) {
