@@ -11,7 +11,7 @@ endif()
 
 # The C compiler builds the one C++ file, so that this stays a C project whose users need no C++
 # toolchain that matches it.
-set(compile_cxx ${CMAKE_C_COMPILER} -x c++ -std=c++17 -O2 -fPIC -fno-exceptions -fvisibility=hidden)
+set(compile_cxx ${CMAKE_C_COMPILER} -x c++ -std=c++17 -Os -DNDEBUG -fPIC -fno-exceptions -fvisibility=hidden)
 execute_process(COMMAND ${compile_cxx} -E -include string ${PROJECT_SOURCE_DIR}/include/unspool/export.h
                 RESULT_VARIABLE lacks_cxx OUTPUT_QUIET ERROR_QUIET)
 if(lacks_cxx OR CMAKE_CROSSCOMPILING OR NOT CMAKE_SIZEOF_VOID_P EQUAL 8)
@@ -28,7 +28,7 @@ unspool_dependency(CXXABI OPTIONAL FOR "Demangle C++ names"
 function(unspool_demangler_objects result)
   set(${result} "" PARENT_SCOPE)
   if(UNSPOOL_HAS_LLVM_DEMANGLE)
-    set(source ${PROJECT_SOURCE_DIR}/src/symbols/demangle_llvm.cpp)
+    set(source ${PROJECT_SOURCE_DIR}/src/symbols/demangle/llvm.cpp)
     set(object ${CMAKE_CURRENT_BINARY_DIR}/demangle_llvm.o)
     add_custom_command(OUTPUT ${object} DEPENDS ${source} VERBATIM
                        COMMAND ${compile_cxx} -I${PROJECT_SOURCE_DIR}/src

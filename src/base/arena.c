@@ -41,6 +41,7 @@ static bool add_block(usp_arena *arena, size_t needed) {
     arena->blocks = block;
     arena->next = (uint8_t *)(block + 1);
     arena->left = size - sizeof *block;
+    USP_POISON(arena->next, arena->avoids_malloc ? 0 : arena->left);
     return true;
 }
 
@@ -53,6 +54,7 @@ void *usp_arena_alloc(usp_arena *arena, size_t count, size_t size) {
     void *memory = arena->next;
     arena->next += needed;
     arena->left -= needed;
+    USP_UNPOISON(memory, count * size);
     return memory;
 }
 

@@ -1,7 +1,7 @@
 #include "base/bytes.h"
 
 const char *usp_span_string(usp_span span, uint64_t offset) {
-    usp_span rest = usp_span_from(span, offset);
+    usp_span rest = usp_span_clip(span, offset, USP_LONGEST_STRING + 1);
     return rest.size && memchr(rest.data, 0, rest.size) ? (const char *)rest.data : NULL;
 }
 
@@ -51,11 +51,12 @@ uint64_t usp_read_long_leb(usp_reader *reader, bool is_signed) {
 }
 
 const char *usp_read_string(usp_reader *reader) {
-    const char *string = reader->problem ? NULL : usp_span_string(reader->span, reader->offset);
-    if (!string) {
+    usp_span rest = usp_span_clip(reader->span, reader->offset, usp_reader_left(reader));
+    const uint8_t *end = rest.size ? memchr(rest.data, 0, rest.size) : NULL;
+    if (!end) {
         usp_reader_fail(reader, "a string has no end");
         return "";
     }
-    reader->offset += strlen(string) + 1;
-    return string;
+    reader->offset += (size_t)(end - rest.data) + 1;
+    return (const char *)rest.data;
 }

@@ -39,7 +39,10 @@ static inline bool usp_span_has_prefix(usp_span span, usp_span prefix) {
     return usp_span_starts_with(span, prefix.data, prefix.size);
 }
 
-/* The terminated string at `offset`, or NULL. */
+/* Any number of records can point into one string, so its length multiplies the work. */
+enum { USP_LONGEST_STRING = 64 * 1024 };
+
+/* The terminated string at `offset`; NULL if there is none, or it is longer than that. */
 const char *usp_span_string(usp_span span, uint64_t offset);
 
 /* Unchecked, unaligned loads. Every supported host and target is little-endian. */
@@ -135,7 +138,7 @@ static inline int64_t usp_read_sleb(usp_reader *reader) {
     return (int64_t)usp_read_long_leb(reader, true);
 }
 
-/* A terminated string; "" after a failure. */
+/* A terminated string of any length; "" after a failure. */
 const char *usp_read_string(usp_reader *reader);
 
 #endif

@@ -74,6 +74,21 @@ static inline unsigned usp_highest_bit(uint64_t value) {
 
 #endif
 
+/* Tells AddressSanitizer which bytes of a block are in use. */
+#if defined(__has_feature)
+#if __has_feature(address_sanitizer)
+#define USP_HAS_ASAN 1
+#endif
+#endif
+#ifdef USP_HAS_ASAN
+#include <sanitizer/asan_interface.h>
+#define USP_POISON __asan_poison_memory_region
+#define USP_UNPOISON __asan_unpoison_memory_region
+#else
+#define USP_POISON(bytes, size) (void)0
+#define USP_UNPOISON(bytes, size) (void)0
+#endif
+
 static inline uint64_t usp_min(uint64_t a, uint64_t b) {
     return a < b ? a : b;
 }

@@ -52,14 +52,21 @@ static usp_status inflate_zstd(usp_span packed, uint8_t *bytes, size_t size, usp
 #endif
 }
 
+usp_status usp_check_inflated_size(uint64_t packed_size, uint64_t size, usp_error *error) {
+    if (size <= MAX_SECTION && size / MAX_RATIO <= packed_size)
+        return USP_OK;
+    return usp_fail(error, USP_ERROR_LIMIT,
+                    "%" PRIu64 " compressed bytes claim to hold %" PRIu64
+                    ", past the limit of 4 GiB or %d to 1",
+                    packed_size, size, MAX_RATIO);
+}
+
 usp_status usp_inflate(usp_arena *arena, usp_compression compression, usp_span packed,
                        uint64_t size, usp_span *bytes, usp_error *error) {
-    if (size > MAX_SECTION || size / MAX_RATIO > packed.size)
-        return usp_fail(error, USP_ERROR_LIMIT,
-                        "%zu compressed bytes claim to hold %" PRIu64
-                        ", past the limit of 4 GiB or %d to 1",
-                        packed.size, size, MAX_RATIO);
-    uint8_t *inflated = usp_arena_alloc(arena, (size_t)size, 1);
+    usp_status status = usp_check_inflated_size(packed.size, size, error);
+    if (status != USP_OK)
+        return status;
+    uint8_t *inflated = usp_alloc_with_margins(arena, (size_t)size);
     if (!inflated)
         return usp_fail_no_memory(error);
     *bytes = (usp_span){inflated, (size_t)size};

@@ -1,6 +1,27 @@
 #include "formats/image.h"
 
+#include "base/sorted.h"
 #include "base/text.h"
+
+void usp_image_settle_segments(usp_image *image) {
+    usp_segment *all = image->segments;
+    size_t count = image->segment_count, code_left = image->file.size ? image->file.size : SIZE_MAX;
+    usp_sort_by_key(all, count, sizeof *all);
+    image->segment_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        usp_segment segment = all[i];
+        if (i + 1 < count)
+            segment.size = usp_min(segment.size, all[i + 1].address - segment.address);
+        segment.is_code &= segment.address >= image->base;
+        segment.bytes.size = usp_clamp(segment.size, segment.bytes.size);
+        if (segment.is_code) {
+            segment.bytes.size = usp_clamp(segment.bytes.size, code_left);
+            code_left -= segment.bytes.size;
+        }
+        if (segment.size)
+            all[image->segment_count++] = segment;
+    }
+}
 
 void usp_image_add_table(usp_image *image, const usp_front_end *front_end, const void *data) {
     if (image->table_count < USP_MAX_TABLES)

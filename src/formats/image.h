@@ -87,7 +87,7 @@ struct usp_image {
     uint64_t base;         /* The address of the header. */
     uint64_t size;         /* Of the address range. */
     uint64_t entry;        /* Where a program's first thread starts; 0 for a library. */
-    usp_segment *segments; /* In order of address. */
+    usp_segment *segments; /* In order of address, and apart. */
     size_t segment_count;
     usp_range text; /* If not empty: code segments hold nothing but data outside this. */
     usp_table tables[USP_MAX_TABLES]; /* Most trusted first. */
@@ -122,6 +122,10 @@ typedef struct usp_image_source {
  * Messages do not name the file. */
 usp_status usp_image_read(const usp_image_source *source, usp_arena *arena, usp_image *image,
                           usp_error *error);
+
+/* For readers. Sorts the segments, and cuts them so that none overlaps the next and no file holds
+ * more code than its own size: headers can claim the same bytes any number of times. */
+void usp_image_settle_segments(usp_image *image);
 
 /* For readers; ignores tables past USP_MAX_TABLES. */
 void usp_image_add_table(usp_image *image, const usp_front_end *front_end, const void *data);

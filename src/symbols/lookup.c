@@ -52,12 +52,12 @@ static table_hit search_tables(const usp_module_symbols *symbols, uint64_t offse
 
 static void name_by_offset(usp_module_symbols *symbols, uint64_t start, usp_symbol *symbol) {
     usp_mutex_lock(&symbols->lock);
-    const char *name = usp_map_get(&symbols->made_names, start);
+    const char *name = usp_dict_pointer(&symbols->made_names, start);
     if (!name) {
         char text[24];
         (void)snprintf(text, sizeof text, "sub_%" PRIx64, start);
         if ((name = usp_arena_string(&symbols->arena, text)))
-            usp_map_put(&symbols->made_names, start, name);
+            usp_dict_put_pointer(&symbols->made_names, start, name);
     }
     usp_mutex_unlock(&symbols->lock);
     symbol->function = name;

@@ -1,19 +1,19 @@
+#include "base/dict.h"
 #include "formats/breakpad/breakpad.h"
-#include "symbols/map.h"
 #include "symbols/reader.h"
 
 typedef struct {
     const usp_breakpad_names *names;
-    usp_map strings; /* Terminated copies, by where the text is in the file. */
+    usp_dict strings; /* Terminated copies, by where the text is in the file. */
     usp_arena arena;
 } breakpad_reader;
 
 static const char *string_of(breakpad_reader *reader, usp_span text) {
     if (!text.size)
         return NULL;
-    const char *string = usp_map_get(&reader->strings, (uintptr_t)text.data);
+    const char *string = usp_dict_pointer(&reader->strings, (uintptr_t)text.data);
     if (!string && (string = usp_arena_text(&reader->arena, text.data, text.size)))
-        usp_map_put(&reader->strings, (uintptr_t)text.data, string);
+        usp_dict_put_pointer(&reader->strings, (uintptr_t)text.data, string);
     return string;
 }
 
@@ -39,7 +39,7 @@ static void locate(void *state, uint64_t address, usp_chain *chain) {
 
 static void destroy(void *state) {
     breakpad_reader *reader = state;
-    usp_map_free(&reader->strings);
+    usp_dict_free(&reader->strings);
     usp_arena_free(&reader->arena);
     usp_free(reader);
 }

@@ -3,7 +3,7 @@
 #include "base/shortage.h"
 #include "formats/breakpad/breakpad.h"
 #include "formats/pdb/pdb.h"
-#include "symbols/demangle.h"
+#include "symbols/demangle/demangle.h"
 #include "symbols/dwarf/sections.h"
 
 usp_symbol_file *usp_symbol_file_create(usp_image_file *file) {
@@ -19,7 +19,7 @@ void usp_symbol_file_destroy(usp_symbol_file *symbols) {
     if (symbols->reader.kind)
         symbols->reader.kind->destroy(symbols->reader.state);
     usp_table_free(&symbols->table);
-    usp_map_free(&symbols->readable_names);
+    usp_dict_free(&symbols->readable_names);
     usp_arena_free(&symbols->arena);
     usp_image_file_release(symbols->file);
     usp_free(symbols);
@@ -27,6 +27,7 @@ void usp_symbol_file_destroy(usp_symbol_file *symbols) {
 
 static void fill_table(usp_symbol_file *symbols) {
     const usp_image *image = &symbols->file->image;
+    symbols->table.room = usp_clamp(4 * (uint64_t)image->file.size + (16 << 20), SIZE_MAX);
     if (usp_image_is_pdb(image))
         usp_open_pdb(symbols->file, &symbols->reader, &symbols->table);
     else if (usp_is_breakpad(image->file))
@@ -121,14 +122,14 @@ const char *usp_symbol_file_readable(usp_symbol_file *symbols, const char *name)
     if (!usp_may_be_mangled(name))
         return NULL;
     usp_mutex_lock(&symbols->lock);
-    const char *readable = usp_map_get(&symbols->readable_names, (uintptr_t)name);
+    const char *readable = usp_dict_pointer(&symbols->readable_names, (uintptr_t)name);
     if (!readable) {
         usp_shortage_mark mark = usp_mark_shortages();
         char *made = usp_demangled(name);
         readable = made ? usp_arena_string(&symbols->arena, made) : name;
         usp_free(made);
         if (!usp_ran_short(mark))
-            usp_map_put(&symbols->readable_names, (uintptr_t)name, readable);
+            usp_dict_put_pointer(&symbols->readable_names, (uintptr_t)name, readable);
     }
     usp_mutex_unlock(&symbols->lock);
     return readable == name ? NULL : readable;

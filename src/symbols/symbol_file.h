@@ -18,7 +18,7 @@ typedef struct usp_symbol_file {
     usp_symbol_table table;
     usp_debug_reader reader;
     usp_error problem;
-    usp_map readable_names; /* By where the raw name is in memory. */
+    usp_dict readable_names; /* By where the raw name is in memory. */
     usp_arena arena;
 } usp_symbol_file;
 

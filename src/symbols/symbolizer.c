@@ -48,15 +48,15 @@ void usp_symbolizer_trim(usp_symbolizer *symbolizer, uint32_t keep) {
     }
     symbolizer->files.count = kept;
     for (size_t i = 0; i < symbolizer->modules.capacity; i++) {
-        usp_module_symbols *symbols = symbolizer->modules.slots[i].value;
+        usp_module_symbols *symbols = (void *)symbolizer->modules.slots[i].value;
         if (!symbols)
             continue;
         usp_module_release(symbols->module);
-        usp_map_free(&symbols->made_names);
+        usp_dict_free(&symbols->made_names);
         usp_arena_free(&symbols->arena);
         usp_free(symbols);
     }
-    usp_map_free(&symbolizer->modules);
+    usp_dict_free(&symbolizer->modules);
     atomic_store(&symbolizer->ran_short, false);
 }
 
@@ -217,9 +217,9 @@ bool usp_symbols_are_whole(usp_module_symbols *symbols, usp_shortage_mark mark) 
 
 usp_module_symbols *usp_symbols_of(usp_symbolizer *symbolizer, usp_module *module) {
     usp_mutex_lock(&symbolizer->lock);
-    usp_module_symbols *symbols = usp_map_get(&symbolizer->modules, (uintptr_t)module);
+    usp_module_symbols *symbols = usp_dict_pointer(&symbolizer->modules, (uintptr_t)module);
     if (!symbols && (symbols = usp_alloc(1, sizeof *symbols))) {
-        if (usp_map_put(&symbolizer->modules, (uintptr_t)module, symbols)) {
+        if (usp_dict_put_pointer(&symbolizer->modules, (uintptr_t)module, symbols)) {
             symbols->module = usp_module_retain(module);
         } else {
             usp_free(symbols);

@@ -18,7 +18,7 @@ typedef struct usp_module_symbols {
     usp_image_file *binary; /* One of those files', or NULL. */
     usp_status status;      /* Why there is no better file. */
     const char *problem;
-    usp_map made_names; /* For functions without one, by offset. */
+    usp_dict made_names; /* For functions without one, by offset. */
     usp_arena arena;
 } usp_module_symbols;
 
@@ -26,7 +26,7 @@ struct usp_symbolizer {
     usp_provider provider;
     usp_finder *own_finder;
     usp_mutex lock;
-    usp_map modules; /* By the address of the handle. */
+    usp_dict modules; /* By the address of the handle. */
     USP_VECTOR(usp_symbol_file *) files;
     uint64_t clock;
     atomic_bool ran_short; /* Before it could note for which module. */

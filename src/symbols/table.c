@@ -1,6 +1,7 @@
 #include "symbols/table.h"
 
-#include <stdio.h>
+#include "base/hash.h"
+
 #include <stdlib.h>
 
 void usp_table_add(usp_symbol_table *table, usp_table_entry entry) {
@@ -12,13 +13,23 @@ void usp_table_add(usp_symbol_table *table, usp_table_entry entry) {
     (void)usp_vector_push(&table->entries, entry);
 }
 
+const char *usp_table_copy(usp_symbol_table *table, const char *name, size_t length,
+                           const char *suffix) {
+    size_t suffix_size = strlen(suffix) + 1, size = length + suffix_size;
+    char *copy = size <= table->room ? usp_arena_alloc(&table->arena, size, 1) : NULL;
+    if (!copy)
+        return NULL;
+    table->room -= size;
+    memcpy(copy, name, length);
+    memcpy(copy + length, suffix, suffix_size);
+    return copy;
+}
+
 void usp_table_add_thunk(usp_symbol_table *table, usp_range code, const char *target,
                          const char *suffix) {
-    size_t size = target && target[0] ? strlen(target) + strlen(suffix) + 1 : 0;
-    char *name = size ? usp_arena_alloc(&table->arena, size, 1) : NULL;
+    const char *name = target[0] ? usp_table_copy(table, target, strlen(target), suffix) : NULL;
     if (!name)
         return;
-    (void)snprintf(name, size, "%s%s", target, suffix);
     usp_table_add(table, (usp_table_entry){.code = {code.start, code.end, 0},
                                            .name = name,
                                            .extent = USP_EXTENT_EXACT,
@@ -31,7 +42,7 @@ const char *usp_table_undecorate(usp_symbol_table *table, const char *name) {
     const char *at = strrchr(++name, '@');
     if (!at || !at[1] || at[1 + strspn(at + 1, "0123456789")])
         return name;
-    return usp_arena_text(&table->arena, name, (size_t)(at - name));
+    return usp_table_copy(table, name, (size_t)(at - name), "");
 }
 
 static int compare(uint64_t a, uint64_t b) {
@@ -108,7 +119,7 @@ void usp_table_finish(usp_symbol_table *table) {
 
 void usp_table_free(usp_symbol_table *table) {
     usp_free(table->entries.items);
-    usp_map_free(&table->by_name);
+    usp_dict_free(&table->by_name);
     usp_arena_free(&table->arena);
 }
 
@@ -131,10 +142,10 @@ static void index_names(usp_symbol_table *table) {
         if (!entry->name || entry->is_thunk)
             continue;
         uint64_t key = usp_hash_string(entry->name);
-        const usp_table_entry *other = usp_map_get(&table->by_name, key);
+        const usp_table_entry *other = usp_dict_pointer(&table->by_name, key);
         bool is_unique = !other || other->function == entry->function;
-        if (!usp_map_put(&table->by_name, key, is_unique ? entry : &several)) {
-            usp_map_free(&table->by_name);
+        if (!usp_dict_put_pointer(&table->by_name, key, is_unique ? entry : &several)) {
+            usp_dict_free(&table->by_name);
             return;
         }
     }
@@ -143,6 +154,6 @@ static void index_names(usp_symbol_table *table) {
 const usp_table_entry *usp_table_named(usp_symbol_table *table, const char *name) {
     if (!table->by_name.count)
         index_names(table);
-    const usp_table_entry *entry = usp_map_get(&table->by_name, usp_hash_string(name));
+    const usp_table_entry *entry = usp_dict_pointer(&table->by_name, usp_hash_string(name));
     return entry && entry->name && strcmp(entry->name, name) == 0 ? entry : NULL;
 }

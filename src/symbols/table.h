@@ -4,9 +4,9 @@
 #define USP_SYMBOLS_TABLE_H
 
 #include "base/alloc.h"
+#include "base/dict.h"
 #include "base/intervals.h"
 #include "formats/image.h"
-#include "symbols/map.h"
 
 /* How far an entry's end can be believed, least first. */
 typedef enum usp_extent {
@@ -26,14 +26,15 @@ typedef struct usp_table_entry {
     bool is_ambiguous;
 } usp_table_entry;
 
-/* Zero is empty. */
+/* Zero is empty; set `room` before the first use. */
 typedef struct usp_symbol_table {
     USP_VECTOR(usp_table_entry) entries;
-    usp_map by_name;
+    usp_dict by_name;
     bool has_internal_names; /* More than exports. */
     bool may_be_folded;      /* Its linker can merge functions that have the same code. */
     bool has_x86_decoration;
     usp_arena arena;
+    size_t room; /* For copies of names: any number of symbols can share one long name. */
 } usp_symbol_table;
 
 /* Of several entries for the same code, the last one added gives it its name. */
@@ -46,6 +47,10 @@ const usp_table_entry *usp_table_at(const usp_symbol_table *table, uint64_t addr
 
 /* The one function of this name, or NULL if there are none or several. Not thread-safe. */
 const usp_table_entry *usp_table_named(usp_symbol_table *table, const char *name);
+
+/* A copy of `length` bytes and a suffix, which lives as long as the table; or NULL. */
+const char *usp_table_copy(usp_symbol_table *table, const char *name, size_t length,
+                           const char *suffix);
 
 /* Takes the calling convention off a C name for 32-bit Windows, as in "_Sleep@4". */
 const char *usp_table_undecorate(usp_symbol_table *table, const char *name);

@@ -10,7 +10,7 @@ enum { SHF_EXECINSTR = 4 };
 
 /* Code in assembly often has no type, but nor have ARM's mapping symbols and local labels. */
 static bool may_be_function(const usp_elf_symbol *symbol) {
-    if (!symbol->section || !symbol->name || !symbol->name[0])
+    if (!symbol->section || !symbol->name[0])
         return false;
     if (symbol->type == USP_STT_NOTYPE)
         return symbol->name[0] != '$' && symbol->name[0] != '.';
@@ -71,7 +71,7 @@ static usp_span inflate_xz(usp_span packed, usp_arena *arena) {
         uint8_t *bytes = usp_alloc(capacity, 1);
         if (!bytes)
             break;
-        uint64_t limit = most_memory;
+        uint64_t limit = most_memory / 2; /* For the dictionary: xz -9 needs 65 MiB. */
         lzma_ret result = lzma_stream_buffer_decode(&limit, 0, NULL, packed.data, &used,
                                                     packed.size, bytes, &size, capacity);
         const char *kept = result == LZMA_OK ? usp_arena_text(arena, bytes, size) : NULL;

@@ -8,24 +8,18 @@ typedef struct {
 } collector;
 
 static void add(const collector *into, uint64_t address, const char *name) {
-    const usp_macho *macho = usp_image_macho(into->image);
+    const usp_segment *section = usp_image_segment(into->image, address);
     uint64_t base = into->image->base;
-    for (size_t i = 0; i < macho->section_count; i++) {
-        const usp_macho_section *section = &macho->sections[i];
-        if (section->is_code && address - section->address < section->size) {
-            usp_table_add(into->table,
-                          (usp_table_entry){
-                              .code = {address - base, section->address + section->size - base, 0},
+    if (section && section->is_code)
+        usp_table_add(
+            into->table,
+            (usp_table_entry){.code = {address - base, section->address + section->size - base, 0},
                               .name = name,
                               .extent = (uint8_t)into->extent});
-            return;
-        }
-    }
 }
 
 static void add_start(void *context, uint64_t address, const char *name) {
-    if (!name)
-        add(context, address, NULL);
+    add(context, address, name);
 }
 
 static void add_symbol(void *context, const usp_macho_symbol *symbol) {
@@ -49,7 +43,7 @@ void usp_table_add_macho(usp_symbol_table *table, const usp_image *image) {
     bool is_complete = macho->function_starts.size || macho->is_dsym;
     collector into = {table, image, is_complete ? USP_EXTENT_UNTIL_NEXT : USP_EXTENT_UNKNOWN};
     table->may_be_folded = true;
-    usp_macho_each_function(image, add_start, &into);
+    usp_macho_each_start(image, add_start, &into);
     usp_macho_each_symbol(image, add_symbol, &into);
     usp_macho_each_stub(image, add_stub, &into);
 }

@@ -12,7 +12,8 @@ static void add_symbol(void *context, const usp_pe_symbol *symbol) {
     const usp_segment *segment = usp_image_segment(into->image, into->image->base + symbol->rva);
     if (!symbol->is_code || !segment)
         return;
-    const char *name = symbol->name ? usp_arena_string(&into->table->arena, symbol->name) : NULL;
+    const char *name =
+        symbol->name ? usp_table_copy(into->table, symbol->name, strlen(symbol->name), "") : NULL;
     /* Exports have lost their underscore already, unless they still end as "_Sleep@4" does. */
     if (!into->is_export || (name && strchr(name, '@')))
         name = usp_table_undecorate(into->table, name);

@@ -64,18 +64,20 @@ const char *usp_import_thunk_at(const usp_image *image, uint64_t address, uint64
 
 /* Maps each slot to the symbol that the loader fills it with. A slot that is filled by calling a
  * resolver goes by the resolver's name. */
-static void map_slots(const usp_image *image, usp_map *slots) {
+static void map_slots(const usp_image *image, usp_dict *slots) {
     const usp_elf *elf = usp_image_elf(image);
     usp_elf_symbols symbols = usp_elf_dynamic_symbols(image);
-    usp_map resolvers = {0};
+    usp_dict resolvers = {0};
     for (size_t i = 0; i < symbols.count; i++) {
         usp_elf_symbol symbol = usp_elf_symbol_at(&symbols, i);
-        if (symbol.type == USP_STT_GNU_IFUNC && symbol.name)
-            usp_map_put(&resolvers, symbol.address, symbol.name);
+        if (symbol.type == USP_STT_GNU_IFUNC)
+            usp_dict_put_pointer(&resolvers, symbol.address, symbol.name);
     }
+    uint64_t total = 0; /* Sections that overlap must not multiply the work. */
     for (size_t i = 0; i < elf->section_count; i++) {
         usp_elf_section section = usp_elf_section_at(elf, i);
-        if ((section.type != SHT_RELA && section.type != SHT_REL) || !section.address)
+        if ((section.type != SHT_RELA && section.type != SHT_REL) || !section.address ||
+            (total += section.bytes.size) > elf->bytes.size)
             continue;
         for (usp_reader reader = usp_reader_at(section.bytes, 0); usp_reader_left(&reader);) {
             uint64_t slot = usp_read_word(&reader, elf->word_size);
@@ -84,21 +86,21 @@ static void map_slots(const usp_image *image, usp_map *slots) {
             uint64_t addend = section.type == SHT_RELA ? usp_read_word(&reader, elf->word_size) : 0;
             const char *name = index && index < symbols.count
                                    ? usp_elf_symbol_at(&symbols, (size_t)index).name
-                                   : usp_map_get(&resolvers, addend);
+                                   : usp_dict_pointer(&resolvers, addend);
             if (name)
-                usp_map_put(slots, slot, name);
+                usp_dict_put_pointer(slots, slot, name);
         }
     }
-    usp_map_free(&resolvers);
+    usp_dict_free(&resolvers);
 }
 
 static void add_plt_section(usp_symbol_table *table, const usp_image *image,
-                            const usp_elf_section *plt, const usp_map *slots, uint64_t got) {
+                            const usp_elf_section *plt, const usp_dict *slots, uint64_t got) {
     uint64_t step = image->arch->cpu == USP_CPU_ARM64 ? 4 : 8;
     uint64_t end = plt->address + plt->bytes.size;
     for (uint64_t start = plt->address, next; start < end; start = next) {
         uint64_t slot = slot_of(image, start, got);
-        const char *name = slot ? usp_map_get(slots, slot) : NULL;
+        const char *name = slot ? usp_dict_pointer(slots, slot) : NULL;
         next = start + step;
         if (!name)
             continue;
@@ -117,10 +119,10 @@ void usp_table_add_plt(usp_symbol_table *table, const usp_image *image) {
     usp_elf_section got = {0}, plt;
     if (!usp_elf_find_section(elf, ".got.plt", &got))
         usp_elf_find_section(elf, ".got", &got);
-    usp_map slots = {0};
+    usp_dict slots = {0};
     map_slots(image, &slots);
     for (size_t i = 0; i < USP_COUNT(names); i++)
         if (usp_elf_find_section(elf, names[i], &plt) && plt.address < UINT64_MAX / 2)
             add_plt_section(table, image, &plt, &slots, got.address);
-    usp_map_free(&slots);
+    usp_dict_free(&slots);
 }

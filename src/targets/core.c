@@ -107,7 +107,7 @@ static bool read_segments(core *dump) {
                 if (!read_note(dump, &note))
                     return false;
         }
-        if (segment.type != USP_PT_LOAD)
+        if (segment.type != USP_PT_LOAD || segment.address + segment.memory_size <= segment.address)
             continue;
         usp_mapping mapping = {segment.address, segment.memory_size, segment.flags & USP_PF_X};
         usp_file_mapping anonymous = {
@@ -129,7 +129,9 @@ static bool read_segments(core *dump) {
                         "the core is cut: it has %zu of %" PRIu64 " bytes. Raise the limit on its "
                         "size (ulimit -c, or ProcessSizeMax for systemd), or free disk space",
                         dump->elf.bytes.size, whole_size);
-    usp_regions_seal(regions);
+    if (!usp_regions_seal_for_file(regions, dump->elf.bytes.size))
+        usp_target_warn(dump->target,
+                        "the core lists more memory than it can hold; some is left out");
     return true;
 }
 
@@ -157,7 +159,7 @@ static bool name_mappings(core *dump) {
         if (segment) {
             segment->offset = file.offset;
             segment->path = file.path;
-        } else if (!usp_vector_push(&dump->mappings, file)) {
+        } else if (file.end > file.start && !usp_vector_push(&dump->mappings, file)) {
             return false;
         }
     }

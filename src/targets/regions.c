@@ -28,6 +28,21 @@ void usp_regions_seal(usp_regions *regions) {
     regions->held.count = kept;
 }
 
+bool usp_regions_seal_for_file(usp_regions *regions, uint64_t file_size) {
+    usp_regions_seal(regions);
+    size_t count = regions->held.count;
+    uint64_t room = 2 * file_size;
+    regions->held.count = 0;
+    for (size_t i = 0; i < count; i++) {
+        usp_region region = regions->held.items[i];
+        if (region.bytes.size <= room) {
+            room -= region.bytes.size;
+            regions->held.items[regions->held.count++] = region;
+        }
+    }
+    return regions->held.count == count;
+}
+
 void usp_regions_free(usp_regions *regions) {
     usp_free(regions->held.items);
     usp_free(regions->mappings.items);

@@ -27,6 +27,11 @@ typedef struct usp_regions {
 
 /* Sorts, trims overlaps, and joins regions that are adjacent both in the target and here. */
 void usp_regions_seal(usp_regions *regions);
+
+/* The same for a dump, whose ranges can claim the same bytes any number of times. Those that would
+ * make it hold over twice its size are dropped, and then this returns false. */
+bool usp_regions_seal_for_file(usp_regions *regions, uint64_t file_size);
+
 void usp_regions_free(usp_regions *regions);
 
 /* NULL if there is none at `address`. */

@@ -76,8 +76,7 @@ typedef struct {
     uint64_t budget; /* Headers can claim the same memory any number of times. */
 } mapping;
 
-/* How many leading bytes are readable, judged by a byte of each page. */
-static uint64_t readable_size(const usp_memory *memory, uint64_t address, uint64_t size) {
+uint64_t usp_memory_readable(const usp_memory *memory, uint64_t address, uint64_t size) {
     enum { PAGE = 4096 };
     uint64_t readable = 0;
     for (uint8_t byte; readable < size && usp_memory_read(memory, address + readable, &byte, 1);)
@@ -95,7 +94,7 @@ static usp_span read_mapping(void *context, uint64_t offset, uint64_t size) {
     if (view && (viewed >= size || !usp_memory_read(memory, address + viewed, &byte, 1)))
         return (usp_span){view, usp_clamp(size, viewed)};
 
-    size_t wanted = (size_t)readable_size(memory, address, usp_min(size, image->budget));
+    size_t wanted = (size_t)usp_memory_readable(memory, address, usp_min(size, image->budget));
     image->budget -= wanted;
     uint8_t *copy = wanted ? usp_arena_alloc(image->arena, wanted, 1) : NULL;
     return (usp_span){copy, copy ? usp_memory_read(memory, address, copy, wanted) : 0};

@@ -34,6 +34,10 @@ static inline size_t usp_memory_read(const usp_memory *memory, uint64_t address,
     return memory->read ? usp_clamp(memory->read(memory->context, address, buffer, size), size) : 0;
 }
 
+/* How many leading bytes are readable, judged by a byte of each page. A size that comes from the
+ * target goes through this before it sizes an allocation. */
+uint64_t usp_memory_readable(const usp_memory *memory, uint64_t address, uint64_t size);
+
 /* Each gives the caller one reference, and names the path or `name` in its messages. */
 
 /* Reads the image that begins `offset` bytes into a file. */

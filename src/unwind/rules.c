@@ -50,15 +50,16 @@ static void add_row(listing *list, usp_range range, const usp_resolution *found)
                           function.end, source, list->rule,  problem};
 }
 
-/* The first address from `address` on that some table covers. */
-static uint64_t next_covered(const listing *list, uint64_t address) {
+/* Where the next entry of any table begins, or else where the one that holds `address` ends. */
+static uint64_t next_boundary(const listing *list, uint64_t address) {
     uint64_t next = UINT64_MAX;
     for (usp_file_kind kind = 0; kind < USP_PART_COUNT; kind++) {
         const usp_image_file *file = usp_module_part(list->module, kind);
         uint64_t bias = file ? list->module->info.base - file->image.base : 0;
         usp_range function;
         if (file && usp_image_next_function(&file->image, address - bias, &function))
-            next = usp_min(next, usp_max(function.start + bias, address));
+            next = usp_min(
+                next, bias + (function.start + bias > address ? function.start : function.end));
     }
     return next;
 }
@@ -92,7 +93,7 @@ static void list_range(listing *list, uint64_t address, uint64_t end, bool has_c
         if (found.has_rule)
             next = usp_max(next, found.answer.row_end);
         else if (!can_analyse)
-            next = usp_max(next, next_covered(list, address));
+            next = usp_max(next, next_boundary(list, address));
         next = usp_min(usp_max(next, address + 1), end);
         if (found.has_rule || has_code)
             add_row(list, (usp_range){address, next}, &found);

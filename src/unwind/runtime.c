@@ -13,11 +13,11 @@ static usp_status copy_table(const usp_space *space, const usp_runtime_code *cod
     enum { LARGEST_TABLE = 1 << 28 };
     if (!code->table_size || code->table_size > LARGEST_TABLE)
         return usp_fail(error, USP_ERROR_ARGUMENT, "a table must have from 1 byte to 256 MiB");
-    size_t size = (size_t)code->table_size;
+    size_t size = (size_t)usp_memory_readable(&space->memory, code->table, code->table_size);
     uint8_t *copy = usp_arena_alloc(arena, size, 1);
     if (!copy)
         return usp_fail_no_memory(error);
-    if (usp_memory_read(&space->memory, code->table, copy, size) != size)
+    if (usp_memory_read(&space->memory, code->table, copy, size) != code->table_size)
         return usp_fail(error, USP_ERROR_NOT_FOUND, "the table at 0x%" PRIx64 " cannot be read",
                         code->table);
     *table = (usp_span){copy, size};
@@ -28,6 +28,11 @@ static size_t read_space(void *space, uint64_t address, void *buffer, size_t siz
     return usp_space_read(space, address, buffer, size);
 }
 
+static uint64_t readable_in_space(void *context, uint64_t address, uint64_t size) {
+    const usp_space *space = context;
+    return usp_memory_readable(&space->memory, address, size);
+}
+
 static usp_status read_function_table(usp_space *space, const usp_runtime_code *code,
                                       usp_span entries, usp_image_file *file, usp_error *error) {
     usp_function_table table = {entries, code->table_base, false};
@@ -35,7 +40,8 @@ static usp_status read_function_table(usp_space *space, const usp_runtime_code *
         entries.size ? USP_OK : copy_table(space, code, &file->arena, &table.entries, error);
     if (status != USP_OK)
         return status;
-    return usp_function_table_copy(&file->image, &file->arena, &table, read_space, space, error);
+    usp_function_table_memory memory = {read_space, readable_in_space, space};
+    return usp_function_table_copy(&file->image, &file->arena, &table, memory, error);
 }
 
 static usp_status read_tables(usp_space *space, const usp_runtime_code *code, usp_span entries,

@@ -68,7 +68,11 @@ static usp_lookup find_win_rule(const void *data, const usp_image *image, usp_qu
         frame.program = line;
     else
         frame.saves_ebp = line.data[0] != '0';
-    return usp_frame_data_rule(&frame, win->pool, query, answer);
+    usp_lookup lookup = usp_frame_data_rule(&frame, win->pool, query, answer);
+    size_t rank = usp_records_rank(&win->records, usp_query_address(query));
+    if (rank < win->records.count)
+        answer->row_end = usp_min(answer->row_end, win->records.items[rank].key);
+    return lookup;
 }
 
 static bool next_function(const void *data, const usp_image *image, uint64_t address,

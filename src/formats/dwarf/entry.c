@@ -20,6 +20,8 @@ enum {
     PE_INDIRECT = 0x80
 };
 
+enum { LARGEST_CIE = 4096 };
+
 static uint64_t read_value(usp_reader *reader, uint8_t encoding, unsigned address_size) {
     switch (encoding & PE_FORMAT) {
     case PE_SDATA4:
@@ -159,6 +161,9 @@ static void read_cie(const usp_cfi_section *section, uint64_t offset, usp_cie *c
     usp_reader *reader = &cie->instructions;
     if (!header.is_cie)
         usp_reader_fail(reader, "an FDE points to something that is not a CIE");
+    /* Every FDE reads its CIE again. A compiler's has some 30 bytes. */
+    if (usp_reader_left(reader) > LARGEST_CIE)
+        usp_reader_fail(reader, "a CIE is larger than the limit of 4 KiB");
     uint8_t version = usp_read8(reader);
     if (version != 1 && version != 3 && version != 4)
         usp_reader_fail(reader, "a CIE has an unknown version");

@@ -1,6 +1,5 @@
 #include "formats/elf/elf_image.h"
 
-#include "base/sorted.h"
 #include "base/text.h"
 #include "formats/dwarf/cfi.h"
 
@@ -30,7 +29,7 @@ static bool read_segments(const usp_image_source *source, const usp_elf *elf, us
         return false;
     for (size_t i = 0; i < elf->segment_count; i++) {
         usp_elf_segment header = usp_elf_segment_at(elf, i);
-        if (header.type != USP_PT_LOAD || header.address + header.memory_size < header.address)
+        if (header.type != USP_PT_LOAD || header.address + header.memory_size <= header.address)
             continue;
         uint64_t stored = usp_min(header.file_size, header.memory_size);
         usp_segment *segment = &image->segments[image->segment_count++];
@@ -40,11 +39,18 @@ static bool read_segments(const usp_image_source *source, const usp_elf *elf, us
         if (!source->mapped)
             segment->bytes = usp_span_clip(source->file, header.offset, stored);
         else if (header.flags & USP_PF_R)
-            segment->bytes = source->mapped(source->context, header.address - image->base, stored);
+            segment->bytes.size = usp_clamp(stored, SIZE_MAX);
         if (!source->mapped && segment->bytes.size < stored)
             image->problem = "the file is cut short";
     }
-    usp_sort_by_key(image->segments, image->segment_count, sizeof *image->segments);
+    usp_image_settle_segments(image);
+    /* Memory may have to be copied, so it is read only once no two segments claim it. */
+    for (size_t i = 0; source->mapped && i < image->segment_count; i++) {
+        usp_segment *segment = &image->segments[i];
+        if (segment->bytes.size)
+            segment->bytes = source->mapped(source->context, segment->address - image->base,
+                                            segment->bytes.size);
+    }
     return true;
 }
 
@@ -61,19 +67,27 @@ static usp_range find_text(const usp_elf *elf) {
     return text;
 }
 
+/* Headers can list the same notes any number of times, so there is a budget for all. */
+static usp_span build_id_in(usp_span notes, uint64_t alignment, size_t *budget) {
+    notes = usp_span_clip(notes, 0, *budget);
+    *budget -= notes.size;
+    return usp_elf_build_id_in(notes, alignment);
+}
+
 static usp_span find_build_id(const usp_elf *elf, const usp_image *image) {
+    size_t budget = (size_t)64 << 20;
     usp_span id = {0};
     for (size_t i = 0; i < elf->segment_count && !id.size; i++) {
         usp_elf_segment notes = usp_elf_segment_at(elf, i);
         if (notes.type == USP_PT_NOTE)
-            id = usp_elf_build_id_in(
+            id = build_id_in(
                 usp_span_clip(usp_image_bytes(image, notes.address), 0, notes.file_size),
-                notes.alignment);
+                notes.alignment, &budget);
     }
     for (size_t i = 0; i < elf->section_count && !id.size; i++) {
         usp_elf_section notes = usp_elf_section_at(elf, i);
         if (notes.type == USP_SHT_NOTE)
-            id = usp_elf_build_id_in(notes.bytes, 4);
+            id = build_id_in(notes.bytes, 4, &budget);
     }
     return id;
 }

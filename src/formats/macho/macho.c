@@ -1,12 +1,12 @@
 #include "formats/macho/macho.h"
 
-#include "base/sorted.h"
 #include "base/text.h"
 
 enum {
     HEADER_SIZE = 32,
     SECTION_SIZE = 80,
     SYMBOL_SIZE = 16,
+    MOST_SECTIONS = 1024,
     FILE_TYPE_DSYM = 10,
     LC_SYMTAB = 0x2,
     LC_UNIXTHREAD = 0x5,
@@ -144,6 +144,9 @@ static void read_segment(parser *in, usp_reader *command) {
     uint32_t count = usp_read32(command);
     usp_reader_skip(command, 4);
     usp_span sections = usp_read_span(command, (uint64_t)count * SECTION_SIZE);
+    /* Symbols name their section in a byte, and lookups go through them all. */
+    if (in->macho->section_count + count > MOST_SECTIONS)
+        usp_reader_fail(command, "there are more sections than the limit of 1,024");
     if (size > UINT64_MAX - address)
         usp_reader_fail(command, "a segment wraps around");
     if (command->problem || usp_span_starts_with(name, "__PAGEZERO", 11))
@@ -224,7 +227,7 @@ static bool list_segments(usp_image *image, usp_arena *arena) {
             image->segments[image->segment_count++] =
                 (usp_segment){section->address, section->size, section->bytes, section->is_code};
     }
-    usp_sort_by_key(image->segments, image->segment_count, sizeof *image->segments);
+    usp_image_settle_segments(image);
     return true;
 }
 

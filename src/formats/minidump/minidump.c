@@ -75,13 +75,15 @@ static size_t put_utf8(char *out, uint32_t point) {
     return 1 + trailing;
 }
 
-const char *usp_minidump_string(const usp_minidump *dump, uint64_t offset, usp_arena *arena) {
-    /* Many records can point to one string, so its length must not multiply the file's size. */
-    enum { MAX_UNITS = 1024, REPLACEMENT = 0xfffd };
+const char *usp_minidump_string(const usp_minidump *dump, const usp_minidump_list *list,
+                                uint64_t offset, usp_arena *arena) {
+    /* All items can point to one string, so each gets only its share of the file and some slack. */
+    enum { MAX_UNITS = 1024, SLACK = 16 << 20, REPLACEMENT = 0xfffd };
+    uint64_t share = (dump->file.size + (uint64_t)SLACK) / usp_max(list->count, 1);
     usp_reader reader = usp_reader_at(dump->file, offset);
     size_t size = offset ? usp_read32(&reader) : 0;
     usp_span units = usp_read_span(&reader, usp_min(size, usp_reader_left(&reader)));
-    size_t count = usp_clamp(units.size / 2, MAX_UNITS), length = 0;
+    size_t count = usp_clamp(usp_min(units.size, share) / 2, MAX_UNITS), length = 0;
     char text[3 * MAX_UNITS];
     for (size_t i = 0; i < count; i++) {
         uint32_t point = usp_load16(units.data + 2 * i);

@@ -63,7 +63,9 @@ static inline const uint8_t *usp_minidump_item(const usp_minidump_list *list, si
 /* The bytes that a size and an offset at `location` point to. An offset of 0 points to none. */
 usp_span usp_minidump_location(const usp_minidump *dump, const uint8_t location[8]);
 
-/* The UTF-16 string at `offset`, as UTF-8; "" if it is not there, and NULL if out of memory. */
-const char *usp_minidump_string(const usp_minidump *dump, uint64_t offset, usp_arena *arena);
+/* The UTF-16 string at `offset` that an item of `list` points to, as UTF-8; "" if it is not there,
+ * and NULL if out of memory. */
+const char *usp_minidump_string(const usp_minidump *dump, const usp_minidump_list *list,
+                                uint64_t offset, usp_arena *arena);
 
 #endif

@@ -73,6 +73,7 @@ struct usp_pdb_names {
     const usp_pdb *pdb;
     const char *problem;
     usp_span strings;
+    size_t unparsed; /* Bytes of the file. Modules that share a stream must not multiply them. */
     USP_VECTOR(usp_cv_module) modules;
     USP_VECTOR(usp_cv_contribution) contributions;
     usp_cv_types types;

@@ -70,7 +70,10 @@ static usp_lookup find_rule(const void *context, const usp_image *image, usp_que
     query.pc += source - address;
     usp_lookup lookup = usp_frame_data_rule(&data, table->pool, query, answer);
     answer->function = moved(function, block, source - address);
-    answer->row_end = 0;
+    size_t rank = usp_count_up_to(table->items, table->count, sizeof(record), source);
+    if (rank < table->count)
+        answer->row_end = usp_min(answer->row_end, table->items[rank].code.start);
+    answer->row_end = usp_min(answer->row_end - (source - address), block.end);
     return lookup;
 }
 

@@ -147,9 +147,11 @@ void usp_cv_parse_module(usp_pdb_names *names, usp_cv_module *module) {
         return;
     module->is_parsed = true;
     uint64_t lines_offset = (uint64_t)module->symbols_size + module->old_lines_size;
-    uint32_t needed = (uint32_t)usp_min(lines_offset + module->lines_size, UINT32_MAX);
+    uint32_t needed =
+        (uint32_t)usp_min(usp_min(lines_offset + module->lines_size, UINT32_MAX), names->unparsed);
     usp_span stream =
         usp_msf_stream(&names->pdb->msf, module->stream, needed, &names->arena, &names->problem);
+    names->unparsed -= stream.size;
     module->symbols = usp_span_clip(stream, 0, module->symbols_size);
     read_procedures(names, module);
     read_subsections(names, module, usp_span_from(stream, lines_offset));

@@ -46,6 +46,7 @@ usp_pdb_names *usp_pdb_names_create(const usp_pdb *pdb) {
     if (!names)
         return NULL;
     names->pdb = pdb;
+    names->unparsed = pdb->msf.file.size;
     names->strings = usp_pdb_strings(pdb, &names->arena, &names->problem);
     read_modules(names);
     read_contributions(names);

@@ -26,24 +26,29 @@ size_t usp_pdata_rank(const usp_function_table *table, size_t entry_size, uint64
     return low;
 }
 
-usp_lookup usp_pdata_miss(const usp_function_table *table, const usp_image *image, size_t rank,
-                          usp_query query, usp_answer *answer) {
-    size_t entry_size = usp_function_entry_size(image->arch->cpu);
-    bool is_last = rank == table->entries.size / entry_size;
-    if (is_last && table->is_cut) {
+uint64_t usp_pdata_next_start(const usp_function_table *table, size_t entry_size,
+                              uint64_t address) {
+    size_t at = usp_pdata_rank(table, entry_size, address) * entry_size;
+    return usp_span_holds(table->entries, at, entry_size)
+               ? table->base + usp_load32(table->entries.data + at)
+               : UINT64_MAX;
+}
+
+usp_lookup usp_pdata_miss(const usp_function_table *table, const usp_image *image, usp_query query,
+                          usp_answer *answer) {
+    uint64_t address = usp_query_address(query);
+    uint64_t next = usp_pdata_next_start(table, usp_function_entry_size(image->arch->cpu), address);
+    if (next == UINT64_MAX && table->is_cut) {
         answer->problem = "the function table is cut or paged out";
         answer->problem_offset = table->entries.size;
         return USP_LOOKUP_UNREADABLE;
     }
     /* A call overwrites the link register, but an x86-64 thunk can call and still have no frame. */
     bool has_lost_return = query.after_call && image->arch->link != USP_NO_REGISTER;
-    uint64_t address = usp_query_address(query);
     const usp_segment *segment = usp_image_segment(image, address);
     if (has_lost_return || !segment || !segment->is_code)
         return USP_LOOKUP_NONE;
-    uint64_t end = segment->address + segment->size;
-    if (!is_last)
-        end = usp_min(end, table->base + usp_load32(table->entries.data + rank * entry_size));
+    uint64_t end = usp_min(segment->address + segment->size, next);
     usp_leaf_rule(image->arch, &answer->rule);
     answer->function = (usp_range){address, usp_max(end, address + 1)};
     answer->row_end = answer->function.end;

@@ -11,8 +11,8 @@ enum { MAX_CHAIN = 32, MAX_COPIED = 1 << 30, X64_CHAINED = 0x20 };
 
 typedef struct {
     uint64_t base;
-    usp_function_table_read_fn read;
-    void *context;
+    usp_range code; /* What the table is for. */
+    usp_function_table_memory memory;
     USP_VECTOR(usp_range) pieces;
     bool is_out_of_memory;
 } finder;
@@ -23,13 +23,20 @@ static void want(finder *found, uint32_t rva, uint64_t size) {
         found->is_out_of_memory = true;
 }
 
+/* Only the table's own code, or many tables could each have all of memory copied. */
+static void want_code(finder *found, uint32_t rva, uint64_t size) {
+    if (usp_range_holds(found->code, found->base + rva))
+        want(found, rva, usp_min(size, found->code.end - (found->base + rva)));
+}
+
 static bool read_words(const finder *found, uint32_t rva, uint32_t *words, size_t count) {
-    return found->read(found->context, found->base + rva, words, 4 * count) == 4 * count;
+    return found->memory.read(found->memory.context, found->base + rva, words, 4 * count) ==
+           4 * count;
 }
 
 static void want_x64(finder *found, uint32_t entry[3]) {
     if (entry[1] > entry[0])
-        want(found, entry[0], entry[1] - entry[0]);
+        want_code(found, entry[0], entry[1] - entry[0]);
     for (unsigned depth = 0; depth < MAX_CHAIN; depth++) {
         uint32_t next = entry[2] & ~1U, header;
         if (!(entry[2] & 1)) {
@@ -50,12 +57,12 @@ static void want_x64(finder *found, uint32_t entry[3]) {
 static void want_arm64(finder *found, const uint32_t entry[2]) {
     uint32_t header, extension = 0;
     if (entry[1] & 3) {
-        want(found, entry[0], entry[1] & 0x1ffc);
+        want_code(found, entry[0], entry[1] & 0x1ffc);
         return;
     }
     if (!read_words(found, entry[1], &header, 1))
         return;
-    want(found, entry[0], 4 * (uint64_t)(header & 0x3ffff));
+    want_code(found, entry[0], 4 * (uint64_t)(header & 0x3ffff));
     bool is_extended = !(header >> 22) && read_words(found, entry[1] + 4, &extension, 1);
     uint32_t scopes = is_extended ? extension & 0xffff : (header >> 22) & 31;
     uint32_t words = is_extended ? (extension >> 16) & 0xff : header >> 27;
@@ -76,7 +83,7 @@ static size_t join_pieces(usp_range *pieces, size_t count) {
 }
 
 static usp_status copy_pieces(finder *found, usp_image *image, usp_arena *arena, usp_error *error) {
-    usp_range code = {image->base, image->base + image->size};
+    usp_range code = found->code;
     if (found->is_out_of_memory)
         return usp_fail_no_memory(error);
     size_t count = join_pieces(found->pieces.items, found->pieces.count);
@@ -87,17 +94,16 @@ static usp_status copy_pieces(finder *found, usp_image *image, usp_arena *arena,
     for (size_t i = 0; i < count; i++) {
         usp_range piece = found->pieces.items[i];
         uint64_t size = piece.end - piece.start;
-        uint8_t probe;
-        /* A size from the target allocates nothing unless the memory is there. */
-        uint64_t held = found->read(found->context, piece.end - 1, &probe, 1) ? size : 0;
+        uint64_t held = found->memory.readable(found->memory.context, piece.start, size);
         if (held > MAX_COPIED - total)
             return usp_fail(error, USP_ERROR_LIMIT, "a function table covers more than 1 GiB");
         total += held;
         uint8_t *bytes = usp_arena_alloc(arena, (size_t)held, 1);
         if (!bytes)
             return usp_fail_no_memory(error);
-        usp_span copy = {bytes,
-                         held ? found->read(found->context, piece.start, bytes, (size_t)held) : 0};
+        usp_span copy = {
+            bytes,
+            held ? found->memory.read(found->memory.context, piece.start, bytes, (size_t)held) : 0};
         image->segments[i] = (usp_segment){piece.start, size, copy,
                                            piece.start < code.end && piece.end > code.start};
     }
@@ -110,8 +116,8 @@ static int compare_entries(const void *a, const void *b) {
 }
 
 usp_status usp_function_table_copy(usp_image *image, usp_arena *arena,
-                                   const usp_function_table *table, usp_function_table_read_fn read,
-                                   void *context, usp_error *error) {
+                                   const usp_function_table *table,
+                                   usp_function_table_memory memory, usp_error *error) {
     size_t entry_size = usp_function_entry_size(image->arch->cpu);
     if (!entry_size)
         return usp_fail(error, USP_ERROR_UNSUPPORTED, "%s has no function tables",
@@ -124,7 +130,7 @@ usp_status usp_function_table_copy(usp_image *image, usp_arena *arena,
         memcpy(entries, table->entries.data, count * entry_size);
     qsort(entries, count, entry_size, compare_entries);
 
-    finder found = {.base = table->base, .read = read, .context = context};
+    finder found = {table->base, {image->base, image->base + image->size}, .memory = memory};
     for (size_t i = 0; i < count; i++) {
         uint32_t entry[3];
         memcpy(entry, entries + i * entry_size, entry_size);

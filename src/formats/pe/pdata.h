@@ -9,9 +9,12 @@ extern const usp_front_end usp_pdata_x64, usp_pdata_arm64;
 /* How many entries begin at or before `address`. */
 size_t usp_pdata_rank(const usp_function_table *table, size_t entry_size, uint64_t address);
 
-/* The answer for an address that no entry covers; `rank` is its usp_pdata_rank. */
-usp_lookup usp_pdata_miss(const usp_function_table *table, const usp_image *image, size_t rank,
-                          usp_query query, usp_answer *answer);
+/* Where the first entry after those begins, or UINT64_MAX. */
+uint64_t usp_pdata_next_start(const usp_function_table *table, size_t entry_size, uint64_t address);
+
+/* The answer for an address that no entry covers. */
+usp_lookup usp_pdata_miss(const usp_function_table *table, const usp_image *image, usp_query query,
+                          usp_answer *answer);
 
 /* The answer when the unwind data at `rva` ends early. */
 usp_lookup usp_pdata_cut(const usp_function_table *table, const usp_image *image, uint32_t rva,

@@ -344,14 +344,14 @@ static usp_lookup find_rule(const void *data, const usp_image *image, usp_query 
     uint64_t address = usp_query_address(query);
     size_t rank = usp_pdata_rank(table, ENTRY_SIZE, address);
     if (!rank)
-        return usp_pdata_miss(table, image, rank, query, answer);
+        return usp_pdata_miss(table, image, query, answer);
     const uint8_t *entry = table->entries.data + (rank - 1) * ENTRY_SIZE;
     uint32_t word = usp_load32(entry + 4);
     if ((word & 3) == FULL && usp_image_bytes(image, table->base + word).size < 4)
         return usp_pdata_cut(table, image, word, answer);
     answer->function = range_of(table, image, rank - 1);
     if (!usp_range_holds(answer->function, address))
-        return usp_pdata_miss(table, image, rank, query, answer);
+        return usp_pdata_miss(table, image, query, answer);
 
     uint32_t position = (uint32_t)(address - answer->function.start) / 4;
     answer->row_end = answer->function.start + 4 * (uint64_t)position + 4;

@@ -329,13 +329,17 @@ static usp_lookup find_rule(const void *data, const usp_image *image, usp_query 
     uint64_t address = usp_query_address(query);
     entry function;
     if (!find_entry(table, address, &function))
-        return usp_pdata_miss(table, image, usp_pdata_rank(table, ENTRY_SIZE, address), query,
-                              answer);
+        return usp_pdata_miss(table, image, query, answer);
     answer->function = (usp_range){table->base + function.begin, table->base + function.end};
     answer->row_end = 0;
     decoder in = {table, image, answer};
     unwind_info info;
     usp_lookup result = read_info(&in, function, &info);
+    /* Without the code no epilogue can be seen, so one rule holds for all of the body. */
+    if (result == USP_LOOKUP_FOUND && !usp_image_bytes(image, address).size && info.version == 1 &&
+        prologue_progress(&info, (uint32_t)(query.pc - table->base)) == UINT8_MAX)
+        answer->row_end =
+            usp_min(answer->function.end, usp_pdata_next_start(table, ENTRY_SIZE, address));
     if (result != USP_LOOKUP_FOUND || (!query.after_call && run_epilogue(&in, &info, query.pc)))
         return result;
     return undo_codes(&in, info, (uint32_t)(query.pc - table->base), query.after_call);

@@ -134,6 +134,7 @@ static bool read_sections(const usp_image_source *source, usp_arena *arena, usp_
             image->segments[image->segment_count++] = (usp_segment){
                 image->base + section->rva, section->size, section->bytes, section->is_code};
     }
+    usp_image_settle_segments(image);
     return true;
 }
 

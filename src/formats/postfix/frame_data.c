@@ -136,7 +136,8 @@ static void fpo_rule(const usp_frame_data *data, usp_query query, usp_rule *rule
 usp_lookup usp_frame_data_rule(const usp_frame_data *data, usp_bytecode_pool *pool, usp_query query,
                                usp_answer *answer) {
     answer->function = data->code;
-    answer->row_end = 0;
+    bool is_first_of_fpo = !data->program.size && query.pc == data->code.start;
+    answer->row_end = is_first_of_fpo ? query.pc + 1 : data->code.end;
     answer->problem = NULL;
     answer->problem_offset = data->code.start;
     if (data->program.size)

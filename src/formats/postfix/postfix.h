@@ -26,7 +26,8 @@ typedef struct usp_frame_data {
 } usp_frame_data;
 
 /* Fills all of `answer` for an address in `data->code`. Where records nest, pass the innermost:
- * the last to start at or before the address among those that hold it. */
+ * the last to start at or before the address among those that hold it, and cut `row_end`
+ * where the next one starts. */
 usp_lookup usp_frame_data_rule(const usp_frame_data *data, usp_bytecode_pool *pool, usp_query query,
                                usp_answer *answer);
 

@@ -16,8 +16,8 @@ typedef enum usp_dwarf_section {
     USP_DEBUG_LINE,
     USP_DEBUG_LINE_STR,
     USP_DEBUG_ADDR,
-    USP_DEBUG_CU_INDEX,
     USP_DEBUG_RANGES,
+    USP_DEBUG_CU_INDEX,
     USP_DEBUG_RNGLISTS,
     USP_DEBUG_SECTION_COUNT
 } usp_dwarf_section;
@@ -77,7 +77,6 @@ typedef struct usp_unit_header {
     uint8_t address_size;
     uint8_t offset_size;
     uint64_t split_id;
-    uint64_t packaged_rnglists; /* Where a package has this unit's range lists. */
 } usp_unit_header;
 
 /* `is_split` selects the sections of a .dwo or .dwp. The first problem, now or in a later call, is
@@ -90,13 +89,17 @@ usp_span usp_dwarf_bytes(const usp_dwarf *dwarf, usp_dwarf_section section);
 /* Steps to the next unit that can hold code. False at the end. */
 bool usp_dwarf_next_unit(usp_dwarf *dwarf, usp_unit_header *header, usp_entry *root);
 
-/* Finds a unit in a split file. */
-bool usp_dwarf_split_unit(usp_dwarf *dwarf, uint64_t id, usp_unit_header *header, usp_entry *root);
+/* Opens one unit of a split file, which must outlive it, and gives the offset of its root. NULL if
+ * there is no such unit. */
+usp_dwarf *usp_dwarf_open_split_unit(const usp_dwarf *file, uint64_t id, uint64_t *root_offset);
 
 bool usp_dwarf_entry_at(usp_dwarf *dwarf, uint64_t offset, usp_entry *entry);
 
 /* Receives the token that it returned for the nearest visited ancestor, or the walk's own. */
 typedef size_t (*usp_entry_fn)(void *context, const usp_entry *entry, size_t parent);
+
+/* Whether the entries of the unit with this root are fit to be walked. */
+bool usp_dwarf_can_walk(usp_dwarf *dwarf, uint64_t root_offset);
 
 /* Visits what has code among the descendants of the entry at `offset`, parents first: functions,
  * and besides them entries of the kind `wanted`. */

@@ -57,15 +57,22 @@ typedef struct {
     usp_dwarf_reader *reader;
     uint64_t id;
     usp_dwarf_companion *companion;
-    usp_unit_header header;
-    usp_entry root;
+    usp_dwarf *unit;
+    uint64_t root_offset;
 } split_search;
+
+static bool open_unit(split_search *search, const usp_dwarf *file) {
+    search->unit = file ? usp_dwarf_open_split_unit(file, search->id, &search->root_offset) : NULL;
+    return search->unit != NULL;
+}
 
 /* Leaves the file open in the search's companion if it has the unit. */
 static usp_status test_split_file(void *context, const usp_image_file *file, usp_error *error) {
     split_search *search = context;
+    if (search->unit) /* The provider has gone on after a file was accepted. */
+        return USP_OK;
     usp_dwarf *dwarf = usp_dwarf_open(&file->image, true, &search->reader->problem);
-    if (dwarf && usp_dwarf_split_unit(dwarf, search->id, &search->header, &search->root)) {
+    if (open_unit(search, dwarf)) {
         search->companion->dwarf = dwarf;
         return USP_OK;
     }
@@ -93,8 +100,7 @@ static bool seek_in_package(split_search *search) {
     usp_dwarf_reader *reader = search->reader;
     usp_dwarf_companion *package = &reader->package;
     if (package->was_sought)
-        return package->dwarf &&
-               usp_dwarf_split_unit(package->dwarf, search->id, &search->header, &search->root);
+        return open_unit(search, package->dwarf);
     char *name = usp_format_string("%s.dwp", usp_path_name(reader->binary_path));
     bool found = seek(search, package, reader->binary_path, name, NULL);
     usp_free(name);
@@ -120,14 +126,11 @@ static bool seek_own_file(split_search *search, usp_unit *unit) {
 
 bool usp_unit_find_split(usp_dwarf_reader *reader, usp_unit *unit, uint64_t *root_offset) {
     split_search search = {.reader = reader, .id = unit->header.split_id};
-    if (seek_in_package(&search))
-        unit->entries = reader->package.dwarf;
-    else if (seek_own_file(&search, unit))
-        unit->entries = unit->split.dwarf;
-    else
+    if (!seek_in_package(&search) && !seek_own_file(&search, unit))
         return false;
-    unit->header.packaged_rnglists = search.header.packaged_rnglists;
-    *root_offset = search.root.offset;
+    usp_dwarf_allow_ranges(reader, search.unit);
+    unit->entries = search.unit;
+    *root_offset = search.root_offset;
     return true;
 }
 

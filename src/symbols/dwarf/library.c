@@ -4,7 +4,9 @@
 #if USP_WITH_LIBDWARF
 
 #include "base/shortage.h"
+#include "symbols/dwarf/guard.h"
 #include "symbols/dwarf/library.h"
+#include "symbols/dwarf/package.h"
 
 #include <errno.h>
 
@@ -16,8 +18,8 @@ static const char *const section_names[USP_DEBUG_SECTION_COUNT][2] = {
     {".debug_line", NULL},
     {".debug_line_str", NULL},
     {".debug_addr", NULL},
-    {NULL, ".debug_cu_index"},
     {".debug_ranges", NULL},
+    {NULL, ".debug_cu_index"},
     {".debug_rnglists", ".debug_rnglists.dwo"},
 };
 
@@ -99,7 +101,7 @@ static int load_section(void *object, section_index index, Dwarf_Small **data, i
     return *data ? DW_DLV_OK : DW_DLV_NO_ENTRY;
 }
 
-static int start(usp_dwarf *dwarf) {
+static int open_library(usp_dwarf *dwarf) {
 #ifdef DW_LIBDWARF_VERSION
     static const Dwarf_Obj_Access_Methods_a methods = {
         .om_get_section_info = describe_section,
@@ -119,6 +121,12 @@ static int start(usp_dwarf *dwarf) {
                                &dwarf->error);
 }
 
+bool usp_dwarf_guard(usp_dwarf *dwarf, const char *problem) {
+    if (problem && dwarf->problem->status == USP_OK)
+        usp_error_set(dwarf->problem, USP_ERROR_FORMAT, "its DWARF is damaged: %s", problem);
+    return !problem;
+}
+
 bool usp_dwarf_check(usp_dwarf *dwarf, int result) {
     if (result != DW_DLV_ERROR)
         return result == DW_DLV_OK;
@@ -126,9 +134,7 @@ bool usp_dwarf_check(usp_dwarf *dwarf, int result) {
     if (errno == ENOMEM)
         usp_note_shortage();
     errno = 0;
-    if (dwarf->problem->status == USP_OK)
-        usp_error_set(dwarf->problem, USP_ERROR_FORMAT, "its DWARF is damaged: %s",
-                      dwarf->error ? dwarf_errmsg(dwarf->error) : "libdwarf gave no reason");
+    usp_dwarf_guard(dwarf, dwarf->error ? dwarf_errmsg(dwarf->error) : "libdwarf gave no reason");
     if (dwarf->error)
         dwarf_dealloc(dwarf->debug, dwarf->error, DW_DLA_ERROR);
     dwarf->error = NULL;
@@ -139,6 +145,18 @@ bool usp_dwarf_check(usp_dwarf *dwarf, int result) {
 static void drop_unterminated_string(usp_span *strings) {
     while (strings->size && strings->data[strings->size - 1])
         strings->size--;
+}
+
+/* A supplement may have only strings, which need no help. */
+static void start(usp_dwarf *dwarf) {
+    usp_span *sections = dwarf->sections;
+    usp_dwarf_guard(dwarf, usp_guard_roots(&sections[USP_DEBUG_INFO], sections[USP_DEBUG_ABBREV]));
+    /* Most tables are read once or twice, but after link-time optimisation units may share one. */
+    dwarf->line_budget = 4 * (uint64_t)sections[USP_DEBUG_LINE].size + (16 << 20);
+    errno = 0;
+    if (!sections[USP_DEBUG_INFO].size || !sections[USP_DEBUG_ABBREV].size ||
+        !usp_dwarf_check(dwarf, open_library(dwarf)))
+        dwarf->debug = NULL;
 }
 
 usp_dwarf *usp_dwarf_open(const usp_image *image, bool is_split, usp_error *problem) {
@@ -155,11 +173,28 @@ usp_dwarf *usp_dwarf_open(const usp_image *image, bool is_split, usp_error *prob
     }
     drop_unterminated_string(&dwarf->sections[USP_DEBUG_STR]);
     drop_unterminated_string(&dwarf->sections[USP_DEBUG_LINE_STR]);
-    errno = 0;
-    /* A supplement may have only strings, which need no help. */
-    if (!dwarf->sections[USP_DEBUG_INFO].size || !usp_dwarf_check(dwarf, start(dwarf)))
-        dwarf->debug = NULL;
+    if (!is_split)
+        start(dwarf);
     return dwarf;
+}
+
+usp_dwarf *usp_dwarf_open_split_unit(const usp_dwarf *file, uint64_t id, uint64_t *root_offset) {
+    usp_dwarf *dwarf = usp_alloc(1, sizeof *dwarf);
+    if (!dwarf)
+        return NULL;
+    *dwarf = *file;
+    dwarf->arena = (usp_arena){0};
+    if (!dwarf->sections[USP_DEBUG_CU_INDEX].size || usp_package_select(dwarf->sections, id))
+        start(dwarf);
+    usp_unit_header header;
+    for (usp_entry root; usp_dwarf_next_unit(dwarf, &header, &root);) {
+        if (header.split_id == id) {
+            *root_offset = root.offset;
+            return dwarf;
+        }
+    }
+    usp_dwarf_close(dwarf);
+    return NULL;
 }
 
 void usp_dwarf_close(usp_dwarf *dwarf) {

@@ -24,11 +24,15 @@ struct usp_dwarf {
     bool is_split;
     uint8_t word_size;
     usp_span sections[USP_DEBUG_SECTION_COUNT];
+    uint64_t line_budget; /* Bytes of line tables that may still be read. */
     usp_arena arena;
 };
 
 /* Whether a call succeeded. Records and frees its error otherwise. */
 bool usp_dwarf_check(usp_dwarf *dwarf, int result);
+
+/* Whether a check of guard.h passed. Records its problem otherwise. */
+bool usp_dwarf_guard(usp_dwarf *dwarf, const char *problem);
 
 #define TRY(dwarf, function, ...) usp_dwarf_check(dwarf, function(__VA_ARGS__, &(dwarf)->error))
 

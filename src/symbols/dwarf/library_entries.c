@@ -3,9 +3,10 @@
 
 #if USP_WITH_LIBDWARF
 
+#include "symbols/dwarf/guard.h"
 #include "symbols/dwarf/library.h"
 
-enum { DEEPEST_NESTING = 512, PACKAGED_RNGLISTS = 8 };
+enum { DEEPEST_NESTING = 512 };
 
 static usp_field field_of(Dwarf_Half attribute) {
     switch (attribute) {
@@ -157,7 +158,8 @@ static void read_entry(usp_dwarf *dwarf, Dwarf_Die die, usp_entry *entry) {
 
 bool usp_dwarf_entry_at(usp_dwarf *dwarf, uint64_t offset, usp_entry *entry) {
     Dwarf_Die die;
-    if (!dwarf->debug || !TRY(dwarf, dwarf_offdie_b, dwarf->debug, offset, true, &die))
+    if (!dwarf->debug || offset >= dwarf->sections[USP_DEBUG_INFO].size ||
+        !TRY(dwarf, dwarf_offdie_b, dwarf->debug, offset, true, &die))
         return false;
     read_entry(dwarf, die, entry);
     dwarf_dealloc_die(die);
@@ -188,11 +190,7 @@ static bool read_unit(usp_dwarf *dwarf, Dwarf_Die die, usp_unit_header *header, 
                         &offset_size, &address_size, &extension_size, &signature, &offset, &length);
     if (has_code) {
         *header = (usp_unit_header){version, (uint8_t)address_size, (uint8_t)offset_size,
-                                    split_id_of(dwarf, die, signature), 0};
-        Dwarf_Debug_Fission_Per_CU package = {0};
-        if (dwarf->sections[USP_DEBUG_CU_INDEX].size &&
-            TRY(dwarf, dwarf_get_debugfission_for_die, die, &package))
-            header->packaged_rnglists = package.pcu_offset[PACKAGED_RNGLISTS];
+                                    split_id_of(dwarf, die, signature)};
         read_entry(dwarf, die, root);
     }
     dwarf_dealloc_die(die);
@@ -215,18 +213,17 @@ bool usp_dwarf_next_unit(usp_dwarf *dwarf, usp_unit_header *header, usp_entry *r
     return false;
 }
 
-bool usp_dwarf_split_unit(usp_dwarf *dwarf, uint64_t id, usp_unit_header *header, usp_entry *root) {
-    if (dwarf->debug && dwarf->sections[USP_DEBUG_CU_INDEX].size) {
-        Dwarf_Sig8 signature;
-        memcpy(signature.signature, &id, sizeof id);
-        Dwarf_Die die;
-        return TRY(dwarf, dwarf_die_from_hash_signature, dwarf->debug, &signature, "cu", &die) &&
-               read_unit(dwarf, die, header, root);
-    }
-    while (usp_dwarf_next_unit(dwarf, header, root))
-        if (header->split_id == id)
-            return true;
-    return false;
+bool usp_dwarf_can_walk(usp_dwarf *dwarf, uint64_t root_offset) {
+    Dwarf_Die root;
+    if (!TRY(dwarf, dwarf_offdie_b, dwarf->debug, root_offset, true, &root))
+        return false;
+    Dwarf_Off offset, size;
+    bool is_fit =
+        TRY(dwarf, dwarf_die_CU_offset_range, root, &offset, &size) &&
+        usp_dwarf_guard(dwarf, usp_guard_entries(dwarf->sections[USP_DEBUG_INFO],
+                                                 dwarf->sections[USP_DEBUG_ABBREV], offset));
+    dwarf_dealloc_die(root);
+    return is_fit;
 }
 
 typedef struct {
@@ -236,7 +233,6 @@ typedef struct {
     void *context;
     bool is_c;
     usp_entry entry;
-    uint64_t last_offset; /* A damaged sibling link must not lead backward. */
 } walk;
 
 static bool has(usp_dwarf *dwarf, Dwarf_Die die, Dwarf_Half attribute) {
@@ -297,13 +293,8 @@ static void walk_children(walk *state, Dwarf_Die parent, size_t token, unsigned 
     usp_dwarf *dwarf = state->dwarf;
     Dwarf_Die die, next = NULL;
     for (bool more = TRY(dwarf, dwarf_child, parent, &die); more; die = next) {
-        Dwarf_Off offset = 0;
-        more = TRY(dwarf, dwarf_dieoffset, die, &offset) && offset > state->last_offset;
-        if (more) {
-            state->last_offset = offset;
-            walk_entry(state, die, token, depth);
-            more = TRY(dwarf, dwarf_siblingof_b, dwarf->debug, die, true, &next);
-        }
+        walk_entry(state, die, token, depth);
+        more = TRY(dwarf, dwarf_siblingof_b, dwarf->debug, die, true, &next);
         dwarf_dealloc_die(die);
     }
 }

@@ -3,14 +3,16 @@
 
 #if USP_WITH_LIBDWARF
 
+#include "symbols/dwarf/guard.h"
 #include "symbols/dwarf/library.h"
 
 static void visit_files(usp_dwarf *dwarf, Dwarf_Line_Context table, Dwarf_Unsigned version,
                         const usp_line_visitor *visitor) {
+    enum { MOST_FILES = 1 << 15 }; /* libdwarf goes through the list for each. */
     Dwarf_Signed first, count, end;
     if (!TRY(dwarf, dwarf_srclines_files_indexes, table, &first, &count, &end))
         return;
-    for (Dwarf_Signed i = first; i < end; i++) {
+    for (Dwarf_Signed i = first; i < end && i < MOST_FILES; i++) {
         const char *name, *directory = NULL;
         Dwarf_Unsigned index, time, size;
         Dwarf_Form_Data16 *digest;
@@ -99,6 +101,18 @@ static void visit_rows(usp_dwarf *dwarf, Dwarf_Line_Context table, Dwarf_Unsigne
     }
 }
 
+static bool has_fit_table(usp_dwarf *dwarf, Dwarf_Die root) {
+    Dwarf_Attribute attribute;
+    Dwarf_Off offset;
+    usp_span lines = dwarf->sections[USP_DEBUG_LINE];
+    if (!lines.size || !TRY(dwarf, dwarf_attr, root, DW_AT_stmt_list, &attribute))
+        return false;
+    bool has_offset = TRY(dwarf, dwarf_global_formref, attribute, &offset);
+    dwarf_dealloc_attribute(attribute);
+    return has_offset &&
+           usp_dwarf_guard(dwarf, usp_guard_lines(lines, offset, &dwarf->line_budget));
+}
+
 void usp_dwarf_lines(usp_dwarf *dwarf, uint64_t root_offset, const usp_line_visitor *visitor) {
     Dwarf_Die root;
     if (!TRY(dwarf, dwarf_offdie_b, dwarf->debug, root_offset, true, &root))
@@ -106,7 +120,8 @@ void usp_dwarf_lines(usp_dwarf *dwarf, uint64_t root_offset, const usp_line_visi
     Dwarf_Unsigned version;
     Dwarf_Small table_count;
     Dwarf_Line_Context table;
-    if (TRY(dwarf, dwarf_srclines_b, root, &version, &table_count, &table)) {
+    if (has_fit_table(dwarf, root) &&
+        TRY(dwarf, dwarf_srclines_b, root, &version, &table_count, &table)) {
         visit_files(dwarf, table, version, visitor);
         visit_rows(dwarf, table, version, visitor);
         dwarf_srclines_dealloc_b(table);

@@ -51,10 +51,24 @@ static void add(collector *into, uint64_t start, uint64_t end) {
             usp_vector_push(into->covers, (usp_cover){{start, end, 0}, into->index, 0}));
 }
 
+void usp_dwarf_allow_ranges(usp_dwarf_reader *reader, const usp_dwarf *dwarf) {
+    reader->range_budget += (1 << 16) + (uint64_t)usp_dwarf_bytes(dwarf, USP_DEBUG_INFO).size +
+                            usp_dwarf_bytes(dwarf, USP_DEBUG_RANGES).size +
+                            usp_dwarf_bytes(dwarf, USP_DEBUG_RNGLISTS).size;
+}
+
+/* Any number of entries can share one long list. */
+static bool may_go_on(collector *into) {
+    if (!into->reader->range_budget)
+        usp_error_set(usp_dwarf_problem(into->reader), USP_ERROR_LIMIT,
+                      "its DWARF has more address ranges than the limit for its size");
+    return into->reader->range_budget && into->reader->range_budget--;
+}
+
 static void add_old_list(collector *into, usp_reader list) {
     unsigned size = into->unit->header.address_size;
     uint64_t base = into->unit->base_address, selects_base = size == 8 ? UINT64_MAX : UINT32_MAX;
-    for (bool is_dropped = false;;) {
+    for (bool is_dropped = false; may_go_on(into);) {
         uint64_t start = usp_read_word(&list, size), end = usp_read_word(&list, size);
         if (!start && !end)
             return;
@@ -73,7 +87,8 @@ static void add_list(collector *into, usp_reader list) {
     uint64_t base = unit->base_address, start;
     /* Offsets from the base of a dropped function could reach into live code. */
     bool is_dropped = false;
-    for (uint8_t kind; (kind = usp_read8(&list)) != END_OF_LIST && kind <= START_LENGTH;) {
+    for (uint8_t kind;
+         (kind = usp_read8(&list)) != END_OF_LIST && kind <= START_LENGTH && may_go_on(into);) {
         if (kind >= BASE_ADDRESS)
             start = usp_read_word(&list, size);
         else if (kind == OFFSET_PAIR)
@@ -105,8 +120,7 @@ static void add_ranges(collector *into, const usp_dwarf *owner, usp_value ranges
                                          ranges.number + (is_split ? unit->ranges_base : 0)));
         return;
     }
-    usp_span lists = usp_span_from(usp_dwarf_bytes(owner, USP_DEBUG_RNGLISTS),
-                                   is_split ? unit->header.packaged_rnglists : 0);
+    usp_span lists = usp_dwarf_bytes(owner, USP_DEBUG_RNGLISTS);
     uint64_t offset = ranges.number;
     if (ranges.kind == USP_VALUE_INDEX) {
         unsigned size = unit->header.offset_size, header_size = size == 8 ? 20 : 12;

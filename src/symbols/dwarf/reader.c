@@ -108,11 +108,11 @@ static const usp_call_sites *call_sites(void *state, uint64_t offset) {
     while (unit->scopes.items[index].parent != USP_NO_SCOPE)
         index = unit->scopes.items[index].parent;
     const usp_scope *function = &unit->scopes.items[index];
-    usp_call_sites *sites = usp_map_get(&reader->call_sites, (uintptr_t)function);
+    usp_call_sites *sites = usp_dict_pointer(&reader->call_sites, (uintptr_t)function);
     if (sites)
         return sites;
     sites = usp_arena_alloc(&reader->arena, 1, sizeof *sites);
-    if (!sites || !usp_map_put(&reader->call_sites, (uintptr_t)function, sites))
+    if (!sites || !usp_dict_put_pointer(&reader->call_sites, (uintptr_t)function, sites))
         return NULL;
     usp_unit_call_sites(reader, unit, function, sites);
     return sites;
@@ -127,6 +127,8 @@ static void destroy(void *state) {
     usp_dwarf_reader *reader = state;
     for (size_t i = 0; i < reader->units.count; i++) {
         usp_unit *unit = &reader->units.items[i];
+        if (unit->entries != reader->dwarf)
+            usp_dwarf_close(unit->entries);
         usp_dwarf_companion_close(&unit->split);
         usp_free(unit->scopes.items);
         usp_free(unit->scope_covers.items);
@@ -141,12 +143,12 @@ static void destroy(void *state) {
     usp_free(reader->unit_covers.items);
     usp_free(reader->code.items);
     for (size_t i = 0; i < reader->call_sites.capacity; i++) {
-        const usp_call_sites *sites = reader->call_sites.slots[i].value;
+        const usp_call_sites *sites = (void *)reader->call_sites.slots[i].value;
         if (sites)
             usp_free(sites->items);
     }
-    usp_map_free(&reader->call_sites);
-    usp_map_free(&reader->names);
+    usp_dict_free(&reader->call_sites);
+    usp_dict_free(&reader->names);
     usp_arena_free(&reader->arena);
     usp_free(reader);
 }
@@ -173,6 +175,7 @@ usp_status usp_open_dwarf(const usp_image_file *file, const char *binary_path,
         destroy(state);
         return usp_fail_no_memory(error);
     }
+    usp_dwarf_allow_ranges(state, state->dwarf);
     index_units(state);
     *reader = (usp_debug_reader){&kind, state, USP_SYMBOLS_DWARF};
     return USP_OK;

@@ -42,8 +42,9 @@ void usp_unit_read_scopes(usp_dwarf_reader *reader, usp_unit *unit) {
     /* Without its split unit, a skeleton may still describe the inlined calls. */
     if (unit->split_name)
         usp_unit_find_split(reader, unit, &root);
-    usp_dwarf_walk(unit->entries, root, USP_ENTRY_INLINED, add_scope,
-                   &(visitor){reader, unit, NULL}, USP_NO_SCOPE);
+    if (usp_dwarf_can_walk(unit->entries, root))
+        usp_dwarf_walk(unit->entries, root, USP_ENTRY_INLINED, add_scope,
+                       &(visitor){reader, unit, NULL}, USP_NO_SCOPE);
     usp_intervals_index(unit->scope_covers.items, unit->scope_covers.count, sizeof(usp_cover));
 }
 
@@ -75,11 +76,11 @@ const usp_names *usp_dwarf_names(usp_dwarf_reader *reader, usp_dwarf *owner, usp
         return &unknown;
     /* The entry's place in memory tells it from those of all other files. */
     uint64_t key = (uintptr_t)usp_dwarf_bytes(file, USP_DEBUG_INFO).data + reference.number;
-    usp_names *names = usp_map_get(&reader->names, key);
+    usp_names *names = usp_dict_pointer(&reader->names, key);
     if (names)
         return names;
     names = usp_arena_alloc(&reader->arena, 1, sizeof *names);
-    if (!names || !usp_map_put(&reader->names, key, names)) {
+    if (!names || !usp_dict_put_pointer(&reader->names, key, names)) {
         usp_fail_no_memory(usp_dwarf_problem(reader));
         return &unknown;
     }

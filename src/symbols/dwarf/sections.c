@@ -1,5 +1,6 @@
 #include "symbols/dwarf/sections.h"
 
+#include "base/inflate.h"
 #include "formats/elf/elf_image.h"
 #include "formats/macho/macho.h"
 #include "formats/pe/pe.h"
@@ -35,14 +36,30 @@ usp_span usp_raw_section(const usp_image *image, const char *name) {
     return (usp_span){0};
 }
 
+/* Nearly every section has others around it, and needs no copy. */
+static usp_status give_margins(usp_span file, usp_arena *arena, usp_span *content,
+                               usp_error *error) {
+    size_t before = (size_t)(content->data - file.data);
+    if (before >= USP_MARGIN && file.size - before - content->size >= USP_MARGIN)
+        return USP_OK;
+    uint8_t *copy = usp_alloc_with_margins(arena, content->size);
+    if (!copy)
+        return usp_fail_no_memory(error);
+    content->data = memcpy(copy, content->data, content->size);
+    return USP_OK;
+}
+
 usp_status usp_section_content(const usp_image *image, const char *name, usp_arena *arena,
                                usp_span *content, usp_error *error) {
-    *content = usp_raw_section(image, name);
+    usp_span raw = *content = usp_raw_section(image, name);
     usp_elf_section section;
-    if (!content->size || container_of(image) != USP_FORMAT_ELF ||
-        !usp_elf_find_section(usp_image_elf(image), name, &section))
-        return USP_OK;
-    return usp_elf_section_content(usp_image_elf(image), &section, arena, content, error);
+    usp_status status = USP_OK;
+    if (raw.size && container_of(image) == USP_FORMAT_ELF &&
+        usp_elf_find_section(usp_image_elf(image), name, &section))
+        status = usp_elf_section_content(usp_image_elf(image), &section, arena, content, error);
+    return status == USP_OK && raw.size && content->data == raw.data
+               ? give_margins(image->file, arena, content, error)
+               : status;
 }
 
 bool usp_has_dwarf(const usp_image *image) {

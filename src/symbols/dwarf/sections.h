@@ -9,7 +9,7 @@
 /* A section as it is stored, by its name in ELF. Empty if there is none. */
 usp_span usp_raw_section(const usp_image *image, const char *name);
 
-/* The same, inflated into the arena if need be. */
+/* The same, inflated into the arena if need be, and with USP_MARGIN bytes on each side. */
 usp_status usp_section_content(const usp_image *image, const char *name, usp_arena *arena,
                                usp_span *content, usp_error *error);
 

@@ -57,7 +57,7 @@ typedef struct usp_unit {
     const char *split_name;
 
     bool is_parsed;
-    usp_dwarf *entries; /* The file that has its entries, which for a skeleton is another. */
+    usp_dwarf *entries; /* The reader's; or for a skeleton its split unit, which it owns. */
     usp_dwarf_companion split;
     USP_VECTOR(usp_scope) scopes;
     usp_covers scope_covers;
@@ -77,8 +77,9 @@ typedef struct usp_dwarf_reader {
     usp_code_ranges code;
     USP_VECTOR(usp_unit) units;
     usp_covers unit_covers;
-    usp_map names;      /* By the entry that has them. */
-    usp_map call_sites; /* By their function's scope. */
+    usp_dict names;        /* By the entry that has them. */
+    usp_dict call_sites;   /* By their function's scope. */
+    uint64_t range_budget; /* Entries of range lists that may still be read. */
     usp_error problem;
     usp_arena arena;
 } usp_dwarf_reader;
@@ -102,6 +103,9 @@ bool usp_dwarf_is_live(const usp_dwarf_reader *reader, uint64_t address);
 
 /* 0 if `value` is no address. */
 uint64_t usp_unit_address(const usp_dwarf_reader *reader, const usp_unit *unit, usp_value value);
+
+/* Raises the budget for range lists by what a file of this size may need. */
+void usp_dwarf_allow_ranges(usp_dwarf_reader *reader, const usp_dwarf *dwarf);
 
 /* Adds the live ranges of an entry in `owner` with `index`, and returns the start of the first, or
  * 0. `covers` may be NULL. */

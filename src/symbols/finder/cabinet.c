@@ -11,21 +11,37 @@ bool usp_is_cabinet(const char *path) {
 
 #if USP_WITH_MSPACK
 
+#include "base/inflate.h"
+
 #include <mspack.h>
 
-usp_status usp_cabinet_expand(const char *path, const char *to, usp_error *error) {
-    struct mscab_decompressor *reader = mspack_create_cab_decompressor(NULL);
-    if (!reader)
-        return usp_fail_no_memory(error);
-    struct mscabd_cabinet *cabinet = reader->open(reader, path);
-    int code = cabinet ? reader->extract(reader, cabinet->files, to) : reader->last_error(reader);
-    if (cabinet)
-        reader->close(reader, cabinet);
-    mspack_destroy_cab_decompressor(reader);
+static usp_status status_of(int code, usp_error *error) {
     if (code == MSPACK_ERR_OK)
         return USP_OK;
     return usp_fail(error, USP_ERROR_FORMAT, "the cabinet cannot be expanded (libmspack error %d)",
                     code);
+}
+
+usp_status usp_cabinet_expand(const char *path, const char *to, usp_error *error) {
+    usp_file_identity packed;
+    usp_status status = usp_file_identify(path, &packed, error);
+    if (status != USP_OK)
+        return status;
+    struct mscab_decompressor *reader = mspack_create_cab_decompressor(NULL);
+    if (!reader)
+        return usp_fail_no_memory(error);
+    struct mscabd_cabinet *cabinet = reader->open(reader, path);
+    /* What comes before the file is expanded too. */
+    status =
+        cabinet ? usp_check_inflated_size(
+                      packed.size, (uint64_t)cabinet->files->offset + cabinet->files->length, error)
+                : status_of(reader->last_error(reader), error);
+    if (cabinet && status == USP_OK)
+        status = status_of(reader->extract(reader, cabinet->files, to), error);
+    if (cabinet)
+        reader->close(reader, cabinet);
+    mspack_destroy_cab_decompressor(reader);
+    return status;
 }
 
 #else

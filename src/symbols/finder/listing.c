@@ -2,13 +2,16 @@
 
 #include "base/alloc.h"
 #include "base/folder.h"
+#include "base/hash.h"
 #include "base/shortage.h"
+
+#include <string.h>
 
 enum { MOST_FOLDERS = 4096, LONGEST_NAME = 255 };
 
 typedef struct {
     uint64_t modified_ns;
-    usp_map by_folded_name;
+    usp_dict by_folded_name;
     usp_arena arena;
 } listing;
 
@@ -22,36 +25,36 @@ static uint64_t folded_hash(const char *name) {
 static bool add_name(void *context, const char *name) {
     listing *names = context;
     const char *copy = usp_arena_string(&names->arena, name);
-    return copy && usp_map_put(&names->by_folded_name, folded_hash(name), copy);
+    return copy && usp_dict_put_pointer(&names->by_folded_name, folded_hash(name), copy);
 }
 
 static void clear(listing *names) {
-    usp_map_free(&names->by_folded_name);
+    usp_dict_free(&names->by_folded_name);
     usp_arena_free(&names->arena);
 }
 
 void usp_listings_free(usp_listings *listings) {
     for (size_t i = 0; i < listings->by_path.capacity; i++) {
-        listing *names = listings->by_path.slots[i].value;
+        listing *names = (void *)listings->by_path.slots[i].value;
         if (names)
             clear(names);
         usp_free(names);
     }
-    usp_map_free(&listings->by_path);
+    usp_dict_free(&listings->by_path);
 }
 
 static const listing *list(usp_listings *listings, const char *folder) {
     uint64_t modified_ns, key = usp_hash_string(folder);
     if (!usp_path_modified(folder, &modified_ns))
         return NULL;
-    listing *names = usp_map_get(&listings->by_path, key);
+    listing *names = usp_dict_pointer(&listings->by_path, key);
     if (names && names->modified_ns == modified_ns)
         return names;
     if (!names) {
         if (listings->by_path.count == MOST_FOLDERS)
             usp_listings_free(listings);
         names = usp_alloc(1, sizeof *names);
-        if (!names || !usp_map_put(&listings->by_path, key, names)) {
+        if (!names || !usp_dict_put_pointer(&listings->by_path, key, names)) {
             usp_free(names);
             return NULL;
         }
@@ -69,7 +72,7 @@ static bool respell(usp_listings *listings, char *path, char *name) {
     name[-1] = '\0';
     const listing *names = list(listings, path);
     name[-1] = '/';
-    const char *actual = names ? usp_map_get(&names->by_folded_name, folded_hash(name)) : NULL;
+    const char *actual = names ? usp_dict_pointer(&names->by_folded_name, folded_hash(name)) : NULL;
     size_t length = strlen(name);
     bool found = actual && strlen(actual) == length;
     if (found)

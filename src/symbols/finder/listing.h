@@ -3,13 +3,13 @@
 #define USP_SYMBOLS_FINDER_LISTING_H
 
 #include "base/arena.h"
+#include "base/dict.h"
 #include "base/os.h"
-#include "symbols/map.h"
 
 /* Each folder is read once, and again only when it has changed. Zero is empty. Thread-safe. */
 typedef struct usp_listings {
     usp_mutex lock;
-    usp_map by_path;
+    usp_dict by_path;
 } usp_listings;
 
 /* The path in `arena` of what `key` names under `folder`, or NULL if there is no such file. The

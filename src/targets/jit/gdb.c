@@ -84,7 +84,8 @@ static bool visit_tables(reader *state, const usp_elf *elf) {
 
 /* The JIT runs on meanwhile, so an object that makes no sense is passed over. */
 static bool visit_object(reader *state, uint64_t address, uint64_t size) {
-    if (!size || size > LARGEST_OBJECT)
+    size = size <= LARGEST_OBJECT ? usp_memory_readable(state->memory, address, size) : 0;
+    if (!size)
         return true;
     uint8_t *copy = usp_alloc((size_t)size, 1);
     if (!copy)

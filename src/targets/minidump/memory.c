@@ -115,6 +115,7 @@ bool usp_minidump_add_memory(usp_target *target, const usp_minidump *dump,
     usp_stream maps = usp_minidump_stream(dump, USP_STREAM_LINUX_MAPS);
     if (maps.stated_size ? !add_linux_mappings(target, maps) : !add_windows_mappings(target, dump))
         return false;
-    usp_regions_seal(&target->regions);
+    if (!usp_regions_seal_for_file(&target->regions, dump->file.size))
+        usp_target_warn(target, "the dump lists more memory than it can hold; some is left out");
     return true;
 }

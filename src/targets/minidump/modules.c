@@ -19,20 +19,21 @@ static usp_format format_of(usp_os os) {
 }
 
 /* Both kinds of record begin with the base, size, checksum, timestamp and name. */
-static bool describe(usp_target *target, const usp_minidump *dump, const uint8_t *entry,
-                     description *module) {
-    *module =
-        (description){.info = {
-                          .size = sizeof module->info,
-                          .format = format_of(target->info.os),
-                          .cpu = target->info.cpu,
-                          .base = usp_load64(entry),
-                          .length = usp_load32(entry + 8),
-                          .path = usp_minidump_string(dump, usp_load32(entry + 20), &target->arena),
-                          .code_id = module->code_id,
-                          .debug_id = module->debug_id,
-                          .debug_file = "",
-                      }};
+static bool describe(usp_target *target, const usp_minidump *dump, const usp_minidump_list *list,
+                     size_t index, description *module) {
+    const uint8_t *entry = usp_minidump_item(list, index);
+    *module = (description){
+        .info = {
+            .size = sizeof module->info,
+            .format = format_of(target->info.os),
+            .cpu = target->info.cpu,
+            .base = usp_load64(entry),
+            .length = usp_load32(entry + 8),
+            .path = usp_minidump_string(dump, list, usp_load32(entry + 20), &target->arena),
+            .code_id = module->code_id,
+            .debug_id = module->debug_id,
+            .debug_file = "",
+        }};
     if (!module->info.path)
         return false;
     module->info.name = usp_path_name(module->info.path);
@@ -73,7 +74,7 @@ static bool add_loaded(usp_target *target, const usp_minidump *dump) {
         enum { LONGEST_CODEVIEW = 4096 };
         const uint8_t *entry = usp_minidump_item(&list, i);
         description module;
-        if (!describe(target, dump, entry, &module))
+        if (!describe(target, dump, &list, i, &module))
             return false;
         identify(&module,
                  usp_span_clip(usp_minidump_location(dump, entry + CODEVIEW), 0, LONGEST_CODEVIEW));
@@ -89,7 +90,7 @@ static bool add_unloaded(usp_target *target, const usp_minidump *dump) {
     usp_minidump_warn_if_cut(target, &list, "unloaded modules");
     for (size_t i = 0; i < list.count; i++) {
         description module;
-        if (!describe(target, dump, usp_minidump_item(&list, i), &module))
+        if (!describe(target, dump, &list, i, &module))
             return false;
         module.info.code_id = usp_arena_string(&target->arena, module.code_id);
         module.info.debug_id = "";

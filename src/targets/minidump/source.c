@@ -181,7 +181,8 @@ static bool name_threads(const source *in) {
         usp_thread *thread = &target->threads.items[i];
         size_t rank = usp_count_up_to(names, list.count, sizeof *names, thread->id);
         if (rank && names[rank - 1].id == thread->id) {
-            thread->name = usp_minidump_string(&in->dump, names[rank - 1].offset, &target->arena);
+            thread->name = usp_minidump_string(&in->dump, &in->threads, names[rank - 1].offset,
+                                               &target->arena);
             has_memory = thread->name != NULL;
         }
     }

@@ -11,7 +11,8 @@
 #include <zstd.h>
 #endif
 
-enum { PIPE_HEADER = 16, FILE_HEADER = 104, LARGEST_SECTION = 64 << 20, MOST_EVENTS = 1 << 16 };
+enum { PIPE_HEADER = 16, FILE_HEADER = 104, LARGEST_SECTION = 64 << 20 };
+enum { MOST_EVENTS = 1 << 16, MOST_IDS = 1 << 22, LARGEST_ATTRIBUTE = 4096 };
 enum { FEATURE_BUILD_ID = 2, FEATURE_ARCH = 6, FEATURE_DIR_FORMAT = 24 };
 enum {
     RECORD_ATTR = 64, /* The first that is perf's own, not the kernel's. */
@@ -32,6 +33,7 @@ typedef struct {
     usp_event_queue queue;
     USP_VECTOR(usp_perf_layout) layouts;
     usp_interner ids;   /* Each with the index of its layout. */
+    uint64_t id_count;  /* With repeats. */
     size_t chosen;      /* The layout whose samples are read, counted from 1. */
     uint64_t others;    /* Samples of the other layouts. */
     const char *damage; /* Why reading stopped early. */
@@ -46,6 +48,9 @@ bool usp_is_perf_data(usp_span start) {
 }
 
 static usp_status add_ids(perf_file *file, size_t layout, usp_span ids) {
+    if ((file->id_count += ids.size / sizeof(uint64_t)) > MOST_IDS)
+        return usp_fail(file->error, USP_ERROR_LIMIT, "its events have over %d ids, the limit",
+                        MOST_IDS);
     for (size_t at = 0; at + sizeof(uint64_t) <= ids.size; at += sizeof(uint64_t)) {
         size_t *index = usp_intern_value(&file->ids, ids.data + at, sizeof(uint64_t));
         if (!index)
@@ -56,6 +61,9 @@ static usp_status add_ids(perf_file *file, size_t layout, usp_span ids) {
 }
 
 static usp_status add_layout(perf_file *file, usp_span attr) {
+    if (file->layouts.count == MOST_EVENTS)
+        return usp_fail(file->error, USP_ERROR_LIMIT, "it has over %d events, the limit",
+                        MOST_EVENTS);
     return usp_vector_push(&file->layouts, usp_perf_layout_of(attr))
                ? USP_OK
                : usp_fail_no_memory(file->error);
@@ -286,7 +294,7 @@ static usp_span read_indirect(perf_file *file, uint64_t at) {
 }
 
 static usp_status read_attributes(perf_file *file, uint64_t offset, uint64_t size, uint64_t each) {
-    if (each <= 16 || size / each > MOST_EVENTS)
+    if (each <= 16 || each > LARGEST_ATTRIBUTE)
         return usp_fail(file->error, USP_ERROR_FORMAT, "its header is damaged");
     usp_status status = USP_OK;
     for (size_t i = 0; status == USP_OK && i < size / each; i++, offset += each) {

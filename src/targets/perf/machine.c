@@ -161,6 +161,11 @@ static usp_status take_sample(usp_machine *machine, const usp_event *event, usp_
 }
 
 usp_status usp_machine_apply(usp_machine *machine, const usp_event *event, usp_error *error) {
+    enum { MOST_MAPPINGS = 1 << 22 };
+    if (machine->mapping_count > MOST_MAPPINGS)
+        return usp_fail(error, USP_ERROR_LIMIT,
+                        "its processes have over %d mappings of code at once, the limit",
+                        MOST_MAPPINGS);
     switch (event->kind) {
     case USP_EVENT_SAMPLE:
         return take_sample(machine, event, error);

@@ -63,6 +63,7 @@ typedef struct usp_machine {
     uint64_t round;              /* Counted up whenever JITs may have published more. */
 
     uint64_t samples, lost;
+    size_t mapping_count; /* Of all processes. A fork multiplies them. */
     usp_kernel kernel;
     usp_module *kernel_module;
     usp_interner texts, build_ids, binaries, processes, threads;

@@ -67,6 +67,7 @@ bool usp_process_map(usp_process *process, const usp_code_mapping *mapping) {
     memmove(all + first + count, all + end, (process->mappings.count - end) * sizeof *all);
     memcpy(all + first, pieces, count * sizeof *all);
     process->mappings.count += count - (end - first);
+    process->machine->mapping_count += count - (end - first);
     process->has_changed = true;
     return true;
 }
@@ -247,6 +248,7 @@ bool usp_process_prepare(usp_process *process, usp_cpu cpu, uint64_t time) {
 }
 
 void usp_process_clear(usp_process *process) {
+    process->machine->mapping_count -= process->mappings.count;
     usp_space_destroy(process->space);
     usp_trail_destroy(process->trail);
     usp_module_release(process->generated);

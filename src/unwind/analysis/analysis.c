@@ -103,12 +103,12 @@ usp_status usp_derive_uncovered(usp_image_file *file, usp_error *error) {
 static usp_reach search_for(usp_program *program, uint32_t start, uint64_t goal,
                             uint64_t function) {
     enum { MOST_INSTRUCTIONS = 2000 };
-    usp_table32 seen = {0};
+    usp_dict seen = {0};
     USP_VECTOR(uint32_t) paths = {0};
     usp_reach reach = usp_vector_push(&paths, start) ? USP_REACH_NO : USP_REACH_MAYBE;
     while (paths.count && reach != USP_REACH_YES) {
         uint32_t address = paths.items[--paths.count];
-        if (usp_table32_get(&seen, address))
+        if (usp_dict_get(&seen, address))
             continue;
         usp_instruction next = *usp_program_lift(program, address);
         uint32_t after = address + next.length;
@@ -119,12 +119,12 @@ static usp_reach search_for(usp_program *program, uint32_t start, uint64_t goal,
              !usp_program_starts_function(program, usp_program_skip_padding(program, after)));
         if (goal - address < next.length || address == function)
             reach = USP_REACH_YES;
-        else if (seen.count == MOST_INSTRUCTIONS || !usp_table32_put(&seen, address, 1) ||
+        else if (seen.count == MOST_INSTRUCTIONS || !usp_dict_put(&seen, address, 1) ||
                  (goes_on && !usp_vector_push(&paths, after)) ||
                  (jumps && (next.via != USP_ZERO || !usp_vector_push(&paths, next.target))))
             reach = USP_REACH_MAYBE;
     }
-    usp_table32_free(&seen);
+    usp_dict_free(&seen);
     usp_free(paths.items);
     return reach;
 }

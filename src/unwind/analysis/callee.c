@@ -76,8 +76,8 @@ void usp_note_function_name(usp_program *program, uint32_t address, const char *
     if (name[0] != '_' || !never_returns(name))
         return;
     for (unsigned depth = 0; depth < USP_CALLEE_DEPTHS; depth++)
-        program->is_out_of_memory |= !usp_table32_put(
-            &program->callees[depth], address, pack((usp_callee){USP_CALLEE_NEVER_RETURNS, 0}));
+        program->is_out_of_memory |= !usp_dict_put(&program->callees[depth], address,
+                                                   pack((usp_callee){USP_CALLEE_NEVER_RETURNS, 0}));
 }
 
 static usp_callee imported(usp_program *program, const usp_instruction *transfer,
@@ -90,11 +90,11 @@ static usp_callee imported(usp_program *program, const usp_instruction *transfer
         target.is_loaded && (target.base == USP_ZERO || (is_narrow && target.base == USP_X86_EBX));
     if (!has_slot || !image->import_at)
         return (usp_callee){USP_CALLEE_OPAQUE, 0};
-    uint32_t slot = (uint32_t)target.offset, kind = usp_table32_get(&program->imports, slot);
+    uint32_t slot = (uint32_t)target.offset, kind = (uint32_t)usp_dict_get(&program->imports, slot);
     if (!kind) {
         const char *name = image->import_at(image, (is_narrow ? 0 : image->base) + slot);
         kind = name && never_returns(name) ? USP_CALLEE_NEVER_RETURNS : USP_CALLEE_OPAQUE;
-        usp_table32_put(&program->imports, slot, kind);
+        usp_dict_put(&program->imports, slot, kind);
     }
     return unpack(kind);
 }
@@ -210,10 +210,10 @@ static usp_callee examine_anew(usp_program *program, uint32_t address, unsigned 
 static usp_callee examine(usp_program *program, uint32_t address, unsigned depth) {
     if (depth >= USP_CALLEE_DEPTHS)
         return (usp_callee){USP_CALLEE_OPAQUE, 0};
-    uint32_t packed = usp_table32_get(&program->callees[depth], address);
+    uint32_t packed = (uint32_t)usp_dict_get(&program->callees[depth], address);
     if (!packed) {
         packed = pack(examine_anew(program, address, depth));
-        usp_table32_put(&program->callees[depth], address, packed);
+        usp_dict_put(&program->callees[depth], address, packed);
     }
     return unpack(packed);
 }

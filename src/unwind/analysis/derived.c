@@ -21,7 +21,7 @@ typedef struct usp_derived {
     usp_program program;    /* Closed while its `image` is NULL. */
     usp_shortage_mark mark; /* Of the thread that holds the lock. */
     USP_VECTOR(const usp_rule *) rules;
-    usp_table32 rule_by_hash; /* 1 + an index into `rules`. */
+    usp_dict rule_by_hash; /* 1 + an index into `rules`. */
 } usp_derived;
 
 const usp_derived_row *usp_find_row(const usp_image_file *file, uint64_t address) {
@@ -45,7 +45,7 @@ const usp_derived_row *usp_find_row(const usp_image_file *file, uint64_t address
 static void free_derived(usp_derived *derived) {
     usp_program_close(&derived->program);
     usp_free((void *)derived->rules.items);
-    usp_table32_free(&derived->rule_by_hash);
+    usp_dict_free(&derived->rule_by_hash);
     usp_free((void *)derived->pages);
     usp_free(derived);
 }
@@ -98,7 +98,8 @@ void usp_unlock_program(usp_image_file *file) {
 /* NULL if out of memory. */
 static const usp_rule *intern(usp_image_file *file, const usp_rule *rule) {
     usp_derived *derived = atomic_load(&file->derived);
-    uint32_t hash = usp_rule_hash(rule), place = usp_table32_get(&derived->rule_by_hash, hash);
+    uint32_t hash = usp_rule_hash(rule),
+             place = (uint32_t)usp_dict_get(&derived->rule_by_hash, hash);
     if (place && usp_rule_equal(derived->rules.items[place - 1], rule))
         return derived->rules.items[place - 1];
     void *stored = usp_arena_alloc(&file->arena, usp_rule_size(rule), 1);
@@ -106,7 +107,7 @@ static const usp_rule *intern(usp_image_file *file, const usp_rule *rule) {
         return NULL;
     memcpy(stored, rule, usp_rule_size(rule));
     if (usp_vector_push(&derived->rules, stored))
-        usp_table32_put(&derived->rule_by_hash, hash, (uint32_t)derived->rules.count);
+        usp_dict_put(&derived->rule_by_hash, hash, (uint32_t)derived->rules.count);
     return stored;
 }
 
@@ -159,7 +160,7 @@ static bool collect(collector *all, usp_stretch stretch) {
     uint32_t code_end = stretch.start;
     bool falls_through = false;
     for (uint32_t address = stretch.start, next; address < stretch.end; address = next) {
-        uint32_t place = usp_table32_get(&all->solver.node_at, address);
+        uint32_t place = (uint32_t)usp_dict_get(&all->solver.node_at, address);
         const usp_node *node = place ? &all->solver.nodes.items[place - 1] : &junk;
         next = (uint32_t)usp_min(address + node->instruction.length, stretch.end);
         bool is_neighbour =

@@ -67,14 +67,11 @@ bool usp_program_open(usp_program *program, const usp_image *image) {
     if (!program->recent ||
         (program->lifter->open && !(program->decoder = program->lifter->open(arch))))
         return false;
-    uint64_t scanned = 0; /* Segments that overlap must not multiply the work. */
     for (size_t i = 0; i < image->segment_count; i++) {
         usp_stretch whole = usp_program_segment(program, &image->segments[i]);
         usp_span code =
             usp_span_clip(usp_program_code(program, whole.start), 0, whole.end - whole.start);
-        scanned += code.size;
-        if (!image->file.size || scanned <= image->file.size)
-            program->lifter->find_transfers(code, whole.start, add_transfer, program);
+        program->lifter->find_transfers(code, whole.start, add_transfer, program);
     }
     if (image->each_function)
         image->each_function(image, add_function, program);
@@ -91,10 +88,10 @@ void usp_program_close(usp_program *program) {
     usp_free(program->calls.items);
     usp_free(program->jumps.items);
     usp_pages_free(program->recent, program->recent_count * RECENT_SIZE);
-    usp_table32_free(&program->verdicts);
+    usp_dict_free(&program->verdicts);
     for (size_t depth = 0; depth < USP_CALLEE_DEPTHS; depth++)
-        usp_table32_free(&program->callees[depth]);
-    usp_table32_free(&program->imports);
+        usp_dict_free(&program->callees[depth]);
+    usp_dict_free(&program->imports);
     *program = (usp_program){0};
 }
 
@@ -155,10 +152,10 @@ static bool is_real_target(usp_program *program, size_t first) {
         (first + CONVINCING_CALLS <= program->calls.count &&
          calls[CONVINCING_CALLS - 1] >> 32 == target && target % 16 == 0))
         return true;
-    uint32_t verdict = usp_table32_get(&program->verdicts, target);
+    uint32_t verdict = (uint32_t)usp_dict_get(&program->verdicts, target);
     if (!verdict) {
         verdict = is_instruction_start(program, source) ? REAL : ACCIDENTAL;
-        usp_table32_put(&program->verdicts, target, verdict);
+        usp_dict_put(&program->verdicts, target, verdict);
     }
     return verdict == REAL;
 }

@@ -4,9 +4,9 @@
 #define USP_UNWIND_ANALYSIS_PROGRAM_H
 
 #include "base/alloc.h"
+#include "base/dict.h"
 #include "formats/image.h"
 #include "unwind/analysis/state.h"
-#include "unwind/analysis/table.h"
 
 /* The code from one known function start up to the next. Functions that are only called through
  * pointers, and the cold parts of others, lie inside. */
@@ -26,8 +26,8 @@ typedef struct usp_program {
     usp_convention abi;
     /* Each is target << 32 | source, in order. A source of 0 is the image's own word. */
     USP_VECTOR(uint64_t) calls, jumps;
-    usp_table32 verdicts;                            /* On whether a call's target is really one. */
-    usp_table32 callees[USP_CALLEE_DEPTHS], imports; /* See callee.c. */
+    usp_dict verdicts;                            /* On whether a call's target is really one. */
+    usp_dict callees[USP_CALLEE_DEPTHS], imports; /* See callee.c. */
     struct usp_recent_instruction
         *recent;         /* A callee is decoded for its caller, and again later. */
     uint32_t *recent_at; /* By address, places in that ring. */

@@ -16,7 +16,7 @@ void usp_solver_free(usp_solver *solver) {
     usp_free(solver->ready.items);
     usp_free(solver->after_calls.items);
     usp_free(solver->after_doubtful_calls.items);
-    usp_table32_free(&solver->node_at);
+    usp_dict_free(&solver->node_at);
 }
 
 /* Ends the analysis unless there was room. */
@@ -26,12 +26,12 @@ static bool had_room(usp_solver *solver, bool has_room) {
 }
 
 usp_node *usp_solver_node(usp_solver *solver, uint32_t address) {
-    uint32_t place = usp_table32_get(&solver->node_at, address);
+    uint32_t place = (uint32_t)usp_dict_get(&solver->node_at, address);
     if (place)
         return &solver->nodes.items[place - 1];
     size_t count = solver->nodes.count;
     if (!had_room(solver, count < MOST_NODES && usp_vector_reserve(&solver->nodes, 1) &&
-                              usp_table32_put(&solver->node_at, address, (uint32_t)count + 1)))
+                              usp_dict_put(&solver->node_at, address, (uint32_t)count + 1)))
         return NULL;
     usp_node *node = &solver->nodes.items[solver->nodes.count++];
     *node = (usp_node){*usp_program_lift(solver->program, address), .address = address};
@@ -143,7 +143,7 @@ static void leave(usp_solver *solver, const usp_state *state, bool adds_up) {
 }
 
 static bool is_known(const usp_solver *solver, uint32_t address) {
-    uint32_t place = usp_table32_get(&solver->node_at, address);
+    uint32_t place = (uint32_t)usp_dict_get(&solver->node_at, address);
     return place && solver->nodes.items[place - 1].state;
 }
 

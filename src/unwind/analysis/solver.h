@@ -49,7 +49,7 @@ typedef USP_VECTOR(uint32_t) usp_indexes;
 typedef struct usp_solver {
     usp_program *program;
     USP_VECTOR(usp_node) nodes;
-    usp_table32 node_at;
+    usp_dict node_at;
     USP_VECTOR(usp_state) states;
     USP_VECTOR(usp_function) functions;
     size_t budget; /* Instructions that may still be visited. At 0, runs do nothing. */

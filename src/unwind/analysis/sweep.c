@@ -10,8 +10,8 @@
 typedef struct {
     usp_solver *solver;
     usp_stretch stretch;
-    uint32_t function;  /* That of the last instruction passed, or NEW_FUNCTION. */
-    usp_table32 *swept; /* The stretches looked at for jumps into this one; NULL within those. */
+    uint32_t function; /* That of the last instruction passed, or NEW_FUNCTION. */
+    usp_dict *swept;   /* The stretches looked at for jumps into this one; NULL within those. */
 } sweep;
 
 typedef struct {
@@ -99,8 +99,8 @@ static bool reach_from_afar(const sweep *self, uint32_t address) {
         sweep source = {.solver = solver, .function = NEW_FUNCTION};
         if (!usp_program_stretch(solver->program, (uint32_t)jumps[i], &source.stretch) ||
             source.stretch.start == self->stretch.start ||
-            usp_table32_get(self->swept, source.stretch.start) ||
-            !usp_table32_put(self->swept, source.stretch.start, 1))
+            usp_dict_get(self->swept, source.stretch.start) ||
+            !usp_dict_put(self->swept, source.stretch.start, 1))
             continue;
         sweep_stretch(&source);
         const usp_node *node = usp_solver_node(solver, address);
@@ -185,8 +185,8 @@ static void sweep_stretch(sweep *self) {
 }
 
 void usp_sweep(usp_solver *solver, usp_stretch stretch) {
-    usp_table32 swept = {0};
+    usp_dict swept = {0};
     sweep self = {solver, stretch, NEW_FUNCTION, &swept};
     sweep_stretch(&self);
-    usp_table32_free(&swept);
+    usp_dict_free(&swept);
 }

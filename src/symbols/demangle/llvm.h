@@ -4,7 +4,8 @@
 
 #include <unspool/export.h>
 
-/* For Itanium, MSVC and Rust v0 names. The result is from malloc, or NULL. */
+/* For Itanium, MSVC and Rust v0 names. The result is from malloc; NULL if the name is malformed or
+ * would grow past the limit in growth.h. */
 USP_LINKAGE char *usp_llvm_demangle(const char *name);
 
 #endif

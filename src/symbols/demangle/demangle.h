@@ -1,6 +1,6 @@
 /* Readable names. */
-#ifndef USP_SYMBOLS_DEMANGLE_H
-#define USP_SYMBOLS_DEMANGLE_H
+#ifndef USP_SYMBOLS_DEMANGLE_DEMANGLE_H
+#define USP_SYMBOLS_DEMANGLE_DEMANGLE_H
 
 #include "base/bytes.h"
 

@@ -1,8 +1,8 @@
-#include "symbols/demangle.h"
+#include "symbols/demangle/demangle.h"
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "symbols/demangle_llvm.h"
+#include "symbols/demangle/llvm.h"
 
 #include <stdlib.h>
 #include <unspool/symbols.h>

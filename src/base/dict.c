@@ -1,0 +1,46 @@
+#include "base/dict.h"
+
+#include "base/alloc.h"
+#include "base/hash.h"
+
+static usp_dict_slot *slot_for(const usp_dict *dict, uint64_t key) {
+    for (size_t index = usp_hash(key);; index++) {
+        usp_dict_slot *slot = &dict->slots[index & (dict->capacity - 1)];
+        if (!slot->value || slot->key == key)
+            return slot;
+    }
+}
+
+uintptr_t usp_dict_get(const usp_dict *dict, uint64_t key) {
+    return dict->count ? slot_for(dict, key)->value : 0;
+}
+
+static bool grow(usp_dict *dict) {
+    enum { SMALLEST = 64, LARGE = 1 << 14 };
+    /* The analyser fills a small table for each function, and rehashing those is what costs. */
+    size_t capacity = dict->capacity * (dict->capacity < LARGE ? 4 : 2);
+    usp_dict grown = {.capacity = capacity ? capacity : SMALLEST, .count = dict->count};
+    grown.slots = usp_alloc(grown.capacity, sizeof *grown.slots);
+    if (!grown.slots)
+        return false;
+    for (size_t i = 0; i < dict->capacity; i++)
+        if (dict->slots[i].value)
+            *slot_for(&grown, dict->slots[i].key) = dict->slots[i];
+    usp_free(dict->slots);
+    *dict = grown;
+    return true;
+}
+
+bool usp_dict_put(usp_dict *dict, uint64_t key, uintptr_t value) {
+    if (dict->count >= dict->capacity / 8 * 5 && !grow(dict))
+        return false;
+    usp_dict_slot *slot = slot_for(dict, key);
+    dict->count += !slot->value;
+    *slot = (usp_dict_slot){key, value};
+    return true;
+}
+
+void usp_dict_free(usp_dict *dict) {
+    usp_free(dict->slots);
+    *dict = (usp_dict){0};
+}
