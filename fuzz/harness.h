@@ -2,52 +2,73 @@
 #ifndef FUZZ_HARNESS_H
 #define FUZZ_HARNESS_H
 
-#include <stdbool.h>
+#include "base/bytes.h"
+
+#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unspool/unspool.h>
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
+size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t size, size_t capacity, unsigned seed);
 
-#define REQUIRE(condition) ((condition) ? (void)0 : abort())
+#define REQUIRE(condition) \
+    ((condition) \
+         ? (void)0 \
+         : (fprintf(stderr, "%s:%d: broken: %s\n", __FILE__, __LINE__, #condition), abort()))
 
-enum { DEEPEST = 300 };
-
-/* Inputs name files, which must not be looked for. */
-static inline void provide_nothing(void *context, const usp_module_info *module, usp_file_kind kind,
-                                   usp_request *request) {
-    (void)context, (void)module, (void)kind, (void)request;
+/* Whether the call succeeded. If not, it must have said why. */
+static inline bool succeeded(usp_status status, const usp_error *error) {
+    REQUIRE(status == USP_OK || (error->status == status && *error->message));
+    return status == USP_OK;
 }
+
+/* Has the sanitizer look at every byte of a string, which may be NULL. */
+static inline void touch(const char *text) {
+    volatile size_t length = text ? strlen(text) : 0;
+    (void)length;
+}
+
+/* Mostly changes a few bytes near some that are not padding, and moves nothing: an insertion would
+ * break every offset in a file. */
+size_t mutate_in_place(uint8_t *bytes, size_t size, size_t capacity, unsigned seed);
+
+/* Inputs name files, so the library sees none but these. Makes `content` the file at every path
+ * that ends with `suffix`, a literal, and returns a real path to it. */
+const char *serve_file(const char *suffix, usp_span content);
+
+/* A provider that has nothing. */
+void provide_nothing(void *context, const usp_module_info *module, usp_file_kind kind,
+                     usp_request *request);
+
+/* A provider that offers the usp_span at `context` as every file, whatever its id. */
+void provide_span(void *context, const usp_module_info *module, usp_file_kind kind,
+                  usp_request *request);
+
+/* A usp_read_fn for memory that holds one usp_span at MEMORY. */
+size_t read_span(void *context, uint64_t address, void *buffer, size_t size);
+enum { MEMORY = 0x400000 };
+
+/* A space with the smallest cache, which evicts soonest. */
+usp_space *small_space(usp_space_options options);
 
 /* A cold cursor, and bulk walks that fill the cache, use it and follow their trail, all agree. */
-static inline void walk_every_way(usp_space *space, const usp_registers *registers,
-                                  usp_walk_options options) {
-    usp_walk_options cold = options;
-    cold.flags |= USP_WALK_NO_CACHE;
-    usp_cursor cursor;
-    if (usp_cursor_init(&cursor, space, registers, &cold) != USP_OK)
-        return;
-    usp_frame frames[DEEPEST];
-    size_t count = 0;
-    usp_stop_reason reason = USP_STOP_NONE;
-    for (; !reason && count < DEEPEST; reason = usp_cursor_step(&cursor))
-        usp_cursor_frame(&cursor, &frames[count++]);
+void walk_every_way(usp_space *space, const usp_registers *registers, usp_walk_options options);
 
-    uint64_t pcs[DEEPEST];
-    usp_trust trusts[DEEPEST];
-    usp_stop stop;
-    options.trusts = trusts;
-    for (int round = 0; round < 5; round++) {
-        if (round == 3)
-            REQUIRE(usp_trail_create(1024, &options.trail, NULL) == USP_OK);
-        REQUIRE(usp_walk(space, registers, &options, pcs, DEEPEST, &stop) == count);
-        REQUIRE(stop.reason == (reason ? reason : USP_STOP_FRAME_LIMIT));
-        for (size_t i = 0; i < count; i++)
-            REQUIRE(pcs[i] == frames[i].pc && trusts[i] == frames[i].trust);
-    }
-    usp_trail_destroy(options.trail);
-    char text[200];
-    REQUIRE(usp_stop_describe(space, &stop, text, sizeof text) > 0);
-}
+/* Walks a stack that returns to each of these addresses. */
+void walk_through(usp_space *space, const uint64_t *addresses, size_t count, uint32_t flags);
+
+/* A module of its own for a file's content, or NULL. */
+usp_module *open_image(usp_span bytes);
+
+typedef struct address_list {
+    uint64_t items[64];
+    size_t count;
+} address_list;
+
+/* Checks a module's first rows, and notes where they begin. */
+void list_rules(usp_module *module, uint32_t flags, address_list *rows);
+
+/* Asks for the names, inlined calls and tail calls in the module's first functions. */
+void list_names(usp_module *module, usp_provider_fn provider, void *context);
 
 #endif

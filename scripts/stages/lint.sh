@@ -13,7 +13,8 @@ fi
 tracked '*.c' '*.h' '*.cpp' | xargs clang-format-16 --dry-run --Werror
 ruff check --quiet .
 ruff format --quiet --check .
-tracked '*.py' | grep -v -e ^tests/ -e ^bindings/ | xargs mypy --strict --no-error-summary
+tracked '*.py' | grep -v -e ^tests/ -e ^bindings/ |
+    MYPYPATH=tests/support xargs mypy --strict --no-error-summary
 python3 scripts/check_includes.py
 
 cmake --preset test -B build-lint -DUNSPOOL_BUILD_BENCH=ON -DUNSPOOL_BUILD_FUZZ=ON \

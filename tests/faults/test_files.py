@@ -7,11 +7,12 @@ import subprocess
 
 import pytest
 from harness import ROOT, UNSPOOL, unspool, unspool_json
+from minidumps import APP, STACK, Dump, x64
 from naming import addresses_of, build
 from parked import build as build_parked
 from parked import parked
 from profiling import samples
-from test_minidumps import APP, STACK, Dump, chain, x64
+from test_minidumps import chain
 
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
 

@@ -1,24 +1,12 @@
 """Past a limit comes a quick and clear refusal, within a cap on memory and on CPU time."""
 
 import json
-import resource
 from struct import pack
 
 import pytest
-from harness import UNSPOOL, only_in_full, run, tool, unspool, unspool_json
+from harness import IS_SANITIZED, capped, only_in_full, run, tool, unspool, unspool_json
+from minidumps import APP, STACK, Dump, x64
 from parked import build, parked
-from test_minidumps import APP, STACK, Dump, x64
-
-IS_SANITIZED = b"__asan_init" in UNSPOOL.read_bytes()
-
-
-def capped(size=512 << 20):
-    def cap():
-        if not IS_SANITIZED:  # Its shadow memory is past any cap.
-            resource.setrlimit(resource.RLIMIT_DATA, (size, size))
-        resource.setrlimit(resource.RLIMIT_CPU, (30 if IS_SANITIZED else 5,) * 2)
-
-    return {"preexec_fn": cap}
 
 
 def refusal(path):

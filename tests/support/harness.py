@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import shutil
 import subprocess
 from pathlib import Path
@@ -12,6 +13,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("UNSPOOL_BUILD", ROOT / "build"))
 UNSPOOL = BUILD / "unspool"
 SHARED = ROOT.parent / "shared"
+IS_SANITIZED = UNSPOOL.exists() and b"__asan_init" in UNSPOOL.read_bytes()
 
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared is absent")
 only_in_full = pytest.mark.skipif("UNSPOOL_FULL" not in os.environ, reason="only with UNSPOOL_FULL")
@@ -38,6 +40,17 @@ def run(*command, status=0, timeout=120, **options):
     )
     assert status in (None, result.returncode), f"{command}:\n{result.stdout}{result.stderr}"
     return result
+
+
+def capped(size=512 << 20):
+    """Options for `run` that cap its memory and its CPU time."""
+
+    def cap():
+        if not IS_SANITIZED:  # Its shadow memory is past any cap.
+            resource.setrlimit(resource.RLIMIT_DATA, (size, size))
+        resource.setrlimit(resource.RLIMIT_CPU, (30 if IS_SANITIZED else 5,) * 2)
+
+    return {"preexec_fn": cap}
 
 
 def unspool(*arguments, **options):

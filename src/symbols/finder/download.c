@@ -3,7 +3,6 @@
 #include "symbols/finder/finder.h"
 
 #include "base/folder.h"
-#include "base/hash.h"
 #include "symbols/finder/cabinet.h"
 #include "symbols/finder/ledger.h"
 #include "unwind/request.h"

@@ -3,10 +3,10 @@
 #include "base/alloc.h"
 #include "base/file.h"
 #include "base/folder.h"
+#include "base/hash.h"
 #include "base/sorted.h"
 #include "base/stream.h"
 #include "base/text.h"
-#include "symbols/map.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -6,69 +6,11 @@ from struct import pack
 
 import pytest
 from harness import SHARED, UNSPOOL, needs_shared, run, unspool, unspool_json
-
-APP, STACK, JIT = 0x400000, 0x10000, 0x900000
-WINDOWS, MACOS, LINUX = 2, 0x8101, 0x8201
-GUID = bytes(range(16))
+from minidumps import APP, GUID, JIT, LINUX, MACOS, STACK, Dump, arm64, old_arm64, x64, x86
 
 
-def x86(pc, sp, fp=0):
-    return (pack("<I176x3I4xI", 0x10003, fp, pc, 0x23, sp)).ljust(716, b"\0")
-
-
-def x64(pc, sp, fp=0, cs=0x33):
-    return pack("<48xI4xH94x2Q80xQ", 0x100003, cs, sp, fp, pc).ljust(1232, b"\0")
-
-
-def arm64(pc, sp, fp=0, flags=0x400003, size=912):
-    return pack("<Q232x4Q", flags, fp, 0, sp, pc).ljust(size, b"\0")
-
-
-def old_arm64(pc, sp, fp=0):
-    return arm64(pc, sp, fp, 0x80000006, 796)
-
-
-class Dump:
-    def __init__(self, processor=9, system=WINDOWS):
-        self.data, self.streams = bytearray(32 + 12 * 16), []
-        self.stream(7, pack("<H18xI32x", processor, system))
-
-    def add(self, content):
-        self.data += content
-        return pack("<II", len(content), len(self.data) - len(content))
-
-    def text(self, text):
-        units = text.encode("utf-16-le", "surrogatepass")
-        return self.add(pack("<I", len(units)) + units)[4:]
-
-    def stream(self, kind, content):
-        self.streams.append(pack("<I", kind) + self.add(content))
-
-    def list(self, kind, *items, padding=b""):
-        self.stream(kind, pack("<I", len(items)) + padding + b"".join(items))
-
-    def thread(self, number, context, stack=b"", teb=0):
-        return pack("<I12xQQ", number, teb, STACK) + self.add(stack) + self.add(context)
-
-    def module(self, path="app.exe", codeview=b""):
-        head = pack("<QI4xI", APP, 0x9000, 0x5F00AB) + self.text(path)
-        return head + bytes(52) + self.add(codeview) + bytes(24)
-
-    def memory(self, address, content):
-        return pack("<Q", address) + self.add(content)
-
-    def crash(self, number, code, flags, parameters, context):
-        record = pack("<I4xII8xQI4x", number, code, flags, APP, len(parameters))
-        record += b"".join(pack("<Q", word) for word in parameters).ljust(120, b"\0")
-        self.stream(6, record + self.add(context))
-
-    def write(self, path):
-        head = pack("<4s3I16x", b"MDMP", 0xA793, len(self.streams), 32) + b"".join(self.streams)
-        path.write_bytes(head + self.data[len(head) :])
-        return path
-
-    def walk(self, folder):
-        return unspool_json("dump", self.write(folder / "a.dmp"))[0]
+def walk(dump, folder):
+    return unspool_json("dump", dump.write(folder / "a.dmp"))[0]
 
 
 def offsets(thread, count=2):
@@ -94,7 +36,7 @@ def test_every_context_layout(tmp_path, processor, cpu, context, word):
     thread = dump.thread(7, context(APP + 0x100, STACK, STACK + 16), chain(word))
     dump.list(3, thread, padding=bytes(4))
     dump.list(4, dump.module("/bin/app", b"LEpB" + GUID + b"tail"))
-    result = dump.walk(tmp_path)
+    result = walk(dump, tmp_path)
     assert (result["os"], result["cpu"]) == ("linux", cpu)
     assert offsets(result["threads"][0]) == [0x100, 0x200]
     assert result["modules"][0]["id"] == "030201000504070608090A0B0C0D0E0F0"
@@ -108,7 +50,7 @@ def test_wow64_threads_in_both_layers(tmp_path):
     parked = bytes(4) + x86(APP + 0x104, STACK, STACK + 16)
     dump.list(5, dump.memory(teb + 0x1488, pack("<Q", 0x80000)), dump.memory(0x80000, parked))
     dump.list(4, dump.module())
-    result = dump.walk(tmp_path)
+    result = walk(dump, tmp_path)
     assert result["cpu"] == "x86"
     assert [offsets(thread) for thread in result["threads"]] == [[0x100, 0x200], [0x104, 0x200]]
 
@@ -120,7 +62,7 @@ def test_an_exception_whose_stack_is_in_other_memory(tmp_path):
     dump.list(4, dump.module())
     dump.list(24, pack("<I", 2) + dump.text('w\U0001f600"\ud800') + bytes(4))
     dump.crash(2, 0xC0000005, 0, [1, 2**64 - 16], x86(APP + 0x100, other, other + 16))
-    result = dump.walk(tmp_path)
+    result = walk(dump, tmp_path)
     assert result["crashed_thread"] == 1
     assert result["crash"] == {
         "reason": "EXCEPTION_ACCESS_VIOLATION / WRITE",
@@ -138,7 +80,7 @@ def test_function_tables_of_generated_code(tmp_path):
     dump.list(5, dump.memory(JIT + 0x100, bytes([1, 4, 1, 0, 4, 0x42, 0, 0])))
     table = pack("<3Q2I", JIT, JIT + 0x20, JIT, 1, 4) + bytes(88) + pack("<3I4x", 0, 0x20, 0x100)
     dump.stream(13, pack("<6I", 24, 32, 88, 12, 1, 0) + table)
-    result = dump.walk(tmp_path)
+    result = walk(dump, tmp_path)
     caller = result["threads"][0]["frames"][1]
     assert (caller["pc"], caller["trust"]) == (hex(APP + 0x200), "cfi")
     assert len(result["modules"]) == 1
@@ -161,7 +103,7 @@ def test_a_macos_library_that_is_only_in_the_shared_cache(tmp_path):
     dump.list(3, dump.thread(1, context, chain()))
     dump.list(4, dump.module("/usr/lib/system/libsystem_c.dylib", b"RSDS" + GUID + bytes(5)))
     dump.crash(1, 1, 1, [], context)
-    result = dump.walk(tmp_path)
+    result = walk(dump, tmp_path)
     assert result["crash"]["reason"] == "EXC_BAD_ACCESS / KERN_INVALID_ADDRESS"
     assert result["modules"][0]["code_id"] == "030201000504070608090A0B0C0D0E0F"
     assert result["threads"][0]["frames"][1]["trust"] == "frame-pointer"

@@ -1,0 +1,27 @@
+"""Writes each harness's seeds to a folder of its name: python3 fuzz/seeds FOLDER"""
+
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+sys.path.append(str(Path(__file__).resolve().parents[2] / "tests/support"))
+
+from binaries import binary, code, dwarf, symbol_file
+from dumps import dump
+from streams import pieces, samples, walk
+
+
+def main() -> None:
+    root = Path(sys.argv[1]).resolve()
+    with tempfile.TemporaryDirectory() as scratch:
+        os.chdir(scratch)
+        for make in (binary, code, dump, dwarf, pieces, samples, symbol_file, walk):
+            folder = root / make.__name__
+            folder.mkdir(parents=True, exist_ok=True)
+            for number, seed in enumerate(make()):
+                (folder / str(number)).write_bytes(seed)
+
+
+if __name__ == "__main__":
+    main()
