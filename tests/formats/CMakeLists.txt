@@ -1,0 +1,2 @@
+unspool_script_test(formats_corpus_damaged test_corpus_damaged.py)
+unspool_script_test(formats_crafted test_crafted.py)

@@ -1,0 +1,51 @@
+"""Writing small x86-64 binaries field by field."""
+
+from collections.abc import Iterable
+from struct import pack
+
+TEXT = 0x1000
+
+
+def uleb(value: int) -> bytes:
+    return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + uleb(value >> 7)
+
+
+def elf(
+    sections: dict[str, bytes],
+    symbols: Iterable[tuple[str, int, int]] = (),
+    code: bytes = b"\xc3" * 64,
+    loads: Iterable[int] = (TEXT,),
+) -> bytes:
+    """`code` is mapped at each of `loads`. A symbol is a name, an address and a size."""
+    strings, table = bytearray(1), bytearray(24)
+    for name, address, size in symbols:
+        table += pack("<IBxHQQ", len(strings), 0x12, 1, address, size)
+        strings += name.encode() + b"\0"
+    every = {".text": code, ".strtab": bytes(strings), ".symtab": bytes(table), **sections}
+    names = "\0".join(["", *every, ".shstrtab", ""]).encode()
+    every[".shstrtab"] = names
+    addresses = list(loads)
+    offset = 64 + 56 * (len(addresses) + 1)
+    segments = pack("<II6Q", 1, 4, 0, 0, 0, 64, 64, 1)
+    segments += b"".join(
+        pack("<II6Q", 1, 5, offset, a, 0, len(code), len(code), 1) for a in addresses
+    )
+    headers = bytes(64)
+    for name, data in every.items():
+        kind, flags, address = (1, 6, TEXT) if name == ".text" else (1 + (name == ".symtab"), 0, 0)
+        where = names.index(b"\0" + name.encode() + b"\0") + 1
+        headers += pack("<II4QI20x", where, kind, flags, address, offset, len(data), 2)
+        offset += len(data)
+    head = b"\x7fELF\2\1\1".ljust(16, b"\0") + pack("<HHI3Q4x", 3, 62, 1, 0, 64, offset)
+    head += pack("<6H", 64, 56, len(addresses) + 1, 64, len(every) + 1, len(every))
+    return head + segments + b"".join(every.values()) + headers
+
+
+def pe(content: bytes, directories: dict[int, tuple[int, int]], size: int = 0) -> bytes:
+    """One executable section at TEXT, of `size` bytes in memory. A directory is a range of RVAs."""
+    size = max(size, len(content))
+    optional = pack("<H22xQ24xI48xI", 0x20B, 0, TEXT + size, 16)
+    optional += b"".join(pack("<II", *directories.get(i, (0, 0))) for i in range(16))
+    head = b"MZ".ljust(0x3C, b"\0") + pack("<I4sHH12xH2x", 0x40, b"PE", 0x8664, 1, len(optional))
+    section = pack("<8s4I12xI", b".text", size, TEXT, len(content), 0x200, 0x60000020)
+    return (head + optional + section).ljust(0x200, b"\0") + content
