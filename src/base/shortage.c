@@ -20,3 +20,11 @@ bool usp_ran_short(usp_shortage_mark mark) {
 void usp_note_shortage(void) {
     atomic_fetch_add_explicit(own_counter(), 1, memory_order_relaxed);
 }
+
+bool usp_has_room(uint64_t size) {
+    enum { HEAP_GROWTH = 256 << 10 }; /* malloc asks the system for more than it needs. */
+    size_t wanted = usp_clamp(size, SIZE_MAX / 2) + HEAP_GROWTH;
+    void *room = usp_pages_alloc(wanted);
+    usp_pages_free(room, wanted);
+    return room != NULL;
+}

@@ -7,7 +7,7 @@
  *     parse(file);
  *     if (usp_ran_short(mark)) ...
  *
- * All of this is async-signal-safe. */
+ * Marking and asking are async-signal-safe. */
 #ifndef USP_BASE_SHORTAGE_H
 #define USP_BASE_SHORTAGE_H
 
@@ -23,6 +23,10 @@ bool usp_ran_short(usp_shortage_mark mark);
 
 /* usp_alloc and its kin call this themselves. It is for failures inside other libraries. */
 void usp_note_shortage(void);
+
+/* For a library that crashes when an allocation fails: whether `size` bytes could be had just now.
+ * Notes a shortage if not. */
+bool usp_has_room(uint64_t size);
 
 /* Returns `block`, and notes a shortage if that is NULL. */
 static inline void *usp_note_allocation(void *block) {

@@ -1,6 +1,5 @@
 """Past a limit comes a quick and clear refusal, within a cap on memory and on CPU time."""
 
-import json
 from struct import pack
 
 import pytest
@@ -54,21 +53,35 @@ def test_depth_has_no_limit_but_the_callers(tmp_path):
     assert (len(thread["frames"]), thread["stop"]) == (10, "frame-limit")
 
 
+def core_without_tables(folder):
+    program = build(folder / "parked", "-g", "-static", "-fno-asynchronous-unwind-tables")
+    run("objcopy", "-R.debug_frame", program)
+    with parked(folder, program) as target:
+        return "dump", target.gcore()
+
+
+def long_line_table(folder):
+    rows = "".join(f".loc 1 {line}\nnop\n" for line in range(1, 50_000))
+    (folder / "long.s").write_text(f'.file 1 "long.c"\n.globl _start\n_start:\n{rows}')
+    run("gcc", "-g", "-nostdlib", "-static", "-Wl,-Ttext=0x500000", "long.s", cwd=folder)
+    return "symbolize", folder / "a.out", "500100"
+
+
 @only_in_full
 @pytest.mark.skipif(IS_SANITIZED, reason="a sanitizer's shadow memory is past any cap")
-def test_every_cap_on_memory_gives_the_truth_or_says_why_not(tmp_path):
+@pytest.mark.parametrize("prepare", [core_without_tables, long_line_table])
+def test_every_cap_on_memory_gives_the_truth_or_says_why_not(tmp_path, prepare):
     """Here memory really runs out, for capstone and libdwarf too."""
-    program = build(tmp_path / "parked", "-g", "-static", "-fno-asynchronous-unwind-tables")
-    run("objcopy", "-R.debug_frame", program)
-    with parked(tmp_path, program) as target:
-        core = target.gcore()
-    [right], outcomes = unspool_json("dump", core), []
+    words = *prepare(tmp_path), "--format=json"
+    right, outcomes = unspool(*words).stdout, []
+    assert '"line"' in right
     for size in (int(2 ** (step / 16)) for step in range(20 * 16, 28 * 16)):
-        result = unspool("dump", "--format=json", core, status=None, **capped(size))
-        if result.stdout:  # Or else the loader gave up.
-            assert result.returncode in (0, 1), size
-            outcomes.append(json.loads(result.stdout) == right)
-            assert outcomes[-1] or "memory" in result.stdout, size
+        result = unspool(*words, status=None, **capped(size))
+        if not outcomes and not result.stdout:  # Libraries fail as they load.
+            continue
+        assert result.returncode in (0, 1), size
+        outcomes.append(result.stdout == right)
+        assert outcomes[-1] or "memory" in result.stdout + result.stderr, size
         if outcomes[-3:] == [True] * 3:
             break
     assert outcomes.count(False) > 10 and outcomes[-1]

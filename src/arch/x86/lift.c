@@ -70,15 +70,9 @@ static void await_first_use(void) {
         usp_back_off(attempt);
 }
 
-/* capstone 4 does not check two small allocations that it makes before its first instruction. */
-static bool has_room_for_capstone(void) {
-    void *room = usp_alloc(64 << 10, 1);
-    usp_free(room);
-    return room != NULL;
-}
-
 static void *open_decoder(const usp_arch *arch) {
-    decoder *self = has_room_for_capstone() ? usp_alloc(1, sizeof *self) : NULL;
+    /* capstone 4 does not check two small allocations that it makes as it starts. */
+    decoder *self = usp_has_room(64 << 10) ? usp_alloc(1, sizeof *self) : NULL;
     if (!self)
         return NULL;
     self->arch = arch;

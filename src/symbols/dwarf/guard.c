@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/dict.h"
+#include "base/shortage.h"
 
 #include <dwarf.h>
 
@@ -243,6 +244,16 @@ static void check_list(unit *in) {
     }
 }
 
+/* libdwarf allocates for each row, and crashes if that fails. Any byte that could be a special
+ * opcode, DW_LNS_copy or DW_LNE_end_sequence counts as a row here. */
+static bool has_room_for_rows(usp_span program, unsigned opcode_base) {
+    enum { BYTES_A_ROW = 320 };
+    uint64_t rows = 0;
+    for (size_t i = 0; i < program.size; i++)
+        rows += program.data[i] >= opcode_base || program.data[i] == 1;
+    return usp_has_room(rows * BYTES_A_ROW);
+}
+
 const char *usp_guard_lines(usp_span lines, uint64_t offset, uint64_t *budget) {
     enum { FIRST_SLOW_OPCODE = 15 }; /* Of an experiment, and each takes a pass over all rows. */
     unit in = open_unit(lines, offset);
@@ -259,6 +270,9 @@ const char *usp_guard_lines(usp_span lines, uint64_t offset, uint64_t *budget) {
         check_list(&in);
     if (in.body.span.size > *budget)
         usp_reader_fail(&in.body, "its units share more line tables than the limit");
+    if (!in.body.problem &&
+        !has_room_for_rows(usp_span_from(in.body.span, in.body.offset), opcode_base))
+        usp_reader_fail(&in.body, "out of memory");
     *budget -= in.body.problem ? 0 : in.body.span.size;
     return in.body.problem;
 }

@@ -103,6 +103,9 @@ TEST(remembered_states_nest) {
     assert_rule(NESTED, 2, "cfa=rsp+48 rbx=[cfa-24]");
     assert_rule(NESTED, 3, "cfa=rsp+32 rbx=[cfa-24]");
     assert_rule(NESTED, 4, "cfa=rsp+16");
+#define EIGHT_TIMES(text) text text text text text text text text
+    assert_rule(EIGHT_TIMES(EIGHT_TIMES("\x0a")) "\x0e\x10", 0, "cfa=rsp+16");
+    assert_contains(RULE(EIGHT_TIMES(EIGHT_TIMES("\x0a")) "\x0a", 0), "64");
 }
 
 TEST(every_pointer_encoding) {
