@@ -4,7 +4,8 @@ endforeach()
 
 unspool_test_program(sweep sweep.c allocator.c walks.c profiles.c)
 target_link_options(sweep PRIVATE "LINKER:--wrap=calloc,--wrap=realloc,--wrap=mmap64,--wrap=munmap")
-target_compile_definitions(sweep PRIVATE IS_SANITIZED=$<BOOL:${UNSPOOL_SANITIZE}>)
+string(COMPARE NOTEQUAL "${UNSPOOL_SANITIZE}" "" is_sanitized)
+target_compile_definitions(sweep PRIVATE IS_SANITIZED=${is_sanitized})
 
 unspool_test_program(soak soak.c)
 unspool_test(faults_walk_limits limits_test.c)
