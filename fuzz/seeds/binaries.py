@@ -140,6 +140,29 @@ def with_mini_debug_info() -> bytes:
     return changed(elf("x86_64"), "--strip-all --add-section .gnu_debugdata=mini.xz")
 
 
+def with_old_debug_records(dll: bytes) -> bytes:
+    """Turns the debug directory's two entries into FPO records and a CodeView record of NB10."""
+    out, record = bytearray(dll), dll.index(b"RSDS")
+    entries = record - 2 * 28
+    out[record : record + 4] = b"NB10"
+    code = struct.unpack_from("<I", dll, dll.index(b".text") + 12)[0]
+    fpo = b"".join(struct.pack("<3IHBB", code + 32 * i, 32, i, 1, 3, i * 0x61) for i in range(3))
+    struct.pack_into("<4I", out, entries + 28 + 12, 3, len(fpo), 0, len(out))
+    return bytes(out) + fpo
+
+
+def with_regular_page(dylib: bytes) -> bytes:
+    """Has the compressed page of __unwind_info read as one of the other kind."""
+    out, (section,) = (
+        bytearray(dylib),
+        struct.unpack_from("<I", dylib, dylib.index(b"__unwind_info") + 48),
+    )
+    (index,) = struct.unpack_from("<I", out, section + 20)
+    start, page = struct.unpack_from("<II", out, section + index)
+    struct.pack_into("<IHHII", out, section + page, 2, 8, 1, start, 0x01000000)
+    return bytes(out)
+
+
 def binary() -> Iterator[bytes]:
     files = [elf(cpu) for cpu in CPUS] + [pe(cpu, link="/debug:symtab") for cpu in CPUS]
     files += [
@@ -152,6 +175,8 @@ def binary() -> Iterator[bytes]:
         pe("aarch64", "-mbranch-protection=standard -fno-omit-frame-pointer"),
         without_padding(macho("x86_64", "-fomit-frame-pointer")),
         without_padding(macho("arm64", "-fomit-frame-pointer")),
+        with_old_debug_records(pe("i686", "-O1", "/debug /safeseh")),
+        with_regular_page(without_padding(macho("x86_64", "-fno-plt"))),
         universal(without_padding(macho("x86_64"))),
     ]
     return (file + bytes([way]) for file in files for way in range(4))

@@ -16,11 +16,12 @@ def windows_streams(out: Dump, processor: int) -> None:
     out.stream(14, pack("<3IQI4xI", 12, 24, 1, 0x800000, 0x1000, 7) + out.text("gone.dll"))
     out.stream(15, pack("<3I", 24, 1, 42))
     out.stream(16, pack("<2IQ", 16, 48, 1) + pack("<Q16xQ2I8x", APP, 0x9000, 0x1000, 0x20))
-    entry = pack("<2I", 0, 0x40) if processor == 12 else pack("<3I", 0, 0x20, 0x40)
+    entry = pack("<2I", 0, 0x40) if processor == 12 else pack("<3I", 0, 0x20, 0x48)
     table = pack("<3Q2I", JIT, JIT + 0x20, JIT, 1, 4) + entry + bytes(4)
     out.stream(13, pack("<6I", 24, 32, 0, len(entry), 1, 0) + table)
     info = bytes([8, 0, 0x20, 8, 2, 0xE4, 0, 0] if processor == 12 else [1, 4, 1, 0, 4, 0x42, 0, 0])
-    out.stream(9, pack("<4Q", 1, len(out.data) + 32, JIT, 0x48) + bytes(0x40) + info)
+    chained = pack("<4I", 0x21, 0, 0x20, 0x40)
+    out.stream(9, pack("<4Q", 1, len(out.data) + 32, JIT, 0x58) + bytes(0x40) + info + chained)
 
 
 def minidump(processor: int, system: int, context: bytes, image: bytes, code: int) -> bytes:

@@ -13,6 +13,13 @@ NAMES = [
     "_ZN2ns1fIJiPFvRKNS_1AEEEEEvDpT_S4_@plt",
     "_ZN4core3ptr13drop$LT$T$GT$7_$u7b$.17h0123456789abcdefE",
     "_RNvMsr_NtCs3ssYzQotkvD_3std4pathINtB5_7PathBufTjB2_EE3new",
+    "_Z1fIJicEEDTflplsZT_EDpFvT_S0_E",
+    "_ZN1AcvT_IiEEv",
+    "_RINvC1a1fFG_UKCRL0_aEuDINtC1a1TAhj4_Ep1xSB8_EL_Kan1_EB2_",
+    "??$t@$1??_9A@@$BA@AA$H?m@A@@QEAAXXZA@$0A@$$V$$CBH$$YU@@@@YAHP8A@@EBAHXZPEQA@@HY01H@Z",
+    "??R<lambda_1>@?0??f@@YAHXZ@QEBA?A?<auto>@@$$QEAW4E@?A0x1@@_N@Z",
+    "??__E?s@A@@2HA@@YAXXZ",
+    "??_7B@@6BA@@@",
     "?area@Shape@shapes@@UEBANXZ",
     "??$f@V?$vector@HV?$allocator@H@std@@@std@@@@YAXP6AXAEAV0@0@Z0@Z",
 ]

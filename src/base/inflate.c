@@ -1,9 +1,13 @@
 #include "base/inflate.h"
 
+#include "base/alloc.h"
 #include "base/os.h"
 #include "base/shortage.h"
 
 #include <inttypes.h>
+#if USP_WITH_LZMA
+#include <lzma.h>
+#endif
 #if USP_WITH_ZLIB
 #include <zlib.h>
 #endif
@@ -73,6 +77,36 @@ usp_status usp_inflate(usp_arena *arena, usp_compression compression, usp_span p
     return compression == USP_ZLIB ? inflate_zlib(packed, inflated, (size_t)size, error)
                                    : inflate_zstd(packed, inflated, (size_t)size, error);
 }
+
+#if USP_WITH_LZMA
+usp_span usp_inflate_xz(usp_span packed, usp_arena *arena) {
+    const uint64_t most_memory = 256 << 20, most_ratio = 256;
+    /* The size is only in the stream's index; guessing low and doubling is simpler. */
+    for (uint64_t ratio = 8; ratio <= most_ratio && packed.size <= most_memory / ratio;
+         ratio *= 2) {
+        size_t capacity = (size_t)(packed.size * ratio), used = 0, size = 0;
+        uint8_t *bytes = usp_alloc(capacity, 1);
+        if (!bytes)
+            break;
+        uint64_t limit = most_memory / 2; /* For the dictionary: xz -9 needs 65 MiB. */
+        lzma_ret result = lzma_stream_buffer_decode(&limit, 0, NULL, packed.data, &used,
+                                                    packed.size, bytes, &size, capacity);
+        const char *kept = result == LZMA_OK ? usp_arena_text(arena, bytes, size) : NULL;
+        usp_free(bytes);
+        if (result == LZMA_MEM_ERROR)
+            usp_note_shortage();
+        if (result != LZMA_BUF_ERROR)
+            return (usp_span){(const uint8_t *)kept, kept ? size : 0};
+    }
+    return (usp_span){0};
+}
+#else
+usp_span usp_inflate_xz(usp_span packed, usp_arena *arena) {
+    (void)packed;
+    (void)arena;
+    return (usp_span){0};
+}
+#endif
 
 bool usp_is_zstd(usp_span bytes) {
     return usp_span_has_prefix(bytes, USP_LITERAL("\x28\xb5\x2f\xfd"));

@@ -25,6 +25,9 @@ usp_status usp_check_inflated_size(uint64_t packed_size, uint64_t size, usp_erro
 usp_status usp_inflate(usp_arena *arena, usp_compression compression, usp_span packed,
                        uint64_t size, usp_span *bytes, usp_error *error);
 
+/* Inflates an xz stream into the arena. Empty if it is damaged, or past 256 MiB or 256 to 1. */
+usp_span usp_inflate_xz(usp_span packed, usp_arena *arena);
+
 bool usp_is_zstd(usp_span bytes);
 
 /* Pages from usp_pages_alloc, of which the first `bytes.size` are in use. */

@@ -1,10 +1,7 @@
 /* Where functions begin and end when no symbol says. Addresses are offsets. */
 #include "formats/pe/pdata.h"
-#include "formats/pe/pe.h"
 #include "symbols/symbolizer.h"
 #include "unwind/analysis/analysis.h"
-
-enum { RUNTIME_FUNCTION_SIZE = 12, HAS_CHAIN = 4 << 3, LONGEST_CHAIN = 32 };
 
 /* The first unwind entry of the file that ends after `offset`. */
 static bool next_entry(const usp_symbol_file *file, uint64_t offset, usp_range *range) {
@@ -35,23 +32,10 @@ bool usp_tables_are_silent(const usp_module_symbols *symbols, uint64_t start, ui
 
 /* On x86-64 Windows, each later part of a function chains to an earlier one's entry. */
 static uint64_t first_part(const usp_image *image, uint64_t start) {
-    if (image->format != USP_FORMAT_PE || !image->segment_count || !image->details ||
-        image->arch->cpu != USP_CPU_X86_64)
-        return start;
-    usp_function_table table = {.entries = usp_pe_directory_bytes(image, USP_PE_EXCEPTIONS)};
-    size_t rank = usp_pdata_rank(&table, RUNTIME_FUNCTION_SIZE, start);
-    usp_span entry =
-        rank ? usp_span_from(table.entries, (rank - 1) * RUNTIME_FUNCTION_SIZE) : (usp_span){0};
-    for (int i = 0; i < LONGEST_CHAIN && entry.size >= RUNTIME_FUNCTION_SIZE; i++) {
-        start = usp_load32(entry.data);
-        uint32_t link = usp_load32(entry.data + 8);
-        entry = usp_pe_bytes(image, link & ~1U);
-        if (link & 1)
-            continue;
-        if (entry.size < 4 || !(entry.data[0] & HAS_CHAIN))
-            break;
-        entry = usp_span_from(entry, 4 + 2 * usp_align_up(entry.data[2], 2));
-    }
+    for (size_t i = 0; i < image->table_count; i++)
+        if (image->tables[i].front_end == &usp_pdata_x64)
+            return usp_pdata_x64_first_part(image->tables[i].data, image, image->base + start) -
+                   image->base;
     return start;
 }
 

@@ -25,16 +25,16 @@ static usp_place place_of(breakpad_reader *reader, const usp_breakpad_place *pla
 
 static void locate(void *state, uint64_t address, usp_chain *chain) {
     breakpad_reader *reader = state;
-    usp_breakpad_symbol symbol;
+    usp_breakpad_chain found;
     /* A PUBLIC has no size, so it is left to the table, where other bounds can contradict it. */
-    if (!usp_breakpad_find_symbol(reader->names, address, &symbol) || !symbol.size)
+    if (!usp_breakpad_find_function(reader->names, address, &found))
         return;
     chain->has_function = true;
-    chain->is_ambiguous = symbol.is_ambiguous;
-    chain->start = symbol.start;
-    chain->places[chain->count++] = place_of(reader, &symbol.place);
-    for (size_t i = symbol.inlined_count; i-- > 0 && chain->count < USP_MAX_SYMBOLS;)
-        chain->places[chain->count++] = place_of(reader, &symbol.inlined[i]);
+    chain->is_ambiguous = found.is_ambiguous;
+    chain->start = found.start;
+    chain->count = usp_clamp(found.count, USP_MAX_SYMBOLS);
+    for (size_t i = 0; i < chain->count; i++)
+        chain->places[i] = place_of(reader, &found.places[i]);
 }
 
 static void destroy(void *state) {

@@ -1,12 +1,6 @@
-#include "base/shortage.h"
+#include "base/inflate.h"
 #include "formats/elf/elf_image.h"
 #include "symbols/table.h"
-
-#if USP_WITH_LZMA
-#include <lzma.h>
-#endif
-
-enum { SHF_EXECINSTR = 4 };
 
 /* Code in assembly often has no type, but nor have ARM's mapping symbols and local labels. */
 static bool may_be_function(const usp_elf_symbol *symbol) {
@@ -22,7 +16,7 @@ static uint64_t section_end(const usp_elf *elf, const usp_image *image,
                             const usp_elf_symbol *symbol) {
     if (symbol->section < elf->section_count) {
         usp_elf_section section = usp_elf_section_at(elf, symbol->section);
-        bool is_inside = section.flags & SHF_EXECINSTR && symbol->address >= section.address;
+        bool is_inside = section.flags & USP_SHF_EXECINSTR && symbol->address >= section.address;
         return is_inside ? section.address + section.size : 0;
     }
     const usp_segment *segment = usp_image_segment(image, symbol->address);
@@ -61,44 +55,14 @@ static void add_symbols(usp_symbol_table *table, const usp_image *image, const u
     }
 }
 
-#if USP_WITH_LZMA
-static usp_span inflate_xz(usp_span packed, usp_arena *arena) {
-    const uint64_t most_memory = 256 << 20, most_ratio = 256;
-    /* The size is only in the stream's index; guessing low and doubling is simpler. */
-    for (uint64_t ratio = 8; ratio <= most_ratio && packed.size <= most_memory / ratio;
-         ratio *= 2) {
-        size_t capacity = (size_t)(packed.size * ratio), used = 0, size = 0;
-        uint8_t *bytes = usp_alloc(capacity, 1);
-        if (!bytes)
-            break;
-        uint64_t limit = most_memory / 2; /* For the dictionary: xz -9 needs 65 MiB. */
-        lzma_ret result = lzma_stream_buffer_decode(&limit, 0, NULL, packed.data, &used,
-                                                    packed.size, bytes, &size, capacity);
-        const char *kept = result == LZMA_OK ? usp_arena_text(arena, bytes, size) : NULL;
-        usp_free(bytes);
-        if (result == LZMA_MEM_ERROR)
-            usp_note_shortage();
-        if (result != LZMA_BUF_ERROR)
-            return (usp_span){(const uint8_t *)kept, kept ? size : 0};
-    }
-    return (usp_span){0};
-}
-#else
-static usp_span inflate_xz(usp_span packed, usp_arena *arena) {
-    (void)packed;
-    (void)arena;
-    return (usp_span){0};
-}
-#endif
-
 /* MiniDebugInfo: a compressed ELF file with the functions that are not exported. */
 static void add_embedded_symbols(usp_symbol_table *table, const usp_image *image) {
     usp_elf_section section;
     usp_elf inner;
     if (!usp_elf_find_section(usp_image_elf(image), ".gnu_debugdata", &section) ||
-        usp_elf_open(&inner, inflate_xz(section.bytes, &table->arena), NULL) != USP_OK)
+        usp_elf_open(&inner, usp_inflate_xz(section.bytes, &table->arena), NULL) != USP_OK)
         return;
-    add_symbols(table, image, &inner, usp_elf_section_symbols(&inner, USP_SHT_SYMTAB), false);
+    add_symbols(table, image, &inner, usp_elf_section_symbols(&inner), false);
     table->has_internal_names = true;
 }
 
@@ -120,7 +84,7 @@ static bool has_folding_linker(const usp_elf *elf) {
 
 void usp_table_add_elf(usp_symbol_table *table, const usp_image *image) {
     const usp_elf *elf = usp_image_elf(image);
-    usp_elf_symbols symbols = usp_elf_section_symbols(elf, USP_SHT_SYMTAB);
+    usp_elf_symbols symbols = usp_elf_section_symbols(elf);
     table->may_be_folded = has_folding_linker(elf);
     table->has_internal_names = symbols.count > 1;
     add_symbols(table, image, elf, usp_elf_dynamic_symbols(image), false);

@@ -25,21 +25,16 @@ typedef struct usp_breakpad_place {
     uint32_t line;
 } usp_breakpad_place;
 
-enum { USP_BREAKPAD_MAX_INLINED = 128 };
-
-typedef struct usp_breakpad_symbol {
+typedef struct usp_breakpad_chain {
     uint64_t start;
-    uint64_t size;     /* 0 for a PUBLIC record. */
     bool is_ambiguous; /* The linker folded several functions into this one. */
-    /* With inlined calls, the file and line are those of the outermost call site. */
-    usp_breakpad_place place;
-    size_t inlined_count;
-    usp_breakpad_place inlined[USP_BREAKPAD_MAX_INLINED]; /* Innermost first. */
-} usp_breakpad_symbol;
+    size_t count;
+    usp_breakpad_place places[128]; /* The function, then each call inlined in the last. */
+} usp_breakpad_chain;
 
-/* The FUNC that holds `address`, or else the PUBLIC before it if no FUNC lies between. */
-bool usp_breakpad_find_symbol(const usp_breakpad_names *names, uint64_t address,
-                              usp_breakpad_symbol *symbol);
+/* The FUNC that holds `address`. */
+bool usp_breakpad_find_function(const usp_breakpad_names *names, uint64_t address,
+                                usp_breakpad_chain *chain);
 
 /* Visits every FUNC and then every PUBLIC, each kind in order of address. */
 void usp_breakpad_each_symbol(const usp_breakpad_names *names,

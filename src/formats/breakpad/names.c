@@ -87,13 +87,12 @@ static bool take_range_holding(usp_span *line, uint64_t address, bool *holds) {
     return true;
 }
 
-/* INLINE depth call_line call_file origin [address size]...; an older form has no call_file. While
- * a function is read, `inlined` is by depth, and has each callee's name with its call site. */
+/* INLINE depth call_line call_file origin [address size]...; an older form has no call_file. */
 static void read_inline(const usp_breakpad_names *names, usp_span line, uint64_t address,
-                        usp_breakpad_symbol *symbol) {
+                        usp_breakpad_chain *chain) {
     uint64_t depth, call_line, file = UINT64_MAX, origin;
-    if (!usp_take_number(&line, 10, &depth) || depth != symbol->inlined_count ||
-        depth == USP_BREAKPAD_MAX_INLINED || !usp_take_number(&line, 10, &call_line))
+    if (!usp_take_number(&line, 10, &depth) || depth != chain->count - 1 ||
+        chain->count == USP_COUNT(chain->places) || !usp_take_number(&line, 10, &call_line))
         return;
     size_t spaces = 0;
     for (size_t i = 0; i + 1 < line.size; i++)
@@ -104,21 +103,22 @@ static void read_inline(const usp_breakpad_names *names, usp_span line, uint64_t
     while (!holds)
         if (!take_range_holding(&line, address, &holds))
             return;
-    symbol->inlined[symbol->inlined_count++] =
-        (usp_breakpad_place){numbered(&names->records[ORIGINS], origin),
-                             numbered(&names->records[FILES], file), (uint32_t)call_line};
+    chain->places[depth].file = numbered(&names->records[FILES], file);
+    chain->places[depth].line = (uint32_t)call_line;
+    chain->places[chain->count++] =
+        (usp_breakpad_place){.function = numbered(&names->records[ORIGINS], origin)};
 }
 
-/* Returns the innermost place. `text` begins after the FUNC record. */
+/* Returns the innermost position. `text` begins after the FUNC record. */
 static usp_breakpad_place read_body(const usp_breakpad_names *names, usp_span text,
-                                    uint64_t address, usp_breakpad_symbol *symbol) {
+                                    uint64_t address, usp_breakpad_chain *chain) {
     usp_breakpad_place place = {0};
     while (text.size) {
         usp_span line = usp_take_line(&text);
         uint64_t number, file;
         bool holds;
         if (usp_take_prefix(&line, "INLINE ")) {
-            read_inline(names, line, address, symbol);
+            read_inline(names, line, address, chain);
         } else if (take_range_holding(&line, address, &holds)) {
             if (holds && usp_take_number(&line, 10, &number) && usp_take_number(&line, 10, &file))
                 place = (usp_breakpad_place){.file = numbered(&names->records[FILES], file),
@@ -131,49 +131,22 @@ static usp_breakpad_place read_body(const usp_breakpad_names *names, usp_span te
     return place;
 }
 
-/* Gives each function the site of the call that it makes, and puts the innermost first. */
-static void arrange(usp_breakpad_symbol *symbol, usp_breakpad_place innermost) {
-    usp_breakpad_place *caller = &symbol->place;
-    for (size_t i = 0; i <= symbol->inlined_count; i++) {
-        const usp_breakpad_place *site =
-            i < symbol->inlined_count ? &symbol->inlined[i] : &innermost;
-        caller->file = site->file;
-        caller->line = site->line;
-        caller = symbol->inlined + i;
-    }
-    for (size_t low = 0, high = symbol->inlined_count; low + 1 < high; low++, high--) {
-        usp_breakpad_place swapped = symbol->inlined[low];
-        symbol->inlined[low] = symbol->inlined[high - 1];
-        symbol->inlined[high - 1] = swapped;
-    }
-}
-
-static const usp_record *last_up_to(const usp_records *records, uint64_t address) {
-    size_t rank = usp_records_rank(records, address);
-    return rank ? &records->items[rank - 1] : NULL;
-}
-
-bool usp_breakpad_find_symbol(const usp_breakpad_names *names, uint64_t address,
-                              usp_breakpad_symbol *symbol) {
-    const usp_records *records = &names->records[FUNCTIONS];
-    const usp_record *record = usp_records_holding(records, address);
-    if (!record) {
-        const usp_record *function = last_up_to(records, address);
-        records = &names->records[PUBLICS];
-        record = last_up_to(records, address);
-        if (!record || (function && function->key >= record->key))
-            return false;
-    }
-    usp_span text = usp_record_text(records, record), line = usp_take_line(&text);
+bool usp_breakpad_find_function(const usp_breakpad_names *names, uint64_t address,
+                                usp_breakpad_chain *chain) {
+    const usp_records *functions = &names->records[FUNCTIONS];
+    const usp_record *record = usp_records_holding(functions, address);
+    if (!record)
+        return false;
+    usp_span text = usp_record_text(functions, record), line = usp_take_line(&text);
     usp_record parsed;
-    (void)take_symbol(&line, &parsed, &symbol->is_ambiguous);
-    symbol->is_ambiguous = symbol->is_ambiguous && !names->marks_everything;
-    symbol->start = record->key;
-    symbol->size = record->size;
-    symbol->place = (usp_breakpad_place){.function = line};
-    symbol->inlined_count = 0;
-    if (record->size)
-        arrange(symbol, read_body(names, text, address, symbol));
+    (void)take_symbol(&line, &parsed, &chain->is_ambiguous);
+    chain->is_ambiguous = chain->is_ambiguous && !names->marks_everything;
+    chain->start = record->key;
+    chain->places[0] = (usp_breakpad_place){.function = line};
+    chain->count = 1;
+    usp_breakpad_place position = read_body(names, text, address, chain);
+    chain->places[chain->count - 1].file = position.file;
+    chain->places[chain->count - 1].line = position.line;
     return true;
 }
 

@@ -60,7 +60,6 @@ static usp_lookup find_win_rule(const void *data, const usp_image *image, usp_qu
         return USP_LOOKUP_DAMAGED;
     }
     usp_frame_data frame = {.code = range_of(record),
-                            .prologue_size = (uint32_t)fields[PROLOGUE],
                             .parameter_size = (uint32_t)fields[PARAMETERS],
                             .saved_register_size = (uint32_t)fields[SAVED],
                             .local_size = (uint32_t)fields[LOCALS]};

@@ -219,11 +219,11 @@ usp_span usp_elf_build_id_in(usp_span notes, uint64_t alignment) {
     return (usp_span){0};
 }
 
-usp_elf_symbols usp_elf_section_symbols(const usp_elf *elf, uint32_t type) {
+usp_elf_symbols usp_elf_section_symbols(const usp_elf *elf) {
     usp_elf_symbols symbols = {.word_size = elf->word_size};
     for (size_t i = 0; i < elf->section_count; i++) {
         usp_elf_section section = usp_elf_section_at(elf, i);
-        if (section.type != type || section.link >= elf->section_count)
+        if (section.type != USP_SHT_SYMTAB || section.link >= elf->section_count)
             continue;
         symbols.entries = section.bytes;
         symbols.names = usp_elf_section_at(elf, section.link).bytes;

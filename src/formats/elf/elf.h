@@ -5,18 +5,13 @@
 
 #include "formats/image.h"
 
-enum { USP_ET_EXEC = 2, USP_ET_DYN = 3, USP_ET_CORE = 4 };
-enum {
-    USP_PT_LOAD = 1,
-    USP_PT_DYNAMIC = 2,
-    USP_PT_INTERP = 3,
-    USP_PT_NOTE = 4,
-    USP_PT_GNU_EH_FRAME = 0x6474e550
-};
+enum { USP_ET_REL = 1, USP_ET_CORE = 4 };
+enum { USP_PT_LOAD = 1, USP_PT_DYNAMIC = 2, USP_PT_NOTE = 4, USP_PT_GNU_EH_FRAME = 0x6474e550 };
 enum { USP_PF_X = 1, USP_PF_W = 2, USP_PF_R = 4 };
-enum { USP_SHT_SYMTAB = 2, USP_SHT_NOTE = 7, USP_SHT_NOBITS = 8, USP_SHT_DYNSYM = 11 };
+enum { USP_SHT_SYMTAB = 2, USP_SHT_NOTE = 7, USP_SHT_NOBITS = 8 };
+enum { USP_SHF_ALLOC = 2, USP_SHF_EXECINSTR = 4 };
 enum { USP_STT_NOTYPE = 0, USP_STT_FUNC = 2, USP_STT_GNU_IFUNC = 10 };
-enum { USP_STB_LOCAL = 0, USP_STB_GLOBAL = 1, USP_STB_WEAK = 2 };
+enum { USP_STB_LOCAL = 0 };
 
 typedef struct usp_elf {
     usp_span bytes;
@@ -105,7 +100,7 @@ bool usp_elf_next_note(usp_reader *notes, uint64_t alignment, usp_elf_note *note
 /* The GNU build id among `notes`, or an empty span. */
 usp_span usp_elf_build_id_in(usp_span notes, uint64_t alignment);
 
-/* The table of a section of USP_SHT_SYMTAB or USP_SHT_DYNSYM; empty if there is none. */
-usp_elf_symbols usp_elf_section_symbols(const usp_elf *elf, uint32_t type);
+/* The .symtab; empty if there is none. */
+usp_elf_symbols usp_elf_section_symbols(const usp_elf *elf);
 
 #endif

@@ -110,7 +110,7 @@ const char *usp_elf_import_at(const usp_image *image, uint64_t slot) {
 void usp_elf_each_function(const usp_image *image,
                            void (*visit)(void *context, uint64_t address, const char *name),
                            void *context) {
-    usp_elf_symbols tables[] = {usp_elf_section_symbols(usp_image_elf(image), USP_SHT_SYMTAB),
+    usp_elf_symbols tables[] = {usp_elf_section_symbols(usp_image_elf(image)),
                                 usp_elf_dynamic_symbols(image)};
     for (size_t table = 0; table < USP_COUNT(tables); table++) {
         for (size_t i = 0; i < tables[table].count; i++) {

@@ -56,7 +56,7 @@ static bool read_segments(const usp_image_source *source, const usp_elf *elf, us
 
 /* gold, and most linkers for arm64, put read-only data in the code segment. */
 static usp_range find_text(const usp_elf *elf) {
-    enum { ALLOCATED_CODE = 2 | 4 };
+    enum { ALLOCATED_CODE = USP_SHF_ALLOC | USP_SHF_EXECINSTR };
     usp_range text = {UINT64_MAX, 0};
     for (size_t i = 0; i < elf->section_count; i++) {
         usp_elf_section section = usp_elf_section_at(elf, i);

@@ -80,12 +80,11 @@ static usp_status choose_slice(usp_span file, usp_cpu wanted, usp_span *slice, u
                     wanted ? usp_cpu_name(wanted) : "a supported CPU", count ? names : "none");
 }
 
-void usp_macho_ids(const uint8_t uuid[16], char code_id[USP_ID_CAPACITY],
-                   char debug_id[USP_DEBUG_ID_CAPACITY]) {
-    usp_text text = usp_text_in(code_id, USP_ID_CAPACITY);
-    usp_text_add_hex(&text, (usp_span){uuid, 16}, true);
-    text = usp_text_in(debug_id, USP_DEBUG_ID_CAPACITY);
-    usp_text_add(&text, "%s0", code_id);
+static void set_ids(usp_image *image, usp_span uuid) {
+    usp_text text = usp_text_in(image->code_id, sizeof image->code_id);
+    usp_text_add_hex(&text, uuid, true);
+    text = usp_text_in(image->debug_id, sizeof image->debug_id);
+    usp_text_add(&text, "%s0", image->code_id);
 }
 
 const usp_macho_section *usp_macho_section_named(const usp_macho *macho, const char *name) {
@@ -172,7 +171,7 @@ static void read_command(parser *in, uint32_t kind, usp_reader *command) {
         break;
     case LC_UUID:
         if (usp_read_span(command, 16).size)
-            usp_macho_ids(command->span.data, in->image->code_id, in->image->debug_id);
+            set_ids(in->image, usp_span_clip(command->span, 0, 16));
         break;
     case LC_SYMTAB:
         offset = usp_read32(command);

@@ -67,9 +67,8 @@ void usp_macho_each_function(const usp_image *image,
                              void *context);
 const char *usp_macho_import_at(const usp_image *image, uint64_t slot);
 
-/* The ids of an image with this UUID. */
-void usp_macho_ids(const uint8_t uuid[16], char code_id[USP_ID_CAPACITY],
-                   char debug_id[USP_DEBUG_ID_CAPACITY]);
+/* Adds the rules of the stubs that the linker writes, which no table covers. */
+void usp_macho_add_stubs(usp_image *image);
 
 /* Adds __unwind_info, and the __eh_frame that it points into, as tables. False if out of memory. */
 bool usp_macho_add_tables(usp_image *image, usp_arena *arena);

@@ -31,7 +31,6 @@ static bool decode(const frame_table *table, const uint8_t *bytes, bool is_fpo,
         .local_size = usp_load32(bytes + 8),
         .parameter_size = usp_load32(bytes + 12),
         .program = {(const uint8_t *)program, program ? strlen(program) : 0},
-        .prologue_size = usp_load16(bytes + 24),
         .saved_register_size = usp_load16(bytes + 26),
     };
     return true;

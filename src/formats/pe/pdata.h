@@ -6,6 +6,10 @@
 
 extern const usp_front_end usp_pdata_x64, usp_pdata_arm64;
 
+/* Where the whole function begins, given the start of one of its parts. */
+uint64_t usp_pdata_x64_first_part(const usp_function_table *table, const usp_image *image,
+                                  uint64_t start);
+
 /* How many entries begin at or before `address`. */
 size_t usp_pdata_rank(const usp_function_table *table, size_t entry_size, uint64_t address);
 

@@ -361,4 +361,21 @@ static bool next_function(const void *data, const usp_image *image, uint64_t add
     return found;
 }
 
+uint64_t usp_pdata_x64_first_part(const usp_function_table *table, const usp_image *image,
+                                  uint64_t start) {
+    usp_answer unused;
+    entry part;
+    if (!find_entry(table, start, &part))
+        return start;
+    unwind_info info;
+    for (unsigned depth = 0; depth < MAX_CHAIN && read_info(&(decoder){table, image, &unused}, part,
+                                                            &info) == USP_LOOKUP_FOUND;
+         depth++) {
+        part = info.parent ? entry_from(info.parent) : info.function;
+        if (!info.parent)
+            break;
+    }
+    return table->base + part.begin;
+}
+
 const usp_front_end usp_pdata_x64 = {".pdata", find_rule, next_function};

@@ -62,7 +62,6 @@ const usp_pe_section *usp_pe_section_named(const usp_pe *pe, const char *name);
 typedef struct usp_pe_symbol {
     uint32_t rva;
     const char *name; /* NULL for an export by ordinal. Valid only during the visit. */
-    uint32_t ordinal; /* Exports only. */
     bool is_code;
     bool is_global;
 } usp_pe_symbol;

@@ -20,7 +20,6 @@ static usp_span array_at(const usp_image *image, uint32_t rva, uint64_t count, s
 typedef struct {
     const usp_image *image;
     usp_span addresses;
-    uint32_t first_ordinal;
     usp_pe_symbol_fn visit;
     void *context;
 } exports;
@@ -30,8 +29,7 @@ static void visit_export(const exports *all, size_t index, const char *name) {
     usp_pe_directory directory = usp_image_pe(all->image)->directories[USP_PE_EXPORTS];
     bool is_forwarded = rva - directory.rva < directory.size;
     if (rva && !is_forwarded)
-        all->visit(all->context, &(usp_pe_symbol){rva, name, all->first_ordinal + (uint32_t)index,
-                                                  is_code(all->image, rva), true});
+        all->visit(all->context, &(usp_pe_symbol){rva, name, is_code(all->image, rva), true});
 }
 
 void usp_pe_each_export(const usp_image *image, usp_pe_symbol_fn visit, void *context) {
@@ -41,7 +39,7 @@ void usp_pe_each_export(const usp_image *image, usp_pe_symbol_fn visit, void *co
     uint32_t name_count = usp_load32(header.data + 24);
     exports all = {image,
                    array_at(image, usp_load32(header.data + 28), usp_load32(header.data + 20), 4),
-                   usp_load32(header.data + 16), visit, context};
+                   visit, context};
     usp_span names = array_at(image, usp_load32(header.data + 32), name_count, 4);
     usp_span indexes = array_at(image, usp_load32(header.data + 36), name_count, 2);
     size_t count = all.addresses.size / 4;
@@ -81,7 +79,7 @@ void usp_pe_each_coff_symbol(const usp_image *image, usp_pe_symbol_fn visit, voi
         bool is_label = section->is_code && !is_global && usp_load16(entry + 14) != TYPE_FUNCTION;
         if (name && *name && *name != '.' && !is_label && offset < section->size)
             visit(context,
-                  &(usp_pe_symbol){section->rva + offset, name, 0, section->is_code, is_global});
+                  &(usp_pe_symbol){section->rva + offset, name, section->is_code, is_global});
     }
 }
 

@@ -157,7 +157,6 @@ bool usp_frame_data_from_fpo(const uint8_t record[USP_FPO_RECORD_SIZE], uint64_t
     *data = (usp_frame_data){.code = {start, start + usp_load32(record + 4)},
                              .local_size = 4 * usp_load32(record + 8),
                              .parameter_size = 4U * usp_load16(record + 12),
-                             .prologue_size = record[14],
                              .saved_register_size = 4 * (bits & 7),
                              .saves_ebp = bits & 0x10,
                              .has_frame = frame == FRAME_STANDARD};

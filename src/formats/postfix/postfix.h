@@ -16,7 +16,6 @@ usp_bytecode_pool *usp_bytecode_pool_create(usp_arena *arena);
 /* A PDB's FrameData, an FPO_DATA or a STACK WIN record. Sizes are in bytes. */
 typedef struct usp_frame_data {
     usp_range code;
-    uint32_t prologue_size;
     uint32_t parameter_size;
     uint32_t saved_register_size;
     uint32_t local_size;

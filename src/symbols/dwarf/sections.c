@@ -7,8 +7,6 @@
 
 #include <stdio.h>
 
-enum { SHF_EXECINSTR = 4 };
-
 /* A PDB or a Breakpad file has the format of its binary, but no container. */
 static usp_format container_of(const usp_image *image) {
     if (usp_is_elf(image->file))
@@ -81,7 +79,8 @@ bool usp_list_code(const usp_image *image, usp_code_ranges *code) {
         const usp_elf *elf = usp_image_elf(image);
         for (size_t i = 0; i < elf->section_count; i++) {
             usp_elf_section section = usp_elf_section_at(elf, i);
-            has_memory &= add(code, section.flags & SHF_EXECINSTR, section.address, section.size);
+            has_memory &=
+                add(code, section.flags & USP_SHF_EXECINSTR, section.address, section.size);
         }
     } else if (image->format == USP_FORMAT_MACHO) {
         const usp_macho *macho = usp_image_macho(image);

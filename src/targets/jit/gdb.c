@@ -6,7 +6,7 @@
 
 #include <inttypes.h>
 
-enum { MOST_OBJECTS = 1 << 20, LARGEST_OBJECT = 256 << 20, ET_REL = 1 };
+enum { MOST_OBJECTS = 1 << 20, LARGEST_OBJECT = 256 << 20 };
 
 typedef struct {
     uint64_t start;
@@ -24,7 +24,7 @@ uint64_t usp_find_gdb_jit(const usp_image *image) {
     if (image->format != USP_FORMAT_ELF)
         return 0;
     usp_elf_symbols tables[] = {usp_elf_dynamic_symbols(image),
-                                usp_elf_section_symbols(usp_image_elf(image), USP_SHT_SYMTAB)};
+                                usp_elf_section_symbols(usp_image_elf(image))};
     for (size_t table = 0; table < USP_COUNT(tables); table++) {
         for (size_t i = 0; i < tables[table].count; i++) {
             usp_elf_symbol symbol = usp_elf_symbol_at(&tables[table], i);
@@ -37,13 +37,13 @@ uint64_t usp_find_gdb_jit(const usp_image *image) {
 }
 
 static bool visit_symbols(reader *state, const usp_elf *elf) {
-    usp_elf_symbols symbols = usp_elf_section_symbols(elf, USP_SHT_SYMTAB);
+    usp_elf_symbols symbols = usp_elf_section_symbols(elf);
     state->functions.count = 0;
     for (size_t i = 0; i < symbols.count; i++) {
         usp_elf_symbol symbol = usp_elf_symbol_at(&symbols, i);
         if (symbol.type != USP_STT_FUNC || !symbol.section)
             continue;
-        if (elf->type == ET_REL && symbol.section < elf->section_count)
+        if (elf->type == USP_ET_REL && symbol.section < elf->section_count)
             symbol.address += usp_elf_section_at(elf, symbol.section).address;
         usp_jit_code code = {{symbol.address, symbol.address + symbol.size}, .name = symbol.name};
         if (!usp_vector_push(&state->functions, (function){symbol.address, symbol.name}) ||

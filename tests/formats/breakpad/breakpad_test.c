@@ -142,19 +142,18 @@ TEST(names_lines_and_inlined_calls) {
     usp_arena arena = {0};
     const usp_breakpad_names *names =
         usp_breakpad_index_names((usp_span){(const uint8_t *)text, sizeof text - 1}, &arena);
-    usp_breakpad_symbol symbol;
-    assert_true(usp_breakpad_find_symbol(names, 0x115, &symbol));
-    assert_true(symbol.is_ambiguous);
-    assert_int_equal(symbol.inlined_count, 2);
-    assert_place(symbol.inlined[0], "peek lex.h:3");
-    assert_place(symbol.inlined[1], "next(int, int) lex.h:12");
-    assert_place(symbol.place, "parse a b.c:41");
-    assert_true(usp_breakpad_find_symbol(names, 0x100, &symbol));
-    assert_place(symbol.place, "parse a b.c:40");
-    assert_true(usp_breakpad_find_symbol(names, 0x280, &symbol));
-    assert_place(symbol.place, "late :0");
-    assert_false(usp_breakpad_find_symbol(names, 0x140, &symbol));
-    assert_false(usp_breakpad_find_symbol(names, 0x7f, &symbol));
+    usp_breakpad_chain chain;
+    assert_true(usp_breakpad_find_function(names, 0x115, &chain));
+    assert_true(chain.is_ambiguous);
+    assert_int_equal(chain.count, 3);
+    assert_place(chain.places[0], "parse a b.c:41");
+    assert_place(chain.places[1], "next(int, int) lex.h:12");
+    assert_place(chain.places[2], "peek lex.h:3");
+    assert_true(usp_breakpad_find_function(names, 0x100, &chain));
+    assert_place(chain.places[0], "parse a b.c:40");
+    assert_false(usp_breakpad_find_function(names, 0x280, &chain));
+    assert_false(usp_breakpad_find_function(names, 0x140, &chain));
+    assert_false(usp_breakpad_find_function(names, 0x7f, &chain));
     usp_arena_free(&arena);
 }
 

@@ -24,6 +24,8 @@ static void put_record(buffer *to, uint32_t id, usp_span first, usp_span second)
     put(to, second);
 }
 
+static bool is_in_signal_handler; /* Where no index can be built. */
+
 /* The rule at FUNCTION + offset, or the problem. `range` is the FDE's start and length. */
 static const char *lookup(uint8_t encoding, usp_span range, usp_span program, uint64_t offset) {
     static char text[512];
@@ -40,7 +42,9 @@ static const char *lookup(uint8_t encoding, usp_span range, usp_span program, ui
                               {0x3000, 8, {(const uint8_t *)&pointer, 8}}};
     usp_image image = {.arch = &usp_arch_x86_64, .segments = segments, .segment_count = 2};
     usp_cfi_section cfi = {image.arch, {section.bytes, section.size}, SECTION, 0x800, 0x4000};
-    usp_arena arena = {0};
+    _Alignas(16) uint8_t storage[256] = {0};
+    usp_arena arena =
+        is_in_signal_handler ? usp_arena_over(storage, sizeof storage) : (usp_arena){0};
     assert_true(usp_cfi_add_table(&image, &arena, &cfi));
     usp_answer answer;
     const usp_front_end *source;
@@ -133,6 +137,13 @@ TEST(every_pointer_encoding) {
     }
 }
 
+TEST(a_table_without_an_index) {
+    is_in_signal_handler = true;
+    assert_rule(ADVANCES, 0x11, "cfa=rsp+24");
+    assert_string_equal(RULE(ADVANCES, 0x800), "none");
+    is_in_signal_handler = false;
+}
+
 TEST(damage_is_named) {
     assert_contains(RULE("\x3f\x01", 0), "instruction is unknown");
     assert_contains(RULE("\x0b", 0), "never remembered");
@@ -205,6 +216,7 @@ int main(void) {
         cmocka_unit_test(every_way_to_advance),
         cmocka_unit_test(remembered_states_nest),
         cmocka_unit_test(every_pointer_encoding),
+        cmocka_unit_test(a_table_without_an_index),
         cmocka_unit_test(damage_is_named),
         cmocka_unit_test(expressions),
         cmocka_unit_test(bad_expressions_end),

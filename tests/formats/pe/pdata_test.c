@@ -146,6 +146,41 @@ TEST(arm64_fragment_with_a_prologue_of_its_own) {
     assert_int_equal(slot_of(20), -24);
 }
 
+TEST(arm64_codes_that_compilers_seldom_write) {
+    /* In the order of undoing: sub sp, 1 MiB; stp q12, q13, [sp, -32]!; str d10, [sp, -16]!;
+     * stp d8, d9, [sp, -16]!; stp x23, lr, [sp, 32]; stp x21, x22, [sp, 16]; stp x19, x20, [sp,
+     * -48]! */
+    PUT(DATA, 32, 0, 0, 5 << 3, 0xe0, 1, 0, 0, 0xe7, 0x6c, 0x81, 0xde, 0x41, 0xda, 1, 0xd6, 0x84,
+        0xe6, 0xcc, 5, 0xe4, 0xe4, 0xe4, 0xe4);
+    assert_int_equal(ARM64(ENTRIES(CODE, DATA), 40), (1 << 20) + 112);
+    const int32_t slots[][2] = {{19, -48}, {20, -40}, {21, -32}, {22, -24}, {23, -16}, {LR, -8}};
+    for (size_t i = 0; i < USP_COUNT(slots); i++)
+        assert_int_equal(slot_of((unsigned)slots[i][0]), slots[i][1]);
+    const int32_t floats[][2] = {{8, -64}, {9, -56}, {10, -80}, {12, -112}, {13, -96}};
+    for (size_t i = 0; i < USP_COUNT(floats); i++)
+        assert_int_equal(slot_of(USP_ARM64_D8 + (unsigned)floats[i][0] - 8), floats[i][1]);
+}
+
+TEST(arm64_interrupted_frames) {
+    const int32_t pc_offsets[] = {8, 0x108}; /* A machine frame, and a whole CONTEXT. */
+    for (uint8_t i = 0; i < 2; i++) {
+        PUT(DATA, 32, 0, 0, 1 << 3, (uint8_t)(0xe9 + i), 0xe4, 0xe4, 0xe4);
+        assert_int_equal(ARM64(ENTRIES(CODE, DATA), 40), 0);
+        assert_true(answer.rule.flags & USP_RULE_SIGNAL_FRAME);
+        assert_int_equal(slot_of(USP_ARM64_PC), pc_offsets[i]);
+        assert_int_equal(slot_of(SP), pc_offsets[i] - 8);
+    }
+    assert_int_equal(slot_of(19), 8 + 8 * 19);
+}
+
+TEST(unwind_data_outside_the_image) {
+    usp_query query = {BASE + CODE, false};
+    assert_int_equal(look_up(&usp_arch_x86_64, ENTRIES(CODE, CODE + 8, 0x9000), query),
+                     USP_LOOKUP_UNREADABLE);
+    assert_int_equal(look_up(&usp_arch_arm64, ENTRIES(CODE, sizeof memory - 4), query),
+                     USP_LOOKUP_DAMAGED);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup(chained_and_indirect_entries, clear),
@@ -156,6 +191,9 @@ int main(void) {
         cmocka_unit_test_setup(damage_is_named, clear),
         cmocka_unit_test_setup(arm64_packed_with_homed_arguments_and_as_a_fragment, clear),
         cmocka_unit_test_setup(arm64_fragment_with_a_prologue_of_its_own, clear),
+        cmocka_unit_test_setup(arm64_codes_that_compilers_seldom_write, clear),
+        cmocka_unit_test_setup(arm64_interrupted_frames, clear),
+        cmocka_unit_test_setup(unwind_data_outside_the_image, clear),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

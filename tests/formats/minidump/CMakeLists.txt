@@ -1,0 +1,1 @@
+unspool_test(context_test context_test.c)

@@ -1,0 +1,1 @@
+unspool_test(codeview_test codeview_test.c)

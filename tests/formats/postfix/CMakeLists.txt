@@ -1,0 +1,1 @@
+unspool_test(fpo_test fpo_test.c)
