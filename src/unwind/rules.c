@@ -50,6 +50,11 @@ static void add_row(listing *list, usp_range range, const usp_resolution *found)
                           function.end, source, list->rule,  problem};
 }
 
+/* A damaged entry can be so long that its end wraps around. */
+static uint64_t end_after(uint64_t address, uint64_t end) {
+    return end > address ? end : UINT64_MAX;
+}
+
 /* Where the next entry of any table begins, or else where the one that holds `address` ends. */
 static uint64_t next_boundary(const listing *list, uint64_t address) {
     uint64_t next = UINT64_MAX;
@@ -57,9 +62,10 @@ static uint64_t next_boundary(const listing *list, uint64_t address) {
         const usp_image_file *file = usp_module_part(list->module, kind);
         uint64_t bias = file ? list->module->info.base - file->image.base : 0;
         usp_range function;
-        if (file && usp_image_next_function(&file->image, address - bias, &function))
-            next = usp_min(
-                next, bias + (function.start + bias > address ? function.start : function.end));
+        if (!file || !usp_image_next_function(&file->image, address - bias, &function))
+            continue;
+        uint64_t boundary = function.start > address - bias ? function.start : function.end;
+        next = usp_min(next, end_after(address, boundary + bias));
     }
     return next;
 }
@@ -90,9 +96,9 @@ static void list_range(listing *list, uint64_t address, uint64_t end, bool has_c
             return;
         }
         uint64_t next = next_instruction(list, address, &found);
-        if (found.has_rule)
-            next = usp_max(next, found.answer.row_end);
-        else if (!can_analyse)
+        if (found.has_rule && found.answer.row_end)
+            next = usp_max(next, end_after(address, found.answer.row_end));
+        else if (!found.has_rule && !can_analyse)
             next = usp_max(next, next_boundary(list, address));
         next = usp_min(usp_max(next, address + 1), end);
         if (found.has_rule || has_code)
