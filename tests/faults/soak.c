@@ -50,6 +50,7 @@ static bool differs_from_peer(void *const *pcs, size_t count) {
     compared++;
     return peer_count - first != count || memcmp(peer + first, pcs, count * sizeof *pcs) != 0;
 #else
+    (void)pcs, (void)count;
     return false;
 #endif
 }

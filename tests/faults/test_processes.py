@@ -74,6 +74,16 @@ def test_walks_of_a_target_that_keeps_changing(program, mode):
         assert target.wait(60) == 0
 
 
+def test_an_exec_in_the_midst_of_an_attach(program):
+    """The exec waits for the tracer to reap a thread, and the tracer's next attach for the exec."""
+    with restless(program, "exec") as target:
+        words = "pid", "--no-symbols", "--timeout=200", *[target.pid] * 700
+        result = unspool(*words, status=None, timeout=200)
+        assert "not permitted" not in result.stderr and "complete" in result.stdout
+        target.stdin.close()
+        assert target.wait(60) == 0
+
+
 @pytest.mark.parametrize("delay", [0, 0.001, 0.002, 0.003, 0.005])
 def test_a_target_killed_during_walks(program, delay):
     with restless(program, "spawn") as target:

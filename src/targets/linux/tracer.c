@@ -10,7 +10,10 @@
 #include <pthread.h>
 #include <signal.h>
 #include <sys/ptrace.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
+#include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 typedef struct {
@@ -66,16 +69,26 @@ static usp_status fail_refused(uint32_t thread, usp_error *error) {
 }
 
 /* PTRACE_SEIZE, unlike PTRACE_ATTACH, sends no signal that the process could see or be left with.
- */
+ * It refuses a main thread that dies of another's exec. That one then has its id, and may be ours
+ * already. */
+static bool take_hold(uint32_t id) {
+    enum { MOST_ATTEMPTS = 16 };
+    for (int attempt = 1; ptrace(PTRACE_SEIZE, (pid_t)id, NULL, NULL) != 0; attempt++) {
+        if (errno != EPERM || attempt == MOST_ATTEMPTS)
+            return false;
+        if (usp_proc_tracer(id) == (uint32_t)syscall(SYS_gettid))
+            break;
+    }
+    ptrace(PTRACE_INTERRUPT, (pid_t)id, NULL, NULL);
+    return true;
+}
+
 static usp_status seize(trace *state, uint32_t id) {
     if (!usp_vector_reserve(&state->threads, 1))
         return usp_fail_no_memory(state->error);
     usp_tracee thread = {.id = id};
-    if (ptrace(PTRACE_SEIZE, (pid_t)id, NULL, NULL) == 0)
-        ptrace(PTRACE_INTERRUPT, (pid_t)id, NULL, NULL);
-    else if (errno == ESRCH || usp_proc_has_exited(id))
-        thread.has_exited = true;
-    else
+    thread.has_exited = !take_hold(id);
+    if (thread.has_exited && errno != ESRCH && !usp_proc_has_exited(id))
         return fail_refused(id, state->error);
     state->threads.items[state->threads.count++] = thread;
     return USP_OK;
@@ -83,14 +96,16 @@ static usp_status seize(trace *state, uint32_t id) {
 
 /* Asks the thread instead of calling waitpid, which could take an exit status from a host that is
  * its parent. Leaving the stop unreported also keeps its signal pending, should we be killed. */
-static void poll_thread(usp_tracee *thread, bool suspects_exit) {
+static void poll_thread(usp_tracee *thread, bool is_main, bool suspects_exit) {
     enum { EVENT_STOP = 128 };
     siginfo_t cause;
     thread->is_stopped = ptrace(PTRACE_GETSIGINFO, (pid_t)thread->id, NULL, &cause) == 0;
     if (thread->is_stopped)
         thread->signal = cause.si_code >> 8 == EVENT_STOP ? 0 : cause.si_signo;
-    else if (suspects_exit)
-        thread->has_exited = usp_proc_has_exited((uint32_t)thread->id);
+    else if (suspects_exit && usp_proc_has_exited((uint32_t)thread->id))
+        thread->has_exited = true;
+    else if (suspects_exit && is_main && !usp_proc_tracer((uint32_t)thread->id))
+        take_hold((uint32_t)thread->id); /* An exec has given its id to another thread. */
 }
 
 static void await_stops(trace *state) {
@@ -99,7 +114,7 @@ static void await_stops(trace *state) {
         for (size_t i = 0; i < state->threads.count; i++) {
             usp_tracee *thread = &state->threads.items[i];
             if (!thread->is_stopped && !thread->has_exited)
-                poll_thread(thread, attempt % 16 == 15);
+                poll_thread(thread, thread->id == state->request->pid, attempt % 16 == 15);
             is_waiting |= !thread->is_stopped && !thread->has_exited;
         }
         if (!is_waiting || usp_now_ns() > state->deadline)
@@ -163,6 +178,31 @@ static void *run_trace(void *context) {
     return NULL;
 }
 
+/* An exec waits until the threads that it has killed are reaped, which only we can do for those
+ * that we trace, and meanwhile the kernel holds up our PTRACE_SEIZE of the others. The main thread,
+ * which is listed first, is left alone: its status is its parent's. */
+static void reap_dead_threads(uint32_t pid) {
+    usp_thread_ids ids = {0};
+    siginfo_t ignored;
+    if (usp_proc_threads(pid, &ids) == 0)
+        for (size_t i = 1; i < ids.count; i++)
+            if (usp_proc_state(ids.items[i]).activity == 'Z')
+                waitid(P_PID, ids.items[i], &ignored, WEXITED | WNOHANG | __WALL);
+    usp_free(ids.items);
+}
+
+static void await_tracer(pthread_t tracer, uint32_t pid) {
+    enum { PATIENCE_NS = 50000000, SECOND_NS = 1000000000 };
+    for (;; reap_dead_threads(pid)) {
+        struct timespec limit;
+        clock_gettime(CLOCK_REALTIME, &limit);
+        limit.tv_sec += (limit.tv_nsec + PATIENCE_NS) / SECOND_NS;
+        limit.tv_nsec = (limit.tv_nsec + PATIENCE_NS) % SECOND_NS;
+        if (pthread_timedjoin_np(tracer, NULL, &limit) != ETIMEDOUT)
+            return;
+    }
+}
+
 usp_status usp_with_process_stopped(usp_trace_request *request, usp_error *error) {
     if (request->pid == (uint32_t)getpid())
         return usp_fail(error, USP_ERROR_ARGUMENT, "a process cannot stop itself; see self.h");
@@ -177,7 +217,7 @@ usp_status usp_with_process_stopped(usp_trace_request *request, usp_error *error
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (problem)
         return usp_fail_errno(error, problem, "starting a thread to trace it");
-    pthread_join(tracer, NULL);
+    await_tracer(tracer, request->pid);
     usp_free(state.threads.items);
     return state.status;
 }
