@@ -6,7 +6,7 @@ import shutil
 import struct
 
 import pytest
-from harness import BUILD, ROOT, only_in_full, run, tool, unspool_json
+from harness import BUILD, ROOT, SHARED, needs_shared, only_in_full, run, tool, unspool_json
 from naming import build, build_pe, code_of, pe_ids, split_debug
 from parked import build as build_parked
 from parked import parked
@@ -99,6 +99,21 @@ def downloaded_pdb(folder):
     yield names_in(program)
 
 
+def pdb_in_a_cabinet(folder):
+    program = build_pe(folder / "parser.exe")
+    stored = folder / "symbols/parser.pdb" / pe_ids(program)[1]
+    stored.mkdir(parents=True)
+    run(tool("gcab"), "-cz", stored / "parser.pd_", "parser.pdb", cwd=folder)
+    (folder / "parser.pdb").unlink()
+    yield names_in(program)
+
+
+def dwarf_with_a_supplement(folder):
+    programs = build(folder / "parser"), build(folder / "other", "-O1")
+    run(tool("dwz"), "-m", folder / "common.debug", *programs)
+    yield names_in(programs[0])
+
+
 def breakpad(folder):
     program = build_pe(folder / "parser.exe")
     (folder / "parser.pdb").unlink()
@@ -144,6 +159,10 @@ WORKFLOWS = [
     *(core, compressed_core_without_tables, minidump, process, sampler, space, own_process),
     *(analysis, analysis_of_x86, dwarf, split_dwarf, mini_debug_info, downloaded_pdb, breakpad),
     *(perf_data, recording),
+    *(
+        pytest.param(rarer, marks=only_in_full)
+        for rarer in (pdb_in_a_cabinet, dwarf_with_a_supplement)
+    ),
 ]
 
 
@@ -179,6 +198,15 @@ def test_allocations_of_libraries(workflow):
     faults, _ = sweep(folder, "libraries", "once", *words)
     known = r"crashed \S*/libcapstone|(crashed|leaked) \S*/libdwarf"
     assert not [fault for fault in faults if not re.match(known, fault)]
+
+
+@only_in_full
+@needs_shared
+@pytest.mark.parametrize("dump", sorted(SHARED.glob("corpus/*.dmp")), ids=lambda dump: dump.stem)
+def test_the_corpus(tmp_path, dump):
+    (tmp_path / "symbols").symlink_to(SHARED / "corpus/symbols")
+    faults, noticed = sweep(tmp_path, "own", "once", "dump", dump)
+    assert not faults and noticed > 5
 
 
 @pytest.mark.parametrize("flags", [[], BARE], ids=["tables", "analysis"])
