@@ -218,6 +218,18 @@ def test_a_full_disk_leaves_nothing(tmp_path, store, release):
     assert release.is_named()
 
 
+@pytest.mark.parametrize("room", [5000, -100])
+def test_a_cabinet_that_does_not_fit_leaves_nothing(tmp_path, release, room):
+    stored = tmp_path / f"local{release.key[:-1]}_"
+    stored.parent.mkdir(parents=True)
+    (tmp_path / "parser.pdb").write_bytes(release.pdb + bytes(1000))
+    run(tool("gcab"), "-cz", stored, "parser.pdb", cwd=tmp_path)
+    limit = (room % (len(release.pdb) + 1000),) * 2
+    small = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, limit)}
+    words = "symbolize", "--explain", "--search", tmp_path / "local", release.program, "0"
+    assert "cannot be expanded" in unspool(*words, **small).stderr and cached(tmp_path) == []
+
+
 def test_the_cache_drops_its_own_files_that_were_used_longest_ago(tmp_path, store, release):
     code_id, cache = pe_ids(release.program)[0], tmp_path / "cache"
     padded = release.program.read_bytes().ljust(400 << 10, b"\0")

@@ -13,13 +13,26 @@ bool usp_is_cabinet(const char *path) {
 
 #include "base/inflate.h"
 
+#include <errno.h>
 #include <mspack.h>
 
 static usp_status status_of(int code, usp_error *error) {
     if (code == MSPACK_ERR_OK)
         return USP_OK;
+    if (code == MSPACK_ERR_WRITE || errno == ENOMEM) /* Its own codes do not tell those apart. */
+        return usp_fail_errno(error, errno, "the cabinet cannot be expanded");
     return usp_fail(error, USP_ERROR_FORMAT, "the cabinet cannot be expanded (libmspack error %d)",
                     code);
+}
+
+/* libmspack does not check the write that closing the file makes. */
+static usp_status check_length(const char *path, uint64_t length, usp_error *error) {
+    usp_file_identity written;
+    usp_status status = usp_file_identify(path, &written, error);
+    if (status == USP_OK && written.size != length)
+        return usp_fail(error, USP_ERROR_IO,
+                        "the cabinet cannot be expanded: the disk may be full");
+    return status;
 }
 
 usp_status usp_cabinet_expand(const char *path, const char *to, usp_error *error) {
@@ -27,9 +40,10 @@ usp_status usp_cabinet_expand(const char *path, const char *to, usp_error *error
     usp_status status = usp_file_identify(path, &packed, error);
     if (status != USP_OK)
         return status;
+    errno = 0;
     struct mscab_decompressor *reader = mspack_create_cab_decompressor(NULL);
     if (!reader)
-        return usp_fail_no_memory(error);
+        return status_of(MSPACK_ERR_NOMEMORY, error);
     struct mscabd_cabinet *cabinet = reader->open(reader, path);
     /* What comes before the file is expanded too. */
     status =
@@ -38,6 +52,8 @@ usp_status usp_cabinet_expand(const char *path, const char *to, usp_error *error
                 : status_of(reader->last_error(reader), error);
     if (cabinet && status == USP_OK)
         status = status_of(reader->extract(reader, cabinet->files, to), error);
+    if (cabinet && status == USP_OK)
+        status = check_length(to, cabinet->files->length, error);
     if (cabinet)
         reader->close(reader, cabinet);
     mspack_destroy_cab_decompressor(reader);
