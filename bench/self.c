@@ -40,6 +40,35 @@ __attribute__((noinline)) static size_t by_frame_pointers(void **pcs, size_t cap
     return count;
 }
 
+/* The least that a walk without frame pointers can do: two dependent loads a frame, the second from
+ * a table that fits the first-level cache, and no check at all. It is only right in the maze. */
+static uint8_t frame_words[1 << 16];
+
+__attribute__((noinline)) static size_t by_unchecked_table(void **pcs, size_t capacity) {
+    size_t count = 0;
+    for (void **slot = (void **)__builtin_dwarf_cfa() - 1; count < chain_length && count < capacity;
+         slot += frame_words[(uint16_t)((uintptr_t)*slot >> 5)])
+        pcs[count++] = *slot;
+    return count;
+}
+
+static size_t by_filling_table(void **pcs, size_t capacity) {
+    (void)pcs, (void)capacity;
+    usp_registers registers;
+    usp_cursor cursor;
+    usp_frame frame, caller;
+    usp_self_registers(&registers);
+    usp_cursor_init(&cursor, usp_self_space(), &registers, NULL);
+    usp_cursor_step(&cursor);
+    for (size_t count = 0; count < chain_length; count++) {
+        usp_cursor_frame(&cursor, &frame);
+        usp_cursor_step(&cursor);
+        usp_cursor_frame(&cursor, &caller);
+        frame_words[(uint16_t)(frame.pc >> 5)] = (uint8_t)((caller.sp - frame.sp) / sizeof(void *));
+    }
+    return chain_length;
+}
+
 static size_t by_libunwind(void **pcs, size_t capacity) {
     return (size_t)unw_backtrace(pcs, (int)capacity);
 }
@@ -170,6 +199,23 @@ static void check_walkers(void) {
     }
 }
 
+static void check_table(void) {
+    static void *expected[DEPTH];
+    for (uint64_t seed = 0; seed < STACKS; seed++) {
+        static trial self;
+        const walk_fn walks[] = {by_filling_table, usp_backtrace, by_unchecked_table};
+        for (size_t i = 0; i < sizeof walks / sizeof *walks; i++) {
+            memcpy((void *)expected, (void *)self.pcs, DEPTH * sizeof *expected);
+            self.path = (maze_path){seed * 0x9e3779b97f4a7c15U, DEPTH, time_walks};
+            self.walk = walks[i];
+            self.repeats = 1;
+            maze_plain(&self.path);
+        }
+        require(memcmp((void *)expected, (void *)self.pcs, DEPTH * sizeof *expected) == 0,
+                "the unchecked table gives the same frames");
+    }
+}
+
 static void *walk_in_thread(void *who) {
     for (int i = 0; i < 10; i++)
         run(who, STACKS, 1, DEPTH);
@@ -201,19 +247,21 @@ int main(void) {
     unw_set_caching_policy(unw_local_addr_space, UNW_CACHE_PER_THREAD);
     unw_set_cache_size(unw_local_addr_space, 8192, 0);
     check_walkers();
+    check_table();
 
     const contestant bulk[] = {
         {"usp_backtrace", usp_backtrace, maze_plain},
         {"usp_backtrace, analysed code", usp_backtrace, maze_bare},
         {"usp_backtrace, framed code", usp_backtrace, maze_framed},
         {"frame pointers", by_frame_pointers, maze_framed},
+        {"an unchecked table of sizes", by_unchecked_table, maze_plain},
         {"libunwind unw_backtrace", by_libunwind, maze_plain},
         {"glibc backtrace", by_glibc, maze_plain},
     };
     const contestant cursors[] = {{"usp_cursor_step", by_cursor, maze_plain},
                                   {"libunwind unw_step", by_unw_step, maze_plain}};
-    race("The same stack again", bulk, 6, 2, 2000, DEPTH);
-    race("2,000 different stacks through 2,000 functions", bulk, 6, STACKS, 1, DEPTH);
+    race("The same stack again", bulk, 7, 2, 2000, DEPTH);
+    race("2,000 different stacks through 2,000 functions", bulk, 7, STACKS, 1, DEPTH);
     race("Stacks of 10,000 frames", bulk, 4, 10, 1, 10000);
     race("Cursors, with all registers", cursors, 2, STACKS / 4, 1, DEPTH);
     race_threads(&bulk[0]);

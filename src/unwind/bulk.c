@@ -68,8 +68,8 @@ static USP_NOINLINE void finish(usp_bulk *walk, const usp_registers *registers, 
 size_t usp_bulk_walk(usp_bulk *walk, const usp_registers *registers, usp_stop *stop) {
     const usp_walker *walker = &walk->walker;
     usp_sprint_start start = {first_frame(walker, registers), registers->value, registers->known};
-    if (walk->trail)
-        usp_trail_begin(walk->trail, atomic_load(&walker->space->cache.generation));
+    if (walk->trail && !usp_trail_begin(walk->trail, atomic_load(&walker->space->cache.generation)))
+        walk->trail = NULL;
     emit_first(walk, start.query);
     if ((walker->flags & USP_BYPASSES_CACHE) || !sprint(walk, &start, stop))
         finish(walk, registers, stop);
@@ -84,6 +84,15 @@ size_t usp_bulk_refuse(usp_stop *stop) {
     return 0;
 }
 
+/* A copy may have left the processor's caches, and each slot waits for the one before. */
+static void prefetch_copy(const usp_stack *copy, uint64_t sp) {
+    enum { LINE = 64, AHEAD = 2048 };
+    if (!usp_stack_holds(copy, sp, 0))
+        return;
+    for (size_t at = 0, size = usp_clamp(copy->end - sp, AHEAD); at < size; at += LINE)
+        USP_PREFETCH(copy->bytes + (sp - copy->start) + at);
+}
+
 size_t usp_walk(usp_space *space, const usp_registers *registers, const usp_walk_options *given,
                 uint64_t *pcs, size_t capacity, usp_stop *stop) {
     usp_walk_options options;
@@ -91,6 +100,7 @@ size_t usp_walk(usp_space *space, const usp_registers *registers, const usp_walk
     usp_bulk walk;
     if (!usp_walker_init(&walk.walker, space, registers, &options))
         return usp_bulk_refuse(stop);
+    prefetch_copy(&walk.walker.copy, registers->value[space->arch->sp]);
     usp_bulk_init(&walk, pcs, sizeof *pcs, capacity);
     walk.trusts = options.trusts;
     walk.frame_flags = options.frame_flags;

@@ -70,13 +70,23 @@ static usp_shape shape_of(const usp_arch *arch, const usp_rule *rule, usp_rule_s
     if (rule->cfa.base == arch->fp)
         return USP_SHAPE_FP;
     int64_t size = rule->cfa.offset;
-    if (rule->cfa.base != arch->sp || size + out->lowest_offset < 0 || size % arch->word_size)
-        return USP_SHAPE_GENERAL;
+    return rule->cfa.base == arch->sp && size + out->lowest_offset >= 0 &&
+                   size % arch->word_size == 0
+               ? USP_SHAPE_SP
+               : USP_SHAPE_GENERAL;
+}
+
+static uint16_t stride_of(const usp_arch *arch, const usp_rule *rule, const usp_rule_summary *is) {
+    int32_t word = arch->word_size, words = rule->cfa.offset / word;
     /* A derived frame's caller must follow a call, so derived strides are for those that do. */
-    bool is_derived = out->trust != USP_TRUST_CFI;
-    if (size / arch->word_size <= UINT8_MAX && (!is_derived || out->follows_call))
-        out->stride = (uint16_t)(size / arch->word_size + (is_derived ? USP_STRIDE_DERIVED : 0));
-    return USP_SHAPE_SP;
+    bool is_derived = is->trust != USP_TRUST_CFI;
+    if (is_derived && !is->follows_call)
+        return USP_NO_STRIDE;
+    if (is->shape == USP_SHAPE_SP && words <= UINT8_MAX)
+        return (uint16_t)(words + (is_derived ? USP_STRIDE_DERIVED : 0));
+    bool is_chained = is->shape == USP_SHAPE_FP && rule->cfa.offset == 2 * word &&
+                      is->fp_offset == -2 * word && is->return_offset == -word;
+    return is_chained ? (uint16_t)(USP_STRIDE_CHAINED + is->trust) : USP_NO_STRIDE;
 }
 
 /* The rule's place in the pool, or 0 if there is no room. */
@@ -89,10 +99,10 @@ static uint16_t add_to_pool(usp_cache *cache, const usp_arch *arch, const usp_ca
         if (place + units > cache->pool_units)
             return 0;
     } while (!atomic_compare_exchange_weak(&cache->pool_used, &place, place + units));
-    usp_rule_summary head = {.stride = USP_NO_STRIDE,
-                             .trust = usp_rule_trust(item->rule),
+    usp_rule_summary head = {.trust = usp_rule_trust(item->rule),
                              .follows_call = item->follows_call};
     head.shape = (uint8_t)shape_of(arch, item->rule, &head);
+    head.stride = stride_of(arch, item->rule, &head);
     uint8_t *stored = cache->pool + (size_t)place * USP_POOL_UNIT;
     memcpy(stored, &head, sizeof head);
     memcpy(stored + offsetof(usp_cached_rule, rule), item->rule, size);

@@ -27,8 +27,9 @@ typedef enum usp_shape {
 } usp_shape;
 
 /* A stride is the size in words of a frame of USP_SHAPE_SP, in one byte like a hint, plus this if
- * the rule is derived. Comparing it with a hint tells all that a bulk walk needs to know. */
-enum { USP_STRIDE_DERIVED = 0x100, USP_NO_STRIDE = 0x200 };
+ * the rule is derived. Comparing it with a hint tells all that a bulk walk needs to know. A frame
+ * that is a plain link of the frame-pointer chain has USP_STRIDE_CHAINED plus its trust instead. */
+enum { USP_STRIDE_DERIVED = 0x100, USP_NO_STRIDE = 0x200, USP_STRIDE_CHAINED = 0x400 };
 
 /* What a walk would otherwise have to work out from the rule at each step. */
 typedef struct usp_rule_summary {

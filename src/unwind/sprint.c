@@ -35,11 +35,16 @@ static USP_ALWAYS_INLINE uint64_t load_pc(const uint8_t *slot, machine cpu) {
     return usp_load_stack(slot, cpu.word) & cpu.mask;
 }
 
+static bool may_use_fp(const usp_bulk *walk, const usp_cached_rule *rule) {
+    return rule->is.trust != USP_TRUST_FRAME_POINTER ||
+           !(walk->walker.flags & USP_WALK_NO_FRAME_POINTERS);
+}
+
 /* The rule of a stored frame in the current window. If the cache has dropped it since, the walk
  * has to start again. */
 static const usp_cached_rule *rule_at(usp_bulk *walk, size_t index) {
-    const usp_cached_rule *rule =
-        usp_walker_find_in_window(&walk->walker, usp_load_pc(walk->pcs, usp_pc_size(walk), index));
+    usp_query query = {usp_load_pc(walk->pcs, usp_pc_size(walk), index), true};
+    const usp_cached_rule *rule = usp_walker_find_in_window(&walk->walker, query);
     walk->walker.misses_dropped |= !rule;
     return rule;
 }
@@ -157,7 +162,33 @@ static USP_ALWAYS_INLINE void stride(const usp_bulk *walk, position *at, size_t 
         follow_trail(walk, at, capacity, old, cpu);
 }
 
-/* For the frames that `stride` has stored since it began at the given one. */
+/* Steps along the frame-pointer chain for as long as the rules say that it is one. Here too they
+ * only decide branches. */
+static USP_ALWAYS_INLINE void follow_chain(usp_bulk *walk, checkpoint *known, position *at,
+                                           size_t capacity, machine cpu) {
+    const usp_walker *walker = &walk->walker;
+    const ptrdiff_t word = cpu.word;
+    const uint16_t chained = at->rule->is.stride;
+    catch_up(walk, known, *at);
+    checkpoint now = *known;
+    while (now.fp_at && at->count != capacity) {
+        uint64_t cfa = usp_load_stack(now.fp_at, cpu.word) + 2 * cpu.word - walker->stack.end;
+        uint64_t size = cfa - (uint64_t)at->sp;
+        if (size > (uint64_t)-at->sp || (int64_t)size < -(int64_t)at->rule->is.lowest_offset)
+            break;
+        const uint8_t *record = walk->stack_end + (ptrdiff_t)cfa - 2 * word;
+        uint64_t pc = load_pc(record + word, cpu);
+        const usp_cached_rule *next = usp_walker_find_in_window(walker, (usp_query){pc, true});
+        if (!next || next->is.stride != chained)
+            break;
+        usp_store_pc(walk->pcs, usp_pc_size(walk), at->count, pc);
+        now = (checkpoint){next, at->count + 1, at->rule, record};
+        *at = (position){(ptrdiff_t)cfa, pc + walker->window.delta, next, at->count + 1};
+    }
+    *known = now;
+}
+
+/* For the frames that were stored in one go since the given one. */
 static USP_NOINLINE void annotate(usp_bulk *walk, const usp_cached_rule *rule, size_t from,
                                   size_t count) {
     for (size_t i = from; i < count && rule; i++) {
@@ -173,8 +204,7 @@ static USP_ALWAYS_INLINE uint64_t frame_size(usp_bulk *walk, checkpoint *known, 
     const usp_cached_rule *rule = at.rule;
     if (rule->is.shape == USP_SHAPE_SP)
         return (uint32_t)rule->rule.cfa.offset;
-    if (rule->is.shape != USP_SHAPE_FP ||
-        (rule->is.trust == USP_TRUST_FRAME_POINTER && (walker->flags & USP_WALK_NO_FRAME_POINTERS)))
+    if (rule->is.shape != USP_SHAPE_FP || !may_use_fp(walk, rule))
         return 0;
     catch_up(walk, known, at);
     if (!known->fp_at)
@@ -195,9 +225,7 @@ static USP_ALWAYS_INLINE bool step(usp_bulk *walk, checkpoint *known, position *
     ptrdiff_t cfa = at->sp + (ptrdiff_t)size;
     uint64_t pc = load_pc(walk->stack_end + cfa + return_offset(rule, cpu), cpu);
     bool is_in_run = trail && rule->is.shape == USP_SHAPE_SP;
-    const usp_cached_rule *next = pc - walker->window.start < walker->window.size
-                                      ? usp_walker_find_in_window(walker, pc)
-                                      : NULL;
+    const usp_cached_rule *next = usp_walker_find_in_window(walker, (usp_query){pc, true});
     if (USP_UNLIKELY(!next)) {
         catch_up(walk, known, *at);
         next = usp_walker_find_cached(walker, (usp_query){pc, true});
@@ -245,12 +273,13 @@ static USP_ALWAYS_INLINE void run(usp_bulk *walk, checkpoint *known, position *a
     usp_trail *trail = walk->trail && at->count < walk->trail->capacity ? walk->trail : NULL;
     size_t capacity = trail ? usp_clamp(walk->capacity, trail->capacity) : walk->capacity;
     do {
-        if (at->rule->is.shape == USP_SHAPE_SP) {
-            position start = *at;
+        position start = *at;
+        if (at->rule->is.shape == USP_SHAPE_SP)
             stride(walk, at, capacity, trail, cpu);
-            if (USP_UNLIKELY(walk->trusts || walk->frame_flags))
-                annotate(walk, start.rule, start.count, at->count);
-        }
+        else if (at->rule->is.stride >= USP_STRIDE_CHAINED && may_use_fp(walk, at->rule))
+            follow_chain(walk, known, at, capacity, cpu);
+        if (USP_UNLIKELY(walk->trusts || walk->frame_flags))
+            annotate(walk, start.rule, start.count, at->count);
         if (USP_UNLIKELY(at->count == capacity)) {
             if (capacity == walk->capacity)
                 break;

@@ -23,12 +23,17 @@ typedef struct usp_footprint {
 
 enum { USP_TRAIL_INDEX = 512 };
 
+/* After this many long walks in a row that reused little, a trail rests for the second number. */
+enum { USP_POOR_WALKS = 4, USP_RESTING_WALKS = 32 };
+
 /* The old walk's footprints lie from `first` up to `end`, innermost first. The walk in progress
  * writes its own from the start of `prints`, and they move in front of the old ones that it kept.
  */
 struct usp_trail {
     uint64_t generation; /* The cache's, when the footprints were made. */
     size_t capacity;     /* In frames. */
+    size_t reused;       /* Footprints, in this walk. */
+    uint32_t poor_walks, rest_left;
     usp_footprint *first, *end;
     usp_footprint *fresh;            /* NULL between walks. */
     usp_footprint *kept, *kept_end;  /* Verified, and not yet copied to the fresh ones; or NULL. */
@@ -42,7 +47,12 @@ size_t usp_trail_size(size_t requested);
 /* Makes a trail in usp_trail_size bytes of zeroed memory. */
 usp_trail *usp_trail_init(void *memory, size_t size);
 
-static inline void usp_trail_begin(usp_trail *trail, uint64_t generation) {
+/* Starts a walk. False while stacks have so little in common that a trail only costs. */
+static inline bool usp_trail_begin(usp_trail *trail, uint64_t generation) {
+    if (trail->rest_left) {
+        trail->rest_left--;
+        return false;
+    }
     /* Fresh footprints at the start are those of a walk that was abandoned. */
     if (USP_UNLIKELY(trail->generation != generation || trail->fresh)) {
         trail->first = trail->end;
@@ -50,6 +60,8 @@ static inline void usp_trail_begin(usp_trail *trail, uint64_t generation) {
     }
     trail->fresh = trail->prints + 1;
     trail->kept_end = NULL;
+    trail->reused = 0;
+    return true;
 }
 
 static inline uint16_t *usp_trail_index(usp_trail *trail, ptrdiff_t slot) {
@@ -73,6 +85,7 @@ static inline void usp_trail_keep(usp_trail *trail, usp_footprint *joined, usp_f
     if (!trail->kept_end)
         trail->kept = joined;
     trail->first = trail->kept_end = last + 1;
+    trail->reused += (size_t)(last - joined);
 }
 
 /* Adds the footprint of a frame from which no run goes on. */
@@ -87,6 +100,13 @@ static inline void usp_trail_end_run(usp_trail *trail) {
 }
 
 static inline void usp_trail_end(usp_trail *trail) {
+    enum { SHORT_WALK = 16 };
+    bool is_poor = (size_t)(trail->fresh - trail->prints) > SHORT_WALK + 3 * trail->reused;
+    trail->poor_walks = is_poor ? trail->poor_walks + 1 : 0;
+    if (USP_UNLIKELY(trail->poor_walks == USP_POOR_WALKS)) {
+        trail->poor_walks -= 2; /* One walk to lay a new trail, and one to try it. */
+        trail->rest_left = USP_RESTING_WALKS;
+    }
     usp_footprint *first = trail->kept_end ? trail->kept : trail->end;
     size_t place = (size_t)(first - trail->prints);
     for (const usp_footprint *fresh = trail->fresh; --fresh != trail->prints;) {

@@ -72,19 +72,12 @@ bool usp_walker_load(usp_walker *walker, uint64_t address, unsigned size, uint64
            usp_memory_read(&walker->space->memory, address, value, size) == size;
 }
 
-static const usp_cached_rule *find_in_window(const usp_walker *walker, usp_query query) {
-    const usp_key_window *window = &walker->window;
-    if (query.pc - window->start >= window->size)
-        return NULL;
-    return usp_cache_find(&walker->space->cache, query.pc + window->delta, query.after_call);
-}
-
 const usp_cached_rule *usp_walker_find_cached(usp_walker *walker, usp_query query) {
     if (walker->flags & USP_BYPASSES_CACHE)
         return NULL;
     if (query.pc - walker->window.start >= walker->window.size)
         walker->window = usp_plain_addresses();
-    const usp_cached_rule *cached = find_in_window(walker, query);
+    const usp_cached_rule *cached = usp_walker_find_in_window(walker, query);
     const usp_space *space = walker->space;
     usp_loaded loaded;
     if (cached || walker->window.delta || !space->host ||
@@ -93,7 +86,7 @@ const usp_cached_rule *usp_walker_find_cached(usp_walker *walker, usp_query quer
     uint64_t start = loaded.range.start, size = loaded.range.end - start;
     walker->window =
         (usp_key_window){start, size, usp_alias_for(space->aliases, loaded.id, size) - start};
-    return find_in_window(walker, query);
+    return usp_walker_find_in_window(walker, query);
 }
 
 const usp_cached_rule *usp_walker_cache(usp_walker *walker, usp_query query, const usp_rule *rule,

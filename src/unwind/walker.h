@@ -136,20 +136,18 @@ bool usp_walker_is_past_copy(const usp_walker *walker, uint64_t address);
 /* The cached rule for an address, or NULL. Leaves `window` at the one that covers it. */
 const usp_cached_rule *usp_walker_find_cached(usp_walker *walker, usp_query query);
 
-/* The same for a return address that is known to be in `window`, for walks that use the cache. */
-static inline const usp_cached_rule *usp_walker_find_in_window(const usp_walker *walker,
-                                                               uint64_t pc) {
-    return usp_cache_find(&walker->space->cache, pc + walker->window.delta, true);
+/* These two are only for walks that use the cache. The first looks in `window` alone. */
+static USP_ALWAYS_INLINE const usp_cached_rule *usp_walker_find_in_window(const usp_walker *walker,
+                                                                          usp_query query) {
+    const usp_key_window *window = &walker->window;
+    if (query.pc - window->start >= window->size)
+        return NULL;
+    return usp_cache_find(&walker->space->cache, query.pc + window->delta, query.after_call);
 }
 
-/* As usp_walker_find_cached, with the common case inline. Only for walks that use the cache. */
 static USP_ALWAYS_INLINE const usp_cached_rule *usp_walker_find_quickly(usp_walker *walker,
                                                                         usp_query query) {
-    const usp_key_window *window = &walker->window;
-    const usp_cached_rule *cached =
-        query.pc - window->start < window->size
-            ? usp_cache_find(&walker->space->cache, query.pc + window->delta, query.after_call)
-            : NULL;
+    const usp_cached_rule *cached = usp_walker_find_in_window(walker, query);
     return USP_LIKELY(cached) ? cached : usp_walker_find_cached(walker, query);
 }
 
