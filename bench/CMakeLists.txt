@@ -25,6 +25,7 @@ unspool_bench(analysis capstone elf)
 unspool_bench(captured dw elf ${CMAKE_DL_LIBS})
 unspool_bench(first unwind ${CMAKE_DL_LIBS})
 unspool_bench(scale)
+unspool_bench(stop)
 
 # These two are preloaded into real programs.
 foreach(name sampler heap)

@@ -92,9 +92,11 @@ size_t usp_proc_read(uint32_t thread, const char *name, char *text, size_t capac
     return (size_t)size;
 }
 
-const char *usp_proc_thread_name(uint32_t thread, usp_arena *arena) {
-    char name[80];
-    size_t size = usp_proc_read(thread, "comm", name, sizeof name);
+const char *usp_proc_thread_name(uint32_t pid, uint32_t thread, usp_arena *arena) {
+    /* Listing the threads has made the kernel set up this path, unlike the shorter one. */
+    char file[32], name[80];
+    (void)snprintf(file, sizeof file, "task/%" PRIu32 "/comm", thread);
+    size_t size = usp_proc_read(pid, file, name, sizeof name);
     return size ? usp_arena_text(arena, name, size - 1) : NULL;
 }
 

@@ -22,7 +22,7 @@ int usp_proc_processes(usp_thread_ids *ids);
 size_t usp_proc_read(uint32_t thread, const char *name, char *text, size_t capacity);
 
 /* NULL if the thread is gone. */
-const char *usp_proc_thread_name(uint32_t thread, usp_arena *arena);
+const char *usp_proc_thread_name(uint32_t pid, uint32_t thread, usp_arena *arena);
 
 typedef struct usp_thread_state {
     char activity; /* As ps shows it: 'R' for running and so on. 'X' if the thread is gone. */

@@ -187,7 +187,7 @@ static usp_status capture_process(capture *state, uint32_t pid, usp_error *error
     target->info.pause_ns = request.pause_ns;
     for (size_t i = 0; i < target->threads.count; i++) {
         usp_thread *thread = &target->threads.items[i];
-        thread->name = usp_proc_thread_name((uint32_t)thread->id, &target->arena);
+        thread->name = usp_proc_thread_name(pid, (uint32_t)thread->id, &target->arena);
     }
     return describe_memory(state) ? USP_OK : usp_fail_no_memory(error);
 }

@@ -214,10 +214,15 @@ usp_status usp_with_process_stopped(usp_trace_request *request, usp_error *error
     pthread_sigmask(SIG_SETMASK, &all, &before);
     pthread_t tracer;
     int problem = pthread_create(&tracer, NULL, run_trace, &state);
+    /* Each thread that stops sends a SIGCHLD, which would wake this one. */
+    sigset_t waiting = before;
+    sigaddset(&waiting, SIGCHLD);
+    pthread_sigmask(SIG_SETMASK, &waiting, NULL);
+    if (!problem)
+        await_tracer(tracer, request->pid);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (problem)
         return usp_fail_errno(error, problem, "starting a thread to trace it");
-    await_tracer(tracer, request->pid);
     usp_free(state.threads.items);
     return state.status;
 }
