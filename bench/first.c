@@ -5,29 +5,47 @@
 
 #include <dlfcn.h>
 #include <libunwind.h>
-#include <sys/mman.h>
+#include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
 #include <unspool/unspool.h>
 
-int main(int count, char **words) {
-    require(count == 2 && dlopen(words[1], RTLD_NOW), "the library loads");
-    series *results =
-        mmap(NULL, 2 * sizeof *results, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    results[0].name = "usp_self_init, usp_backtrace";
-    results[1].name = "libunwind unw_backtrace";
+/* In a new process: writes its time to standard output. */
+static int take_first_stack(const char *library, bool is_ours) {
+    void *pcs[16];
+    require(dlopen(library, RTLD_NOW), "the library loads");
+    double start = now_ns();
+    size_t count = !is_ours                    ? (size_t)unw_backtrace(pcs, 16)
+                   : usp_self_init() == USP_OK ? usp_backtrace(pcs, 16)
+                                               : 0;
+    double microseconds = (now_ns() - start) / 1000;
+    return count < 4 || write(STDOUT_FILENO, &microseconds, sizeof microseconds) < 0;
+}
+
+static void race(const char *title, char *library) {
+    series results[] = {{.name = "usp_self_init, usp_backtrace"},
+                        {.name = "libunwind unw_backtrace"}};
+    int ends[2], status;
+    require(pipe(ends) == 0, "there is a pipe");
     for (int turn = 0; turn < 2 * ROUNDS; turn++) {
-        int status;
         if (fork() == 0) {
-            void *pcs[16];
-            double start = now_ns();
-            bool has_frames = turn % 2 ? unw_backtrace(pcs, 16) == 4
-                                       : usp_self_init() == USP_OK && usp_backtrace(pcs, 16) == 4;
-            results[turn % 2].times[turn / 2] = (now_ns() - start) / 1000;
-            _exit(!has_frames);
+            dup2(ends[1], STDOUT_FILENO);
+            execl("/proc/self/exe", "first", library, turn % 2 ? "theirs" : "ours", NULL);
+            _exit(1);
         }
-        require(wait(&status) > 0 && status == 0, "both find four frames");
+        require(wait(&status) > 0 && status == 0 &&
+                    read(ends[0], &results[turn % 2].times[turn / 2], sizeof(double)) > 0,
+                "both walk to the entry point");
     }
-    print_results("The first stack, with libLLVM loaded", "microseconds", results, 2);
+    print_results(title, "microseconds", results, 2);
+}
+
+int main(int count, char **words) {
+    require(count >= 2, "a library is named");
+    if (count == 3)
+        return take_first_stack(words[1], *words[2] == 'o');
+    race("The first stack, with libLLVM opened", words[1]);
+    setenv("LD_PRELOAD", words[1], 1);
+    race("The first stack, with libLLVM loaded at start-up", words[1]);
     return 0;
 }

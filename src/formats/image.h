@@ -116,6 +116,7 @@ typedef struct usp_image_source {
     void *context;
     uint64_t mapped_at; /* The header's address in the target. */
     usp_cpu cpu;        /* The slice wanted of a universal binary, or USP_CPU_UNKNOWN. */
+    bool is_lazy; /* Most likely no table will be needed, so none of their pages is touched yet. */
 } usp_image_source;
 
 /* Reads any format, by content: ELF, PE, Mach-O, or a file that only has tables (PDB, Breakpad).

@@ -174,11 +174,10 @@ bool usp_cfi_add_table(usp_image *image, usp_arena *arena, const usp_cfi_section
     return table && build_index(table, image, arena);
 }
 
-bool usp_cfi_add_table_with_header(usp_image *image, usp_arena *arena,
-                                   const usp_cfi_section *section, uint64_t header) {
-    cfi_table *table = add_table(image, arena, section);
-    if (!table)
-        return false;
+/* False if the table's header has no index to use. */
+static USP_NOINLINE bool read_header(cfi_table *table, const usp_image *image) {
+    const usp_cfi_section *section = &table->section;
+    uint64_t header = table->header;
     usp_cfi_section header_section = {.arch = section->arch,
                                       .bytes = usp_image_bytes(image, header),
                                       .address = header,
@@ -201,13 +200,46 @@ bool usp_cfi_add_table_with_header(usp_image *image, usp_arena *arena,
     if (count_encoding != USP_PE_OMIT && index_encoding == USP_PE_DATAREL_SDATA4) {
         uint64_t count = usp_cfi_read_pointer(&reader, count_encoding, &bases);
         if (count && count <= usp_reader_left(&reader) / 8) {
-            table->header = header;
             table->header_index = reader.span.data + reader.offset;
             table->count = (size_t)count;
             return true;
         }
     }
-    return build_index(table, image, arena);
+    return false;
+}
+
+bool usp_cfi_add_table_with_header(usp_image *image, usp_arena *arena,
+                                   const usp_cfi_section *section, uint64_t header) {
+    cfi_table *table = add_table(image, arena, section);
+    if (!table)
+        return false;
+    table->header = header;
+    return read_header(table, image) || build_index(table, image, arena);
+}
+
+static usp_lookup find_rule_lazily(const void *data, const usp_image *image, usp_query query,
+                                   usp_answer *answer) {
+    cfi_table table = *(const cfi_table *)data;
+    read_header(&table, image);
+    return find_rule(&table, image, query, answer);
+}
+
+static bool next_function_lazily(const void *data, const usp_image *image, uint64_t address,
+                                 usp_range *function) {
+    cfi_table table = *(const cfi_table *)data;
+    read_header(&table, image);
+    return next_function(&table, image, address, function);
+}
+
+bool usp_cfi_add_lazy_table(usp_image *image, usp_arena *arena, const usp_cfi_section *section,
+                            uint64_t header) {
+    static const usp_front_end lazy = {".eh_frame", find_rule_lazily, next_function_lazily};
+    cfi_table *table = usp_arena_alloc(arena, 1, sizeof *table);
+    if (!table)
+        return false;
+    *table = (cfi_table){.section = *section, .header = header};
+    usp_image_add_table(image, &lazy, table);
+    return true;
 }
 
 /* Whether a CIE and then an FDE for real code begin the section. */

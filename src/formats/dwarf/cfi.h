@@ -21,6 +21,10 @@ bool usp_cfi_add_table(usp_image *image, usp_arena *arena, const usp_cfi_section
 bool usp_cfi_add_table_with_header(usp_image *image, usp_arena *arena,
                                    const usp_cfi_section *section, uint64_t header);
 
+/* The same, but the header is read at each lookup instead of now, and no index is ever built. */
+bool usp_cfi_add_lazy_table(usp_image *image, usp_arena *arena, const usp_cfi_section *section,
+                            uint64_t header);
+
 /* Looks through an image for an .eh_frame that nothing points to, and fills in where it is. */
 void usp_cfi_search_image(const usp_image *image, usp_cfi_section *section);
 

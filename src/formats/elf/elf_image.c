@@ -101,7 +101,7 @@ static bool is_worth_searching(const usp_elf *elf, const usp_image *image) {
            !usp_elf_find_segment(elf, USP_PT_DYNAMIC, &dynamic);
 }
 
-static bool add_eh_frame(const usp_elf *elf, usp_arena *arena, usp_image *image) {
+static bool add_eh_frame(const usp_elf *elf, bool is_lazy, usp_arena *arena, usp_image *image) {
     usp_cfi_section cfi = {.arch = image->arch};
     usp_elf_section section;
     if (usp_elf_find_section(elf, ".text", &section))
@@ -116,7 +116,8 @@ static bool add_eh_frame(const usp_elf *elf, usp_arena *arena, usp_image *image)
     usp_elf_segment header;
     if (usp_elf_find_segment(elf, USP_PT_GNU_EH_FRAME, &header)) {
         if (usp_image_bytes(image, header.address).size)
-            return usp_cfi_add_table_with_header(image, arena, &cfi, header.address);
+            return is_lazy ? usp_cfi_add_lazy_table(image, arena, &cfi, header.address)
+                           : usp_cfi_add_table_with_header(image, arena, &cfi, header.address);
         if (!image->file.size)
             image->problem = "its unwind tables are not in the memory at hand";
     } else if (!elf->section_count && is_worth_searching(elf, image)) {
@@ -173,7 +174,7 @@ usp_status usp_elf_read_image(const usp_image_source *source, usp_arena *arena, 
     usp_text code_id = usp_text_in(image->code_id, sizeof image->code_id);
     usp_text_add_hex(&code_id, build_id, false);
     usp_debug_id_from_build_id(build_id, image->debug_id);
-    if (!add_eh_frame(elf, arena, image) ||
+    if (!add_eh_frame(elf, source->is_lazy, arena, image) ||
         (elf->section_count && !add_debug_frame(elf, arena, image)))
         return usp_fail_no_memory(error);
     return USP_OK;

@@ -173,8 +173,10 @@ static int visit_object(struct dl_phdr_info *object, size_t size, void *context)
         state->index++ < modules.startup_count || base == getauxval(AT_SYSINFO_EHDR);
     if (!base)
         return 0;
-    usp_image_source source = {
-        .mapped = read_in_place, .context = (void *)(uintptr_t)base, .mapped_at = base};
+    usp_image_source source = {.mapped = read_in_place,
+                               .context = (void *)(uintptr_t)base,
+                               .mapped_at = base,
+                               .is_lazy = true};
     usp_module *listed = usp_space_module_at(modules.space, base);
     if (!is_permanent)
         state->status = add_unloadable(object, base, listed, state->error);
