@@ -81,7 +81,7 @@ def test_library_replaced_at_the_same_address(scenario):
 def test_walk_fits_a_small_stack(scenario):
     used = int(scenario("small_stack"))
     print(used)
-    assert 0 < used <= (4608 if "aarch64" in CC[0] else 4096)
+    assert 0 < used <= 4096
 
 
 def test_signal_storm(scenario):
