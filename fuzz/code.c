@@ -8,8 +8,8 @@ static void each_function(const usp_image *image,
                           void *context) {
     static const char *const names[] = {"abort", "__chkstk", "_alloca_probe", "f.cold", "_f@8"};
     visit(context, image->base, "main");
-    for (size_t i = 0; i < USP_COUNT(names) && 64 * (i + 2) < image->size; i++)
-        visit(context, image->base + usp_align_up(image->size - 16 * (i + 1), 4), names[i]);
+    for (size_t i = 0; i < USP_COUNT(names) && 32 * (i + 1) < image->size; i++)
+        visit(context, image->base + usp_align_up(image->size - 12 * (i + 1), 4), names[i]);
 }
 
 static const char *import_at(const usp_image *image, uint64_t slot) {
@@ -24,8 +24,10 @@ static int32_t take_finding(void *context, const usp_finding *finding) {
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
+    enum { LONGEST = 193 }; /* A few functions. Time grows faster than size, and reach does not. */
     if (size < 2)
         return 0;
+    size = usp_clamp(size, LONGEST);
     usp_cpu cpu = bytes[0] % 3U + 1;
     unsigned choices = bytes[0] / 3U;
     usp_segment text = {MEMORY, size - 1, {bytes + 1, size - 1}, true};

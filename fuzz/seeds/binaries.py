@@ -4,6 +4,7 @@ import struct
 import subprocess
 from collections.abc import Iterator
 from functools import cache
+from itertools import cycle
 from pathlib import Path
 
 PROGRAM = Path(__file__).with_name("program.c")
@@ -227,5 +228,6 @@ def symbol_file() -> Iterator[bytes]:
 def code() -> Iterator[bytes]:
     for number, cpu in enumerate(CPUS):
         for is_pe, file in enumerate((elf(cpu), pe(cpu))):
-            for choices in (0, 14, 20):
-                yield bytes([number + 3 * (is_pe + choices)]) + section(file, ".text")
+            text = section(file, ".text")
+            for start, choices in zip(range(0, len(text), 96), cycle((2, 12, 20))):
+                yield bytes([number + 3 * (is_pe + choices)]) + text[start : start + 192]
