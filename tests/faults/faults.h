@@ -2,7 +2,7 @@
 #ifndef TESTS_FAULTS_FAULTS_H
 #define TESTS_FAULTS_FAULTS_H
 
-#include "check.h"
+#include "support/check.h"
 
 #define TRY(call) \
     do { \

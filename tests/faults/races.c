@@ -1,7 +1,7 @@
 /* races PLUGIN BARE_PLUGIN: all that the headers call thread-safe, at once. The answers are checked
  * here; the stage "threads" adds ThreadSanitizer. */
-#include "check.h"
 #include "subjects/trace.h"
+#include "support/check.h"
 
 #include <dlfcn.h>
 #include <pthread.h>

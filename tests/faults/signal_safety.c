@@ -1,7 +1,7 @@
 /* signal_safety PLUGIN: what is async-signal-safe keeps errno, and survives another walk at any of
  * its instructions. */
-#include "check.h"
 #include "subjects/trace.h"
+#include "support/check.h"
 
 #include <dlfcn.h>
 #include <errno.h>

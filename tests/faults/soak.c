@@ -1,8 +1,8 @@
 /* soak SECONDS LOADS PLUGIN...: profiling signals, libraries and threads that come and go, for at
  * least so long and so many loads. Every stack is checked against the return addresses that its
  * functions noted, and against libgcc's walk. Prints a line of JSON for each tenth of the run. */
-#include "check.h"
 #include "subjects/trace.h"
+#include "support/check.h"
 
 #include <dlfcn.h>
 #include <errno.h>

@@ -3,22 +3,10 @@
 #ifndef TESTS_TARGETS_SELF_SCENARIO_H
 #define TESTS_TARGETS_SELF_SCENARIO_H
 
-#include <stdbool.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unspool/unspool.h>
+#include "../../support/check.h"
 
 #define KEEP __attribute__((noinline))
 #define NO_TAIL_CALL() __asm__ volatile("" ::: "memory")
-
-#define CHECK(condition) \
-    do { \
-        if (!(condition)) { \
-            (void)fprintf(stderr, "%s:%d: %s\n", __FILE__, __LINE__, #condition); \
-            _Exit(1); \
-        } \
-    } while (0)
 
 enum { DEEPEST = 512 };
 

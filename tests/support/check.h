@@ -1,6 +1,6 @@
 /* For tests that cannot use cmocka, since they fork, run threads or take signals. */
-#ifndef TESTS_FAULTS_CHECK_H
-#define TESTS_FAULTS_CHECK_H
+#ifndef TESTS_SUPPORT_CHECK_H
+#define TESTS_SUPPORT_CHECK_H
 
 #include <stdbool.h>
 #include <stdio.h>
