@@ -1,4 +1,4 @@
-"""commands.py UNSPOOL [DUMPS]: the command beside eu-stack and minidump-stackwalk.
+"""commands.py BUILD [DUMPS]: the command beside eu-stack and minidump-stackwalk.
 
 DUMPS is a folder of minidumps, with their Breakpad symbols in DUMPS/symbols.
 """
@@ -6,13 +6,13 @@ DUMPS is a folder of minidumps, with their Breakpad symbols in DUMPS/symbols.
 import json
 import re
 import shutil
-import statistics
 import subprocess
 import sys
 import time
 from pathlib import Path
 
-Command = list[str | Path]
+from measure import Command, output, race
+
 THREADS = """
 import ctypes, sys, threading
 ctypes.CDLL(None).prctl(0x59616d61, ctypes.c_ulong(-1), 0, 0, 0)  # Let the peers trace it.
@@ -23,51 +23,71 @@ sys.stdin.read()
 """
 
 
-def output(command: Command) -> str:
-    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
-
-
-def race(title: str, contestants: dict[str, list[Command]], rounds: int) -> None:
-    times: dict[str, list[float]] = {name: [] for name in contestants}
-    for _ in range(rounds):
-        for name, commands in contestants.items():
-            start = time.perf_counter()
-            for command in commands:
-                output(command)
-            times[name].append(1000 * (time.perf_counter() - start))
-    print(f"\n{title}")
-    ours = statistics.median(next(iter(times.values())))
-    for name, all_times in times.items():
-        low, median, high = statistics.quantiles(all_times)
-        spread = 50 * (high - low) / median
-        print(f"  {name:34} {median:9.2f} {'ms':14} +-{spread:2.0f}% {median / ours:8.2f}x")
-
-
-def many_threads(unspool: Path) -> None:
+def many_threads(build: Path) -> None:
     pipe = subprocess.PIPE
     with subprocess.Popen([sys.executable, "-c", THREADS], stdin=pipe, stdout=pipe) as target:
         assert target.stdout
         target.stdout.readline()
         time.sleep(0.5)
-        ours: Command = [unspool, "pid", "--no-symbols", str(target.pid)]
-        theirs: Command = ["eu-stack", "-q", "-p", str(target.pid)]
-        result = json.loads(output([*ours, "--format", "json"]))
-        pcs = [int(frame["pc"], 16) for thread in result["threads"] for frame in thread["frames"]]
-        if pcs != [int(pc, 16) for pc in re.findall(r"^#\d+\s+(0x\w+)", output(theirs), re.M)]:
+        pid = str(target.pid)
+        ours: Command = [build / "unspool", "pid", "--offline", pid]
+        theirs: Command = ["eu-stack", "-p", pid]
+        runs = [json.loads(output([*ours, "--no-symbols", "--format=json"])) for _ in range(5)]
+        pcs = [int(frame["pc"], 16) for thread in runs[0]["threads"] for frame in thread["frames"]]
+        their_pcs = re.findall(r"^#\d+\s+(0x\w+)", output([*theirs, "-q"]), re.M)
+        if pcs != [int(pc, 16) for pc in their_pcs]:
             sys.exit("eu-stack gives other frames")
-        title = f"A process with 1,000 threads (paused for {result['pause_ns'] / 1e6:.0f} ms)"
-        race(title, {"unspool pid": [ours], "eu-stack": [theirs]}, 7)
+        pause = sorted(run["pause_ns"] for run in runs)[len(runs) // 2] / 1e6
+        race(
+            f"A process with 1,000 threads (paused for {pause:.0f} ms)",
+            {"unspool pid": [ours], "eu-stack": [theirs]},
+            rounds=5,
+        )
+        race(
+            "The same without names",
+            {
+                "unspool pid --no-symbols": [[*ours, "--no-symbols"]],
+                "eu-stack -q": [[*theirs, "-q"]],
+                "only stopping the threads": [[build / "bench/bench_stop", pid]],
+            },
+        )
 
 
-def batch(unspool: Path, folder: Path) -> None:
-    dumps, symbols = sorted(folder.glob("*.dmp")) * 10, folder / "symbols"
-    ours: Command = [unspool, "dump", "--format", "json", "--search", symbols]
-    contestants: dict[str, list[Command]] = {
-        "unspool dump": [[*ours, *dumps]],
-        "unspool dump, a process each": [[*ours, dump] for dump in dumps],
-        "minidump-stackwalk": [["minidump-stackwalk", "--json", dump, symbols] for dump in dumps],
-    }
-    race(f"{len(dumps)} minidumps with symbols (frames not compared)", contestants, 5)
+def count_equal_frames(our_json: str, their_json: str) -> int:
+    """Compares each stack up to where either walker has to guess; guesses need not agree."""
+    count = 0
+    threads = (json.loads(text)["threads"] for text in (our_json, their_json))
+    for our_thread, their_thread in zip(*threads, strict=True):
+        for ours, theirs in zip(our_thread["frames"], their_thread["frames"], strict=False):
+            if not {ours["trust"], theirs["trust"]} <= {"context", "cfi"}:
+                break
+            # The peer moves a return address back into its call.
+            if int(ours["pc"], 16) - int(theirs["offset"], 16) not in (0, 1, 4):
+                sys.exit(f"minidump-stackwalk gives another frame than {ours}")
+            count += 1
+    return count
+
+
+def batch(build: Path, folder: Path) -> None:
+    dumps, symbols = sorted(folder.glob("*.dmp")), folder / "symbols"
+    ours: Command = [build / "unspool", "dump", "--offline", "--format=json", "--search", symbols]
+    theirs: list[Command] = [["minidump-stackwalk", "--json", dump, symbols] for dump in dumps]
+    equal = sum(
+        count_equal_frames(output([*ours, dump]), output(peer))
+        for dump, peer in zip(dumps, theirs, strict=True)
+    )
+    race(
+        f"{len(dumps)} minidumps with symbols ({equal} frames compared)",
+        {
+            "unspool dump": [[*ours, *dumps]],
+            "unspool dump, a process each": [[*ours, dump] for dump in dumps],
+            "minidump-stackwalk": theirs,
+        },
+    )
+    race(
+        "The same ten times over",
+        {"unspool dump": [[*ours, *dumps * 10]], "minidump-stackwalk": theirs * 10},
+    )
 
 
 if __name__ == "__main__":
@@ -75,6 +95,4 @@ if __name__ == "__main__":
     if len(sys.argv) > 2 and shutil.which("minidump-stackwalk"):
         batch(Path(sys.argv[1]), Path(sys.argv[2]))
     else:
-        print(
-            "\nSkipped: minidumps, which need a folder of them and minidump-stackwalk on the PATH."
-        )
+        print("\nSkipped: minidumps, which need a folder of them, and cargo to build the peer.")

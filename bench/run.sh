@@ -26,15 +26,22 @@ from_stack_copies() {
 if command -v cargo >/dev/null; then
     cargo build --quiet --release --manifest-path bench/framehop/Cargo.toml --target-dir "$built/cargo"
     framehop=$built/cargo/release/libframehop_peer.so
+    PATH=$PATH:$UNSPOOL_CACHE/cargo/bin
+    if [ $# -gt 0 ] && ! command -v minidump-stackwalk >/dev/null; then
+        cargo install --quiet --locked --root "$UNSPOOL_CACHE/cargo" minidump-stackwalk
+    fi
 else
     echo "Skipped: framehop, which needs cargo."
 fi
 
-"$built/bench/bench_self"
-in_each_program at_every_malloc
-in_each_program from_stack_copies
-"$built/bench/bench_first" "$(ls /usr/lib/*/libLLVM*.so* | tail -n 1)"
-"$built/bench/bench_scale"
-"$built/bench/bench_analysis" "$(gcc -print-file-name=libc.so.6)"
-python3 bench/commands.py "$built/unspool" "$@"
-python3 bench/perf_report.py --unspool "$built/unspool"
+{
+    "$built/bench/bench_self"
+    in_each_program at_every_malloc
+    in_each_program from_stack_copies
+    "$built/bench/bench_first" "$(ls /usr/lib/*/libLLVM*.so* | tail -n 1)"
+    "$built/bench/bench_scale"
+    "$built/bench/bench_analysis" "$(gcc -print-file-name=libc.so.6)"
+    python3 -B bench/commands.py "$built" "$@"
+    python3 -B bench/perf_report.py "$built/unspool"
+} | tee "$built/results.txt"
+python3 bench/chart.py "$built/results.txt" >"$built/performance.svg"
