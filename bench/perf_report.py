@@ -25,21 +25,28 @@ def peak_megabytes(command: Command) -> int:
     return int(result.stderr.split()[-1]) // 1024
 
 
-def count_equal_depths(report: Command, path: Path) -> tuple[int, int]:
-    """Of all samples, how many have as many frames from both. tests/profile compares addresses."""
-    ours = [len(json.loads(line)["frames"]) for line in output(report).splitlines()]
-    script = output(["perf", "script", "--no-inline", "-F", "ip", "-i", path])
-    theirs = [len(sample.split()) for sample in script.strip().split("\n\n")]
-    return sum(mine == other for mine, other in zip(ours, theirs, strict=True)), len(ours)
+def count_equal_stacks(report: Command, path: Path) -> tuple[int, int]:
+    """How many samples have the same frames from both, and how many there are."""
+    script = output(["perf", "script", "--no-inline", "-F", "ip", "-i", path]).strip().split("\n\n")
+    equal = 0
+    for line, text in zip(output(report).splitlines(), script, strict=True):
+        ours = [frame.get("offset") or frame["pc"] for frame in json.loads(line)["frames"]]
+        theirs = text.split()
+        # The two count from different pages of a file, and perf moves a return into its call.
+        equal += len(ours) == len(theirs) and all(
+            (int(mine, 16) - int(other, 16)) % 4096 < 2
+            for mine, other in zip(ours, theirs, strict=True)
+        )
+    return equal, len(script)
 
 
 def compare(unspool: str, path: Path) -> None:
     report: Command = [unspool, "report", "--offline", path]
-    equal, samples = count_equal_depths([*report, "--format=json", "--no-symbols"], path)
+    equal, samples = count_equal_stacks([*report, "--format=json", "--no-symbols"], path)
     ours: Command = [*report, "--format=folded"]
     theirs: Command = ["perf", "script", "-i", path]
     race(
-        f"perf.data with {samples} samples ({equal} of the same depth; "
+        f"perf.data with {samples} samples ({equal} stacks equal; "
         f"{peak_megabytes(ours)} MB beside {peak_megabytes(theirs)} MB)",
         {
             "unspool report": [ours],

@@ -110,3 +110,13 @@ bool usp_image_next_function(const usp_image *image, uint64_t address, usp_range
     }
     return found;
 }
+
+static usp_span read_in_place(void *context, uint64_t offset, uint64_t size) {
+    const usp_range *range = context;
+    usp_span all = {(const uint8_t *)(uintptr_t)range->start, (size_t)(range->end - range->start)};
+    return usp_span_clip(all, offset, size);
+}
+
+usp_image_source usp_source_in_place(usp_range *range) {
+    return (usp_image_source){.mapped = read_in_place, .context = range, .mapped_at = range->start};
+}

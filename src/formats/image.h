@@ -119,6 +119,10 @@ typedef struct usp_image_source {
     bool is_lazy; /* Most likely no table will be needed, so none of their pages is touched yet. */
 } usp_image_source;
 
+/* An image in this process's own memory, which is read where it lies and no further than `range`.
+ */
+usp_image_source usp_source_in_place(usp_range *range);
+
 /* Reads any format, by content: ELF, PE, Mach-O, or a file that only has tables (PDB, Breakpad).
  * Messages do not name the file. */
 usp_status usp_image_read(const usp_image_source *source, usp_arena *arena, usp_image *image,

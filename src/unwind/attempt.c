@@ -2,6 +2,7 @@
 
 #include "unwind/place.h"
 #include "unwind/search.h"
+#include "unwind/stack_base.h"
 
 enum { MOST_SWITCHES = 64, MOST_UNANCHORED = 8 };
 
@@ -31,48 +32,6 @@ void usp_note_progress(usp_walker *walker, uint64_t old_sp) {
     }
     if (!walker->stack.bytes || !usp_stack_holds(&walker->stack, usp_walker_sp(walker), 0))
         usp_walker_open_stack(walker, usp_walker_sp(walker));
-}
-
-bool usp_is_at_stack_base(usp_walker *walker, uint64_t sp) {
-    enum { WORDS = 65536 }; /* Enough for a program's environment, or a thread's local storage. */
-    unsigned word = walker->arch->word_size;
-    for (uint64_t slot = sp, value; slot - sp < (uint64_t)WORDS * word; slot += word) {
-        if (walker->stack.is_whole && slot >= walker->stack.end)
-            return true;
-        if (!usp_walker_load(walker, slot, word, &value))
-            return !usp_walker_is_past_copy(walker, slot);
-        usp_site site = usp_inspect(walker, (usp_query){value & walker->space->address_mask, true},
-                                    USP_INSPECT_CALL | USP_INSPECT_CHEAPLY);
-        if (site.in_module && usp_site_is_return(&site))
-            return false;
-    }
-    return false;
-}
-
-/* A zero return address is the ABI's terminator only at the stack's base; anywhere else it is a
- * stack that was overwritten. Windows leaves debris from the thread's start-up above it. */
-static bool is_terminator(usp_walker *walker, const usp_caller *caller, usp_trust trust) {
-    uint64_t debris = walker->space->os == USP_OS_WINDOWS ? 8192 : 256;
-    const usp_stack *stack = &walker->stack;
-    /* A guess that lands on zeros proves nothing, where the base is not even known. */
-    if (stack->can_grow && trust > USP_TRUST_ANALYSIS)
-        return false;
-    /* Nor is there any allowance for a frame pointer that no chain has vouched for. */
-    if (trust > USP_TRUST_ANALYSIS &&
-        (walker->trust == USP_TRUST_CONTEXT || walker->trust == USP_TRUST_SCAN))
-        return usp_is_at_stack_base(walker, usp_walker_sp(walker));
-    /* Where the base is not known, it is on Windows a multiple of the granularity of allocations.
-     */
-    if (walker->space->os == USP_OS_WINDOWS && !stack->is_whole && !stack->is_cut &&
-        usp_align_up(caller->sp, 65536) - caller->sp <= debris)
-        return true;
-    if (!usp_stack_holds(stack, caller->sp, 0))
-        return !stack->bytes && usp_is_at_stack_base(walker, caller->sp);
-    /* On arm64 return addresses lie at the bottom of their frames, so a wrong CFA can be above all
-     * of them. */
-    bool has_link = walker->arch->link != USP_NO_REGISTER;
-    return (!stack->is_cut && !stack->can_grow && stack->end - caller->sp <= debris) ||
-           usp_is_at_stack_base(walker, has_link ? usp_walker_sp(walker) : caller->sp);
 }
 
 /* Memory of unknown kind is taken for generated code or a return probe. But with the fp on another
@@ -158,7 +117,8 @@ usp_outcome usp_attempt(usp_walker *walker, const usp_rule *rule, usp_trust trus
     if (stuck)
         return refuse(failure, USP_STOP_NO_PROGRESS, caller.sp, stuck);
     bool is_guess_elsewhere = trust != USP_TRUST_CFI && caller.sp < usp_walker_sp(walker);
-    if (!caller.pc && !is_signal && !is_guess_elsewhere && is_terminator(walker, &caller, trust)) {
+    if (!caller.pc && !is_signal && !is_guess_elsewhere &&
+        usp_is_terminator(walker, &caller, trust)) {
         failure->reason = USP_STOP_COMPLETE;
         return USP_ENDED;
     }

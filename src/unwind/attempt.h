@@ -29,7 +29,4 @@ static inline bool usp_is_on_other_stack(const usp_walker *walker, uint64_t addr
 /* Accounts for a step that started at `old_sp`. */
 void usp_note_progress(usp_walker *walker, uint64_t old_sp);
 
-/* Whether no frame can lie above `sp`: nothing up there looks like a return address. */
-bool usp_is_at_stack_base(usp_walker *walker, uint64_t sp);
-
 #endif

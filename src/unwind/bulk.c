@@ -68,7 +68,8 @@ static USP_NOINLINE void finish(usp_bulk *walk, const usp_registers *registers, 
 size_t usp_bulk_walk(usp_bulk *walk, const usp_registers *registers, usp_stop *stop) {
     const usp_walker *walker = &walk->walker;
     usp_sprint_start start = {first_frame(walker, registers), registers->value, registers->known};
-    if (walk->trail && !usp_trail_begin(walk->trail, atomic_load(&walker->space->cache.generation)))
+    walk->generation = atomic_load(&walker->space->cache.generation);
+    if (walk->trail && !usp_trail_begin(walk->trail, walk->generation))
         walk->trail = NULL;
     emit_first(walk, start.query);
     if ((walker->flags & USP_BYPASSES_CACHE) || !sprint(walk, &start, stop))

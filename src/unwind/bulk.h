@@ -15,6 +15,7 @@ typedef struct usp_bulk {
     usp_trust *trusts;
     uint8_t *frame_flags;
     usp_trail *trail;
+    uint64_t generation;      /* The cache's, when the walk began. */
     const uint8_t *stack_end; /* In the bytes of the stack that a sprint is on. */
 } usp_bulk;
 

@@ -1,11 +1,5 @@
 #include "unwind/place.h"
 
-static usp_span read_in_place(void *context, uint64_t offset, uint64_t size) {
-    const usp_range *range = context;
-    usp_span all = {(const uint8_t *)(uintptr_t)range->start, (size_t)(range->end - range->start)};
-    return usp_span_clip(all, offset, size);
-}
-
 /* Without an id, a file is taken for the library that is there if the code nearby is the same. */
 static bool has_other_code(const usp_place *place, uint64_t address) {
     enum { NEARBY = 4096 };
@@ -24,8 +18,7 @@ static bool has_other_code(const usp_place *place, uint64_t address) {
 static void confirm_loaded(usp_place *place, usp_loaded *loaded, uint64_t address) {
     memset(place->storage, 0, sizeof place->storage);
     usp_arena arena = usp_arena_over(place->storage, sizeof place->storage);
-    usp_image_source source = {
-        .mapped = read_in_place, .context = &loaded->range, .mapped_at = loaded->range.start};
+    usp_image_source source = usp_source_in_place(&loaded->range);
     if (usp_image_read(&source, &arena, &place->loaded, NULL) == USP_OK)
         place->image = &place->loaded;
     place->base = loaded->range.start;

@@ -40,11 +40,18 @@ static bool may_use_fp(const usp_bulk *walk, const usp_cached_rule *rule) {
            !(walk->walker.flags & USP_WALK_NO_FRAME_POINTERS);
 }
 
-/* The rule of a stored frame in the current window. If the cache has dropped it since, the walk
- * has to start again. */
+/* The rule that a frame had when it was passed, or NULL if the cache has lost it or may by now have
+ * that of other code. */
+static USP_ALWAYS_INLINE const usp_cached_rule *find_again(const usp_bulk *walk, uint64_t key) {
+    const usp_cache *cache = &walk->walker.space->cache;
+    const usp_cached_rule *rule = usp_cache_find(cache, key, true);
+    return atomic_load(&cache->generation) == walk->generation ? rule : NULL;
+}
+
+/* The same for a stored frame in the current window. Without it the walk has to start again. */
 static const usp_cached_rule *rule_at(usp_bulk *walk, size_t index) {
-    usp_query query = {usp_load_pc(walk->pcs, usp_pc_size(walk), index), true};
-    const usp_cached_rule *rule = usp_walker_find_in_window(&walk->walker, query);
+    uint64_t pc = usp_load_pc(walk->pcs, usp_pc_size(walk), index);
+    const usp_cached_rule *rule = find_again(walk, pc + walk->walker.window.delta);
     walk->walker.misses_dropped |= !rule;
     return rule;
 }
@@ -119,7 +126,6 @@ follow_hints(const usp_bulk *walk, position *at, size_t capacity, usp_trail *tra
 /* The walk is at the frame of `joined`. Moves on while the old frames are still there. */
 static USP_ALWAYS_INLINE void follow_trail(const usp_bulk *walk, position *at, size_t capacity,
                                            usp_footprint *joined, machine cpu) {
-    const usp_cache *cache = &walk->walker.space->cache;
     const uint64_t delta = walk->walker.window.delta;
     const uint8_t *const end = walk->stack_end;
     void *const pcs = walk->pcs;
@@ -135,9 +141,9 @@ static USP_ALWAYS_INLINE void follow_trail(const usp_bulk *walk, position *at, s
             break;
         usp_store_pc(pcs, usp_pc_size(walk), count, pc);
     }
-    const usp_cached_rule *rule = last != joined ? usp_cache_find(cache, last->key, true) : NULL;
+    const usp_cached_rule *rule = last != joined ? find_again(walk, last->key) : NULL;
     const usp_cached_rule *callee =
-        cpu.has_link && last > joined + 1 ? usp_cache_find(cache, last[-1].key, true) : at->rule;
+        cpu.has_link && last > joined + 1 ? find_again(walk, last[-1].key) : at->rule;
     if (rule && callee)
         *at = (position){last[-1].slot - return_offset(callee, cpu), last->key, rule, count};
     usp_trail_keep(walk->trail, joined, rule && callee ? last : joined);

@@ -3,6 +3,7 @@
 #include "base/shortage.h"
 #include "unwind/resolve.h"
 #include "unwind/search.h"
+#include "unwind/stack_base.h"
 
 /* A step in progress. The first refusal is the one reported: it is about the best source. */
 typedef struct {

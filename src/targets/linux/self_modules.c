@@ -83,10 +83,6 @@ bool usp_linux_find_loaded(uint64_t address, usp_loaded *loaded) {
     return true;
 }
 
-static usp_span read_in_place(void *base, uint64_t offset, uint64_t size) {
-    return bytes_at((uintptr_t)base + offset, size);
-}
-
 static uint64_t header_address(const struct dl_phdr_info *object) {
     for (const ElfW(Phdr) *segment = object->dlpi_phdr;
          segment < object->dlpi_phdr + object->dlpi_phnum; segment++)
@@ -126,13 +122,16 @@ static usp_status add(const struct dl_phdr_info *object, const usp_module_info *
 }
 
 /* Its tables are read where they lie, for good. */
-static usp_status add_permanent(const struct dl_phdr_info *object, const usp_image_source *source,
+static usp_status add_permanent(const struct dl_phdr_info *object, uint64_t base,
                                 usp_error *error) {
+    usp_range range = {base, UINTPTR_MAX};
+    usp_image_source source = usp_source_in_place(&range);
+    source.is_lazy = true;
     usp_image_file *file = usp_image_file_create(true);
     if (!file)
         return usp_fail_no_memory(error);
-    usp_status status = usp_elf_read_image(source, &file->arena, &file->image, error);
-    usp_module_info info = {.base = source->mapped_at, .length = file->image.size};
+    usp_status status = usp_elf_read_image(&source, &file->arena, &file->image, error);
+    usp_module_info info = {.base = base, .length = file->image.size};
     if (status == USP_OK)
         status = add(object, &info, file, error);
     usp_image_file_release(file);
@@ -173,15 +172,11 @@ static int visit_object(struct dl_phdr_info *object, size_t size, void *context)
         state->index++ < modules.startup_count || base == getauxval(AT_SYSINFO_EHDR);
     if (!base)
         return 0;
-    usp_image_source source = {.mapped = read_in_place,
-                               .context = (void *)(uintptr_t)base,
-                               .mapped_at = base,
-                               .is_lazy = true};
     usp_module *listed = usp_space_module_at(modules.space, base);
     if (!is_permanent)
         state->status = add_unloadable(object, base, listed, state->error);
     else if (!listed)
-        state->status = add_permanent(object, &source, state->error);
+        state->status = add_permanent(object, base, state->error);
     usp_module_release(listed);
     /* An object with headers that we cannot read costs only its own frames. */
     state->status = state->status == USP_ERROR_NO_MEMORY ? state->status : USP_OK;
