@@ -57,12 +57,12 @@ static USP_NOINLINE void finish(usp_bulk *walk, const usp_registers *registers, 
     usp_walker *walker = &walk->walker;
     if (!walker->has_dropped)
         usp_walker_set_registers(walker, registers);
-    if (step_on(walk, !(walker->flags & USP_BYPASSES_CACHE), stop))
-        return;
-    usp_walker_rewind(walker, registers->value[walker->arch->sp]);
-    usp_walker_set_registers(walker, registers);
-    emit_first(walk, first_frame(walker, registers));
-    step_on(walk, false, stop);
+    for (bool may_sprint = !(walker->flags & USP_BYPASSES_CACHE); !step_on(walk, may_sprint, stop);
+         may_sprint = false) {
+        usp_walker_rewind(walker, registers->value[walker->arch->sp]);
+        usp_walker_set_registers(walker, registers);
+        emit_first(walk, first_frame(walker, registers));
+    }
 }
 
 size_t usp_bulk_walk(usp_bulk *walk, const usp_registers *registers, usp_stop *stop) {

@@ -258,7 +258,7 @@ static USP_NOINLINE void refresh_if_stale(const usp_walker *walker) {
         space->host->refresh(NULL);
 }
 
-static USP_NOINLINE void step_carefully(usp_walker *walker) {
+static USP_NOINLINE usp_stop_reason step_carefully(usp_walker *walker) {
     step state;
     state.walker = walker;
     state.failure = (usp_stop){0};
@@ -268,7 +268,7 @@ static USP_NOINLINE void step_carefully(usp_walker *walker) {
     usp_outcome outcome = try_in_order(&state);
     usp_gate_leave(state.pass);
     if (outcome == USP_STEPPED)
-        return;
+        return USP_STOP_NONE;
     const usp_resolution *found = &state.found;
     walker->stop = state.failure;
     if (!walker->stop.reason) {
@@ -280,22 +280,24 @@ static USP_NOINLINE void step_carefully(usp_walker *walker) {
     }
     walker->stop.pc = usp_walker_pc(walker);
     walker->stop.flags = walker->frame_flags;
+    return walker->stop.reason;
 }
 
 /* A step that ran short of memory may have guessed where a table would have answered. */
-static USP_NOINLINE void step_with_loading(usp_walker *walker) {
+static USP_NOINLINE usp_stop_reason step_with_loading(usp_walker *walker) {
     usp_walker before = *walker;
     usp_shortage_mark mark = usp_mark_shortages();
     refresh_if_stale(walker);
-    step_carefully(walker);
+    usp_stop_reason reason = step_carefully(walker);
     if (!usp_ran_short(mark))
-        return;
+        return reason;
     *walker = before;
     walker->stop =
         (usp_stop){.reason = USP_STOP_NO_UNWIND_INFO,
                    .flags = walker->frame_flags | USP_FRAME_NO_MEMORY,
                    .pc = usp_walker_pc(walker),
                    .cause = "memory ran out while its unwind information was being read"};
+    return walker->stop.reason;
 }
 
 /* The common case: a cached rule of a simple shape, a frame inside the stack, and a caller that
@@ -349,9 +351,5 @@ usp_stop_reason usp_step(usp_walker *walker) {
             .reason = USP_STOP_COMPLETE, .flags = walker->frame_flags, .pc = usp_walker_pc(walker)};
         return USP_STOP_COMPLETE;
     }
-    if (walker->flags & USP_WALK_MAY_BLOCK)
-        step_with_loading(walker);
-    else
-        step_carefully(walker);
-    return walker->stop.reason;
+    return walker->flags & USP_WALK_MAY_BLOCK ? step_with_loading(walker) : step_carefully(walker);
 }
