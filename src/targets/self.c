@@ -107,32 +107,35 @@ static trail_slot *take_slot(uint32_t thread) {
     return slot;
 }
 
-static USP_ALWAYS_INLINE size_t walk_from(const usp_registers *registers, bool skips_first,
-                                          void **pcs, size_t capacity, usp_stop *stop) {
+/* From a signal's context, or else from the caller of the function that this is inlined into. */
+static USP_ALWAYS_INLINE size_t walk_from(const void *context, void **pcs, size_t capacity,
+                                          usp_stop *stop) {
     usp_bulk walk;
-    usp_walk_options options = {.flags = USP_WALK_NO_SCAN};
-    if (!usp_walker_init(&walk.walker, usp_self_space(), registers, &options))
-        return usp_bulk_refuse(stop);
-    trail_slot *slot = take_slot(walk.walker.stack.opener);
     usp_bulk_init(&walk, (void *)pcs, sizeof *pcs, capacity);
-    walk.skips_first = skips_first;
-    walk.trail = slot ? slot->trail : NULL;
-    size_t count = usp_bulk_walk(&walk, registers, stop);
-    if (slot)
-        atomic_store_explicit(&slot->is_taken, 0, memory_order_release);
-    return count;
+    walk.skips_first = !context;
+    for (bool is_done = false; !is_done;) {
+        if (context)
+            usp_self_context_registers(context, &walk.walker.registers);
+        else
+            usp_self_registers(&walk.walker.registers);
+        if (!usp_walker_start(&walk.walker, usp_self_space(),
+                              &(usp_walk_options){.flags = USP_WALK_NO_SCAN}))
+            return usp_bulk_refuse(stop);
+        trail_slot *slot = take_slot(walk.walker.stack.opener);
+        walk.trail = slot ? slot->trail : NULL;
+        is_done = usp_bulk_walk(&walk, stop);
+        if (slot)
+            atomic_store_explicit(&slot->is_taken, 0, memory_order_release);
+    }
+    return walk.count;
 }
 
 USP_NOINLINE size_t usp_backtrace(void **pcs, size_t capacity) {
-    usp_registers registers;
-    usp_self_registers(&registers);
-    return walk_from(&registers, true, pcs, capacity, NULL);
+    return walk_from(NULL, pcs, capacity, NULL);
 }
 
 size_t usp_backtrace_from(const void *context, void **pcs, size_t capacity, usp_stop *stop) {
-    usp_registers registers;
-    usp_self_context_registers(context, &registers);
-    return walk_from(&registers, false, pcs, capacity, stop);
+    return walk_from(context, pcs, capacity, stop);
 }
 
 size_t usp_self_copy_stack(const usp_registers *registers, void *buffer, size_t capacity,

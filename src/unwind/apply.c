@@ -25,7 +25,7 @@ static bool get_register(void *context, unsigned index, uint64_t *value) {
         state->problem = "its rule needs a register whose value was lost";
         return false;
     }
-    *value = walker->value[index] + (index == walker->arch->sp ? state->sp_bias : 0);
+    *value = walker->registers.value[index] + (index == walker->arch->sp ? state->sp_bias : 0);
     return true;
 }
 
@@ -127,7 +127,7 @@ void usp_enter_caller(usp_walker *walker, const usp_rule *rule, const usp_caller
     const usp_arch *arch = walker->arch;
     bool is_signal = rule->flags & USP_RULE_SIGNAL_FRAME;
     bool is_guess = trust == USP_TRUST_FRAME_POINTER || trust == USP_TRUST_SCAN;
-    uint64_t known = walker->known & (is_guess ? USP_BIT(arch->fp) : UINT64_MAX);
+    uint64_t known = walker->registers.known & (is_guess ? USP_BIT(arch->fp) : UINT64_MAX);
 
     /* gcc's tables for a realigned frame go on locating registers by the fp after the epilogue has
      * restored them and it. That shows in an fp that points outside the frame. */
@@ -135,7 +135,7 @@ void usp_enter_caller(usp_walker *walker, const usp_rule *rule, const usp_caller
     bool has_left_frame = !(walker->frame_flags & USP_FRAME_AFTER_CALL) && trust == USP_TRUST_CFI &&
                           rule->cfa.kind == USP_LOCATION_IS && rule->cfa.base != arch->fp &&
                           !is_signal && usp_walker_knows(walker, arch->fp) &&
-                          walker->value[arch->fp] - sp >= caller->cfa - sp;
+                          walker->registers.value[arch->fp] - sp >= caller->cfa - sp;
 
     /* Every location speaks of the old registers, so read them all before writing any. */
     uint64_t restored[USP_REGISTER_COUNT], found = 0;
@@ -157,14 +157,14 @@ void usp_enter_caller(usp_walker *walker, const usp_rule *rule, const usp_caller
             saved.target == arch->fp && state.register_missing && walker->has_dropped;
     }
     for (uint64_t left = found; left; left &= left - 1)
-        walker->value[usp_lowest_bit(left)] = restored[usp_lowest_bit(left)];
-    walker->known = known | found | USP_BIT(arch->pc) | USP_BIT(arch->sp);
+        walker->registers.value[usp_lowest_bit(left)] = restored[usp_lowest_bit(left)];
+    walker->registers.known = known | found | USP_BIT(arch->pc) | USP_BIT(arch->sp);
 
     bool has_link = arch->link != USP_NO_REGISTER;
     if (has_link && !is_signal)
-        walker->known &= ~USP_BIT(arch->link);
-    walker->value[arch->pc] = caller->pc;
-    walker->value[arch->sp] = caller->sp;
+        walker->registers.known &= ~USP_BIT(arch->link);
+    walker->registers.value[arch->pc] = caller->pc;
+    walker->registers.value[arch->sp] = caller->sp;
     walker->trust = trust;
     walker->frame_flags = is_signal ? 0 : USP_FRAME_AFTER_CALL;
     if (has_link && is_guess)

@@ -40,7 +40,8 @@ static bool may_be_code(usp_walker *walker, usp_query query) {
     usp_site site = usp_inspect(walker, query, 0);
     unsigned fp = walker->arch->fp;
     if (site.in_module || site.protection != USP_PROTECTION_UNKNOWN ||
-        !usp_walker_knows(walker, fp) || !usp_is_on_other_stack(walker, walker->value[fp]))
+        !usp_walker_knows(walker, fp) ||
+        !usp_is_on_other_stack(walker, walker->registers.value[fp]))
         return site.protection != USP_PROTECTION_NOT_EXECUTABLE;
     site = usp_inspect(walker, query, USP_INSPECT_CALL);
     if (!site.has_code || usp_site_is_return(&site))
@@ -48,7 +49,7 @@ static bool may_be_code(usp_walker *walker, usp_query query) {
     /* The fp is a general register in most code, so it counts only if it leads to a record. */
     uint64_t chained;
     unsigned word = walker->arch->word_size;
-    if (!usp_walker_load(walker, walker->value[fp] + word, word, &chained))
+    if (!usp_walker_load(walker, walker->registers.value[fp] + word, word, &chained))
         return true;
     site = usp_inspect(walker, (usp_query){chained, true}, USP_INSPECT_CALL | USP_INSPECT_CHEAPLY);
     return !site.in_module || !usp_site_is_return(&site);

@@ -12,6 +12,7 @@ typedef struct usp_bulk {
     size_t capacity;
     bool is_narrow;   /* `pcs` holds this host's pointers, and those have 32 bits. */
     bool skips_first; /* The registers are those of the library's own frame. */
+    bool may_sprint;
     usp_trust *trusts;
     uint8_t *frame_flags;
     usp_trail *trail;
@@ -19,11 +20,18 @@ typedef struct usp_bulk {
     const uint8_t *stack_end; /* In the bytes of the stack that a sprint is on. */
 } usp_bulk;
 
-/* Walks from `registers` as usp_walk does, with a walker that has been through usp_walker_init. */
-size_t usp_bulk_walk(usp_bulk *walk, const usp_registers *registers, usp_stop *stop);
+/* Walks as usp_walk does, with a walker that has just been started. False if a step needed a
+ * register that a sprint had dropped: start the walker again and repeat the call, which then
+ * does without sprints. */
+bool usp_bulk_walk(usp_bulk *walk, usp_stop *stop);
 
 /* The result of a walk that could not start. */
 size_t usp_bulk_refuse(usp_stop *stop);
+
+/* As usp_walk, with complete options and with pcs of either size. */
+size_t usp_walk_into(usp_space *space, const usp_registers *registers,
+                     const usp_walk_options *options, void *pcs, size_t pc_size, size_t capacity,
+                     usp_stop *stop);
 
 /* Sets all of `walk` but its walker. */
 static USP_ALWAYS_INLINE void usp_bulk_init(usp_bulk *walk, void *pcs, size_t pc_size,
@@ -32,6 +40,7 @@ static USP_ALWAYS_INLINE void usp_bulk_init(usp_bulk *walk, void *pcs, size_t pc
     walk->capacity = capacity;
     walk->is_narrow = pc_size == 4;
     walk->skips_first = false;
+    walk->may_sprint = true;
     walk->trusts = walk->frame_flags = NULL;
     walk->trail = NULL;
 }

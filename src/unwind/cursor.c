@@ -18,8 +18,8 @@ usp_status usp_cursor_init(usp_cursor *cursor, usp_space *space, const usp_regis
     usp_sized_read(&options, sizeof options, given);
     usp_walker *walker = walker_of(cursor);
     walker->stop = (usp_stop){0};
-    if (usp_walker_init(walker, space, registers, &options) &&
-        usp_walker_set_registers(walker, registers))
+    usp_copy_registers(&walker->registers, registers);
+    if (usp_walker_start(walker, space, &options))
         return USP_OK;
     /* Leave a cursor that is safe to use, and goes nowhere. */
     *walker = (usp_walker){.arch = &usp_arch_x86_64, .stop = usp_stop_without_registers};

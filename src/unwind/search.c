@@ -114,8 +114,8 @@ static void guess_frame_pointer(usp_walker *walker, const usp_caller *caller, us
     const usp_arch *arch = walker->arch;
     uint64_t slot = caller->cfa - 2 * (uint64_t)arch->word_size, saved;
     bool fp_is_above = usp_walker_knows(walker, arch->fp) &&
-                       walker->value[arch->fp] >= caller->cfa &&
-                       usp_stack_holds(&walker->stack, walker->value[arch->fp], 0);
+                       walker->registers.value[arch->fp] >= caller->cfa &&
+                       usp_stack_holds(&walker->stack, walker->registers.value[arch->fp], 0);
     if (!fp_is_above && slot >= usp_walker_sp(walker) &&
         usp_walker_load(walker, slot, arch->word_size, &saved) && saved >= caller->cfa)
         usp_rule_set(rule, arch->fp, usp_at(USP_CFA, -2 * arch->word_size));

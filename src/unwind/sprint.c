@@ -261,13 +261,13 @@ static void settle(usp_bulk *walk, checkpoint *known, position at) {
     walker->has_dropped = true;
     if (walker->misses_dropped)
         return;
-    walker->known = USP_BIT(arch->pc) | USP_BIT(arch->sp);
+    walker->registers.known = USP_BIT(arch->pc) | USP_BIT(arch->sp);
     if (known->fp_at) {
-        walker->value[arch->fp] = usp_load_stack(known->fp_at, arch->word_size);
-        walker->known |= USP_BIT(arch->fp);
+        walker->registers.value[arch->fp] = usp_load_stack(known->fp_at, arch->word_size);
+        walker->registers.known |= USP_BIT(arch->fp);
     }
-    walker->value[arch->pc] = usp_load_pc(walk->pcs, usp_pc_size(walk), at.count - 1);
-    walker->value[arch->sp] = walker->stack.end + (uint64_t)at.sp;
+    walker->registers.value[arch->pc] = usp_load_pc(walk->pcs, usp_pc_size(walk), at.count - 1);
+    walker->registers.value[arch->sp] = walker->stack.end + (uint64_t)at.sp;
     walker->trust = known->previous->is.trust;
     walker->frame_flags = USP_FRAME_AFTER_CALL;
     walker->callee_arguments = known->previous->rule.argument_bytes;
@@ -298,21 +298,23 @@ static USP_ALWAYS_INLINE void run(usp_bulk *walk, checkpoint *known, position *a
         usp_trail_end_run(trail);
 }
 
-bool usp_sprint(usp_bulk *walk, const usp_sprint_start *start) {
+bool usp_sprint(usp_bulk *walk) {
     usp_walker *walker = &walk->walker;
     const usp_arch *arch = walker->arch;
     const usp_stack *stack = &walker->stack;
-    uint64_t sp = start->values[arch->sp];
-    const usp_cached_rule *rule = usp_walker_find_quickly(walker, start->query);
-    if (!rule || !stack->bytes || !usp_stack_holds(stack, sp, 0))
+    uint64_t sp = usp_walker_sp(walker);
+    usp_query query = usp_walker_query(walker);
+    const usp_cached_rule *rule = usp_walker_find_quickly(walker, query);
+    walker->cached = rule;
+    if (!rule || (walker->frame_flags & USP_FRAME_SP_ESTIMATED) || !stack->bytes ||
+        !usp_stack_holds(stack, sp, 0))
         return false;
     walk->stack_end = stack->bytes + (stack->end - stack->start);
-    uint64_t key =
-        (start->query.pc + walker->window.delta) | (start->query.after_call ? 0 : SAMPLED);
+    uint64_t key = (query.pc + walker->window.delta) | (query.after_call ? 0 : SAMPLED);
     position at = {(ptrdiff_t)(sp - stack->end), key, rule, walk->count};
     checkpoint known = {rule, at.count, NULL, NULL};
-    if (start->known & USP_BIT(arch->fp))
-        known.fp_at = (const uint8_t *)&start->values[arch->fp];
+    if (usp_walker_knows(walker, arch->fp))
+        known.fp_at = (const uint8_t *)&walker->registers.value[arch->fp];
     if (arch->link != USP_NO_REGISTER)
         run(walk, &known, &at, (machine){8, true, walker->space->address_mask});
     else if (arch->word_size == 8)

@@ -45,10 +45,12 @@ static USP_NOINLINE usp_outcome try_runtime(step *state, const usp_module *modul
     /* A runtime's stacks may share one mapping, so where this one was entered tells nothing. */
     walker->stack_entry = old_sp;
     const char *stuck = usp_check_progress(walker, &caller, true);
-    registers.flags = USP_REGISTERS_AFTER_CALL;
-    if (stuck || !usp_walker_set_registers(walker, &registers))
+    if (stuck || !usp_can_walk_from(arch, &registers))
         return end(state, USP_STOP_NO_PROGRESS,
                    stuck ? stuck : "the runtime's callback returned no pc or sp");
+    registers.flags = USP_REGISTERS_AFTER_CALL;
+    usp_copy_registers(&walker->registers, &registers);
+    usp_walker_adopt_registers(walker);
     walker->trust = USP_TRUST_RUNTIME;
     walker->unanchored = caller.is_anchored ? 0 : (uint8_t)(walker->unanchored + 1);
     usp_note_progress(walker, old_sp);
@@ -167,8 +169,9 @@ static usp_outcome try_guess(step *state, usp_trust trust) {
 }
 
 static bool register_holds_pc(const usp_walker *walker) {
-    for (uint64_t left = walker->known & ~USP_BIT(walker->arch->pc); left; left &= left - 1)
-        if (walker->value[usp_lowest_bit(left)] == usp_walker_pc(walker))
+    for (uint64_t left = walker->registers.known & ~USP_BIT(walker->arch->pc); left;
+         left &= left - 1)
+        if (walker->registers.value[usp_lowest_bit(left)] == usp_walker_pc(walker))
             return true;
     return false;
 }
@@ -221,7 +224,7 @@ static USP_NOINLINE usp_outcome try_frame_pointer(step *state) {
     }
     if (!usp_walker_knows(walker, arch->fp))
         return USP_REFUSED;
-    uint64_t fp = walker->value[arch->fp];
+    uint64_t fp = walker->registers.value[arch->fp];
     if (!fp && !state->failure.reason && walker->trust != USP_TRUST_CONTEXT &&
         walker->trust != USP_TRUST_SCAN && usp_is_at_stack_base(walker, usp_walker_sp(walker)))
         return end(state, USP_STOP_COMPLETE, NULL);
@@ -310,7 +313,7 @@ static bool step_quickly(usp_walker *walker) {
     if (cached->is.shape > USP_SHAPE_FP || (walker->frame_flags & USP_FRAME_SP_ESTIMATED) ||
         (rule->flags & USP_RULE_FRAME_POINTER) || !usp_walker_knows(walker, rule->cfa.base))
         return false;
-    uint64_t cfa = walker->value[rule->cfa.base] + (uint64_t)rule->cfa.offset;
+    uint64_t cfa = walker->registers.value[rule->cfa.base] + (uint64_t)rule->cfa.offset;
     uint64_t lowest = cfa + (uint64_t)cached->is.lowest_offset;
     if (lowest < usp_walker_sp(walker) || lowest > cfa || cfa > stack->end)
         return false;
@@ -322,15 +325,15 @@ static bool step_quickly(usp_walker *walker) {
     if (!next || (cached->is.trust != USP_TRUST_CFI && !next->is.follows_call))
         return false;
 
-    uint64_t known = walker->known;
+    uint64_t known = walker->registers.known;
     for (unsigned i = 0; i < rule->count; i++) {
         usp_location saved = rule->saved[i];
-        walker->value[saved.target] = usp_load_stack(frame + saved.offset, word);
+        walker->registers.value[saved.target] = usp_load_stack(frame + saved.offset, word);
         known |= USP_BIT(saved.target);
     }
-    walker->known = arch->link == USP_NO_REGISTER ? known : known & ~USP_BIT(arch->link);
-    walker->value[arch->pc] = pc;
-    walker->value[arch->sp] = cfa;
+    walker->registers.known = arch->link == USP_NO_REGISTER ? known : known & ~USP_BIT(arch->link);
+    walker->registers.value[arch->pc] = pc;
+    walker->registers.value[arch->sp] = cfa;
     walker->trust = cached->is.trust;
     walker->frame_flags = USP_FRAME_AFTER_CALL;
     walker->callee_arguments = rule->argument_bytes;

@@ -5,30 +5,17 @@ const usp_stop usp_stop_without_registers = {
     .cause = "the walk could not start: it needs an address space (see usp_self_init), known "
              "flags, and registers of that space's CPU with a pc and sp"};
 
-bool usp_walker_set_registers(usp_walker *walker, const usp_registers *registers) {
-    const usp_arch *arch = walker->arch;
-    if (!usp_can_walk_from(arch, registers))
-        return false;
-    walker->known = registers->known & (USP_BIT(arch->register_count) - 1);
-    for (uint64_t left = walker->known; left; left &= left - 1)
-        walker->value[usp_lowest_bit(left)] = registers->value[usp_lowest_bit(left)];
-    walker->value[arch->pc] &= walker->space->address_mask;
-    walker->frame_flags = registers->flags & USP_REGISTERS_AFTER_CALL ? USP_FRAME_AFTER_CALL : 0;
-    walker->callee_arguments = 0;
-    walker->cached = NULL;
-    return true;
-}
-
 void usp_walker_get_registers(const usp_walker *walker, usp_registers *registers) {
     const usp_arch *arch = walker->arch;
     usp_registers_init(registers, arch->cpu);
-    uint64_t known = walker->known;
+    uint64_t known = walker->registers.known;
     if (walker->frame_flags & USP_FRAME_AFTER_CALL) {
         registers->flags = USP_REGISTERS_AFTER_CALL;
         known &= usp_callee_saved(arch, walker->space->os) | USP_BIT(arch->pc) | USP_BIT(arch->sp);
     }
     for (; known; known &= known - 1)
-        usp_registers_set(registers, usp_lowest_bit(known), walker->value[usp_lowest_bit(known)]);
+        usp_registers_set(registers, usp_lowest_bit(known),
+                          walker->registers.value[usp_lowest_bit(known)]);
 }
 
 void usp_walker_open_view(usp_walker *walker, uint64_t sp) {

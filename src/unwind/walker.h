@@ -39,30 +39,28 @@ typedef struct usp_walker {
     usp_stop stop;
     /* Registers that a call may clobber stay known here: a table that reads one after a call knows
      * that this callee keeps it. They are hidden from the embedder. */
-    uint64_t known;
-    uint64_t value[USP_REGISTER_COUNT];
+    usp_registers registers;
 } usp_walker;
 
 /* How a walk ends that could not start. */
 extern const usp_stop usp_stop_without_registers;
 
-/* Replaces the walker's registers, or tells the embedder those that can be relied on. */
-bool usp_walker_set_registers(usp_walker *walker, const usp_registers *registers);
+/* Tells the embedder those of the registers that can be relied on. */
 void usp_walker_get_registers(const usp_walker *walker, usp_registers *registers);
 
 /* Makes `stack` what the space's memory lets us view at `sp`. */
 void usp_walker_open_view(usp_walker *walker, uint64_t sp);
 
 static inline uint64_t usp_walker_pc(const usp_walker *walker) {
-    return walker->value[walker->arch->pc];
+    return walker->registers.value[walker->arch->pc];
 }
 
 static inline uint64_t usp_walker_sp(const usp_walker *walker) {
-    return walker->value[walker->arch->sp];
+    return walker->registers.value[walker->arch->sp];
 }
 
 static inline bool usp_walker_knows(const usp_walker *walker, unsigned index) {
-    return index < USP_REGISTER_COUNT && (walker->known & USP_BIT(index));
+    return index < USP_REGISTER_COUNT && (walker->registers.known & USP_BIT(index));
 }
 
 static inline usp_query usp_walker_query(const usp_walker *walker) {
@@ -78,6 +76,22 @@ static inline bool usp_can_walk_from(const usp_arch *arch, const usp_registers *
     return registers->cpu == arch->cpu && (registers->known & needed) == needed;
 }
 
+/* Copies no more values than may be known. */
+static inline void usp_copy_registers(usp_registers *to, const usp_registers *from) {
+    size_t count = usp_clamp(usp_highest_bit(from->known | 1) + 1, USP_COUNT(from->value));
+    memcpy(to, from, offsetof(usp_registers, value) + count * sizeof *from->value);
+}
+
+/* Puts the walker on the frame that its `registers` describe, which came from outside. */
+static USP_ALWAYS_INLINE void usp_walker_adopt_registers(usp_walker *walker) {
+    usp_registers *registers = &walker->registers;
+    registers->known &= USP_BIT(walker->arch->register_count) - 1;
+    registers->value[walker->arch->pc] &= walker->space->address_mask;
+    walker->frame_flags = registers->flags & USP_REGISTERS_AFTER_CALL ? USP_FRAME_AFTER_CALL : 0;
+    walker->callee_arguments = 0;
+    walker->cached = NULL;
+}
+
 /* Makes `stack` the one that `sp` is in. */
 static USP_ALWAYS_INLINE void usp_walker_open_stack(usp_walker *walker, uint64_t sp) {
     walker->stack_entry = sp;
@@ -89,27 +103,22 @@ static USP_ALWAYS_INLINE void usp_walker_open_stack(usp_walker *walker, uint64_t
         usp_walker_open_view(walker, sp);
 }
 
-/* Goes back to the start of a walk, which leaves only the registers to be set. */
-static USP_ALWAYS_INLINE void usp_walker_rewind(usp_walker *walker, uint64_t sp) {
+/* Starts a walker of which only `registers` are set. They are not passed, so that a walk in a
+ * signal handler needs no second copy. False if there is no space, a flag is unknown, or they will
+ * not do. */
+static USP_ALWAYS_INLINE bool usp_walker_start(usp_walker *walker, usp_space *space,
+                                               const usp_walk_options *options) {
+    if (!space || options->flags >= 2 * USP_WALK_WHOLE_STACK ||
+        !usp_can_walk_from(space->arch, &walker->registers))
+        return false;
+    walker->space = space;
+    walker->arch = space->arch;
+    walker->flags = options->flags;
     walker->trust = USP_TRUST_CONTEXT;
     walker->switches = walker->unanchored = 0;
     walker->has_dropped = walker->misses_dropped = false;
     walker->window = usp_plain_addresses();
     walker->stop.reason = USP_STOP_NONE;
-    usp_walker_open_stack(walker, sp);
-}
-
-/* Readies a walker for usp_walker_set_registers, which a walk that only sprints can do without.
- * False if there is no space, a flag is unknown, or that call would fail. */
-static USP_ALWAYS_INLINE bool usp_walker_init(usp_walker *walker, usp_space *space,
-                                              const usp_registers *registers,
-                                              const usp_walk_options *options) {
-    if (!space || options->flags >= 2 * USP_WALK_WHOLE_STACK ||
-        !usp_can_walk_from(space->arch, registers))
-        return false;
-    walker->space = space;
-    walker->arch = space->arch;
-    walker->flags = options->flags;
     walker->copy = (usp_stack){0};
     if (options->stack) {
         bool is_whole = options->flags & USP_WALK_WHOLE_STACK;
@@ -118,7 +127,8 @@ static USP_ALWAYS_INLINE bool usp_walker_init(usp_walker *walker, usp_space *spa
         walker->copy = (usp_stack){start, start + size, options->stack, .is_whole = is_whole,
                                    .is_cut = !is_whole};
     }
-    usp_walker_rewind(walker, registers->value[space->arch->sp]);
+    usp_walker_adopt_registers(walker);
+    usp_walker_open_stack(walker, usp_walker_sp(walker));
     return true;
 }
 

@@ -39,11 +39,8 @@ size_t usp_backtrace_thread(void *thread, void **pcs, size_t capacity, usp_stop 
                                         "may be suspended and read"};
         return 0;
     }
-    usp_bulk walk;
-    usp_bulk_init(&walk, (void *)pcs, sizeof *pcs, capacity);
-    size_t count = usp_walker_init(&walk.walker, usp_self_space(), &registers, &options)
-                       ? usp_bulk_walk(&walk, &registers, stop)
-                       : usp_bulk_refuse(stop);
+    size_t count = usp_walk_into(usp_self_space(), &registers, &options, (void *)pcs, sizeof *pcs,
+                                 capacity, stop);
     usp_pages_free(copy, (size_t)options.stack_size + 1);
     return count;
 }
