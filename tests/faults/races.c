@@ -113,6 +113,10 @@ static void meet_in_loader(size_t thread) {
     for (size_t round = 0; thread < 2 && round < 1500; round++) {
         void *library = dlopen(plugins[thread], RTLD_NOW);
         CHECK(usp_self_refresh(NULL) == USP_OK);
+        usp_module *module =
+            usp_space_module_at(usp_self_space(), (uintptr_t)dlsym(library, "enter"));
+        CHECK(module); /* Though another refresh may have met it half loaded. */
+        usp_module_release(module);
         dlclose(library);
     }
     loaders_done += thread < 2;

@@ -183,12 +183,24 @@ static int visit_object(struct dl_phdr_info *object, size_t size, void *context)
     return state->status != USP_OK;
 }
 
+static int has_header_at(struct dl_phdr_info *object, size_t size, void *base) {
+    (void)size;
+    return header_address(object) == *(const uint64_t *)base;
+}
+
+/* A library that another thread is still loading is listed, and counted as loaded, before it can be
+ * found by address. No later refresh would bring it back. */
+static bool is_loaded(usp_range known) {
+    usp_range now;
+    return (find_object(known.start, known, &now) && now.start == known.start) ||
+           dl_iterate_phdr(has_header_at, &known.start);
+}
+
 static void drop_unloaded(void) {
     usp_module *module;
     for (uint64_t from = 0; (module = usp_space_next_module(modules.space, from));) {
-        usp_range known = {module->info.base, module->info.base + module->info.length}, now;
-        if (module->is_unloadable &&
-            (!find_object(known.start, known, &now) || now.start != known.start))
+        usp_range known = {module->info.base, module->info.base + module->info.length};
+        if (module->is_unloadable && !is_loaded(known))
             usp_space_remove(modules.space, known.start, 1, NULL);
         from = known.start + 1;
         usp_module_release(module);
