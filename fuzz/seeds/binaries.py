@@ -9,12 +9,15 @@ from pathlib import Path
 
 PROGRAM = Path(__file__).with_name("program.c")
 CPUS = ["i686", "x86_64", "aarch64"]  # In the order of usp_cpu.
-COMPILE = f"-Os -fasynchronous-unwind-tables -fno-ident -fdebug-prefix-map={PROGRAM.parent}=/s"
+COMPILE = "-Os -fasynchronous-unwind-tables -fno-ident"
 GNU_LINK = "-Wl,--build-id,-z,max-page-size=16,-z,noseparate-code"
 
 
 def run(command: str) -> None:
-    subprocess.run(command.split(), check=True, stdout=subprocess.DEVNULL)
+    words = command.split()
+    if words[0] in ("clang-16", "gcc"):  # So that the seeds are the same wherever they are made.
+        words += [f"-fdebug-prefix-map={Path.cwd()}=.", f"-fdebug-prefix-map={PROGRAM.parent}=/s"]
+    subprocess.run(words, check=True, stdout=subprocess.DEVNULL)
 
 
 @cache

@@ -1,5 +1,6 @@
 """Seeds that are sequences of records, lines or choices."""
 
+import os
 import random
 from collections.abc import Iterator
 from pathlib import Path
@@ -39,6 +40,7 @@ def pieces() -> Iterator[bytes]:
     yield from (b"\0" + name.encode() for name in NAMES)
     yield b"\1" + b"400000-409000 r-xp 00001000 08:01 12 /a b (deleted)\n7f00-7f10 rw-p 0 0:0 0\n"
     Path("a.pdb").write_bytes(PROGRAM.read_bytes()[:300])
+    os.utime("a.pdb", (10**9, 10**9))
     for options in ("-c", "-cz"):
         run(f"gcab {options} a.pd_ a.pdb")
         yield b"\2" + Path("a.pd_").read_bytes()
