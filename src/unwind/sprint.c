@@ -173,7 +173,7 @@ static USP_ALWAYS_INLINE void stride(const usp_bulk *walk, position *at, size_t 
 static USP_ALWAYS_INLINE void follow_chain(usp_bulk *walk, checkpoint *known, position *at,
                                            size_t capacity, machine cpu) {
     const usp_walker *walker = &walk->walker;
-    const ptrdiff_t word = cpu.word;
+    const ptrdiff_t word = (ptrdiff_t)cpu.word;
     const uint16_t chained = at->rule->is.stride;
     catch_up(walk, known, *at);
     checkpoint now = *known;
