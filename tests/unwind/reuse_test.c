@@ -3,6 +3,7 @@
 #include "support/test.h"
 
 #include <stdbool.h>
+#include <stdlib.h>
 
 enum { CODE = 0x10000, FUNCTION_SIZE = 32, FUNCTIONS = 600, TABLE = 0x800000, STACK = 0x4000000 };
 enum { STACK_SIZE = 1 << 17, DEEPEST = 160, MOVES = 20000 };
@@ -147,6 +148,7 @@ typedef struct {
     usp_stop stop;
     uint64_t pcs[DEEPEST + 1];
     usp_trust trusts[DEEPEST + 1];
+    uint8_t flags[DEEPEST + 1];
 } result;
 
 static void walk(usp_space *space, usp_walk_options options, size_t capacity, result *out) {
@@ -159,23 +161,47 @@ static void walk(usp_space *space, usp_walk_options options, size_t capacity, re
     out->count = usp_walk(space, &registers, &options, out->pcs, capacity, &out->stop);
 }
 
+/* In a block of its exact size, so that a sanitizer sees a read beyond it. */
+static void *cut_copy(usp_walk_options *options) {
+    options->flags &= ~(uint32_t)USP_WALK_WHOLE_STACK;
+    options->stack_address = frames[depth - 1].sp;
+    options->stack_size = 1 + roll((unsigned)(STACK + STACK_SIZE - options->stack_address));
+    void *copy = malloc((size_t)options->stack_size);
+    assert_non_null(copy);
+    options->stack = copy;
+    return memcpy(copy, stack + (options->stack_address - STACK), (size_t)options->stack_size);
+}
+
 static void compare(usp_space *space, usp_trail *trail, bool is_sound) {
     result fast, cold;
-    size_t capacity = roll(5) ? DEEPEST + 1 : roll(DEEPEST);
-    bool has_trusts = !roll(4);
-    usp_walk_options options = {
-        sizeof options, USP_WALK_NO_SCAN | USP_WALK_WHOLE_STACK, stack, STACK, STACK_SIZE,
-        trail,          has_trusts ? fast.trusts : NULL};
+    size_t capacity = roll(5) ? DEEPEST + 1 : roll(roll(2) ? DEEPEST : 4);
+    bool has_trusts = !roll(4), has_flags = !roll(4);
+    usp_walk_options options = {sizeof options,
+                                USP_WALK_NO_SCAN | USP_WALK_WHOLE_STACK,
+                                stack,
+                                STACK,
+                                STACK_SIZE,
+                                trail,
+                                has_trusts ? fast.trusts : NULL,
+                                has_flags ? fast.flags : NULL};
+    if (!is_sound)
+        options.flags ^= roll(8) & (USP_WALK_NO_SCAN | USP_WALK_NO_FRAME_POINTERS);
+    void *copy = is_sound || roll(3) ? NULL : cut_copy(&options);
     walk(space, options, capacity, &fast);
     options.flags |= USP_WALK_NO_CACHE;
     options.trail = NULL;
     options.trusts = cold.trusts;
+    options.frame_flags = cold.flags;
     walk(space, options, capacity, &cold);
+    free(copy);
     assert_int_equal(fast.count, cold.count);
     assert_memory_equal(fast.pcs, cold.pcs, cold.count * sizeof *cold.pcs);
     assert_memory_equal(fast.trusts, cold.trusts, has_trusts ? cold.count : 0);
+    assert_memory_equal(fast.flags, cold.flags, has_flags ? cold.count : 0);
     assert_int_equal(fast.stop.reason, cold.stop.reason);
+    assert_int_equal(fast.stop.flags, cold.stop.flags);
     assert_int_equal(fast.stop.pc, cold.stop.pc);
+    assert_int_equal(fast.stop.address, cold.stop.address);
     if (!is_sound || capacity < depth)
         return;
     assert_int_equal(fast.stop.reason, USP_STOP_COMPLETE);
