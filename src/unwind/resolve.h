@@ -11,8 +11,9 @@ typedef struct usp_resolution {
     usp_answer answer;
     const char *source; /* The table that answered, or that is at fault. */
     bool has_rule;
-    bool is_body_only; /* As USP_LOOKUP_BODY_ONLY. */
-    bool is_final;     /* No later loading or analysis can improve it, so it may be cached. */
+    bool is_body_only;  /* As USP_LOOKUP_BODY_ONLY. */
+    bool is_final;      /* No later loading or analysis can improve it, so it may be cached. */
+    bool is_unloadable; /* It is from a library that can vanish unannounced. */
     /* Without a rule: why not. */
     usp_stop_reason reason;
     const char *cause;

@@ -94,11 +94,12 @@ int main(int count, char **words) {
         const char *name;
         void (*run)(void);
     } scenarios[] = {
-        SCENARIO(plain),       SCENARIO(random),      SCENARIO(coroutine),   SCENARIO(fork),
-        SCENARIO(copy),        SCENARIO(descriptors), SCENARIO(corrupt),     SCENARIO(seccomp),
-        SCENARIO(signals),     SCENARIO(wild_call),   SCENARIO(small_stack), SCENARIO(storm),
-        SCENARIO(constructor), SCENARIO(replaced),    SCENARIO(prepared),    SCENARIO(overflow),
-        SCENARIO(refresh),
+        SCENARIO(plain),       SCENARIO(random),      SCENARIO(coroutine),
+        SCENARIO(fork),        SCENARIO(copy),        SCENARIO(descriptors),
+        SCENARIO(corrupt),     SCENARIO(seccomp),     SCENARIO(signals),
+        SCENARIO(wild_call),   SCENARIO(small_stack), SCENARIO(storm),
+        SCENARIO(constructor), SCENARIO(replaced),    SCENARIO(prepared),
+        SCENARIO(overflow),    SCENARIO(refresh),     SCENARIO(range_in_library),
     };
     CHECK(count == 3);
     plugin_folder = words[2];

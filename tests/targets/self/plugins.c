@@ -73,6 +73,22 @@ void scenario_replaced(void) {
     replace_repeatedly("small-without-id", "large-without-id");
 }
 
+/* The walk comes to the range from the library around it, which no refresh has listed. */
+static void walk_through_range(void) {
+    void *pcs[DEEPEST];
+    CHECK(backtrace(pcs, DEEPEST) > 2);
+    usp_runtime_code code = {sizeof code, USP_RUNTIME_FRAME_POINTER, (uintptr_t)pcs[2] - 4, 4};
+    CHECK(usp_space_add_runtime_code(usp_self_space(), &code, NULL) == USP_OK);
+    CHECK(usp_backtrace(pcs, DEEPEST) > 2);
+    CHECK(usp_space_remove(usp_self_space(), code.address, code.length, NULL) == USP_OK);
+    check_stack();
+    NO_TAIL_CALL();
+}
+
+void scenario_range_in_library(void) {
+    ((plugin_fn)dlsym(load_plugin("small"), "enter"))(walk_through_range);
+}
+
 static void *caller;
 static bool is_whole;
 

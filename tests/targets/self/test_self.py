@@ -67,6 +67,7 @@ def scenario(tmp_path_factory):
         "prepared",
         "overflow",
         "refresh",
+        "range_in_library",
     ],
 )
 def test_scenario(scenario, name):
