@@ -7,7 +7,7 @@
 
 static word_list folders, symbol_paths, debuginfod_urls;
 static const char *cache_folder;
-static uint64_t timeout_seconds, cache_mebibytes;
+static uint64_t timeout_seconds, cache_mebibytes = 20480;
 static bool is_offline, no_own_path, allow_mismatch, explain;
 
 const option search_options[] = {
@@ -59,7 +59,7 @@ usp_finder *start_search(void) {
         .flags = (no_own_path ? USP_FINDER_NO_OWN_PATH : 0U) |
                  (allow_mismatch ? USP_FINDER_ALLOW_MISMATCH : 0U),
         .cache_folder = cache_folder,
-        .cache_bytes = cache_mebibytes << 20,
+        .cache_bytes = cache_mebibytes ? cache_mebibytes << 20 : 1, /* 0 would mean the default. */
         .fetch = is_offline ? NULL : download_file,
         .fetch_context = &timeout_seconds,
         .on_attempt = explain ? explain_attempt : NULL,

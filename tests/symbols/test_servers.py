@@ -238,16 +238,17 @@ def test_the_cache_drops_its_own_files_that_were_used_longest_ago(tmp_path, stor
     for name in "foreign", ".partial-of-a-killed-process":
         (cache / name).write_bytes(bytes(2 << 20))
 
-    def use(name):
+    def use(name, limit=1):
         for path in cache.rglob("*"):
             os.utime(path, (path.stat().st_mtime - 2 * 86400,) * 2)
-        unspool("symbolize", "--cache-limit=1", f"{name}/{code_id}+0x1000")
+        unspool("symbolize", f"--cache-limit={limit}", f"{name}/{code_id}+0x1000")
         return sorted(path.split("/")[-1] for path in cached(tmp_path) if ".misses" not in path)
 
     assert use("a.exe") == ["a.exe", "foreign"]
     assert use("b.exe") == use("a.exe") == ["a.exe", "b.exe", "foreign"]
     assert use("c.exe") == ["a.exe", "c.exe", "foreign"]
     assert not list((cache / "b.exe").iterdir())
+    assert use("b.exe", limit=0) == ["b.exe", "foreign"]
 
 
 def test_binaries_are_fetched_and_names_escaped(tmp_path, store, release):
