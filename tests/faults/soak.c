@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <execinfo.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -169,21 +170,25 @@ static double seconds_now(void) {
 }
 
 static void print_state(double seconds) {
-    long resident = 0, mappings = 0;
+    long resident = 0, from_files = 0, mappings = 0;
     FILE *file = fopen("/proc/self/statm", "r");
-    CHECK(fscanf(file, "%*d %ld", &resident) == 1);
+    CHECK(fscanf(file, "%*d %ld %ld", &resident, &from_files) == 2);
     (void)fclose(file);
     file = fopen("/proc/self/maps", "r");
     for (int letter; (letter = getc(file)) != EOF;)
         mappings += letter == '\n';
     (void)fclose(file);
+    long page_kib = getpagesize() / 1024;
+    struct mallinfo2 heap = mallinfo2();
     usp_cache_stats cache = {.size = sizeof cache};
     usp_space_cache_stats(usp_self_space(), &cache);
     printf("{\"seconds\":%.0f,\"samples\":%lu,\"nested\":%lu,\"compared\":%lu,\"incomplete\":%lu,"
            "\"wrong\":%lu,\"loads\":%lu,\"threads\":%lu,\"uncached\":%llu,\"mappings\":%ld,"
-           "\"resident_kib\":%ld}\n",
+           "\"resident_kib\":%ld,\"file_kib\":%ld,\"heap_kib\":%zu,\"heap_in_use_kib\":%zu}\n",
            seconds, samples, nested, compared, incomplete, wrong, loads, threads,
-           (unsigned long long)cache.misses_unfit, mappings, resident * (getpagesize() / 1024));
+           (unsigned long long)cache.misses_unfit, mappings, resident * page_kib,
+           from_files * page_kib, (heap.arena + heap.hblkhd) / 1024,
+           (heap.uordblks + heap.hblkhd) / 1024);
     (void)fflush(stdout);
 }
 

@@ -24,6 +24,7 @@ def test_no_stack_is_wrong_and_memory_is_flat(tmp_path):
     *_, middle, _, _, last = soak(tmp_path, SECONDS, 5000)
     assert last["wrong"] == 0 and last["samples"] > 1000 and last["nested"] > 0
     assert last["incomplete"] < last["samples"] / 20
+    assert last["heap_in_use_kib"] < middle["heap_in_use_kib"] + 256
     assert last["resident_kib"] < middle["resident_kib"] + 4096
     assert last["mappings"] < middle["mappings"] + 100
 
