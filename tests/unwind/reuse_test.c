@@ -58,13 +58,15 @@ static void put(const void *bytes, size_t size) {
     table_size += size;
 }
 
-static void describe(unsigned function) {
+/* Another build of the program has the same addresses, but larger frames. */
+static void describe(unsigned function, bool is_other_build) {
     enum { DEF_CFA_SF = 0x12, OFFSET = 0x80, UNDEFINED = 0x07 };
     style kind = style_of(function);
     uint8_t base = kind == BY_REGISTER              ? cpu.base
                    : kind >= FRAMED && kind != ROOT ? cpu.fp
                                                     : cpu.sp;
     int words = kind == ODDLY_FRAMED ? 4 : base == cpu.sp ? (int)size_of(function) : 2;
+    words += is_other_build && kind == SAVES_FP ? 2 : 0;
     uint8_t program[8] = {DEF_CFA_SF,
                           base,
                           (uint8_t)(-words | 0x80),
@@ -91,24 +93,29 @@ static size_t read_table(void *context, uint64_t address, void *buffer, size_t s
     return size;
 }
 
-static usp_space *make_space(uint32_t cache_bytes) {
+static void load_code(usp_space *space, bool is_other_build) {
     uint8_t cie[] = {13,          0, 0, 0, 0, 0, 0, 0, 1, 'z', 'R', 0, 1, -cpu.word & 0x7f,
                      cpu.returns, 1, 3};
     table_size = 0;
     put(cie, sizeof cie);
     for (unsigned function = 0; function < FUNCTIONS - 1; function++)
-        describe(function);
-    usp_space *space;
-    usp_space_options options = {
-        .size = sizeof options, .cpu = cpu.cpu, .cache_bytes = cache_bytes, .read = read_table};
-    assert_ok(usp_space_create(&options, &space, &error));
+        describe(function, is_other_build);
     const uint64_t length = (uint64_t)(FUNCTIONS - 1) * FUNCTION_SIZE;
     usp_runtime_code tables = {sizeof tables, USP_RUNTIME_EH_FRAME, CODE, length, "", TABLE,
                                table_size};
     usp_runtime_code chained = {sizeof chained, USP_RUNTIME_FRAME_POINTER, CODE + length,
                                 FUNCTION_SIZE};
+    assert_ok(usp_space_remove(space, CODE, length + FUNCTION_SIZE, &error));
     assert_ok(usp_space_add_runtime_code(space, &tables, &error));
     assert_ok(usp_space_add_runtime_code(space, &chained, &error));
+}
+
+static usp_space *make_space(uint32_t cache_bytes, bool is_other_build) {
+    usp_space *space;
+    usp_space_options options = {
+        .size = sizeof options, .cpu = cpu.cpu, .cache_bytes = cache_bytes, .read = read_table};
+    assert_ok(usp_space_create(&options, &space, &error));
+    load_code(space, is_other_build);
     return space;
 }
 
@@ -233,7 +240,7 @@ static void simulate(machine simulated) {
     cpu = simulated;
     /* With the least memory, entries are evicted and deep stacks overflow the trail. */
     for (unsigned is_small = 0; is_small < 2; is_small++) {
-        usp_space *space = make_space(is_small);
+        usp_space *space = make_space(is_small, false), *other = make_space(is_small, true);
         usp_trail *trail;
         assert_ok(usp_trail_create(is_small, &trail, &error));
         frames[0] = (frame){CODE + 4, STACK + STACK_SIZE - 64};
@@ -244,8 +251,16 @@ static void simulate(machine simulated) {
             compare(space, trail, !has_generated_frame());
             if (!roll(4))
                 compare_damaged(space, trail);
+            if (!roll(50))
+                compare(other, trail, false);
+            if (!roll(500)) {
+                load_code(space, true);
+                compare(space, trail, false);
+                load_code(space, false);
+            }
         }
         usp_trail_destroy(trail);
+        usp_space_destroy(other);
         usp_space_destroy(space);
     }
 }

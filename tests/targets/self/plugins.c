@@ -130,6 +130,30 @@ void scenario_prepared(void) {
     }
 }
 
+/* Gives a frame without tables a return address that has a cached rule, but follows no call. */
+static void walk_forged_copy(void) {
+    static uintptr_t copy[4096];
+    const uintptr_t forged = (uintptr_t)descend + 4;
+    usp_space *space = usp_self_space();
+    usp_registers registers, at_forged;
+    usp_walk_options options = {sizeof options, USP_WALK_MAY_BLOCK | USP_WALK_NO_SCAN};
+    uint64_t pcs[DEEPEST];
+    usp_self_registers(&registers);
+    CHECK(usp_self_copy_stack(&registers, copy, sizeof copy, &options));
+    CHECK(usp_walk(space, &registers, &options, pcs, DEEPEST, NULL) > 4);
+    for (size_t i = 0; i < COUNT(copy); i++)
+        copy[i] = (uint32_t)copy[i] == (uint32_t)pcs[3] ? forged : copy[i]; /* It may be signed. */
+    at_forged = registers;
+    usp_registers_set_frame(&at_forged, forged, options.stack_address, 0);
+    CHECK(usp_walk(space, &at_forged, &options, pcs, 2, NULL));
+    size_t count = usp_walk(space, &registers, &options, pcs, DEEPEST, NULL);
+    CHECK(count == 3 || (count > 3 && pcs[3] != forged));
+}
+
+void scenario_forged(void) {
+    ((plugin_fn)dlsym(load_plugin("bare"), "enter"))(walk_forged_copy);
+}
+
 static int refresh_under_lock(struct dl_phdr_info *object, size_t size, void *unused) {
     (void)object, (void)size, (void)unused;
     sem_post(&has_lock);

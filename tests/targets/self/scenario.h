@@ -31,6 +31,6 @@ void scenario_plain(void), scenario_random(void), scenario_coroutine(void), scen
 void scenario_signals(void), scenario_wild_call(void), scenario_small_stack(void),
     scenario_storm(void), scenario_overflow(void);
 void scenario_constructor(void), scenario_replaced(void), scenario_prepared(void),
-    scenario_refresh(void), scenario_range_in_library(void);
+    scenario_refresh(void), scenario_range_in_library(void), scenario_forged(void);
 
 #endif

@@ -68,6 +68,7 @@ def scenario(tmp_path_factory):
         "overflow",
         "refresh",
         "range_in_library",
+        "forged",
     ],
 )
 def test_scenario(scenario, name):
