@@ -62,9 +62,9 @@ __attribute__((destructor)) static void finish(void) {
     size_t all_frames = 0;
     for (size_t round = 0; round < ROUNDS; round++)
         all_frames += frames[round];
+    require(!differing, "both give the same frames");
     char title[200];
-    (void)snprintf(title, sizeof title,
-                   "At each of the %zu mallocs of %s, %zu frames deep (the frames differ at %zu)",
-                   calls, program_invocation_short_name, all_frames / calls, differing);
+    (void)snprintf(title, sizeof title, "At each of the %zu mallocs of %s, %zu frames deep", calls,
+                   program_invocation_short_name, all_frames / calls);
     print_results(title, "ns a frame", results, CLOCK);
 }

@@ -43,6 +43,8 @@ def count_equal_stacks(report: Command, path: Path) -> tuple[int, int]:
 def compare(unspool: str, path: Path) -> None:
     report: Command = [unspool, "report", "--offline", path]
     equal, samples = count_equal_stacks([*report, "--format=json", "--no-symbols"], path)
+    if equal < 0.95 * samples:  # Where a copy is cut or a table missing, the two go on differently.
+        sys.exit(f"perf gives the same frames for only {equal} of {samples} samples")
     ours: Command = [*report, "--format=folded"]
     theirs: Command = ["perf", "script", "-i", path]
     race(

@@ -10,7 +10,7 @@
 #include <string.h>
 #include <unspool/unspool.h>
 
-enum { DEPTH = 60, DEEPEST = 10100, STACKS = 2000 };
+enum { DEPTH = 60, DEEP = 10000, DEEPEST = DEEP + 100, STACKS = 2000 };
 
 typedef size_t (*walk_fn)(void **pcs, size_t capacity);
 
@@ -162,10 +162,10 @@ static void race(const char *work, const contestant *all, size_t count, unsigned
 static void compare_frames(maze_path *path) {
     (void)path;
     const walk_fn peers[] = {by_libunwind, by_glibc, by_cursor, by_unw_step};
-    void *ours[128], *theirs[128];
-    size_t count = usp_backtrace(ours, 128) - 1;
+    static void *ours[DEEPEST], *theirs[DEEPEST];
+    size_t count = usp_backtrace(ours, DEEPEST) - 1;
     for (size_t i = 0; i < sizeof peers / sizeof *peers; i++) {
-        size_t their_count = peers[i](theirs, 128);
+        size_t their_count = peers[i](theirs, DEEPEST);
         require(count > DEPTH && their_count > count && their_count <= count + 2 &&
                     memcmp((void *)(ours + 1), (void *)(theirs + their_count - count),
                            count * sizeof *ours) == 0,
@@ -182,9 +182,28 @@ static void compare_with_chain(maze_path *path) {
             "frame pointers give the same frames");
 }
 
-static void count_frames(maze_path *path) {
-    void *pcs[128];
-    path->seed = usp_backtrace(pcs, 128);
+typedef struct {
+    maze_path path;
+    size_t count;
+    void *pcs[DEEPEST];
+} capture;
+
+static void capture_frames(maze_path *path) {
+    capture *self = (capture *)path;
+    self->count = usp_backtrace(self->pcs, DEEPEST);
+}
+
+/* The two mazes have the same code at different addresses. */
+static void compare_with_tables(uint64_t seed, unsigned depth) {
+    static capture plain, bare;
+    plain.path = bare.path = (maze_path){seed, depth, capture_frames};
+    maze_plain(&plain.path);
+    maze_bare(&bare.path);
+    bool is_equal = plain.count == bare.count && plain.count > depth;
+    for (size_t i = 1; is_equal && i <= depth; i++)
+        is_equal = (uintptr_t)plain.pcs[i] - (uintptr_t)maze_plain ==
+                   (uintptr_t)bare.pcs[i] - (uintptr_t)maze_bare;
+    require(is_equal, "analysis gives the same frames as tables");
 }
 
 static void check_walkers(void) {
@@ -192,11 +211,10 @@ static void check_walkers(void) {
     for (uint64_t seed = 0; seed < STACKS; seed++) {
         maze_plain(&(maze_path){seed, DEPTH, compare_frames});
         maze_framed(&(maze_path){seed, DEPTH, compare_with_chain});
-        maze_path plain = {seed, DEPTH, count_frames}, bare = plain;
-        maze_plain(&plain);
-        maze_bare(&bare);
-        require(plain.seed == bare.seed, "analysis finds as many frames as tables");
+        compare_with_tables(seed, DEPTH);
     }
+    maze_plain(&(maze_path){0, DEEP, compare_frames});
+    compare_with_tables(0, DEEP);
 }
 
 static void check_table(void) {
@@ -262,7 +280,7 @@ int main(void) {
                                   {"libunwind unw_step", by_unw_step, maze_plain}};
     race("The same stack again", bulk, 7, 2, 2000, DEPTH);
     race("2,000 different stacks through 2,000 functions", bulk, 7, STACKS, 1, DEPTH);
-    race("Stacks of 10,000 frames", bulk, 4, 10, 1, 10000);
+    race("Stacks of 10,000 frames", bulk, 4, 10, 1, DEEP);
     race("Cursors, with all registers", cursors, 2, STACKS / 4, 1, DEPTH);
     race_threads(&bulk[0]);
     return 0;

@@ -116,6 +116,8 @@ static inline const usp_cached_rule *usp_cache_find(const usp_cache *cache, uint
     const usp_cache_table *table = after_call ? &cache->returns : &cache->samples;
     uint64_t granule = usp_cache_granule(key, after_call), entry = usp_cache_entry(table, granule);
     if (entry >> USP_RULE_INDEX_BITS != key) {
+        if (!entry) /* The first choice was free, or has been dropped since. */
+            return NULL;
         entry = usp_cache_entry(table, usp_cache_second_choice(granule));
         if (entry >> USP_RULE_INDEX_BITS != key)
             return NULL;

@@ -23,6 +23,7 @@ static void confirm_loaded(usp_place *place, usp_loaded *loaded, uint64_t addres
         place->image = &place->loaded;
     place->base = loaded->range.start;
     place->is_unloadable = true;
+    place->key_delta = usp_window_of(place->space, loaded).delta;
     const usp_module *module = place->module;
     if (module && module->is_unloadable &&
         (module->info.base != place->base ||
@@ -39,6 +40,7 @@ bool usp_place_find(usp_place *place, usp_space *space, uint64_t address, bool m
     place->image = NULL;
     place->base = module ? module->info.base : 0;
     place->is_unloadable = false;
+    place->key_delta = 0;
     if (space->host && (!module || module->is_unloadable)) {
         usp_loaded loaded;
         if (space->host->find_loaded(address, &loaded))

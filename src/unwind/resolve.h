@@ -13,7 +13,7 @@ typedef struct usp_resolution {
     bool has_rule;
     bool is_body_only;  /* As USP_LOOKUP_BODY_ONLY. */
     bool is_final;      /* No later loading or analysis can improve it, so it may be cached. */
-    bool is_unloadable; /* It is from a library that can vanish unannounced. */
+    uint64_t key_delta; /* Of the window of keys that it belongs in. */
     /* Without a rule: why not. */
     usp_stop_reason reason;
     const char *cause;

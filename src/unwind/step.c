@@ -132,9 +132,9 @@ static usp_outcome try_best_rule(step *state) {
             return end(state, USP_STOP_COMPLETE, NULL);
         if (!found->has_rule)
             return USP_REFUSED;
-        /* Under the other kind of key it would outlive its code. That is the key of a range
-         * registered inside a library, and of a library that was loaded since the lookup. */
-        if (found->is_final && found->is_unloadable == (walker->window.delta != 0))
+        /* Under another window's key it would outlive its code. The windows differ for a range
+         * registered inside a library, and for a library that was loaded since the lookup. */
+        if (found->is_final && found->key_delta == walker->window.delta)
             usp_walker_cache(walker, query, rule, false);
     }
     usp_trust trust = usp_rule_trust(rule);

@@ -59,6 +59,11 @@ bool usp_walker_load(usp_walker *walker, uint64_t address, unsigned size, uint64
            usp_memory_read(&walker->space->memory, address, value, size) == size;
 }
 
+usp_key_window usp_window_of(const usp_space *space, const usp_loaded *loaded) {
+    uint64_t start = loaded->range.start, size = loaded->range.end - start;
+    return (usp_key_window){start, size, usp_alias_for(space->aliases, loaded->id, size) - start};
+}
+
 const usp_cached_rule *usp_walker_find_cached(usp_walker *walker, usp_query query) {
     if (walker->flags & USP_BYPASSES_CACHE)
         return NULL;
@@ -70,9 +75,7 @@ const usp_cached_rule *usp_walker_find_cached(usp_walker *walker, usp_query quer
     if (cached || walker->window.delta || !space->host ||
         !space->host->find_loaded(query.pc, &loaded))
         return cached;
-    uint64_t start = loaded.range.start, size = loaded.range.end - start;
-    walker->window =
-        (usp_key_window){start, size, usp_alias_for(space->aliases, loaded.id, size) - start};
+    walker->window = usp_window_of(space, &loaded);
     return usp_walker_find_in_window(walker, query);
 }
 

@@ -16,6 +16,9 @@ static inline usp_key_window usp_plain_addresses(void) {
     return (usp_key_window){1, USP_ADDRESS_KEYS - 1, 0};
 }
 
+/* The keys of a library that can be unloaded. */
+usp_key_window usp_window_of(const usp_space *space, const usp_loaded *loaded);
+
 /* A walk that leaves out a strategy finds other rules, and must not share them. */
 enum { USP_BYPASSES_CACHE = USP_WALK_NO_CACHE | USP_WALK_NO_TABLES | USP_WALK_NO_ANALYSIS };
 
