@@ -7,6 +7,8 @@ from functools import cache
 from itertools import cycle
 from pathlib import Path
 
+from images import with_three_byte_indexes
+
 PROGRAM = Path(__file__).with_name("program.c")
 CPUS = ["i686", "x86_64", "aarch64"]  # In the order of usp_cpu.
 COMPILE = "-Os -fasynchronous-unwind-tables -fno-ident"
@@ -219,6 +221,7 @@ def dwarf() -> Iterator[bytes]:
     run("dwz -m common gnu twin")
     yield changed(Path("gnu").read_bytes(), unused)
     yield pe("x86_64", "-gdwarf", "/debug:dwarf")
+    yield with_three_byte_indexes(2)
 
 
 def symbol_file() -> Iterator[bytes]:

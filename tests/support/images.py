@@ -49,3 +49,20 @@ def pe(content: bytes, directories: dict[int, tuple[int, int]], size: int = 0) -
     head = b"MZ".ljust(0x3C, b"\0") + pack("<I4sHH12xH2x", 0x40, b"PE", 0x8664, 1, len(optional))
     section = pack("<8s4I12xI", b".text", size, TEXT, len(content), 0x200, 0x60000020)
     return (head + optional + section).ljust(0x200, b"\0") + content
+
+
+def with_three_byte_indexes(index: int) -> bytes:
+    """DWARF 5 for one function, "third", whose name and address are both at `index`."""
+    root = b"\1\x11\1\x72\x17\x73\x17\x11\x2b\x12\x0b\0\0"
+    function = b"\2\x2e\0\3\x27\x11\x2b\x12\x0b\0\0"
+    three = index.to_bytes(3, "little")
+    entries = pack("<BII3sB", 1, 8, 8, three, 64) + b"\2" + 2 * three + b"\x20\0"
+    offsets, addresses = bytes(4 * index) + pack("<I", 6), bytes(8 * index) + pack("<Q", TEXT)
+    sections = {
+        ".debug_abbrev": root + function + b"\0",
+        ".debug_info": pack("<IHBBI", 8 + len(entries), 5, 1, 8, 0) + entries,
+        ".debug_str": b"wrong\0third\0",
+        ".debug_str_offsets": pack("<IH2x", 4 + len(offsets), 5) + offsets,
+        ".debug_addr": pack("<IHBx", 4 + len(addresses), 5, 8) + addresses,
+    }
+    return elf(sections, [("symbol", TEXT + 32, 32)])

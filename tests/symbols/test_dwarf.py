@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from harness import run, tool, unspool
+from images import TEXT, with_three_byte_indexes
 from naming import (
     PROGRAMS,
     addresses_of,
@@ -15,6 +16,7 @@ from naming import (
     build_id,
     chain,
     code_of,
+    disagreements,
     has_parser_chain,
     line_of,
     names,
@@ -96,6 +98,35 @@ def test_split_units_in_a_package(tmp_path, compiler, version):
     for unit in tmp_path.glob("*.dwo"):
         unit.unlink()
     assert names(program, addresses) == expected
+
+
+@pytest.mark.parametrize("flags", ["", "-gsplit-dwarf", "-gdwarf64", "-flto -fuse-ld=lld"])
+def test_a_unit_with_over_65535_strings(tmp_path, flags):
+    """clang gives the later ones an index of three bytes. The units around it must not suffer."""
+    many = tmp_path / "many.h"
+    many.write_text(f"enum {{ {', '.join(f'e{i}' for i in range(66_000))} }} many;")
+    flags = ["-gdwarf-5", *flags.split()]
+
+    def unit(name, *own):
+        return build(tmp_path / f"{name}.o", "-c", *flags, *own, compiler="clang")
+
+    def renamed(name):
+        return unit(name, *(f"-D{word}={name}_{word}" for word in ("main", "parse", "input")))
+
+    program = tmp_path / "program"
+    units = renamed("first"), unit("large", "-include", many), renamed("last")
+    run(tool("clang"), "-O2", "-rdynamic", *flags, *units, "-o", program)
+    holder = tmp_path / "large.dwo" if "-gsplit-dwarf" in flags else program
+    assert "DW_FORM_strx3" in run(tool("llvm-dwarfdump"), "--debug-abbrev", holder).stdout
+    addresses = sample(program)
+    assert not disagreements(program, addresses)
+    assert has_parser_chain(names(program, addresses))
+
+
+def test_indexes_of_three_bytes(tmp_path):
+    (tmp_path / "file").write_bytes(with_three_byte_indexes(0x10203))
+    inside, after = names(tmp_path / "file", [TEXT + 31, TEXT + 32])
+    assert (inside["function"], after["function"]) == ("third", "symbol")
 
 
 def test_a_missing_split_unit_leaves_names_and_lines(tmp_path):

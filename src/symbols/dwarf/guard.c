@@ -51,8 +51,8 @@ static uint64_t read_sized(usp_reader *body, unsigned size) {
     return size == 1 ? usp_read8(body) : size == 2 ? usp_read16(body) : usp_read_word(body, size);
 }
 
-/* Returns the value if it is a number. The forms of three bytes are left out: the release of 2021
- * takes them for four, so after one it would be reading something that has not been checked. */
+/* Returns the value if it is a number. The forms of three bytes are left out: after one that
+ * three_bytes.c has not divided, libdwarf could be reading something that has not been checked. */
 static uint64_t read_form(unit *in, uint64_t form) {
     enum { UNKNOWN, EMPTY = 3, LEB = 5, TEXT, OFFSET, ADDRESS = 9, BLOCK = 16 };
     static const uint8_t sizes[] = {[DW_FORM_addr] = ADDRESS,

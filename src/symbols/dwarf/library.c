@@ -7,6 +7,7 @@
 #include "symbols/dwarf/guard.h"
 #include "symbols/dwarf/library.h"
 #include "symbols/dwarf/package.h"
+#include "symbols/dwarf/three_bytes.h"
 
 #include <errno.h>
 
@@ -150,6 +151,12 @@ static void drop_unterminated_string(usp_span *strings) {
 /* A supplement may have only strings, which need no help. */
 static void start(usp_dwarf *dwarf) {
     usp_span *sections = dwarf->sections;
+    bool has_indexes = sections[USP_DEBUG_STR_OFFSETS].size || sections[USP_DEBUG_ADDR].size;
+    if (USP_LIBDWARF_IS_OLD && has_indexes &&
+        !usp_divide_three_byte_forms(sections, &dwarf->arena)) {
+        usp_dwarf_guard(dwarf, "out of memory");
+        return;
+    }
     usp_dwarf_guard(dwarf, usp_guard_roots(&sections[USP_DEBUG_INFO], sections[USP_DEBUG_ABBREV]));
     /* Most tables are read once or twice, but after link-time optimisation units may share one. */
     dwarf->line_budget = 4 * (uint64_t)sections[USP_DEBUG_LINE].size + (16 << 20);

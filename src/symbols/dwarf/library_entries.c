@@ -5,6 +5,7 @@
 
 #include "symbols/dwarf/guard.h"
 #include "symbols/dwarf/library.h"
+#include "symbols/dwarf/three_bytes.h"
 
 enum { DEEPEST_NESTING = 512 };
 
@@ -126,6 +127,47 @@ static usp_value read_value(usp_dwarf *dwarf, Dwarf_Attribute attribute) {
     }
 }
 
+/* Where the unit's part of .debug_str_offsets begins. A split unit does not say: it has it all. */
+static uint64_t string_offsets_base(usp_dwarf *dwarf, Dwarf_Die die, unsigned offset_size) {
+    Dwarf_Off base = 2 * (Dwarf_Off)offset_size, root_offset;
+    Dwarf_Die root;
+    Dwarf_Attribute attribute;
+    if (!TRY(dwarf, dwarf_CU_dieoffset_given_die, die, &root_offset) ||
+        !TRY(dwarf, dwarf_offdie_b, dwarf->debug, root_offset, true, &root))
+        return UINT64_MAX;
+    if (TRY(dwarf, dwarf_attr, root, DW_AT_str_offsets_base, &attribute)) {
+        if (!TRY(dwarf, dwarf_global_formref, attribute, &base))
+            base = UINT64_MAX;
+        dwarf_dealloc_attribute(attribute);
+    }
+    dwarf_dealloc_die(root);
+    return base;
+}
+
+/* The value of an attribute that follows USP_AT_LOW_BYTES. */
+static usp_value read_divided_value(usp_dwarf *dwarf, Dwarf_Die die, Dwarf_Attribute attribute) {
+    Dwarf_Half form, version, offset_size;
+    Dwarf_Off offset;
+    if (!TRY(dwarf, dwarf_whatform, attribute, &form) ||
+        !TRY(dwarf, dwarf_attr_offset, die, attribute, &offset) ||
+        dwarf_get_version_of_die(die, &version, &offset_size) != DW_DLV_OK)
+        return (usp_value){0};
+    usp_reader bytes = usp_reader_at(dwarf->sections[USP_DEBUG_INFO], offset - 2);
+    uint64_t index = usp_read16(&bytes);
+    index |= (uint64_t)usp_read8(&bytes) << 16;
+    if (form == DW_FORM_addrx1)
+        return (usp_value){USP_VALUE_INDEX, index, NULL};
+    usp_reader offsets = usp_reader_at(dwarf->sections[USP_DEBUG_STR_OFFSETS],
+                                       string_offsets_base(dwarf, die, offset_size));
+    usp_reader_skip(&offsets, index * offset_size);
+    usp_span text =
+        usp_span_from(dwarf->sections[USP_DEBUG_STR], usp_read_word(&offsets, offset_size));
+    bool is_there = text.size && !offsets.problem;
+    return usp_dwarf_guard(dwarf, is_there ? NULL : "a string's index leads nowhere")
+               ? (usp_value){USP_VALUE_STRING, 0, (const char *)text.data}
+               : (usp_value){0};
+}
+
 static usp_entry_kind kind_of(Dwarf_Half tag) {
     if (tag == DW_TAG_subprogram)
         return USP_ENTRY_FUNCTION;
@@ -145,12 +187,15 @@ static void read_entry(usp_dwarf *dwarf, Dwarf_Die die, usp_entry *entry) {
     Dwarf_Signed count;
     if (!TRY(dwarf, dwarf_attrlist, die, &attributes, &count))
         return;
+    bool is_divided = false;
     for (Dwarf_Signed i = 0; i < count; i++) {
         Dwarf_Half number = 0;
         TRY(dwarf, dwarf_whatattr, attributes[i], &number);
         usp_field field = field_of(number);
         if (field != USP_FIELD_COUNT)
-            entry->fields[field] = read_value(dwarf, attributes[i]);
+            entry->fields[field] = is_divided ? read_divided_value(dwarf, die, attributes[i])
+                                              : read_value(dwarf, attributes[i]);
+        is_divided = USP_LIBDWARF_IS_OLD && number == USP_AT_LOW_BYTES;
         dwarf_dealloc_attribute(attributes[i]);
     }
     dwarf_dealloc(dwarf->debug, attributes, DW_DLA_LIST);
