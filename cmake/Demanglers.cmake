@@ -30,7 +30,8 @@ function(unspool_demangler_objects result)
   if(UNSPOOL_HAS_LLVM_DEMANGLE)
     set(source ${PROJECT_SOURCE_DIR}/src/symbols/demangle/llvm.cpp)
     set(object ${CMAKE_CURRENT_BINARY_DIR}/demangle_llvm.o)
-    add_custom_command(OUTPUT ${object} DEPENDS ${source} VERBATIM
+    file(GLOB headers ${PROJECT_SOURCE_DIR}/src/symbols/demangle/*.h)
+    add_custom_command(OUTPUT ${object} DEPENDS ${source} ${headers} VERBATIM
                        COMMAND ${compile_cxx} -I${PROJECT_SOURCE_DIR}/src
                                -I${PROJECT_SOURCE_DIR}/include -I${LLVM_DEMANGLE_INCLUDE_DIR}
                                -c ${source} -o ${object})

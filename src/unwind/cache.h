@@ -102,10 +102,6 @@ static inline const usp_cached_rule *usp_cache_rule(const uint8_t *pool, uint16_
     return (const usp_cached_rule *)(pool + (size_t)place * USP_POOL_UNIT);
 }
 
-static inline uint16_t usp_cache_place_of(const usp_cache *cache, const usp_cached_rule *rule) {
-    return (uint16_t)((size_t)((const uint8_t *)rule - cache->pool) / USP_POOL_UNIT);
-}
-
 static inline uint64_t usp_cache_entry(const usp_cache_table *table, uint64_t index) {
     return atomic_load_explicit(&table->entries[index & table->mask], memory_order_acquire);
 }
