@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import run, tool, unspool
+from harness import capped, run, tool, unspool
 from images import TEXT, with_three_byte_indexes
 from naming import (
     PROGRAMS,
@@ -121,6 +121,29 @@ def test_a_unit_with_over_65535_strings(tmp_path, flags):
     addresses = sample(program)
     assert not disagreements(program, addresses)
     assert has_parser_chain(names(program, addresses))
+    if holder != program:
+        run(tool("llvm-dwp"), "-e", program, "-o", tmp_path / "program.dwp")
+        holder.unlink()
+        assert has_parser_chain(names(program, addresses))
+
+
+def test_units_that_share_a_split_file_open_it_once(tmp_path):
+    """Each would otherwise keep its own copy of sections that are inflated or rewritten."""
+    flags = ["-gdwarf-5", "-gsplit-dwarf", "-flto"]
+    renames = [f"-D{word}=other_{word}" for word in ("main", "parse", "input")]
+    own = build(tmp_path / "own.o", "-c", *flags, compiler="clang")
+    other = build(tmp_path / "other.o", "-c", *flags, *renames, compiler="clang")
+    program = tmp_path / "program"
+    run(tool("clang"), "-O2", "-fuse-ld=lld", "-rdynamic", *flags, own, other, "-o", program)
+    addresses = sample(program)
+    assert not disagreements(program, addresses)
+    expected = names(program, addresses)
+    split, strings = tmp_path / "program_dwo/0.dwo", tmp_path / "strings"
+    run(tool("llvm-objcopy"), f"--dump-section=.debug_str.dwo={strings}", split)
+    strings.write_bytes(strings.read_bytes() + (b"a" * 63 + b"\0") * (1 << 19))  # 32 MiB
+    run(tool("llvm-objcopy"), f"--update-section=.debug_str.dwo={strings}", split)
+    run(tool("llvm-objcopy"), "--compress-debug-sections", split)
+    assert names(program, addresses, **capped(56 << 20)) == expected
 
 
 def test_indexes_of_three_bytes(tmp_path):

@@ -4,6 +4,7 @@
 #if USP_WITH_LIBDWARF
 
 #include "base/folder.h"
+#include "base/hash.h"
 #include "base/text.h"
 #include "symbols/companion.h"
 
@@ -107,16 +108,21 @@ static bool seek_in_package(split_search *search) {
     return found;
 }
 
-/* Where the compiler wrote it, or else beside the binary. */
+/* Where the compiler wrote it, or else beside the binary. After link-time optimisation, one file
+ * holds many units. */
 static bool seek_own_file(split_search *search, usp_unit *unit) {
     usp_dwarf_reader *reader = search->reader;
     bool is_whole = usp_path_is_local(unit->split_name) || !unit->directory;
     char *path = is_whole ? usp_strdup(unit->split_name)
                           : usp_format_string("%s/%s", unit->directory, unit->split_name);
     usp_error error;
+    uint64_t key = path ? usp_hash_string(path) : 0;
     bool found =
+        open_unit(search, usp_dict_pointer(&reader->split_files, key)) ||
         seek(search, &unit->split, reader->binary_path, path, &error) ||
         seek(search, &unit->split, reader->binary_path, usp_path_name(unit->split_name), NULL);
+    if (unit->split.dwarf)
+        usp_dict_put_pointer(&reader->split_files, key, unit->split.dwarf);
     if (!found)
         usp_error_set(usp_dwarf_problem(reader), error.status, "its split unit %s is missing: %s",
                       unit->split_name, error.message);

@@ -148,15 +148,19 @@ static void drop_unterminated_string(usp_span *strings) {
         strings->size--;
 }
 
-/* A supplement may have only strings, which need no help. */
-static void start(usp_dwarf *dwarf) {
+static void divide_forms(usp_dwarf *dwarf) {
     usp_span *sections = dwarf->sections;
     bool has_indexes = sections[USP_DEBUG_STR_OFFSETS].size || sections[USP_DEBUG_ADDR].size;
     if (USP_LIBDWARF_IS_OLD && has_indexes &&
         !usp_divide_three_byte_forms(sections, &dwarf->arena)) {
         usp_dwarf_guard(dwarf, "out of memory");
-        return;
+        sections[USP_DEBUG_INFO] = (usp_span){0};
     }
+}
+
+/* A supplement may have only strings, which need no help. */
+static void start(usp_dwarf *dwarf) {
+    usp_span *sections = dwarf->sections;
     usp_dwarf_guard(dwarf, usp_guard_roots(&sections[USP_DEBUG_INFO], sections[USP_DEBUG_ABBREV]));
     /* Most tables are read once or twice, but after link-time optimisation units may share one. */
     dwarf->line_budget = 4 * (uint64_t)sections[USP_DEBUG_LINE].size + (16 << 20);
@@ -180,6 +184,8 @@ usp_dwarf *usp_dwarf_open(const usp_image *image, bool is_split, usp_error *prob
     }
     drop_unterminated_string(&dwarf->sections[USP_DEBUG_STR]);
     drop_unterminated_string(&dwarf->sections[USP_DEBUG_LINE_STR]);
+    if (!dwarf->sections[USP_DEBUG_CU_INDEX].size) /* A package's are divided unit by unit. */
+        divide_forms(dwarf);
     if (!is_split)
         start(dwarf);
     return dwarf;
@@ -191,8 +197,12 @@ usp_dwarf *usp_dwarf_open_split_unit(const usp_dwarf *file, uint64_t id, uint64_
         return NULL;
     *dwarf = *file;
     dwarf->arena = (usp_arena){0};
-    if (!dwarf->sections[USP_DEBUG_CU_INDEX].size || usp_package_select(dwarf->sections, id))
+    if (!dwarf->sections[USP_DEBUG_CU_INDEX].size) {
         start(dwarf);
+    } else if (usp_package_select(dwarf->sections, id)) {
+        divide_forms(dwarf);
+        start(dwarf);
+    }
     usp_unit_header header;
     for (usp_entry root; usp_dwarf_next_unit(dwarf, &header, &root);) {
         if (header.split_id == id) {

@@ -125,10 +125,11 @@ static const usp_error *problem(void *state) {
 
 static void destroy(void *state) {
     usp_dwarf_reader *reader = state;
+    for (size_t i = 0; i < reader->units.count; i++)
+        if (reader->units.items[i].entries != reader->dwarf)
+            usp_dwarf_close(reader->units.items[i].entries);
     for (size_t i = 0; i < reader->units.count; i++) {
         usp_unit *unit = &reader->units.items[i];
-        if (unit->entries != reader->dwarf)
-            usp_dwarf_close(unit->entries);
         usp_dwarf_companion_close(&unit->split);
         usp_free(unit->scopes.items);
         usp_free(unit->scope_covers.items);
@@ -149,6 +150,7 @@ static void destroy(void *state) {
     }
     usp_dict_free(&reader->call_sites);
     usp_dict_free(&reader->names);
+    usp_dict_free(&reader->split_files);
     usp_arena_free(&reader->arena);
     usp_free(reader);
 }

@@ -74,6 +74,7 @@ typedef struct usp_dwarf_reader {
     usp_dwarf *dwarf;
     usp_dwarf_companion supplement;
     usp_dwarf_companion package;
+    usp_dict split_files; /* That units own, by the hash of their paths. */
     usp_code_ranges code;
     USP_VECTOR(usp_unit) units;
     usp_covers unit_covers;
