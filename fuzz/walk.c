@@ -162,8 +162,14 @@ static void walk(usp_space *space, const input *in) {
                             STACK + word * (in->registers[1] % 4U), expand(in->registers[2], word));
     registers.flags = in->flags >> 7;
     uint32_t flags = in->flags & 0x7fU & ~(uint32_t)USP_WALK_NO_CACHE;
-    walk_every_way(space, &registers,
-                   (usp_walk_options){sizeof(usp_walk_options), flags, stack, STACK, WORDS * word});
+    usp_walk_options options = {sizeof options, flags, stack, STACK, WORDS * word};
+    REQUIRE(usp_trail_create(1024, &options.trail, NULL) == USP_OK);
+    walk_every_way(space, &registers, options);
+    /* A trail can only mislead once the stack has changed. */
+    const uint8_t *change = &in->tables[FUNCTIONS - 1][9];
+    memcpy(stack + change[0] % WORDS * word, &(uint64_t){expand(change[1], word)}, word);
+    walk_every_way(space, &registers, options);
+    usp_trail_destroy(options.trail);
     free(stack);
 }
 

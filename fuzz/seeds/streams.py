@@ -121,9 +121,31 @@ def samples() -> Iterator[bytes]:
     yield from (file + bytes([number]) for number, file in enumerate(files))
 
 
+CALLS = [b"\x55\xe8\0\0\0\0\x5d\xc3", b"\x55\xe8\0\0\0\0\x5d\xc3", pack("<I", 0x94000000) * 2]
+
+
+def deep_walk(cpu: int, flags: int, choose: random.Random) -> bytes:
+    """Sound frames of every shape up to the stack's end, since chance gives only short walks."""
+    word, fp_number = ((4, 5), (8, 6), (8, 29))[cpu]
+    saves = [0x80 | fp_number, 2]
+    tables = [[0x0E, 2 * word], [0x0E, 4 * word], [0x0E, 4 * word, *saves]]
+    tables += [[0x0C, fp_number, 2 * word, *saves], [0x0C, fp_number, 4 * word, *saves]]
+    tables += [[0] * 9 + [choose.randrange(128) | 1, 3]]  # No entry; which word to change, and how.
+    stack, sp, fp, pc = bytearray(b"\xf0" * 194), 194, 0xF0, 0
+    while sp >= 4:
+        function = choose.randrange(6 if sp < 128 else 3)  # A byte cannot point any higher.
+        stack[sp - 1] = pc
+        if function >= 2:
+            stack[sp - 2], fp = fp, (0xF1, 110 + sp, 108 + sp, 110 + sp)[function - 2]
+        sp -= 4 if function else 2
+        pc = 16 * function + (3, 3, 2)[cpu] + 4 * choose.randrange(2)
+    out = bytes([cpu + 3, flags, pc, sp, fp]).ljust(36, b"\0")
+    out += b"".join(bytes(table).ljust(23, b"\0") for table in tables)
+    return out + CALLS[cpu] * 24 + stack[:192]
+
+
 def walk() -> Iterator[bytes]:
     """For each CPU and format, functions that are all calls and tables that are all valid."""
-    calls = [b"\x55\xe8\0\0\0\0\x5d\xc3", b"\x55\xe8\0\0\0\0\x5d\xc3", pack("<I", 0x94000000) * 2]
     frames = b"\x41\x0e\x10\x0a\x83\x02\x44\x0b\x16\x03\x02\x77\x08"
     windows = [frames, b"\1\4\2\0\4\x12\1\x50", pack("<I", 0x08200008) + b"\xe1\x81\xe4"]
     compact = [frames, pack("<I", 0x02020400), pack("<I", 0x04000001)]
@@ -135,5 +157,7 @@ def walk() -> Iterator[bytes]:
                     choose.choice((3, 7, 18, 19, 35, 90, 97, 101, 112 + i)) for i in range(128)
                 ]
                 out = bytes([cpu + 3 * form, flags, 3, 0, 114, *values[:31]])
-                out += table.ljust(23, b"\0") * 6 + calls[cpu] * 24
+                out += table.ljust(23, b"\0") * 6 + CALLS[cpu] * 24
                 yield out + bytes(values).ljust(192, b"\xf0")
+        # None of these flags keeps a walk from the cache, as USP_WALK_NO_ANALYSIS would.
+        yield from (deep_walk(cpu, flags, choose) for flags in (0, 1, 2, 4, 0x40) * 2)

@@ -26,17 +26,18 @@ void walk_every_way(usp_space *space, const usp_registers *registers, usp_walk_o
     uint64_t pcs[DEEPEST];
     usp_trust trusts[DEEPEST];
     usp_stop stop;
+    usp_trail *trail = options.trail, *own = NULL;
+    REQUIRE(trail || usp_trail_create(1024, &own, NULL) == USP_OK);
     for (int round = 0; round < 4; round++) {
         /* Walks that want no trusts take a loop of their own. */
         options.trusts = round % 3 ? trusts : NULL;
-        if (round == 1)
-            REQUIRE(usp_trail_create(1024, &options.trail, NULL) == USP_OK);
+        options.trail = !round ? NULL : trail ? trail : own;
         REQUIRE(usp_walk(space, registers, &options, pcs, DEEPEST, &stop) == count);
         REQUIRE(stop.reason == (reason ? reason : USP_STOP_FRAME_LIMIT));
         for (size_t i = 0; i < count; i++)
             REQUIRE(pcs[i] == frames[i].pc && (!options.trusts || trusts[i] == frames[i].trust));
     }
-    usp_trail_destroy(options.trail);
+    usp_trail_destroy(own);
     char text[200];
     REQUIRE(usp_stop_describe(space, &stop, text, sizeof text) > 0);
 }
