@@ -15,15 +15,14 @@ static bool has_other_code(const usp_place *place, uint64_t address) {
 
 /* Reads the tables of the library that is there now, and keeps the space's module, which may know
  * more, only if it is still that library. */
-static void confirm_loaded(usp_place *place, usp_loaded *loaded, uint64_t address) {
+static void confirm_loaded(usp_place *place, uint64_t address) {
     memset(place->storage, 0, sizeof place->storage);
     usp_arena arena = usp_arena_over(place->storage, sizeof place->storage);
-    usp_image_source source = usp_source_in_place(&loaded->range);
+    usp_image_source source = usp_source_in_place(&place->listing.range);
     if (usp_image_read(&source, &arena, &place->loaded, NULL) == USP_OK)
         place->image = &place->loaded;
-    place->base = loaded->range.start;
+    place->base = place->listing.range.start;
     place->is_unloadable = true;
-    place->key_delta = usp_window_of(place->space, loaded).delta;
     const usp_module *module = place->module;
     if (module && module->is_unloadable &&
         (module->info.base != place->base ||
@@ -40,11 +39,9 @@ bool usp_place_find(usp_place *place, usp_space *space, uint64_t address, bool m
     place->image = NULL;
     place->base = module ? module->info.base : 0;
     place->is_unloadable = false;
-    place->key_delta = 0;
     if (space->host && (!module || module->is_unloadable)) {
-        usp_loaded loaded;
-        if (space->host->find_loaded(address, &loaded))
-            confirm_loaded(place, &loaded, address);
+        if (space->host->find_loaded(address, &place->listing))
+            confirm_loaded(place, address);
         else
             place->module = NULL;
     }

@@ -11,8 +11,8 @@ typedef struct usp_place {
     const usp_image *image; /* The binary, if it is at hand. */
     uint64_t base;          /* Where its header is mapped. */
     bool is_unloadable;     /* The loader has a module here, whether or not the space knows. */
-    uint64_t key_delta;     /* Of such a module's window of keys; otherwise 0. */
-                            /* For such a module, the image as read in place just now. */
+    /* For such a module: what the loader says, and the image as read in place just now. */
+    usp_loaded listing;
     usp_image loaded;
     _Alignas(16) uint8_t storage[512];
 } usp_place;

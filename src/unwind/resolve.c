@@ -181,7 +181,8 @@ void usp_resolve(usp_space *space, usp_query query, uint32_t flags, usp_resoluti
         out->runtime = place.module;
         return;
     }
-    out->key_delta = place.key_delta;
+    if (place.is_unloadable)
+        out->key_delta = usp_window_of(space, &place.listing).delta;
     question asked = {place.module, place.image, place.base, query, flags, false};
     if (!place.image)
         part_for(&asked, USP_FILE_IMAGE);

@@ -160,17 +160,23 @@ static bool build_index(cfi_table *table, const usp_image *image, usp_arena *are
     return true;
 }
 
-static cfi_table *add_table(usp_image *image, usp_arena *arena, const usp_cfi_section *section) {
+static const usp_front_end *front_end_for(const usp_cfi_section *section) {
+    return section->is_debug_frame ? &debug_frame : &eh_frame;
+}
+
+/* `header` is 0 if there is none. */
+static cfi_table *add_table(usp_image *image, usp_arena *arena, const usp_front_end *front_end,
+                            const usp_cfi_section *section, uint64_t header) {
     cfi_table *table = usp_arena_alloc(arena, 1, sizeof *table);
     if (!table)
         return NULL;
-    table->section = *section;
-    usp_image_add_table(image, section->is_debug_frame ? &debug_frame : &eh_frame, table);
+    *table = (cfi_table){.section = *section, .header = header};
+    usp_image_add_table(image, front_end, table);
     return table;
 }
 
 bool usp_cfi_add_table(usp_image *image, usp_arena *arena, const usp_cfi_section *section) {
-    cfi_table *table = add_table(image, arena, section);
+    cfi_table *table = add_table(image, arena, front_end_for(section), section, 0);
     return table && build_index(table, image, arena);
 }
 
@@ -210,11 +216,8 @@ static USP_NOINLINE bool read_header(cfi_table *table, const usp_image *image) {
 
 bool usp_cfi_add_table_with_header(usp_image *image, usp_arena *arena,
                                    const usp_cfi_section *section, uint64_t header) {
-    cfi_table *table = add_table(image, arena, section);
-    if (!table)
-        return false;
-    table->header = header;
-    return read_header(table, image) || build_index(table, image, arena);
+    cfi_table *table = add_table(image, arena, front_end_for(section), section, header);
+    return table && (read_header(table, image) || build_index(table, image, arena));
 }
 
 static usp_lookup find_rule_lazily(const void *data, const usp_image *image, usp_query query,
@@ -234,12 +237,7 @@ static bool next_function_lazily(const void *data, const usp_image *image, uint6
 bool usp_cfi_add_lazy_table(usp_image *image, usp_arena *arena, const usp_cfi_section *section,
                             uint64_t header) {
     static const usp_front_end lazy = {".eh_frame", find_rule_lazily, next_function_lazily};
-    cfi_table *table = usp_arena_alloc(arena, 1, sizeof *table);
-    if (!table)
-        return false;
-    *table = (cfi_table){.section = *section, .header = header};
-    usp_image_add_table(image, &lazy, table);
-    return true;
+    return add_table(image, arena, &lazy, section, header) != NULL;
 }
 
 /* Whether a CIE and then an FDE for real code begin the section. */
