@@ -1,9 +1,11 @@
 """unspool report on what perf record writes, against perf script."""
 
+import functools
 import random
 import re
 import shutil
 import subprocess
+from collections import defaultdict
 
 import pytest
 from harness import UNSPOOL, run, tool, unspool
@@ -25,32 +27,58 @@ def assert_whole_family(stacks):
 
 
 def perf_script(path):
-    """Each sample's addresses by its thread and time."""
-    fields = ["-F", "tid,time,ip,sym", "--ns", "--no-inline", "--max-stack", "4096"]
-    stacks = {}
+    """The stacks at each thread and time, with frames of (address, function, file)."""
+    fields = ["-F", "tid,time,ip,sym,dso", "--ns", "--no-inline", "--max-stack", "4096"]
+    stacks = defaultdict(list)
     for block in run(tool("perf"), "script", "-i", path, *fields).stdout.strip().split("\n\n"):
         head, *lines = block.splitlines()
         thread, time = head.replace(".", "").strip(" :").split()
-        stacks[int(thread), int(time)] = [line.split()[:2] for line in lines]
+        frames = [re.fullmatch(r"\s*(\w+) (.*) \((.*)\)", line).groups() for line in lines]
+        frames = [(int(address, 16), *rest) for address, *rest in frames if address != "f" * 16]
+        stacks[int(thread), int(time)].append(frames)
     return stacks
+
+
+@functools.cache
+def offsets_with_tables(file):
+    """The ranges of a file that its .eh_frame covers, according to readelf."""
+    listing = run("readelf", "-lW", "--debug-dump=frames,no-follow-links", file).stdout
+    offset, address = re.search(r"LOAD +(\w+) (\w+) .* R E ", listing).groups()
+    shift = int(address, 16) - int(offset, 16)
+    ranges = re.findall(r" FDE .* pc=(\w+)\.\.(\w+)", listing)
+    return [range(int(start, 16) - shift, int(end, 16) - shift) for start, end in ranges]
+
+
+@functools.cache
+def has_table(file, offset):
+    if not file.startswith("/"):  # The kernel and its vDSO are taken on trust.
+        return file != "[unknown]"
+    return any(offset in covered for covered in offsets_with_tables(file))
+
+
+def is_reliable(frames):
+    """Whether perf reached a thread's first function by tables alone.
+
+    Without one it stops, as in the parent's return from clone3, or follows the frame pointer and
+    skips callers, as in _init, frame_dummy, some PLTs and the loader's entry point.
+    """
+    is_whole = frames and re.fullmatch(r"_start|_*clone3?", frames[-1][1])
+    return is_whole and all(has_table(file, address) for address, _, file in frames)
 
 
 def compare(path):
     """How many stacks perf completes, each of them equal to ours, and how many we do."""
     theirs, ours, agreed = perf_script(path), samples(path, "--no-symbols"), 0
-    assert len(theirs) == len(ours)
     for sample in ours:
-        frames = theirs[sample["tid"], sample["time"]]
-        frames = [frame for frame in frames if frame[0] != "f" * 16]
-        if not frames or not re.fullmatch(r"_start|_*clone3?", frames[-1][1]):
+        frames = theirs[sample["tid"], sample["time"]].pop(0)
+        if not is_reliable(frames):
             continue
-        if sample["frames"][-1].get("module", "").startswith("ld-"):
-            continue  # perf guesses its way through the loader, and skips frames there.
         # perf prints offsets in files, and takes one from return addresses.
         assert len(frames) == len(sample["frames"]), (frames, sample)
-        for (address, _), frame in zip(frames, sample["frames"], strict=True):
-            assert (int(frame["offset"], 16) - int(address, 16)) % 4096 <= 1, (frames, sample)
+        for (address, *_), frame in zip(frames, sample["frames"], strict=True):
+            assert (int(frame["offset"], 16) - address) % 4096 <= 1, (frames, sample)
         agreed += 1
+    assert not any(theirs.values())
     complete = sum(sample["stop"] == "complete" for sample in ours)
     print(f"{len(ours)} samples: perf completes {agreed}, and we do {complete}")
     return agreed, complete
@@ -67,6 +95,24 @@ def test_code_without_tables_is_completed_where_perf_stops(tmp_path):
     program = compile_c(tmp_path / "bare", "subject.c", "-g0", "-fno-asynchronous-unwind-tables")
     agreed, complete = compare(perf_record(tmp_path / "p", *DWARF, program, "exec"))
     assert complete > agreed + 20
+
+
+def user_functions(sample):
+    frames = [frame for frame in sample["frames"] if frame.get("module") != "[kernel]"]
+    return [frame.get("function", "") for frame in frames]
+
+
+def test_the_parent_in_clone_has_its_callers(subject, tmp_path):
+    """Short threads would carry off the time to the next sample, if they inherited the event."""
+    path = perf_record(tmp_path / "p", "--no-inherit", *DWARF, subject, "threads")
+    compare(path)
+    cloning = [s for s in samples(path) if "clone" in "".join(user_functions(s)[:1])]
+    walked = [s for s in cloning if s["stop"] != "stack-copy-ended"]
+    assert len(walked) > 5
+    for sample in walked:
+        stack = ";".join(user_functions(sample))
+        assert re.search(r"pthread_create[^;]*;create_threads;main;.*;_start$", stack), sample
+        assert sample["stop"] == "complete"
 
 
 def test_forks_and_execs(family):
