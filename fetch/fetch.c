@@ -1,21 +1,23 @@
-#include <unspool/fetch.h>
+#include "libcurl.h"
 
-#include <curl/curl.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unspool/fetch.h>
 
 enum { DEFAULT_TIMEOUT_SECONDS = 30, SLOWEST_BYTES_PER_SECOND = 1024, MOST_REDIRECTS = 10 };
 #define DEFAULT_MAX_BYTES (UINT64_C(16) << 30)
 
 struct usp_fetcher {
     usp_fetcher_options options;
+    usp_libcurl curl;
 };
 
 typedef struct {
     const usp_fetcher_options *options;
-    CURL *curl;
+    const usp_libcurl *curl;
+    CURL *handle;
     const char *url;
     usp_download *download;
     uint64_t received;
@@ -34,13 +36,18 @@ static usp_status fail(usp_error *error, usp_status status, const char *message)
 usp_status usp_fetcher_create(const usp_fetcher_options *options, usp_fetcher **fetcher,
                               usp_error *error) {
     *fetcher = NULL;
-    if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
+    usp_libcurl curl;
+    usp_status status = usp_libcurl_find(&curl, error);
+    if (status != USP_OK)
+        return status;
+    if (curl.global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
         return fail(error, USP_ERROR_UNSUPPORTED, "libcurl could not be initialised");
     usp_fetcher *made = calloc(1, sizeof *made);
     if (!made) {
-        curl_global_cleanup();
+        curl.global_cleanup();
         return fail(error, USP_ERROR_NO_MEMORY, "out of memory");
     }
+    made->curl = curl;
     if (options)
         memcpy(&made->options, options,
                options->size < sizeof *options ? options->size : sizeof *options);
@@ -54,7 +61,7 @@ usp_status usp_fetcher_create(const usp_fetcher_options *options, usp_fetcher **
 
 void usp_fetcher_destroy(usp_fetcher *fetcher) {
     if (fetcher)
-        curl_global_cleanup();
+        fetcher->curl.global_cleanup();
     free(fetcher);
 }
 
@@ -62,7 +69,7 @@ static void report_progress(const transfer *body, bool is_done) {
     if (!body->options->on_progress || !body->received)
         return;
     curl_off_t total = 0;
-    curl_easy_getinfo(body->curl, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &total);
+    body->curl->easy_getinfo(body->handle, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &total);
     /* The length of a body that travels compressed says nothing of what we receive. */
     if (total < 0 || (uint64_t)total < body->received)
         total = 0;
@@ -82,29 +89,30 @@ static size_t receive(char *bytes, size_t one, size_t size, void *context) {
 }
 
 static void configure(transfer *body, char reason[CURL_ERROR_SIZE]) {
-    CURL *curl = body->curl;
+    const usp_libcurl *curl = body->curl;
+    CURL *handle = body->handle;
     long timeout = (long)body->options->timeout_seconds;
-    curl_easy_setopt(curl, CURLOPT_URL, body->url);
+    curl->easy_setopt(handle, CURLOPT_URL, body->url);
     /* A server must not be able to redirect us to a local file or another kind of service. */
 #if LIBCURL_VERSION_NUM >= 0x075500
-    curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https,file");
-    curl_easy_setopt(curl, CURLOPT_REDIR_PROTOCOLS_STR, "http,https");
+    curl->easy_setopt(handle, CURLOPT_PROTOCOLS_STR, "http,https,file");
+    curl->easy_setopt(handle, CURLOPT_REDIR_PROTOCOLS_STR, "http,https");
 #else
-    curl_easy_setopt(curl, CURLOPT_PROTOCOLS, CURLPROTO_HTTP | CURLPROTO_HTTPS | CURLPROTO_FILE);
-    curl_easy_setopt(curl, CURLOPT_REDIR_PROTOCOLS, CURLPROTO_HTTP | CURLPROTO_HTTPS);
+    curl->easy_setopt(handle, CURLOPT_PROTOCOLS, CURLPROTO_HTTP | CURLPROTO_HTTPS | CURLPROTO_FILE);
+    curl->easy_setopt(handle, CURLOPT_REDIR_PROTOCOLS, CURLPROTO_HTTP | CURLPROTO_HTTPS);
 #endif
-    curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 1L);
-    curl_easy_setopt(curl, CURLOPT_MAXREDIRS, (long)MOST_REDIRECTS);
-    curl_easy_setopt(curl, CURLOPT_FAILONERROR, 1L);
-    curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
-    curl_easy_setopt(curl, CURLOPT_ACCEPT_ENCODING, "");
-    curl_easy_setopt(curl, CURLOPT_USERAGENT, "unspool");
-    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, timeout);
-    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, timeout);
-    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, (long)SLOWEST_BYTES_PER_SECOND);
-    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, receive);
-    curl_easy_setopt(curl, CURLOPT_WRITEDATA, body);
-    curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, reason);
+    curl->easy_setopt(handle, CURLOPT_FOLLOWLOCATION, 1L);
+    curl->easy_setopt(handle, CURLOPT_MAXREDIRS, (long)MOST_REDIRECTS);
+    curl->easy_setopt(handle, CURLOPT_FAILONERROR, 1L);
+    curl->easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
+    curl->easy_setopt(handle, CURLOPT_ACCEPT_ENCODING, "");
+    curl->easy_setopt(handle, CURLOPT_USERAGENT, "unspool");
+    curl->easy_setopt(handle, CURLOPT_CONNECTTIMEOUT, timeout);
+    curl->easy_setopt(handle, CURLOPT_LOW_SPEED_TIME, timeout);
+    curl->easy_setopt(handle, CURLOPT_LOW_SPEED_LIMIT, (long)SLOWEST_BYTES_PER_SECOND);
+    curl->easy_setopt(handle, CURLOPT_WRITEFUNCTION, receive);
+    curl->easy_setopt(handle, CURLOPT_WRITEDATA, body);
+    curl->easy_setopt(handle, CURLOPT_ERRORBUFFER, reason);
 }
 
 static usp_status status_of_answer(long code) {
@@ -120,31 +128,33 @@ static usp_status outcome(const transfer *body, CURLcode result, char reason[CUR
         return body->status;
     if (result == CURLE_HTTP_RETURNED_ERROR) {
         long code = 0;
-        curl_easy_getinfo(body->curl, CURLINFO_RESPONSE_CODE, &code);
+        body->curl->easy_getinfo(body->handle, CURLINFO_RESPONSE_CODE, &code);
         (void)snprintf(reason, CURL_ERROR_SIZE, "the server answered HTTP %ld", code);
         return fail(body->error, status_of_answer(code), reason);
     }
     usp_status status = result == CURLE_OPERATION_TIMEDOUT       ? USP_ERROR_TIMEOUT
                         : result == CURLE_FILE_COULDNT_READ_FILE ? USP_ERROR_NOT_FOUND
                                                                  : USP_ERROR_IO;
-    return fail(body->error, status, reason[0] ? reason : curl_easy_strerror(result));
+    return fail(body->error, status, reason[0] ? reason : body->curl->easy_strerror(result));
 }
 
 usp_status usp_fetcher_fetch(void *fetcher, const char *url, usp_download *download,
                              usp_error *error) {
+    const usp_libcurl *curl = &((usp_fetcher *)fetcher)->curl;
     transfer body = {
         .options = &((usp_fetcher *)fetcher)->options,
-        .curl = curl_easy_init(),
+        .curl = curl,
+        .handle = curl->easy_init(),
         .url = url,
         .download = download,
         .error = error,
     };
-    if (!body.curl)
+    if (!body.handle)
         return fail(error, USP_ERROR_NO_MEMORY, "out of memory");
     char reason[CURL_ERROR_SIZE] = "";
     configure(&body, reason);
-    usp_status status = outcome(&body, curl_easy_perform(body.curl), reason);
+    usp_status status = outcome(&body, curl->easy_perform(body.handle), reason);
     report_progress(&body, true);
-    curl_easy_cleanup(body.curl);
+    curl->easy_cleanup(body.handle);
     return status;
 }

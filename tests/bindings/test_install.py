@@ -84,7 +84,7 @@ def test_deb(packages, tmp_path, inbox, waiting):
     run("cpack", "--config", packages / "cmake/CPackConfig.cmake", "-B", tmp_path)
     (deb,) = tmp_path.glob("*.deb")
     depends = run("dpkg-deb", "--field", deb, "Depends").stdout
-    assert "libdwarf" in depends and "libcapstone" in depends
+    assert "libdwarf" in depends and "libcapstone" in depends and "libcurl" in depends
     run("dpkg-deb", "--extract", deb, tmp_path / "root")
     for path in "lib/libunspool.so.0", "share/doc/unspool/NOTICE", "include/unspool/unspool.h":
         assert (tmp_path / "root/usr" / path).exists()
