@@ -251,6 +251,39 @@ def test_the_cache_drops_its_own_files_that_were_used_longest_ago(tmp_path, stor
     assert use("b.exe", limit=0) == ["b.exe", "foreign"]
 
 
+def test_the_cache_is_listed_only_when_it_is_full_or_its_total_is_old(tmp_path, store, release):
+    code_id, notes = pe_ids(release.program)[0], tmp_path / "cache/.files"
+    padded = release.program.read_bytes().ljust(300 << 10, b"\0")
+
+    def is_listed_for(name):
+        orphan = notes / "0123456789abcdef"  # A listing removes the note of a file that is gone.
+        notes.mkdir(parents=True, exist_ok=True)
+        orphan.write_text("gone\n")
+        store.answers[f"/{name}.exe/{code_id}/{name}.exe"] = padded
+        unspool("symbolize", "--cache-limit=1", f"{name}.exe/{code_id}+0x1000")
+        return not orphan.exists()
+
+    assert [is_listed_for(name) for name in "abcd"] == [True, False, False, True]
+    assert sum(path.endswith(".exe") for path in cached(tmp_path)) == 3
+    for damaged in "0 1\n", "0 99999999999\n", f"-1 {int(time.time())}\n", "":
+        (notes / "tally").write_text(damaged)
+        assert is_listed_for(f"after{len(damaged)}")
+
+
+def test_libcurl_is_loaded_only_to_ask_a_server(tmp_path, store, release, monkeypatch):
+    store.answers[release.key] = release.pdb
+    (tmp_path / "broken").mkdir()
+    for name in "libcurl.so.4", "libcurl-gnutls.so.4", "libcurl-nss.so.4":
+        (tmp_path / "broken" / name).touch()
+    with monkeypatch.context() as patch:
+        patch.setenv("LD_LIBRARY_PATH", str(tmp_path / "broken"))
+        assert "downloads need libcurl, which could not be loaded" in release.explain()
+        assert not store.asked
+    assert release.is_named()
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path / "broken"))
+    assert release.is_named()
+
+
 def test_binaries_are_fetched_and_names_escaped(tmp_path, store, release):
     code_id = pe_ids(release.program)[0]
     store.answers[f"/my%20app%23.exe/{code_id}/my%20app%23.exe"] = release.program.read_bytes()

@@ -9,11 +9,13 @@
 #include "base/text.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
 #define FILES ".files"
 #define MISSES ".misses"
+#define TALLY "tally"
 
 enum { HOUR = 3600, DAY = 24 * HOUR };
 
@@ -121,6 +123,8 @@ static void list_file(inventory *all, const char *key, held_file *file) {
 
 static bool read_note(void *context, const char *name) {
     inventory *all = context;
+    if (strcmp(name, TALLY) == 0)
+        return true;
     held_file file = {.note = usp_format_string("%s/" FILES "/%s", all->cache, name)};
     usp_input input;
     if (file.note && usp_path_modified(file.note, &file.used_ns) &&
@@ -146,21 +150,69 @@ static void evict(inventory *all, held_file *file) {
     usp_folder_remove_if_empty(file->path);
 }
 
-void usp_ledger_add(const usp_finder_options *options, const char *cache, const char *key) {
-    char *note = note_path(cache, FILES, key), *notes = usp_format_string("%s/" FILES, cache);
-    write_note(cache, note, key);
+/* Returns the bytes that are left. A full cache makes room for more than the next download. */
+static uint64_t survey(const usp_finder_options *options, const char *cache, const char *key) {
+    char *notes = usp_format_string("%s/" FILES, cache);
     inventory all = {.cache = cache, .newest_key = key};
     if (notes)
         usp_folder_list(notes, read_note, &all);
     usp_sort_by_key(all.files.items, all.files.count, sizeof(held_file));
+    uint64_t limit = options->cache_bytes, goal = all.bytes > limit ? limit - limit / 10 : limit;
     for (size_t i = 0; i < all.files.count; i++) {
-        if (all.bytes > options->cache_bytes)
+        if (all.bytes > goal)
             evict(&all, &all.files.items[i]);
         usp_free(all.files.items[i].note);
         usp_free(all.files.items[i].path);
     }
     usp_free(all.files.items);
     usp_free(notes);
-    usp_free(note);
     remove_litter(options, cache);
+    return all.bytes;
+}
+
+/* Spares most downloads a survey. Of two processes that add to it at the same instant one may go
+ * uncounted, so it is believed only for an hour after a survey. */
+typedef struct {
+    uint64_t bytes;
+    uint64_t surveyed; /* In seconds since 1970. */
+} tally;
+
+static tally read_tally(const char *path) {
+    tally found = {0};
+    usp_input input;
+    if (!path || usp_input_open_regular(&input, path, NULL) != USP_OK)
+        return found;
+    char *line = usp_input_line(&input);
+    if (line) {
+        found.bytes = strtoull(line, &line, 10);
+        found.surveyed = strtoull(line, NULL, 10);
+    }
+    usp_input_close(&input);
+    return found;
+}
+
+static void count_file(const usp_finder_options *options, const char *cache, const char *key,
+                       uint64_t size) {
+    char *path = usp_format_string("%s/" FILES "/" TALLY, cache);
+    tally held = read_tally(path);
+    uint64_t now = (uint64_t)time(NULL), limit = options->cache_bytes;
+    if (now - held.surveyed <= HOUR && held.bytes <= limit && size <= limit - held.bytes)
+        held.bytes += size;
+    else
+        held = (tally){survey(options, cache, key), now};
+    char line[48];
+    usp_text text = usp_text_in(line, sizeof line);
+    usp_text_add(&text, "%" PRIu64 " %" PRIu64, held.bytes, held.surveyed);
+    write_note(cache, path, line);
+    usp_free(path);
+}
+
+void usp_ledger_add(const usp_finder_options *options, const char *cache, const char *key) {
+    char *note = note_path(cache, FILES, key), *path = usp_format_string("%s/%s", cache, key);
+    write_note(cache, note, key);
+    usp_file_identity identity;
+    bool is_sized = path && usp_file_identify(path, &identity, NULL) == USP_OK;
+    count_file(options, cache, key, is_sized ? identity.size : UINT64_MAX);
+    usp_free(path);
+    usp_free(note);
 }

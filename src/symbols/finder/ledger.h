@@ -8,8 +8,9 @@
 #include <stdbool.h>
 #include <unspool/finder.h>
 
-/* Notes a file that has just been put at `cache`/`key`. Then removes those used longest ago until
- * the rest fit `cache_bytes`, and what killed processes and old misses have left. */
+/* Notes a file that has just been put at `cache`/`key`. If the files no longer fit `cache_bytes`,
+ * removes those used longest ago. Then, and otherwise at most once an hour, it also removes what
+ * killed processes and old misses have left. */
 void usp_ledger_add(const usp_finder_options *options, const char *cache, const char *key);
 
 /* Notes a use of the file, if it is ours. */
