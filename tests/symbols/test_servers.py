@@ -265,9 +265,9 @@ def test_the_cache_is_listed_only_when_it_is_full_or_its_total_is_old(tmp_path, 
 
     assert [is_listed_for(name) for name in "abcd"] == [True, False, False, True]
     assert sum(path.endswith(".exe") for path in cached(tmp_path)) == 3
-    for damaged in "0 1\n", "0 99999999999\n", f"-1 {int(time.time())}\n", "":
+    for index, damaged in enumerate(["0 1\n", "0 99999999999\n", f"-1 {int(time.time())}\n", ""]):
         (notes / "tally").write_text(damaged)
-        assert is_listed_for(f"after{len(damaged)}")
+        assert is_listed_for(f"after{index}")
 
 
 def test_libcurl_is_loaded_only_to_ask_a_server(tmp_path, store, release, monkeypatch):
