@@ -20,6 +20,8 @@ typedef struct usp_arch {
     const char *const *register_names;
     uint64_t callee_saved;         /* A bit per register, under the ELF and Apple conventions. */
     uint64_t callee_saved_windows; /* The same under Microsoft's. */
+    uint8_t system_call[4];        /* The instruction, as Linux's C libraries write it. */
+    uint8_t system_call_size;
 
     /* Our number for a DWARF register, or USP_NO_REGISTER. */
     unsigned (*from_dwarf)(uint64_t number);

@@ -4,6 +4,7 @@
 #include "unwind/resolve.h"
 #include "unwind/search.h"
 #include "unwind/stack_base.h"
+#include "unwind/system_call.h"
 
 /* A step in progress. The first refusal is the one reported: it is about the best source. */
 typedef struct {
@@ -170,6 +171,17 @@ static usp_outcome try_guess(step *state, usp_trust trust) {
     return outcome;
 }
 
+static usp_outcome try_system_call(step *state) {
+    usp_walker *walker = state->walker;
+    if (usp_is_in_signal_return(walker, &state->found.answer.rule))
+        return try_guess(state, USP_TRUST_CFI);
+    /* Only a rule that failed shows that the stack is a new one. It has also given the reason for
+     * stopping, so `found` is free. */
+    if (state->failure.reason && usp_is_new_thread(walker, &state->found))
+        return end(state, USP_STOP_COMPLETE, NULL);
+    return USP_REFUSED;
+}
+
 static bool register_holds_pc(const usp_walker *walker) {
     for (uint64_t left = walker->registers.known & ~USP_BIT(walker->arch->pc); left;
          left &= left - 1)
@@ -238,6 +250,8 @@ static USP_NOINLINE usp_outcome try_frame_pointer(step *state) {
 
 static usp_outcome try_in_order(step *state) {
     usp_outcome outcome = try_best_rule(state);
+    if (outcome == USP_REFUSED)
+        outcome = try_system_call(state);
     if (outcome == USP_REFUSED)
         outcome = try_wild_call(state, false);
     if (outcome == USP_REFUSED)

@@ -6,6 +6,7 @@
 #include "arch/arch.h"
 
 #include <elf.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
@@ -201,11 +202,15 @@ static const char *compare(thread *self, const usp_registers *now, size_t *level
             return fault;
         with_registers = with_registers && !registers_are_undescribed(want->caller.value[arch->pc]);
     }
-    /* A thread's first instructions are those of its parent's clone, and look like a leaf's. */
-    usp_stop_reason reason = usp_cursor_step(&cursor);
-    return count != self->depth + 1 || !reason || (self->depth && reason != USP_STOP_COMPLETE)
-               ? "the end"
-               : NULL;
+    bool ends = count == self->depth + 1 && usp_cursor_step(&cursor) == USP_STOP_COMPLETE;
+    if (!ends || self->depth)
+        return ends ? NULL : "the end";
+    /* A new thread has no caller either in a copy that does not show the stack's base. */
+    usp_stop stop;
+    options.flags = USP_WALK_MAY_BLOCK;
+    options.stack_size = 512;
+    count = usp_walk(space, now, &options, pcs, DEEPEST, &stop);
+    return count == 1 && stop.reason == USP_STOP_COMPLETE ? NULL : "the end of a cut copy";
 }
 
 static void check(thread *self, const usp_registers *now) {
@@ -221,6 +226,16 @@ static void check(thread *self, const usp_registers *now) {
     usp_module_info info = module_at(now->value[arch->pc]);
     (void)fprintf(stderr, "%s+0x%" PRIx64 ": frame %zu: %s\n", info.name,
                   now->value[arch->pc] - info.base, level, fault);
+}
+
+/* A sample taken in the kernel has its pc past the instruction, even if that never returns. */
+static void check_inside_system_call(thread *self, usp_registers now) {
+    uint16_t instruction = arch->word_size == 8 ? 0x050f : 0x80cd;
+    if ((uint16_t)word_at(now.value[arch->pc]) != instruction)
+        return;
+    now.value[arch->pc] += sizeof instruction;
+    now.value[USP_X86_64_RAX] = arch->word_size == 8 ? (uint64_t)-ENOSYS : (uint32_t)-ENOSYS;
+    check(self, &now);
 }
 
 static thread *thread_for(pid_t id) {
@@ -245,6 +260,7 @@ static void on_stop(thread *self, int status) {
         if (self->has_stepped)
             follow(self, &now);
         check(self, &now);
+        check_inside_system_call(self, now);
         self->last = now;
         self->has_stepped = true;
         self->takes_signal = signal != SIGTRAP && signal != SIGCHLD;
