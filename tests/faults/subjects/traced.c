@@ -1,6 +1,10 @@
 /* A library whose builds differ in their frame sizes, and in nothing else that moves code. */
 #include "trace.h"
 
+#ifndef FRAME
+#define FRAME 200
+#endif
+
 KEEP static void inner(trace *own, void (*then)(void)) {
     volatile char room[FRAME];
     TRACE_ENTER(own);
