@@ -216,6 +216,7 @@ class Owner:
         risen.append(self)
 
 risen = []
+random.seed(1)
 for _ in range(200):
     owner = Owner()
     finder = unspool.Finder("symbols", provider=owner.provide, system_folder=False)

@@ -138,18 +138,16 @@ def test_a_command_killed_during_sampling_on_perf_events(program, tmp_path, mode
 def test_a_target_outlives_its_tracer(tmp_path, command):
     """One thread cannot be stopped, so the tracer is killed while it waits, and holds others."""
     with parked(tmp_path, build(tmp_path / "parked")) as target:
-        target.order("v")
-        wait_until(lambda: "D" in target.states())
+        target.hold_a_thread()
         words = {
             "pid": ["--timeout=60000"],
             "record": ["--wall", "-o", tmp_path / "a.rec", "-p"],
         }[command]
         with started(UNSPOOL, command, *words, target.pid):
             wait_until(lambda: "t" in target.states() or tracers_of(target.pid))
-        wait_until(lambda: target.order(".") or set(target.states()) == {"S"})
+        target.release_the_thread()
         assert not tracers_of(target.pid)
-        target.order("s")
-        assert target.process.stdout.readline() == "0\n"
+        assert target.signals_taken() == 0
 
 
 def tracers_of(pid):

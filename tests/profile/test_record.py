@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 from harness import UNSPOOL, run, unspool
+from parked import states_of, wait_until
 from profiling import (
     HERE,
     assert_seventy_thirty,
@@ -87,6 +88,7 @@ def test_a_stripped_hang_is_named_in_another_folder(subject, tmp_path):
     with subprocess.Popen([stripped, "hang"], stdout=subprocess.PIPE) as process:
         try:
             process.stdout.readline()
+            wait_until(lambda: states_of(process.pid) == ["S"])
             record(elsewhere / "hang.rec", "--wall", "-d", 1, "-p", process.pid)
             assert process.poll() is None, "its system call was interrupted"
         finally:

@@ -32,6 +32,11 @@ def wait_until(condition):
         time.sleep(0.005)
 
 
+def states_of(pid):
+    tasks = Path(f"/proc/{pid}/task").iterdir()
+    return [(task / "stat").read_bytes().rsplit(b") ", 1)[1][:1].decode() for task in tasks]
+
+
 class Parked:
     def __init__(self, process, folder):
         self.process, self.pid, self.folder = process, process.pid, folder
@@ -44,8 +49,7 @@ class Parked:
         self.wait_for_states("SZ")
 
     def states(self):
-        tasks = Path(f"/proc/{self.pid}/task").iterdir()
-        return [(task / "stat").read_bytes().rsplit(b") ", 1)[1][:1].decode() for task in tasks]
+        return states_of(self.pid)
 
     def wait_for_states(self, allowed):
         wait_until(lambda: set(self.states()) <= set(allowed))
@@ -53,6 +57,21 @@ class Parked:
     def order(self, letter):
         self.process.stdin.write(letter)
         self.process.stdin.flush()
+
+    def hold_a_thread(self):
+        """It waits for the child of a vfork, and cannot be stopped meanwhile."""
+        self.order("v")
+        assert self.process.stdout.readline() == "held\n"
+        wait_until(lambda: sorted(self.states()) == ["D", "S", "S"])
+
+    def release_the_thread(self):
+        """Any order ends the child, but the other threads may be the ones to read it."""
+        wait_until(lambda: self.order(".") or "D" not in self.states())
+        self.wait_for_states("S")
+
+    def signals_taken(self):
+        self.order("s")
+        return int(self.process.stdout.readline())
 
     def walk(self, *options):
         return unspool_json("pid", *options, self.pid)[0]

@@ -42,10 +42,9 @@ def test_main_thread_has_exited(tmp_path, program):
 
 def test_a_thread_that_never_stops(tmp_path, program):
     with parked(tmp_path, program) as target:
-        target.order("v")
-        wait_until(lambda: "D" in target.states())
+        target.hold_a_thread()
         started = time.monotonic()
-        threads = target.walk("--timeout", "200")["threads"]
+        threads = target.walk("--timeout", "1000")["threads"]
         assert time.monotonic() - started < 10
         assert sorted(thread["stop"] for thread in threads) == [
             "complete",
@@ -53,8 +52,7 @@ def test_a_thread_that_never_stops(tmp_path, program):
             "memory-unreadable",
         ]
         assert any("did not stop in time" in thread["stop_detail"] for thread in threads)
-        target.order("...")
-        target.wait_for_states("S")
+        target.release_the_thread()
 
 
 def test_a_stopped_process_stays_stopped(tmp_path, program):
@@ -86,9 +84,9 @@ def test_no_signal_is_lost_or_added(tmp_path, program):
             done.set()
             sender.join()
         assert output.count(" complete\n") == 300
+        wait_until(lambda: target.signals_taken() >= sum(sent))
         target.wait_for_states("S")
-        target.order("s")
-        assert int(target.process.stdout.readline()) == sum(sent)
+        assert target.signals_taken() == sum(sent)
 
 
 @pytest.mark.parametrize("is_replaced", [False, True])

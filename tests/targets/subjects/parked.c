@@ -42,7 +42,7 @@ KEEP static void park(void) {
         if (order == 'c')
             *nowhere = 1;
         if (order == 'v' && vfork() == 0) /* NOLINT: the parent thread now cannot be stopped */
-            _exit(read(0, &order, 1) < 0);
+            _exit(write(1, "held\n", 5) < 0 || read(0, &order, 1) < 0);
         if (order == 's')
             printf("%d\n", signals), (void)fflush(stdout);
     }
