@@ -5,6 +5,7 @@
 
 #include "symbols/dwarf/guard.h"
 #include "symbols/dwarf/library.h"
+#include "symbols/dwarf/raw.h"
 
 static void visit_files(usp_dwarf *dwarf, Dwarf_Line_Context table, Dwarf_Unsigned version,
                         const usp_line_visitor *visitor) {
@@ -48,14 +49,8 @@ typedef struct {
 static file_tracker track_files(usp_dwarf *dwarf, Dwarf_Line_Context table) {
     Dwarf_Unsigned offset = 0;
     TRY(dwarf, dwarf_srclines_table_offset, table, &offset);
-    usp_reader header = usp_reader_at(dwarf->sections[USP_DEBUG_LINE], offset);
-    unsigned word_size = usp_read32(&header) == UINT32_MAX ? 8 : 4;
-    usp_reader_skip(&header, word_size == 8 ? 12 : 4);
-    uint64_t header_length = usp_read_word(&header, word_size);
-    usp_reader program = header;
-    usp_reader_skip(&program, header_length);
-    usp_reader_skip(&header, 5);
-    return (file_tracker){program, usp_read_span(&header, usp_read8(&header) - 1U), false};
+    usp_raw_lines raw = usp_raw_line_table(dwarf->sections[USP_DEBUG_LINE], offset);
+    return (file_tracker){usp_reader_at(raw.program, 0), raw.operand_counts, false};
 }
 
 static bool next_row_has_file(file_tracker *tracker) {

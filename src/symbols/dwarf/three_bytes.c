@@ -4,6 +4,7 @@
 
 #include "base/dict.h"
 #include "base/inflate.h"
+#include "symbols/dwarf/raw.h"
 
 #include <dwarf.h>
 
@@ -27,49 +28,37 @@ static void copy_until(copier *copy, size_t offset) {
 /* False after an abbreviation's last. */
 static bool divide_attribute(copier *copy) {
     size_t start = copy->from.offset;
-    uint64_t attribute = usp_read_uleb(&copy->from);
-    size_t form_start = copy->from.offset;
-    uint64_t form = usp_read_uleb(&copy->from);
-    if (form == DW_FORM_implicit_const)
-        usp_read_sleb(&copy->from);
-    if (form != DW_FORM_strx3 && form != DW_FORM_addrx3)
-        return attribute != 0;
+    usp_raw_attribute attribute;
+    if (!usp_read_attribute(&copy->from, &attribute))
+        return false;
+    if (attribute.form != DW_FORM_strx3 && attribute.form != DW_FORM_addrx3)
+        return true;
     copy_until(copy, start);
     if (copy->to)
         memcpy(copy->to + start + copy->growth, low_bytes, sizeof low_bytes);
     copy->growth += sizeof low_bytes;
     copy_until(copy, copy->from.offset);
-    if (copy->to)
-        copy->to[form_start + copy->growth] -= DW_FORM_strx3 - DW_FORM_strx1; /* As for addrx. */
-    return attribute != 0;
+    if (copy->to) /* The forms of addresses are as far apart. */
+        copy->to[attribute.form_at + copy->growth] -= DW_FORM_strx3 - DW_FORM_strx1;
+    return true;
 }
 
 static void divide_table(copier *copy) {
-    while (usp_read_uleb(&copy->from)) {
-        usp_read_uleb(&copy->from);
-        usp_read8(&copy->from);
+    while (usp_read_abbreviation(&copy->from).code)
         while (divide_attribute(copy))
             continue;
-    }
 }
 
 /* `moved` has the offset of each table in the copy, plus one. A unit that points to none is given
  * an offset that guard.c refuses. */
 static void redirect_units(uint8_t *info, size_t size, const usp_dict *moved) {
-    usp_reader units = usp_reader_at((usp_span){info, size}, 0);
-    while (usp_reader_left(&units)) {
-        unsigned offset_size = 4;
-        uint64_t length = usp_read32(&units);
-        if (length == UINT32_MAX)
-            length = usp_read_word(&units, offset_size = 8);
-        uint8_t *start = info + units.offset;
-        usp_reader header = usp_reader_at(usp_read_span(&units, length), 0);
-        usp_reader_skip(&header, usp_read16(&header) == 5 ? 2 : 0);
-        uint8_t *field = start + header.offset;
-        uint64_t offset = (uint64_t)usp_dict_get(moved, usp_read_word(&header, offset_size)) - 1;
-        if (header.problem)
+    for (size_t start = 0; start < size;) {
+        usp_raw_unit unit = usp_raw_entries((usp_span){info, size}, start);
+        if (unit.body.problem) /* guard.c cuts the section here. */
             return;
-        memcpy(field, &offset, offset_size);
+        uint64_t offset = (uint64_t)usp_dict_get(moved, unit.abbreviations) - 1;
+        memcpy(info + start + unit.abbreviations_at, &offset, unit.offset_size);
+        start += unit.body.span.size;
     }
 }
 
