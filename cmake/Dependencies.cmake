@@ -59,6 +59,10 @@ endfunction()
 
 unspool_dependency(ZLIB FOR "Read zlib-compressed sections"
                    HEADER zlib.h LIBRARY z zlib PACKAGE zlib1g-dev)
+if(UNSPOOL_HAS_ZLIB)
+  unspool_dependency(LIBDEFLATE OPTIONAL FOR "Inflate them faster" HEADER libdeflate.h
+                     LIBRARY deflate FUNCTION libdeflate_zlib_decompress PACKAGE libdeflate-dev)
+endif()
 unspool_dependency(ZSTD OPTIONAL FOR "Read zstd-compressed sections and cores"
                    HEADER zstd.h LIBRARY zstd PACKAGE libzstd-dev)
 unspool_dependency(CAPSTONE FOR "Analyse code that has no unwind tables"

@@ -8,7 +8,9 @@
 #if USP_WITH_LZMA
 #include <lzma.h>
 #endif
-#if USP_WITH_ZLIB
+#if USP_WITH_LIBDEFLATE
+#include <libdeflate.h>
+#elif USP_WITH_ZLIB
 #include <zlib.h>
 #endif
 #if USP_WITH_ZSTD
@@ -28,7 +30,17 @@ static usp_status fail_in_library(usp_error *error) {
 #endif
 
 static usp_status inflate_zlib(usp_span packed, uint8_t *bytes, size_t size, usp_error *error) {
-#if USP_WITH_ZLIB
+#if USP_WITH_LIBDEFLATE
+    struct libdeflate_decompressor *state = libdeflate_alloc_decompressor();
+    if (!state)
+        return fail_in_library(error);
+    enum libdeflate_result result =
+        libdeflate_zlib_decompress(state, packed.data, packed.size, bytes, size, NULL);
+    libdeflate_free_decompressor(state);
+    return result == LIBDEFLATE_SUCCESS
+               ? USP_OK
+               : usp_fail(error, USP_ERROR_FORMAT, "its zlib data is damaged");
+#elif USP_WITH_ZLIB
     uLongf produced = (uLongf)size;
     int result = uncompress(bytes, &produced, packed.data, (uLong)packed.size);
     if (result == Z_OK && produced == size)
