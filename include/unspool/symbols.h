@@ -53,8 +53,12 @@ typedef struct usp_symbol {
 /* No address yields more symbols. Of a deeper chain, the innermost calls are left out. */
 enum { USP_MAX_SYMBOLS = 128 };
 
-/* The address is a return address: name the call before it. Equal to USP_FRAME_AFTER_CALL. */
-enum { USP_SYMBOLIZE_AFTER_CALL = 1 };
+enum {
+    /* The address is a return address: name the call before it. Equal to USP_FRAME_AFTER_CALL. */
+    USP_SYMBOLIZE_AFTER_CALL = 1,
+    /* Leave out files, lines and columns, which spares reading DWARF's line tables. */
+    USP_SYMBOLIZE_NO_LINES = 0x10000
+};
 
 /* Stores the calls inlined at `address`, innermost first, and last the function that holds them,
  * whose line is then the outermost call site. Returns how many were stored, 0 if nothing is known;

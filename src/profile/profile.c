@@ -95,13 +95,15 @@ static USP_NOINLINE uint32_t make_site(usp_profile *profile, const usp_sample_fr
     usp_module *module = frame->module;
     usp_symbol symbols[USP_MAX_SYMBOLS];
     size_t count = 0, capacity = options->flags & USP_PROFILE_NO_INLINE ? 1 : USP_COUNT(symbols);
+    bool has_lines = options->flags & USP_PROFILE_LINES;
+    uint32_t flags =
+        (frame->flags & USP_FRAME_AFTER_CALL) | (has_lines ? 0 : USP_SYMBOLIZE_NO_LINES);
     if (!frame->name && module && options->symbolizer)
-        count = usp_symbolize(options->symbolizer, module, module->info.base + frame->offset,
-                              frame->flags & USP_FRAME_AFTER_CALL, symbols, capacity);
+        count = usp_symbolize(options->symbolizer, module, module->info.base + frame->offset, flags,
+                              symbols, capacity);
     if (!count)
         symbols[count++] = (usp_symbol){.function = frame->name};
 
-    bool has_lines = options->flags & USP_PROFILE_LINES;
     usp_profile_site site = {.line_count = (uint32_t)count};
     if (has_lines) {
         site.offset = frame->offset - (frame->flags & USP_FRAME_AFTER_CALL);

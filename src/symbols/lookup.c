@@ -141,12 +141,15 @@ static void name_function(usp_symbol_file *file, const usp_chain *chain, table_h
         symbol->flags |= USP_SYMBOL_AMBIGUOUS;
 }
 
-static usp_symbol position_of(const usp_place *place) {
+static usp_symbol position_of(const usp_chain *chain, size_t depth) {
+    const usp_place *place = &chain->places[depth];
+    if (!chain->wants_lines || depth >= chain->count)
+        return (usp_symbol){0};
     return (usp_symbol){.file = place->file, .line = place->line, .column = place->column};
 }
 
-size_t usp_name_offset(usp_module_symbols *symbols, uint64_t offset, usp_symbol *result,
-                       size_t capacity) {
+size_t usp_name_offset(usp_module_symbols *symbols, uint64_t offset, bool wants_lines,
+                       usp_symbol *result, size_t capacity) {
     const usp_module_info *info = &symbols->module->info;
     if (!capacity || offset >= info->length)
         return 0;
@@ -155,6 +158,7 @@ size_t usp_name_offset(usp_module_symbols *symbols, uint64_t offset, usp_symbol 
         return info->name[0] != '\0';
     }
     usp_chain chain; /* Too large to clear for each address. */
+    chain.wants_lines = wants_lines;
     chain.count = 0;
     chain.has_function = chain.is_ambiguous = false;
     usp_symbol_file *file = NULL;
@@ -163,7 +167,7 @@ size_t usp_name_offset(usp_module_symbols *symbols, uint64_t offset, usp_symbol 
 
     size_t count = chain.count ? usp_clamp(chain.count, capacity) : 1;
     usp_symbol *function = &result[count - 1];
-    *function = chain.count ? position_of(&chain.places[0]) : (usp_symbol){0};
+    *function = position_of(&chain, 0);
     table_hit hit = search_tables(symbols, offset);
     if (chain.has_function)
         name_function(file, &chain, hit, function);
@@ -171,7 +175,7 @@ size_t usp_name_offset(usp_module_symbols *symbols, uint64_t offset, usp_symbol 
         name_without_debug_information(symbols, hit, offset, function);
     for (size_t depth = 1; depth < count; depth++) {
         usp_symbol *call = &result[count - 1 - depth];
-        *call = position_of(&chain.places[depth]);
+        *call = position_of(&chain, depth);
         call->flags = USP_SYMBOL_INLINED;
         set_name(call, file, chain.places[depth].name, chain.places[depth].plain_name);
     }
@@ -188,12 +192,13 @@ static size_t name_address(usp_module_symbols *own, uint64_t address, uint32_t f
                            usp_symbol *symbols, size_t capacity) {
     usp_shortage_mark mark = usp_mark_shortages();
     uint64_t offset = offset_of(own->module, address, flags);
-    size_t count = usp_name_offset(own, offset, symbols, capacity);
+    bool wants_lines = !(flags & USP_SYMBOLIZE_NO_LINES);
+    size_t count = usp_name_offset(own, offset, wants_lines, symbols, capacity);
     bool is_trampoline = count == 1 && flags & USP_SYMBOLIZE_AFTER_CALL &&
                          symbols->flags & USP_SYMBOL_UNNAMED && symbols->start == offset &&
                          usp_tables_join(own, offset, offset + 1);
     if (is_trampoline)
-        count = usp_name_offset(own, offset + 1, symbols, capacity);
+        count = usp_name_offset(own, offset + 1, wants_lines, symbols, capacity);
     return usp_symbols_are_whole(own, mark) ? count : 0;
 }
 

@@ -17,6 +17,7 @@ typedef struct usp_place {
 } usp_place;
 
 typedef struct usp_chain {
+    bool wants_lines;  /* Set by the caller. Without it, a reader may leave them out. */
     bool has_function; /* Otherwise only a line is known. */
     bool is_ambiguous;
     uint64_t start;

@@ -4,12 +4,13 @@
 
 #include "base/folder.h"
 
-static void parse(usp_dwarf_reader *reader, usp_unit *unit) {
-    if (unit->is_parsed)
-        return;
-    unit->is_parsed = true;
-    usp_unit_read_scopes(reader, unit);
-    usp_unit_read_lines(reader, unit);
+static void parse(usp_dwarf_reader *reader, usp_unit *unit, bool wants_lines) {
+    if (!unit->has_scopes)
+        usp_unit_read_scopes(reader, unit);
+    if (!unit->has_lines && wants_lines)
+        usp_unit_read_lines(reader, unit);
+    unit->has_scopes = true;
+    unit->has_lines |= wants_lines;
 }
 
 /* A root need not say where the unit's code is. Its lines then do. */
@@ -47,14 +48,14 @@ static void index_units(usp_dwarf_reader *reader) {
 }
 
 /* Several units can claim a function that each had a copy of; linkers keep the first. */
-static usp_unit *unit_at(usp_dwarf_reader *reader, uint64_t address) {
+static usp_unit *unit_at(usp_dwarf_reader *reader, uint64_t address, bool wants_lines) {
     usp_interval_search search = usp_intervals_at(&reader->unit_covers, address);
     uint32_t first = UINT32_MAX;
     for (const usp_cover *cover; (cover = usp_intervals_next(&search));)
         first = cover->index < first ? cover->index : first;
     if (first == UINT32_MAX)
         return NULL;
-    parse(reader, &reader->units.items[first]);
+    parse(reader, &reader->units.items[first], wants_lines);
     return &reader->units.items[first];
 }
 
@@ -68,10 +69,10 @@ static size_t depth_of(const usp_unit *unit, uint32_t index) {
 static void locate(void *state, uint64_t offset, usp_chain *chain) {
     usp_dwarf_reader *reader = state;
     uint64_t base = reader->file->image.base;
-    usp_unit *unit = unit_at(reader, base + offset);
+    usp_unit *unit = unit_at(reader, base + offset, chain->wants_lines);
     if (!unit)
         return;
-    const usp_line_row *row = usp_unit_row_at(unit, base + offset);
+    const usp_line_row *row = chain->wants_lines ? usp_unit_row_at(unit, base + offset) : NULL;
     usp_place place = {0};
     if (row)
         place =
@@ -101,7 +102,7 @@ static void locate(void *state, uint64_t offset, usp_chain *chain) {
 static const usp_call_sites *call_sites(void *state, uint64_t offset) {
     usp_dwarf_reader *reader = state;
     uint64_t address = reader->file->image.base + offset;
-    usp_unit *unit = unit_at(reader, address);
+    usp_unit *unit = unit_at(reader, address, false);
     uint32_t index = unit ? usp_unit_scope_at(unit, address) : USP_NO_SCOPE;
     if (index == USP_NO_SCOPE)
         return NULL;

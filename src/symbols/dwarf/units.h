@@ -56,8 +56,8 @@ typedef struct usp_unit {
     const char *directory;
     const char *split_name;
 
-    bool is_parsed;
-    usp_dwarf *entries; /* The reader's; or for a skeleton its split unit, which it owns. */
+    bool has_scopes, has_lines; /* Whether they have been read. */
+    usp_dwarf *entries;         /* The reader's; or for a skeleton its split unit, which it owns. */
     usp_dwarf_companion split;
     USP_VECTOR(usp_scope) scopes;
     usp_covers scope_covers;
