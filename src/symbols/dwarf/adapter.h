@@ -38,8 +38,6 @@ typedef enum usp_field {
     USP_FIELD_TAIL_CALL,
     USP_FIELD_DIRECTORY,
     USP_FIELD_SPLIT_NAME,
-    USP_FIELD_ADDR_BASE,
-    USP_FIELD_RANGES_BASE,
     USP_FIELD_COUNT
 } usp_field;
 
@@ -76,7 +74,9 @@ typedef struct usp_unit_header {
     uint16_t version;
     uint8_t address_size;
     uint8_t offset_size;
+    bool may_have_rows; /* In its line table. */
     uint64_t split_id;
+    uint64_t addr_base, ranges_base;
 } usp_unit_header;
 
 /* `is_split` selects the sections of a .dwo or .dwp. The first problem, now or in a later call, is
@@ -86,7 +86,8 @@ void usp_dwarf_close(usp_dwarf *dwarf);
 
 usp_span usp_dwarf_bytes(const usp_dwarf *dwarf, usp_dwarf_section section);
 
-/* Steps to the next unit that can hold code. False at the end. */
+/* Steps to the next unit that can hold code. False at the end. Of the root's fields it gives only
+ * those that say where the code is. */
 bool usp_dwarf_next_unit(usp_dwarf *dwarf, usp_unit_header *header, usp_entry *root);
 
 /* Opens one unit of a split file, which must outlive it, and gives the offset of its root. NULL if

@@ -4,9 +4,11 @@
 #if USP_WITH_LIBDWARF
 
 #include "base/shortage.h"
+#include "base/sorted.h"
 #include "symbols/dwarf/guard.h"
 #include "symbols/dwarf/library.h"
 #include "symbols/dwarf/package.h"
+#include "symbols/dwarf/raw.h"
 #include "symbols/dwarf/three_bytes.h"
 
 #include <errno.h>
@@ -158,16 +160,64 @@ static void divide_forms(usp_dwarf *dwarf) {
     }
 }
 
+/* A smaller part would cost more to open than its units do to set up. */
+static bool list_parts(usp_dwarf *dwarf) {
+    enum { SMALLEST_PART = 64 << 10 };
+    usp_span info = dwarf->sections[USP_DEBUG_INFO];
+    for (size_t offset = 0, end = 0; offset < info.size;
+         offset += usp_raw_entries(info, offset).body.span.size) {
+        if (offset < end)
+            continue;
+        if (!usp_vector_push(&dwarf->parts, (usp_dwarf_part){offset, NULL}))
+            return false;
+        end = offset + SMALLEST_PART;
+    }
+    return true;
+}
+
 /* A supplement may have only strings, which need no help. */
 static void start(usp_dwarf *dwarf) {
     usp_span *sections = dwarf->sections;
     usp_dwarf_guard(dwarf, usp_guard_roots(&sections[USP_DEBUG_INFO], sections[USP_DEBUG_ABBREV]));
     /* Most tables are read once or twice, but after link-time optimisation units may share one. */
     dwarf->line_budget = 4 * (uint64_t)sections[USP_DEBUG_LINE].size + (16 << 20);
+    if (sections[USP_DEBUG_ABBREV].size && !list_parts(dwarf)) {
+        usp_dwarf_guard(dwarf, "out of memory");
+        dwarf->parts.count = 0;
+    }
+}
+
+static usp_dwarf *open_part(const usp_dwarf *file, uint64_t start, uint64_t end) {
+    usp_dwarf *part = usp_alloc(1, sizeof *part);
+    if (!part)
+        return NULL;
+    *part = (usp_dwarf){.problem = file->problem,
+                        .is_split = file->is_split,
+                        .word_size = file->word_size,
+                        .start = start};
+    memcpy(part->sections, file->sections, sizeof part->sections);
+    part->sections[USP_DEBUG_INFO] =
+        usp_span_clip(file->sections[USP_DEBUG_INFO], start, end - start);
     errno = 0;
-    if (!sections[USP_DEBUG_INFO].size || !sections[USP_DEBUG_ABBREV].size ||
-        !usp_dwarf_check(dwarf, open_library(dwarf)))
-        dwarf->debug = NULL;
+    if (!usp_dwarf_check(part, open_library(part)))
+        part->debug = NULL;
+    return part;
+}
+
+usp_dwarf *usp_dwarf_find(usp_dwarf *file, uint64_t offset, Dwarf_Die *die) {
+    uint64_t size = file->sections[USP_DEBUG_INFO].size;
+    size_t rank =
+        usp_count_up_to(file->parts.items, file->parts.count, sizeof(usp_dwarf_part), offset);
+    if (!rank || offset >= size)
+        return NULL;
+    usp_dwarf_part *place = &file->parts.items[rank - 1];
+    if (!place->opened)
+        place->opened =
+            open_part(file, place->start, rank < file->parts.count ? place[1].start : size);
+    usp_dwarf *part = place->opened;
+    bool is_found = part && part->debug &&
+                    TRY(part, dwarf_offdie_b, part->debug, offset - part->start, true, die);
+    return is_found ? part : NULL;
 }
 
 usp_dwarf *usp_dwarf_open(const usp_image *image, bool is_split, usp_error *problem) {
@@ -217,6 +267,9 @@ usp_dwarf *usp_dwarf_open_split_unit(const usp_dwarf *file, uint64_t id, uint64_
 void usp_dwarf_close(usp_dwarf *dwarf) {
     if (!dwarf)
         return;
+    for (size_t i = 0; i < dwarf->parts.count; i++)
+        usp_dwarf_close(dwarf->parts.items[i].opened);
+    usp_free(dwarf->parts.items);
     if (dwarf->debug) {
 #ifdef DW_LIBDWARF_VERSION
         dwarf_object_finish(dwarf->debug);

@@ -1,4 +1,4 @@
-/* Units and entries, from libdwarf's handles into plain structs. */
+/* Entries, from libdwarf's handles into plain structs. */
 #include "symbols/dwarf/adapter.h"
 
 #if USP_WITH_LIBDWARF
@@ -44,12 +44,6 @@ static usp_field field_of(Dwarf_Half attribute) {
     case DW_AT_dwo_name:
     case DW_AT_GNU_dwo_name:
         return USP_FIELD_SPLIT_NAME;
-    case DW_AT_addr_base:
-    case DW_AT_GNU_addr_base:
-        return USP_FIELD_ADDR_BASE;
-    case DW_AT_rnglists_base:
-    case DW_AT_GNU_ranges_base:
-        return USP_FIELD_RANGES_BASE;
     default:
         return USP_FIELD_COUNT;
     }
@@ -98,6 +92,9 @@ static usp_value read_value(usp_dwarf *dwarf, Dwarf_Attribute attribute) {
     case DW_FORM_ref4:
     case DW_FORM_ref8:
     case DW_FORM_ref_udata:
+        if (TRY(dwarf, dwarf_global_formref, attribute, &number))
+            return (usp_value){USP_VALUE_ENTRY, dwarf->start + number, NULL};
+        return (usp_value){0};
     case DW_FORM_ref_addr:
         return value_if(TRY(dwarf, dwarf_global_formref, attribute, &number), USP_VALUE_ENTRY,
                         &number);
@@ -182,7 +179,7 @@ static void read_entry(usp_dwarf *dwarf, Dwarf_Die die, usp_entry *entry) {
     Dwarf_Off offset = 0;
     TRY(dwarf, dwarf_tag, die, &tag);
     TRY(dwarf, dwarf_dieoffset, die, &offset);
-    *entry = (usp_entry){.offset = offset, .kind = kind_of(tag)};
+    *entry = (usp_entry){.offset = dwarf->start + offset, .kind = kind_of(tag)};
     Dwarf_Attribute *attributes;
     Dwarf_Signed count;
     if (!TRY(dwarf, dwarf_attrlist, die, &attributes, &count))
@@ -201,66 +198,20 @@ static void read_entry(usp_dwarf *dwarf, Dwarf_Die die, usp_entry *entry) {
     dwarf_dealloc(dwarf->debug, attributes, DW_DLA_LIST);
 }
 
-bool usp_dwarf_entry_at(usp_dwarf *dwarf, uint64_t offset, usp_entry *entry) {
+bool usp_dwarf_entry_at(usp_dwarf *file, uint64_t offset, usp_entry *entry) {
     Dwarf_Die die;
-    if (!dwarf->debug || offset >= dwarf->sections[USP_DEBUG_INFO].size ||
-        !TRY(dwarf, dwarf_offdie_b, dwarf->debug, offset, true, &die))
+    usp_dwarf *dwarf = usp_dwarf_find(file, offset, &die);
+    if (!dwarf)
         return false;
     read_entry(dwarf, die, entry);
     dwarf_dealloc_die(die);
     return true;
 }
 
-/* DWARF 5 has the id in the unit's header, and GNU's extension of 4 in an attribute. */
-static uint64_t split_id_of(usp_dwarf *dwarf, Dwarf_Die root, const Dwarf_Sig8 *signature) {
-    Dwarf_Unsigned id = signature ? usp_load64(signature->signature) : 0;
-    Dwarf_Attribute attribute;
-    if (TRY(dwarf, dwarf_attr, root, DW_AT_GNU_dwo_id, &attribute)) {
-        TRY(dwarf, dwarf_formudata, attribute, &id);
-        dwarf_dealloc_attribute(attribute);
-    }
-    return id;
-}
-
-/* Frees `die`. */
-static bool read_unit(usp_dwarf *dwarf, Dwarf_Die die, usp_unit_header *header, usp_entry *root) {
-    Dwarf_Half tag = 0, version, offset_size, address_size, extension_size;
-    Dwarf_Bool is_info, is_split;
-    Dwarf_Sig8 *signature = NULL;
-    Dwarf_Off offset;
-    Dwarf_Unsigned length;
-    TRY(dwarf, dwarf_tag, die, &tag);
-    bool has_code = (tag == DW_TAG_compile_unit || tag == DW_TAG_skeleton_unit) &&
-                    TRY(dwarf, dwarf_cu_header_basics, die, &version, &is_info, &is_split,
-                        &offset_size, &address_size, &extension_size, &signature, &offset, &length);
-    if (has_code) {
-        *header = (usp_unit_header){version, (uint8_t)address_size, (uint8_t)offset_size,
-                                    split_id_of(dwarf, die, signature)};
-        read_entry(dwarf, die, root);
-    }
-    dwarf_dealloc_die(die);
-    return has_code;
-}
-
-bool usp_dwarf_next_unit(usp_dwarf *dwarf, usp_unit_header *header, usp_entry *root) {
-    Dwarf_Unsigned length, type_offset, next;
-    Dwarf_Half version, address_size, length_size, extension_size, type;
-    Dwarf_Off abbreviations;
-    Dwarf_Sig8 signature;
-    while (dwarf->debug && TRY(dwarf, dwarf_next_cu_header_d, dwarf->debug, true, &length, &version,
-                               &abbreviations, &address_size, &length_size, &extension_size,
-                               &signature, &type_offset, &next, &type)) {
-        Dwarf_Die die;
-        if (TRY(dwarf, dwarf_siblingof_b, dwarf->debug, NULL, true, &die) &&
-            read_unit(dwarf, die, header, root))
-            return true;
-    }
-    return false;
-}
-
-bool usp_dwarf_can_walk(usp_dwarf *dwarf, uint64_t root_offset) {
+bool usp_dwarf_can_walk(usp_dwarf *file, uint64_t root_offset) {
     Dwarf_Die root;
-    if (!TRY(dwarf, dwarf_offdie_b, dwarf->debug, root_offset, true, &root))
+    usp_dwarf *dwarf = usp_dwarf_find(file, root_offset, &root);
+    if (!dwarf)
         return false;
     Dwarf_Off offset, size;
     bool is_fit =
@@ -344,10 +295,11 @@ static void walk_children(walk *state, Dwarf_Die parent, size_t token, unsigned 
     }
 }
 
-void usp_dwarf_walk(usp_dwarf *dwarf, uint64_t offset, usp_entry_kind wanted, usp_entry_fn visit,
+void usp_dwarf_walk(usp_dwarf *file, uint64_t offset, usp_entry_kind wanted, usp_entry_fn visit,
                     void *context, size_t token) {
     Dwarf_Die die;
-    if (!TRY(dwarf, dwarf_offdie_b, dwarf->debug, offset, true, &die))
+    usp_dwarf *dwarf = usp_dwarf_find(file, offset, &die);
+    if (!dwarf)
         return;
     walk state = {.dwarf = dwarf, .wanted = wanted, .visit = visit, .context = context};
     state.is_c = is_c_unit(dwarf, die);

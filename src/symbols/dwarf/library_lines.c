@@ -96,7 +96,7 @@ static void visit_rows(usp_dwarf *dwarf, Dwarf_Line_Context table, Dwarf_Unsigne
     }
 }
 
-static bool has_fit_table(usp_dwarf *dwarf, Dwarf_Die root) {
+static bool has_fit_table(usp_dwarf *dwarf, Dwarf_Die root, uint64_t *budget) {
     Dwarf_Attribute attribute;
     Dwarf_Off offset;
     usp_span lines = dwarf->sections[USP_DEBUG_LINE];
@@ -104,18 +104,18 @@ static bool has_fit_table(usp_dwarf *dwarf, Dwarf_Die root) {
         return false;
     bool has_offset = TRY(dwarf, dwarf_global_formref, attribute, &offset);
     dwarf_dealloc_attribute(attribute);
-    return has_offset &&
-           usp_dwarf_guard(dwarf, usp_guard_lines(lines, offset, &dwarf->line_budget));
+    return has_offset && usp_dwarf_guard(dwarf, usp_guard_lines(lines, offset, budget));
 }
 
-void usp_dwarf_lines(usp_dwarf *dwarf, uint64_t root_offset, const usp_line_visitor *visitor) {
+void usp_dwarf_lines(usp_dwarf *file, uint64_t root_offset, const usp_line_visitor *visitor) {
     Dwarf_Die root;
-    if (!TRY(dwarf, dwarf_offdie_b, dwarf->debug, root_offset, true, &root))
+    usp_dwarf *dwarf = usp_dwarf_find(file, root_offset, &root);
+    if (!dwarf)
         return;
     Dwarf_Unsigned version;
     Dwarf_Small table_count;
     Dwarf_Line_Context table;
-    if (has_fit_table(dwarf, root) &&
+    if (has_fit_table(dwarf, root, &file->line_budget) &&
         TRY(dwarf, dwarf_srclines_b, root, &version, &table_count, &table)) {
         visit_files(dwarf, table, version, visitor);
         visit_rows(dwarf, table, version, visitor);

@@ -30,7 +30,7 @@ bool usp_dwarf_is_live(const usp_dwarf_reader *reader, uint64_t address) {
 static uint64_t indexed_address(const usp_dwarf_reader *reader, const usp_unit *unit,
                                 uint64_t index) {
     usp_reader table = usp_reader_at(usp_dwarf_bytes(reader->dwarf, USP_DEBUG_ADDR),
-                                     unit->addr_base + index * unit->header.address_size);
+                                     unit->header.addr_base + index * unit->header.address_size);
     return usp_read_word(&table, unit->header.address_size);
 }
 
@@ -116,15 +116,16 @@ static void add_ranges(collector *into, const usp_dwarf *owner, usp_value ranges
     const usp_unit *unit = into->unit;
     bool is_split = owner != into->reader->dwarf;
     if (unit->header.version < 5) {
-        add_old_list(into, usp_reader_at(usp_dwarf_bytes(into->reader->dwarf, USP_DEBUG_RANGES),
-                                         ranges.number + (is_split ? unit->ranges_base : 0)));
+        add_old_list(into,
+                     usp_reader_at(usp_dwarf_bytes(into->reader->dwarf, USP_DEBUG_RANGES),
+                                   ranges.number + (is_split ? unit->header.ranges_base : 0)));
         return;
     }
     usp_span lists = usp_dwarf_bytes(owner, USP_DEBUG_RNGLISTS);
     uint64_t offset = ranges.number;
     if (ranges.kind == USP_VALUE_INDEX) {
         unsigned size = unit->header.offset_size, header_size = size == 8 ? 20 : 12;
-        uint64_t table = is_split ? header_size : unit->ranges_base;
+        uint64_t table = is_split ? header_size : unit->header.ranges_base;
         usp_reader slot = usp_reader_at(lists, table + ranges.number * size);
         offset = table + usp_read_word(&slot, size);
         if (slot.problem)

@@ -5,8 +5,12 @@
 #include "base/folder.h"
 
 static void parse(usp_dwarf_reader *reader, usp_unit *unit, bool wants_lines) {
-    if (!unit->has_scopes)
+    usp_entry root;
+    if (!unit->has_scopes && usp_dwarf_entry_at(reader->dwarf, unit->root_offset, &root)) {
+        unit->directory = usp_dwarf_string(reader, root.fields[USP_FIELD_DIRECTORY]);
+        unit->split_name = usp_dwarf_string(reader, root.fields[USP_FIELD_SPLIT_NAME]);
         usp_unit_read_scopes(reader, unit);
+    }
     if (!unit->has_lines && wants_lines)
         usp_unit_read_lines(reader, unit);
     unit->has_scopes = true;
@@ -30,18 +34,11 @@ static void index_units(usp_dwarf_reader *reader) {
            usp_dwarf_check_memory(reader, usp_vector_reserve(&reader->units, 1))) {
         uint32_t index = (uint32_t)reader->units.count++;
         usp_unit *unit = &reader->units.items[index];
-        *unit = (usp_unit){
-            .header = header,
-            .root_offset = root.offset,
-            .addr_base = root.fields[USP_FIELD_ADDR_BASE].number,
-            .ranges_base = root.fields[USP_FIELD_RANGES_BASE].number,
-            .directory = usp_dwarf_string(reader, root.fields[USP_FIELD_DIRECTORY]),
-            .split_name = usp_dwarf_string(reader, root.fields[USP_FIELD_SPLIT_NAME]),
-        };
+        *unit = (usp_unit){.header = header, .root_offset = root.offset};
         unit->base_address = usp_unit_address(reader, unit, root.fields[USP_FIELD_LOW_PC]);
         if (root.fields[USP_FIELD_RANGES].kind || root.fields[USP_FIELD_HIGH_PC].kind)
             usp_unit_add_ranges(reader, unit, reader->dwarf, &root, &reader->unit_covers, index);
-        else
+        else if (header.may_have_rows)
             cover_by_lines(reader, unit, index);
     }
     usp_intervals_index(reader->unit_covers.items, reader->unit_covers.count, sizeof(usp_cover));

@@ -51,13 +51,11 @@ typedef struct usp_unit {
     usp_unit_header header;
     uint64_t root_offset;
     uint64_t base_address;
-    uint64_t addr_base;
-    uint64_t ranges_base;
-    const char *directory;
-    const char *split_name;
 
     bool has_scopes, has_lines; /* Whether they have been read. */
-    usp_dwarf *entries;         /* The reader's; or for a skeleton its split unit, which it owns. */
+    const char *directory;
+    const char *split_name;
+    usp_dwarf *entries; /* The reader's; or for a skeleton its split unit, which it owns. */
     usp_dwarf_companion split;
     USP_VECTOR(usp_scope) scopes;
     usp_covers scope_covers;
