@@ -10,6 +10,9 @@
 char **start_console(int count, char **words);
 bool is_terminal(FILE *stream);
 
+/* Calls `run` on a thread of its own, which nobody waits for. As `start_task` in samples.h. */
+usp_status start_thread(void *unused, usp_task_fn run, void *task);
+
 typedef enum path_kind { PATH_ABSENT, PATH_FOLDER, PATH_WRITABLE_FILE, PATH_OTHER } path_kind;
 path_kind kind_of_path(const char *path);
 

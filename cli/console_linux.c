@@ -1,6 +1,8 @@
 #include "console.h"
 
 #include <errno.h>
+#include <pthread.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -20,4 +22,30 @@ path_kind kind_of_path(const char *path) {
     if (S_ISDIR(facts.st_mode))
         return PATH_FOLDER;
     return S_ISREG(facts.st_mode) && access(path, W_OK) == 0 ? PATH_WRITABLE_FILE : PATH_OTHER;
+}
+
+typedef struct {
+    usp_task_fn run;
+    void *task;
+} job;
+
+static void *run_job(void *context) {
+    job own = *(job *)context;
+    free(context);
+    own.run(own.task);
+    return NULL;
+}
+
+usp_status start_thread(void *unused, usp_task_fn run, void *task) {
+    (void)unused;
+    job *given = malloc(sizeof *given);
+    if (given)
+        *given = (job){run, task};
+    pthread_t thread;
+    if (!given || pthread_create(&thread, NULL, run_job, given) != 0) {
+        free(given);
+        return USP_ERROR_NO_MEMORY;
+    }
+    pthread_detach(thread);
+    return USP_OK;
 }

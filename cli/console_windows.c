@@ -60,3 +60,9 @@ path_kind kind_of_path(const char *path) {
         return PATH_FOLDER;
     return attributes & FILE_ATTRIBUTE_READONLY ? PATH_OTHER : PATH_WRITABLE_FILE;
 }
+
+/* The only task reads /proc/kallsyms. */
+usp_status start_thread(void *unused, usp_task_fn run, void *task) {
+    (void)unused, (void)run, (void)task;
+    return USP_ERROR_UNSUPPORTED;
+}

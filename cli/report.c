@@ -84,7 +84,10 @@ static usp_status read_and_report(report *state, const usp_target_options *searc
                                 .on_progress = note_progress,
                                 .context = state,
                                 .provider = search->provider,
-                                .provider_context = search->provider_context};
+                                .provider_context = search->provider_context,
+                                /* It would reorder the places that are listed. */
+                                .start_task = wants_explanation() ? NULL : start_thread,
+                                .symbolizer = names_symbolizer()};
     usp_read_summary read = {.size = sizeof read};
     usp_profile_summary summary = {.size = sizeof summary};
     usp_status status = usp_read_samples(state->path, &options, &read, error);

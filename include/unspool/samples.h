@@ -2,6 +2,7 @@
 #ifndef UNSPOOL_SAMPLES_H
 #define UNSPOOL_SAMPLES_H
 
+#include <unspool/symbols.h>
 #include <unspool/walk.h>
 
 /* Besides USP_FRAME_AFTER_CALL. */
@@ -44,6 +45,8 @@ USP_API void usp_locate_frames(usp_space *space, const uint64_t *pcs, size_t cou
  * USP_OK ends the reading or sampling, which then returns it. `error` is never NULL. */
 typedef usp_status (*usp_sample_fn)(void *context, const usp_sample *sample, usp_error *error);
 
+typedef void (*usp_task_fn)(void *task);
+
 typedef struct usp_read_options {
     uint32_t size;
     /* Which event of a perf.data to read, from 1; by default the first with stack copies. */
@@ -57,6 +60,13 @@ typedef struct usp_read_options {
     /* As in usp_space_options. The context must outlive the samples' modules. */
     usp_provider_fn provider;
     void *provider_context;
+    /* Optional. Calls `run(task)` once on another thread and returns USP_OK, or else fails and
+     * never calls it. The kernel's names for a perf.data are then read there, while up to 8 MiB of
+     * samples are walked and wait. The task calls no callback, and usp_read_samples waits for it.
+     */
+    usp_status (*start_task)(void *context, usp_task_fn run, void *task);
+    /* Optional. What will name the samples: it seeks the symbols of those that wait. */
+    usp_symbolizer *symbolizer;
 } usp_read_options;
 
 typedef struct usp_read_summary {

@@ -3,6 +3,7 @@
 #include "targets/perf/data_file.h"
 
 #include "base/text.h"
+#include "targets/perf/backlog.h"
 #include "targets/perf/queue.h"
 
 #include <inttypes.h>
@@ -376,10 +377,10 @@ usp_status usp_read_perf_data(usp_input *input, const usp_read_options *options,
     perf_file file = {input, options, error, .ids = {.value_size = sizeof(size_t)}};
     usp_machine_init(&file.machine);
     file.machine.provider = (usp_provider){options->provider, options->provider_context};
-    file.machine.sink.on_sample = options->on_sample;
-    file.machine.sink.context = options->context;
+    usp_backlog backlog;
+    usp_backlog_init(&backlog, &file.machine, options);
     file.queue.machine = &file.machine;
-    usp_status status = read_file(&file);
+    usp_status status = usp_backlog_finish(&backlog, read_file(&file), error);
     if (status == USP_OK)
         tell_of_gaps(&file);
     bool counts_time = file.chosen && file.layouts.items[file.chosen - 1].counts_time;

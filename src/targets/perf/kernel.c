@@ -36,7 +36,7 @@ static bool add_symbol(usp_kernel *kernel, char *line) {
     return usp_vector_push(&kernel->symbols, symbol);
 }
 
-static void load(usp_kernel *kernel) {
+void usp_kernel_load(usp_kernel *kernel) {
     usp_input list;
     kernel->is_loaded = true;
     if (!is_running(kernel) || usp_input_open(&list, "/proc/kallsyms", NULL) != USP_OK) {
@@ -51,12 +51,12 @@ static void load(usp_kernel *kernel) {
         kernel->problem = "/proc/kallsyms hides addresses; see the sysctl kernel.kptr_restrict";
 }
 
-const char *usp_kernel_name(usp_kernel *kernel, uint64_t address) {
+const char *usp_kernel_frame_name(usp_kernel *kernel, const usp_sample_frame *frame) {
     enum { LARGEST_FUNCTION = 1 << 20 };
     if (!kernel->is_loaded)
-        load(kernel);
+        usp_kernel_load(kernel);
     const usp_kernel_symbol *all = kernel->symbols.items;
-    address += kernel->shift;
+    uint64_t address = frame->offset - (frame->flags & USP_FRAME_AFTER_CALL) + kernel->shift;
     size_t count = usp_count_up_to(all, kernel->symbols.count, sizeof *all, address);
     return count && address - all[count - 1].address < LARGEST_FUNCTION ? all[count - 1].name
                                                                         : NULL;

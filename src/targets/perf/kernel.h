@@ -5,6 +5,8 @@
 #include "base/alloc.h"
 #include "formats/image.h"
 
+#include <unspool/samples.h>
+
 typedef struct usp_kernel_symbol {
     uint64_t address;
     const char *name; /* NULL where code ends. */
@@ -23,8 +25,10 @@ typedef struct usp_kernel {
     usp_arena arena;
 } usp_kernel;
 
-/* NULL if it is not known. */
-const char *usp_kernel_name(usp_kernel *kernel, uint64_t address);
+void usp_kernel_load(usp_kernel *kernel);
+
+/* NULL if it is not known. Loads the names unless that has been done. */
+const char *usp_kernel_frame_name(usp_kernel *kernel, const usp_sample_frame *frame);
 void usp_kernel_free(usp_kernel *kernel);
 
 /* The image of this process's vDSO; empty on a host that has none. */

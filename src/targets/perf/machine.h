@@ -60,7 +60,9 @@ typedef struct usp_machine {
     const usp_live_access *live; /* NULL for a file. */
     bool is_monotonic;           /* Times compare with a jitdump's. */
     usp_sampler_options sink;    /* Only `on_sample`, `on_name` and `context` count. */
-    uint64_t round;              /* Counted up whenever JITs may have published more. */
+    /* Optional. Called with the sink's context before the kernel's names are first needed. */
+    void (*on_kernel_needed)(void *context);
+    uint64_t round; /* Counted up whenever JITs may have published more. */
 
     uint64_t samples, lost;
     size_t mapping_count; /* Of all processes. A fork multiplies them. */

@@ -12,13 +12,15 @@ static bool add_kernel_frames(usp_machine *machine, const usp_event *event) {
         usp_module_info info = {
             .format = USP_FORMAT_RUNTIME, .length = UINT64_MAX, .name = "[kernel]"};
         machine->kernel_module = usp_module_create(&info, NULL, false);
+        if (machine->kernel_module && machine->on_kernel_needed)
+            machine->on_kernel_needed(machine->sink.context);
     }
     for (size_t at = 0; at < chain.size; at += sizeof(uint64_t)) {
         uint64_t pc = usp_load64(chain.data + at);
         usp_sample_frame frame = {.offset = pc,
                                   .module = machine->kernel_module,
-                                  .name = usp_kernel_name(&machine->kernel, pc - (at > 0)),
                                   .flags = USP_FRAME_KERNEL | (at ? USP_FRAME_AFTER_CALL : 0)};
+        frame.name = usp_kernel_frame_name(&machine->kernel, &frame);
         if (!frame.module || !usp_vector_push(&machine->frames, frame))
             return false;
     }
