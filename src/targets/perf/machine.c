@@ -131,9 +131,8 @@ static usp_status start_thread(usp_machine *machine, const usp_event *event, usp
         return USP_OK;
     usp_process *process = usp_machine_process(machine, event->pid);
     usp_status status = end_program(process, error);
-    for (size_t i = 0; status == USP_OK && i < parent->mappings.count; i++)
-        if (!usp_process_map(process, &parent->mappings.items[i]))
-            status = usp_fail_no_memory(error);
+    if (status == USP_OK && !usp_process_inherit(process, parent))
+        status = usp_fail_no_memory(error);
     return status;
 }
 
@@ -161,11 +160,15 @@ static usp_status take_sample(usp_machine *machine, const usp_event *event, usp_
 }
 
 usp_status usp_machine_apply(usp_machine *machine, const usp_event *event, usp_error *error) {
-    enum { MOST_MAPPINGS = 1 << 22 };
+    enum { MOST_MAPPINGS = 1 << 22, HANDLED_FREELY = 1 << 24, HANDLED_AN_EVENT = 4096 };
     if (machine->mapping_count > MOST_MAPPINGS)
         return usp_fail(error, USP_ERROR_LIMIT,
                         "its processes have over %d mappings of code at once, the limit",
                         MOST_MAPPINGS);
+    if (machine->handled > HANDLED_FREELY + HANDLED_AN_EVENT * ++machine->events)
+        return usp_fail(error, USP_ERROR_LIMIT,
+                        "its processes pass on over %d mappings of code for each record, the limit",
+                        HANDLED_AN_EVENT);
     switch (event->kind) {
     case USP_EVENT_SAMPLE:
         return take_sample(machine, event, error);

@@ -6,6 +6,7 @@
 #include "targets/jit/journal.h"
 #include "targets/perf/event.h"
 #include "targets/perf/kernel.h"
+#include "targets/perf/mappings.h"
 #include "unwind/module.h"
 
 #include <unspool/sampler.h>
@@ -19,23 +20,13 @@ typedef struct usp_binary {
     uint64_t gdb_descriptor; /* As usp_find_gdb_jit gives it, once searched. */
 } usp_binary;
 
-typedef struct usp_code_mapping {
-    usp_range range;
-    uint64_t offset, inode;
-    const char *path, *build_id; /* In the machine's `texts`. */
-    /* Set once a sample has needed the process's space. */
-    usp_binary *binary; /* NULL for generated code. */
-    uint64_t base;
-    bool is_placed;
-} usp_code_mapping;
-
 typedef struct usp_process {
     struct usp_machine *machine;
     uint32_t pid;
     uint32_t thread_count;
-    USP_VECTOR(usp_code_mapping) mappings; /* In order. */
-    bool has_changed;                      /* Some are not placed. */
-    bool is_in_exec;                       /* The new program has not been seen to run. */
+    usp_code_mappings mappings;
+    USP_VECTOR(usp_range) changes; /* Where some may not be placed in `space`. */
+    bool is_in_exec;               /* The new program has not been seen to run. */
     usp_space *space;
     usp_trail *trail;
     usp_module *generated; /* Stands for its generated code in samples; NULL if it has none. */
@@ -65,7 +56,8 @@ typedef struct usp_machine {
     uint64_t round; /* Counted up whenever JITs may have published more. */
 
     uint64_t samples, lost;
-    size_t mapping_count; /* Of all processes. A fork multiplies them. */
+    size_t mapping_count;     /* Of all processes. A fork multiplies them. */
+    uint64_t handled, events; /* Mappings copied or placed anew, and the events that led to it. */
     usp_kernel kernel;
     usp_module *kernel_module;
     usp_interner texts, build_ids, binaries, processes, threads;
@@ -104,6 +96,9 @@ const char *usp_machine_thread_name(usp_machine *machine, uint32_t pid, uint32_t
 usp_binary *usp_machine_binary(usp_machine *machine, uint32_t pid, const usp_code_mapping *mapping);
 
 bool usp_process_map(usp_process *process, const usp_code_mapping *mapping);
+
+/* Gives a process without mappings those of its parent. */
+bool usp_process_inherit(usp_process *process, const usp_process *parent);
 
 /* NULL if no code is mapped there. */
 const usp_code_mapping *usp_process_mapping_at(const usp_process *process, uint64_t address);

@@ -6,15 +6,9 @@
 
 #include <inttypes.h>
 
-static size_t count_up_to(const usp_process *process, uint64_t address) {
-    return usp_count_up_to(process->mappings.items, process->mappings.count,
-                           sizeof(usp_code_mapping), address);
-}
-
 const usp_code_mapping *usp_process_mapping_at(const usp_process *process, uint64_t address) {
-    size_t count = count_up_to(process, address);
-    const usp_code_mapping *mapping = count ? &process->mappings.items[count - 1] : NULL;
-    return mapping && address < mapping->range.end ? mapping : NULL;
+    const usp_code_mapping *mapping = usp_mappings_from(&process->mappings, address);
+    return mapping && mapping->range.start <= address ? mapping : NULL;
 }
 
 static bool is_anonymous(const char *path) {
@@ -39,6 +33,15 @@ static bool changes_nothing(const usp_code_mapping *old, const usp_code_mapping 
            old->range.start - old->offset == mapping->range.start - mapping->offset;
 }
 
+/* Once there are more changes than mappings, it is cheaper to look at all of those. */
+static bool note_change(usp_process *process, usp_range range) {
+    if (process->changes.count > process->mappings.nodes.count) {
+        process->changes.count = 0;
+        range = (usp_range){0, UINT64_MAX};
+    }
+    return usp_vector_push(&process->changes, range);
+}
+
 bool usp_process_map(usp_process *process, const usp_code_mapping *mapping) {
     usp_range range = mapping->range;
     if (is_jitdump(mapping->path)) {
@@ -47,28 +50,19 @@ bool usp_process_map(usp_process *process, const usp_code_mapping *mapping) {
     }
     if (changes_nothing(usp_process_mapping_at(process, range.start), mapping))
         return true;
-    if (!usp_vector_reserve(&process->mappings, 2))
+    size_t before = process->mappings.nodes.count;
+    if ((process->space && !note_change(process, range)) ||
+        !usp_mappings_put(&process->mappings, mapping))
         return false;
-    usp_code_mapping *all = process->mappings.items, pieces[3];
-    size_t first = count_up_to(process, range.start), end = count_up_to(process, range.end - 1);
-    size_t count = 0;
-    first -= first && all[first - 1].range.end > range.start;
-    if (first < end && all[first].range.start < range.start) {
-        pieces[count] = all[first];
-        pieces[count++].range.end = range.start;
-    }
-    pieces[count] = *mapping;
-    pieces[count++].is_placed = false;
-    if (first < end && all[end - 1].range.end > range.end) {
-        pieces[count] = all[end - 1];
-        pieces[count].offset += range.end - pieces[count].range.start;
-        pieces[count++].range.start = range.end;
-    }
-    memmove(all + first + count, all + end, (process->mappings.count - end) * sizeof *all);
-    memcpy(all + first, pieces, count * sizeof *all);
-    process->mappings.count += count - (end - first);
-    process->machine->mapping_count += count - (end - first);
-    process->has_changed = true;
+    process->machine->mapping_count += process->mappings.nodes.count - before;
+    return true;
+}
+
+bool usp_process_inherit(usp_process *process, const usp_process *parent) {
+    if (!usp_mappings_copy(&process->mappings, &parent->mappings))
+        return false;
+    process->machine->mapping_count += process->mappings.nodes.count;
+    process->machine->handled += process->mappings.nodes.count;
     return true;
 }
 
@@ -195,10 +189,12 @@ static bool start_space(usp_process *process, usp_cpu cpu) {
     usp_space_destroy(process->space);
     usp_trail_destroy(process->trail);
     process->trail = NULL;
-    for (size_t i = 0; i < process->mappings.count; i++)
-        process->mappings.items[i].is_placed = false;
-    process->has_changed = true;
-    return usp_space_create(&options, &process->space, NULL) == USP_OK &&
+    for (size_t i = 0; i < process->mappings.nodes.count; i++)
+        process->mappings.nodes.items[i].mapping.is_placed = false;
+    process->machine->handled += process->mappings.nodes.count;
+    process->space = NULL;
+    return note_change(process, (usp_range){0, UINT64_MAX}) &&
+           usp_space_create(&options, &process->space, NULL) == USP_OK &&
            usp_trail_create(0, &process->trail, NULL) == USP_OK;
 }
 
@@ -210,8 +206,8 @@ static size_t read_live(void *context, uint64_t address, void *buffer, size_t si
 static bool read_gdb_objects(usp_process *process) {
     usp_memory memory = {.read = read_live, .context = process};
     usp_jit_journal *journal = &process->journal;
-    for (size_t i = 0; i < process->mappings.count; i++) {
-        const usp_code_mapping *mapping = &process->mappings.items[i];
+    for (const usp_code_mapping *mapping = usp_mappings_from(&process->mappings, 0); mapping;
+         mapping = usp_mappings_next(&process->mappings, mapping)) {
         usp_binary *binary = mapping->binary;
         if (!binary || !binary->file || !holds_image(process, mapping))
             continue;
@@ -227,13 +223,29 @@ static bool read_gdb_objects(usp_process *process) {
     return true;
 }
 
+/* In order of address, and each mapping once however many changes cover it. */
+static bool place_changes(usp_process *process) {
+    usp_sort_by_key(process->changes.items, process->changes.count, sizeof(usp_range));
+    uint64_t done = 0;
+    for (size_t i = 0; i < process->changes.count; i++) {
+        usp_range range = process->changes.items[i];
+        for (usp_code_mapping *mapping =
+                 usp_mappings_from(&process->mappings, usp_max(range.start, done));
+             mapping && mapping->range.start < range.end;
+             mapping = usp_mappings_next(&process->mappings, mapping))
+            if (!mapping->is_placed && !place(process, mapping))
+                return false;
+        done = usp_max(done, range.end);
+    }
+    process->changes.count = 0;
+    return true;
+}
+
 bool usp_process_prepare(usp_process *process, usp_cpu cpu, uint64_t time) {
     if ((!process->space || usp_space_cpu(process->space) != cpu) && !start_space(process, cpu))
         return false;
-    for (size_t i = 0; process->has_changed && i < process->mappings.count; i++)
-        if (!process->mappings.items[i].is_placed && !place(process, &process->mappings.items[i]))
-            return false;
-    process->has_changed = false;
+    if (!place_changes(process))
+        return false;
     const usp_machine *machine = process->machine;
     usp_jit_journal *journal = &process->journal;
     bool is_unread = journal->jitdump && !journal->jitdump_offset;
@@ -248,13 +260,14 @@ bool usp_process_prepare(usp_process *process, usp_cpu cpu, uint64_t time) {
 }
 
 void usp_process_clear(usp_process *process) {
-    process->machine->mapping_count -= process->mappings.count;
+    process->machine->mapping_count -= process->mappings.nodes.count;
     usp_space_destroy(process->space);
     usp_trail_destroy(process->trail);
     usp_module_release(process->generated);
     usp_journal_free(&process->journal);
     usp_interner_free(&process->unnamed);
-    usp_free(process->mappings.items);
+    usp_free(process->mappings.nodes.items);
+    usp_free(process->changes.items);
     *process = (usp_process){process->machine, process->pid, process->thread_count,
                              .is_in_exec = process->is_in_exec};
 }

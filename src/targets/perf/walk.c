@@ -156,11 +156,12 @@ static bool has_program(usp_process *process, const usp_event *event,
                         const usp_registers *registers) {
     uint64_t pc = registers->value[usp_arch_for(registers->cpu)->pc];
     process->is_in_exec &= event->is_kernel && !usp_process_mapping_at(process, pc);
-    return !process->is_in_exec && (process->mappings.count || !event->is_kernel);
+    return !process->is_in_exec && (process->mappings.root || !event->is_kernel);
 }
 
 bool usp_machine_walk(usp_machine *machine, const usp_event *event, const usp_registers *registers,
                       usp_sample *sample) {
+    usp_shortage_mark mark = usp_mark_shortages();
     *sample = (usp_sample){.size = sizeof *sample,
                            .stop = event->is_kernel ? USP_STOP_COMPLETE : USP_STOP_NO_PROGRESS,
                            .pid = event->pid,
@@ -169,7 +170,6 @@ bool usp_machine_walk(usp_machine *machine, const usp_event *event, const usp_re
                            .count = 1,
                            .weight = event->amount,
                            .thread_name = usp_machine_thread_name(machine, event->pid, event->tid)};
-    usp_shortage_mark mark = usp_mark_shortages();
     usp_process *process = usp_machine_process(machine, event->pid);
     machine->frames.count = 0;
     if (!process || !add_kernel_frames(machine, event) ||
