@@ -3,7 +3,7 @@
 #include "symbols/reader.h"
 
 typedef struct {
-    const usp_breakpad_names *names;
+    usp_breakpad_names *names;
     usp_dict strings; /* Terminated copies, by where the text is in the file. */
     usp_arena arena;
 } breakpad_reader;

@@ -10,13 +10,13 @@ bool usp_is_breakpad(usp_span start);
 usp_status usp_breakpad_read_image(const usp_image_source *source, usp_arena *arena,
                                    usp_image *image, usp_error *error);
 
-/* Where the FUNC, PUBLIC, FILE and INLINE_ORIGIN records are. Immutable, so threads may share it.
- * A function's lines and inlined calls are parsed only when an address falls in it. */
+/* Where the FUNC, PUBLIC, FILE and INLINE_ORIGIN records are. For one thread at a time.
+ * A function's lines and inlined calls are indexed when an address first falls in it. */
 typedef struct usp_breakpad_names usp_breakpad_names;
 
-/* `text` is the whole file, an image's `file`, and must outlive the index. NULL if out of memory.
- */
-const usp_breakpad_names *usp_breakpad_index_names(usp_span text, usp_arena *arena);
+/* `text` is the whole file, an image's `file`, and like the arena must outlive the index. NULL if
+ * out of memory. */
+usp_breakpad_names *usp_breakpad_index_names(usp_span text, usp_arena *arena);
 
 /* Its spans are text in the file, not terminated, and empty when not known. */
 typedef struct usp_breakpad_place {
@@ -33,7 +33,7 @@ typedef struct usp_breakpad_chain {
 } usp_breakpad_chain;
 
 /* The FUNC that holds `address`. */
-bool usp_breakpad_find_function(const usp_breakpad_names *names, uint64_t address,
+bool usp_breakpad_find_function(usp_breakpad_names *names, uint64_t address,
                                 usp_breakpad_chain *chain);
 
 /* Visits every FUNC and then every PUBLIC, each kind in order of address. */

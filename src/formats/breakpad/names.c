@@ -1,14 +1,28 @@
 /* A .sym file's names: FUNC with its line and INLINE records, and PUBLIC. */
 #include "formats/breakpad/breakpad.h"
 
+#include "base/intervals.h"
 #include "formats/breakpad/records.h"
 
 enum { FUNCTIONS, PUBLICS, FILES, ORIGINS, KIND_COUNT };
+
+/* A line record, or one range of an INLINE record. */
+typedef struct {
+    usp_interval code;
+    uint64_t order; /* In the file. */
+    uint64_t file, origin;
+    uint32_t line;
+    uint32_t depth; /* 0 for a line record. Otherwise 1 for a call in the function itself. */
+} piece;
+
+typedef USP_VECTOR(piece) pieces;
 
 /* The `rest` of a FUNC or PUBLIC is its whole line; that of the other two is the name. */
 struct usp_breakpad_names {
     usp_records records[KIND_COUNT];
     bool marks_everything;
+    pieces **bodies; /* For each FUNC, once it has been read. */
+    usp_arena *arena;
 };
 
 /* FUNC [m] address size parameter_size name, or PUBLIC without the size. Leaves the name. */
@@ -51,7 +65,7 @@ static bool marks_everything(const usp_records *functions) {
     return functions->count >= TOO_MANY_FOR_CHANCE;
 }
 
-const usp_breakpad_names *usp_breakpad_index_names(usp_span text, usp_arena *arena) {
+usp_breakpad_names *usp_breakpad_index_names(usp_span text, usp_arena *arena) {
     usp_breakpad_names *names = usp_arena_alloc(arena, 1, sizeof *names);
     usp_record_list lists[KIND_COUNT] = {0};
     bool has_memory = names != NULL;
@@ -66,9 +80,13 @@ const usp_breakpad_names *usp_breakpad_index_names(usp_span text, usp_arena *are
             has_memory && usp_records_seal(&names->records[kind], &lists[kind], text, arena);
         usp_free(lists[kind].items);
     }
-    if (has_memory)
-        names->marks_everything = marks_everything(&names->records[FUNCTIONS]);
-    return has_memory ? names : NULL;
+    if (!has_memory)
+        return NULL;
+    names->marks_everything = marks_everything(&names->records[FUNCTIONS]);
+    names->arena = arena;
+    names->bodies =
+        (pieces **)usp_arena_alloc(arena, names->records[FUNCTIONS].count, sizeof(pieces *));
+    return names->bodies ? names : NULL;
 }
 
 static usp_span numbered(const usp_records *records, uint64_t number) {
@@ -79,59 +97,102 @@ static usp_span numbered(const usp_records *records, uint64_t number) {
     return usp_take_line(&text);
 }
 
-static bool take_range_holding(usp_span *line, uint64_t address, bool *holds) {
-    uint64_t start, size;
-    if (!usp_take_number(line, 16, &start) || !usp_take_number(line, 16, &size))
+static bool take_range(usp_span *line, usp_interval *code) {
+    uint64_t size;
+    if (!usp_take_number(line, 16, &code->start) || !usp_take_number(line, 16, &size))
         return false;
-    *holds = address - start < size;
+    code->end = code->start + usp_min(size, UINT64_MAX - code->start);
     return true;
 }
 
 /* INLINE depth call_line call_file origin [address size]...; an older form has no call_file. */
-static void read_inline(const usp_breakpad_names *names, usp_span line, uint64_t address,
-                        usp_breakpad_chain *chain) {
-    uint64_t depth, call_line, file = UINT64_MAX, origin;
-    if (!usp_take_number(&line, 10, &depth) || depth != chain->count - 1 ||
-        chain->count == USP_COUNT(chain->places) || !usp_take_number(&line, 10, &call_line))
-        return;
+static bool list_inline(pieces *list, usp_span line) {
+    piece call = {.order = list->count, .file = UINT64_MAX};
+    uint64_t depth, call_line;
+    if (!usp_take_number(&line, 10, &depth) || depth >= UINT32_MAX ||
+        !usp_take_number(&line, 10, &call_line))
+        return true;
     size_t spaces = 0;
     for (size_t i = 0; i + 1 < line.size; i++)
         spaces += line.data[i] == ' ';
-    if ((spaces % 2 && !usp_take_number(&line, 10, &file)) || !usp_take_number(&line, 10, &origin))
-        return;
-    bool holds = false;
-    while (!holds)
-        if (!take_range_holding(&line, address, &holds))
-            return;
-    chain->places[depth].file = numbered(&names->records[FILES], file);
-    chain->places[depth].line = (uint32_t)call_line;
-    chain->places[chain->count++] =
-        (usp_breakpad_place){.function = numbered(&names->records[ORIGINS], origin)};
+    if ((spaces % 2 && !usp_take_number(&line, 10, &call.file)) ||
+        !usp_take_number(&line, 10, &call.origin))
+        return true;
+    call.line = (uint32_t)call_line;
+    call.depth = (uint32_t)depth + 1;
+    while (take_range(&line, &call.code))
+        if (!usp_vector_push(list, call))
+            return false;
+    return true;
 }
 
-/* Returns the innermost position. `text` begins after the FUNC record. */
-static usp_breakpad_place read_body(const usp_breakpad_names *names, usp_span text,
-                                    uint64_t address, usp_breakpad_chain *chain) {
-    usp_breakpad_place place = {0};
-    while (text.size) {
-        usp_span line = usp_take_line(&text);
-        uint64_t number, file;
-        bool holds;
+/* `text` begins after the FUNC record. */
+static bool list_pieces(pieces *list, usp_span text) {
+    bool has_memory = true;
+    while (has_memory && text.size) {
+        usp_span line = usp_take_line(&text), rest = line;
+        piece row = {.order = list->count};
+        uint64_t number;
         if (usp_take_prefix(&line, "INLINE ")) {
-            read_inline(names, line, address, chain);
-        } else if (take_range_holding(&line, address, &holds)) {
-            if (holds && usp_take_number(&line, 10, &number) && usp_take_number(&line, 10, &file))
-                place = (usp_breakpad_place){.file = numbered(&names->records[FILES], file),
-                                             .line = (uint32_t)number};
+            has_memory = list_inline(list, line);
+        } else if (take_range(&rest, &row.code) && usp_take_number(&rest, 10, &number) &&
+                   usp_take_number(&rest, 10, &row.file)) {
+            row.line = (uint32_t)number;
+            has_memory = usp_vector_push(list, row);
         } else if (usp_take_prefix(&line, "FUNC ") || usp_take_prefix(&line, "PUBLIC ") ||
                    usp_take_prefix(&line, "STACK ")) {
             break;
         }
     }
-    return place;
+    return has_memory;
 }
 
-bool usp_breakpad_find_function(const usp_breakpad_names *names, uint64_t address,
+/* NULL if out of memory. */
+static pieces *read_body(usp_span text, usp_arena *arena) {
+    pieces list = {0};
+    pieces *body = list_pieces(&list, text) ? usp_arena_alloc(arena, 1, sizeof *body) : NULL;
+    piece *items = body ? usp_arena_alloc(arena, list.count, sizeof *items) : NULL;
+    if (items && list.count) {
+        body->items = memcpy(items, list.items, list.count * sizeof *items);
+        body->count = list.count;
+        usp_intervals_index(items, list.count, sizeof *items);
+    }
+    usp_free(list.items);
+    return items ? body : NULL;
+}
+
+/* Of several line records the last in the file counts, and of several calls the first. */
+static void follow_pieces(const usp_breakpad_names *names, const pieces *body, uint64_t address,
+                          usp_breakpad_chain *chain) {
+    struct {
+        uint64_t order;
+        const piece *found;
+    } holders[2 * USP_COUNT(chain->places)];
+    size_t count = 0;
+    usp_interval_search search = usp_intervals_at(body, address);
+    for (const piece *next; count < USP_COUNT(holders) && (next = usp_intervals_next(&search));) {
+        holders[count].order = next->order;
+        holders[count++].found = next;
+    }
+    usp_sort_by_key(holders, count, sizeof *holders);
+    const piece *row = NULL;
+    for (size_t i = 0; i < count; i++) {
+        const piece *next = holders[i].found;
+        row = next->depth ? row : next;
+        if (next->depth != chain->count || chain->count == USP_COUNT(chain->places))
+            continue;
+        chain->places[chain->count - 1].file = numbered(&names->records[FILES], next->file);
+        chain->places[chain->count - 1].line = next->line;
+        chain->places[chain->count++] =
+            (usp_breakpad_place){.function = numbered(&names->records[ORIGINS], next->origin)};
+    }
+    if (row) {
+        chain->places[chain->count - 1].file = numbered(&names->records[FILES], row->file);
+        chain->places[chain->count - 1].line = row->line;
+    }
+}
+
+bool usp_breakpad_find_function(usp_breakpad_names *names, uint64_t address,
                                 usp_breakpad_chain *chain) {
     const usp_records *functions = &names->records[FUNCTIONS];
     const usp_record *record = usp_records_holding(functions, address);
@@ -144,9 +205,9 @@ bool usp_breakpad_find_function(const usp_breakpad_names *names, uint64_t addres
     chain->start = record->key;
     chain->places[0] = (usp_breakpad_place){.function = line};
     chain->count = 1;
-    usp_breakpad_place position = read_body(names, text, address, chain);
-    chain->places[chain->count - 1].file = position.file;
-    chain->places[chain->count - 1].line = position.line;
+    pieces **body = &names->bodies[record - functions->items];
+    if (*body || (*body = read_body(text, names->arena)))
+        follow_pieces(names, *body, address, chain);
     return true;
 }
 

@@ -140,7 +140,7 @@ TEST(names_lines_and_inlined_calls) {
                                    "INLINE 0 41 7 1 104 4 110 10\r\nINLINE 1 12 2 0 114 4\r\n"
                                    "100 10 40 7\r\n110 10 3 2\r\nPUBLIC 200 0 late";
     usp_arena arena = {0};
-    const usp_breakpad_names *names =
+    usp_breakpad_names *names =
         usp_breakpad_index_names((usp_span){(const uint8_t *)text, sizeof text - 1}, &arena);
     usp_breakpad_chain chain;
     assert_true(usp_breakpad_find_function(names, 0x115, &chain));
