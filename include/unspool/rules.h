@@ -22,7 +22,7 @@ typedef int32_t (*usp_rule_row_fn)(void *context, const usp_rule_row *row);
 
 /* Reports, in order, the rows that overlap the addresses from `start` up to `end`, loading the
  * module and analysing code as needed. `flags` takes USP_WALK_NO_ANALYSIS and USP_WALK_NO_TABLES.
- */
+ * Like usp_module_check, it ends with USP_ERROR_LIMIT in a function of very many rows. */
 USP_API usp_status usp_module_each_rule(usp_module *module, uint64_t start, uint64_t end,
                                         uint32_t flags, usp_rule_row_fn visit, void *context,
                                         usp_error *error);

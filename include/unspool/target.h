@@ -53,6 +53,9 @@ typedef struct usp_target_info {
     const char *crash_reason; /* Such as "SIGSEGV / SEGV_MAPERR". */
     uint64_t crash_address;
     uint64_t pause_ns; /* How long a live process was stopped. */
+    /* All threads together have fewer frames, unless the dump is crafted so that they share their
+     * stacks. Whoever walks every thread of a stranger's dump should stop there. */
+    uint64_t most_frames;
 } usp_target_info;
 
 typedef struct usp_thread_info {

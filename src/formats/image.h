@@ -52,7 +52,16 @@ typedef struct usp_answer {
     /* For USP_LOOKUP_UNREADABLE and USP_LOOKUP_DAMAGED: a static phrase and where it applies. */
     const char *problem;
     uint64_t problem_offset;
+    uint64_t work; /* Bytes of table that were read, where a format sets no small bound on that. */
 } usp_answer;
+
+/* Tables are read from the start of a function for each of its rows. Whoever asks for every row
+ * keeps a `debt`, from 0, to which this adds what a lookup took beyond 1 KiB. */
+static inline bool usp_is_work_bounded(uint64_t *debt, uint64_t work) {
+    enum { FREE = 1024, MOST_DEBT = 256 << 20 };
+    *debt = usp_max(*debt + work, FREE) - FREE;
+    return *debt <= MOST_DEBT;
+}
 
 /* One unwind format. `data` is what its reader gave to usp_image_add_table. These run in signal
  * handlers: no locks, no allocation, bounded time, and little stack. */

@@ -57,7 +57,11 @@ usp_status usp_target_start(usp_target *target, usp_cpu cpu, usp_os os,
         .provider_context = target->options.provider_context,
         .authentication_mask = authentication_mask,
     };
-    return usp_space_create(&options, &target->space, error);
+    atomic_store(&target->image_allowance, INT64_MAX);
+    usp_status status = usp_space_create(&options, &target->space, error);
+    if (status == USP_OK)
+        target->space->memory.image_allowance = &target->image_allowance;
+    return status;
 }
 
 bool usp_target_add_thread(usp_target *target, const usp_thread *thread) {
@@ -97,6 +101,21 @@ void usp_target_warn(usp_target *target, const char *format, ...) {
         (void)usp_vector_push(&target->warnings, copy);
 }
 
+/* Any number of threads can share one stack, and any number of modules one image. In a real dump
+ * each frame has a word of its own, but for the first few of a stack. */
+static void bound_work(usp_target *target) {
+    enum { FREE_FRAMES = 1 << 20, FRAMES_A_THREAD = 16, FREE_BYTES = 64 << 20, CLAIMS = 8 };
+    target->info.most_frames = UINT64_MAX;
+    if (target->read_live)
+        return;
+    uint64_t held = 0;
+    for (size_t i = 0; i < target->regions.held.count; i++)
+        held += target->regions.held.items[i].bytes.size;
+    target->info.most_frames = FREE_FRAMES + FRAMES_A_THREAD * (uint64_t)target->threads.count +
+                               held / target->space->arch->word_size;
+    atomic_store(&target->image_allowance, (int64_t)(FREE_BYTES + CLAIMS * held));
+}
+
 usp_status usp_target_finish(usp_target *target, usp_status status, const char *name,
                              usp_target **result, usp_error *error) {
     if (!target || usp_ran_short(target->mark))
@@ -109,6 +128,7 @@ usp_status usp_target_finish(usp_target *target, usp_status status, const char *
         return usp_blame(error, status, name);
     }
     usp_regions_seal(&target->regions);
+    bound_work(target);
     usp_target_info *info = &target->info;
     info->thread_count = (uint32_t)target->threads.count;
     info->module_count = (uint32_t)target->modules.count;

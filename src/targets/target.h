@@ -34,8 +34,9 @@ struct usp_target {
     USP_VECTOR(usp_module *) modules;
     USP_VECTOR(usp_module_info) unloaded_modules;
     USP_VECTOR(const char *) warnings;
-    usp_shortage_mark mark; /* From before the building. */
-    const char *excess;     /* The limit that the source has run into, or NULL. */
+    _Atomic int64_t image_allowance; /* As in usp_memory. */
+    usp_shortage_mark mark;          /* From before the building. */
+    const char *excess;              /* The limit that the source has run into, or NULL. */
 
     usp_arena arena; /* For strings and copies that live as long as the target. */
     usp_file file;

@@ -16,6 +16,10 @@ typedef struct {
     void *context;
     bool is_stopped;
     usp_shortage_mark mark;
+    usp_status status;
+    usp_error *error;
+    usp_resolution found; /* It serves the rest of its row. */
+    uint64_t debt;
     usp_check_totals totals;
     usp_finding open; /* Held back while later instructions extend it. */
     uint32_t open_function;
@@ -103,29 +107,42 @@ static void report(check *state, usp_finding_kind kind, usp_range range,
     state->open_function = row->function_start;
 }
 
+/* False if the check cannot go on. */
+static bool look_up(check *state, uint64_t address) {
+    usp_resolution *found = &state->found;
+    if (found->has_rule && address < found->answer.row_end)
+        return true;
+    usp_resolve_in_module(state->module, (usp_query){address, false},
+                          USP_WALK_MAY_BLOCK | USP_WALK_NO_ANALYSIS, found);
+    if (!usp_is_work_bounded(&state->debt, found->work)) {
+        flush(state);
+        state->status = usp_fail_long_table(state->module, address, state->error);
+        state->is_stopped = true;
+    }
+    return !state->is_stopped && !usp_ran_short(state->mark);
+}
+
 static void check_instruction(check *state, usp_range range, const usp_derived_row *row) {
-    usp_resolution found;
-    usp_resolve_in_module(state->module, (usp_query){range.start, false},
-                          USP_WALK_MAY_BLOCK | USP_WALK_NO_ANALYSIS, &found);
-    if (usp_ran_short(state->mark))
+    const usp_resolution *found = &state->found;
+    if (!look_up(state, range.start))
         return;
-    if (!found.has_rule) {
+    if (!found->has_rule) {
         state->totals.without_table++;
         report(state,
-               found.cause ? USP_FINDING_DAMAGED
-               : row->rule ? USP_FINDING_NO_TABLE
-                           : USP_FINDING_NO_RULE,
-               range, &found, row);
+               found->cause ? USP_FINDING_DAMAGED
+               : row->rule  ? USP_FINDING_NO_TABLE
+                            : USP_FINDING_NO_RULE,
+               range, found, row);
         return;
     }
-    comparison result = compare(state->file->image.arch, &found.answer.rule, range.start, row);
-    if (result == DISAGREE && found.is_body_only) /* It does not claim to hold in prologues. */
+    comparison result = compare(state->file->image.arch, &found->answer.rule, range.start, row);
+    if (result == DISAGREE && found->is_body_only) /* It does not claim to hold in prologues. */
         result = CANNOT_TELL;
     state->totals.agreeing += result == AGREE;
     state->totals.disagreeing += result == DISAGREE;
     state->totals.undecided += result == CANNOT_TELL;
     if (result == DISAGREE)
-        report(state, USP_FINDING_DISAGREEMENT, range, &found, row);
+        report(state, USP_FINDING_DISAGREEMENT, range, found, row);
     else
         flush(state);
 }
@@ -161,8 +178,12 @@ usp_status usp_module_check(usp_module *module, usp_finding_fn visit, void *cont
     usp_status status = usp_module_load(module, error);
     if (status != USP_OK)
         return status;
-    check state = {module, usp_module_part(module, USP_FILE_IMAGE), visit, context,
-                   .mark = usp_mark_shortages()};
+    check state = {module,
+                   usp_module_part(module, USP_FILE_IMAGE),
+                   visit,
+                   context,
+                   .mark = usp_mark_shortages(),
+                   .error = error};
     if (!state.file || !usp_can_analyse(&state.file->image))
         return usp_fail(error, USP_ERROR_UNSUPPORTED, "%s: %s", module->info.name,
                         state.file && state.file->image.segment_count
@@ -174,5 +195,5 @@ usp_status usp_module_check(usp_module *module, usp_finding_fn visit, void *cont
             return usp_fail_no_memory(error);
     if (totals)
         usp_sized_write(totals, &state.totals, sizeof state.totals);
-    return USP_OK;
+    return state.status;
 }

@@ -74,6 +74,7 @@ typedef struct {
     uint64_t base;
     usp_arena *arena;
     uint64_t budget; /* Headers can claim the same memory any number of times. */
+    bool is_refused;
 } mapping;
 
 uint64_t usp_memory_readable(const usp_memory *memory, uint64_t address, uint64_t size) {
@@ -84,8 +85,7 @@ uint64_t usp_memory_readable(const usp_memory *memory, uint64_t address, uint64_
     return usp_min(readable, size);
 }
 
-static usp_span read_mapping(void *context, uint64_t offset, uint64_t size) {
-    mapping *image = context;
+static usp_span view_or_copy(mapping *image, uint64_t offset, uint64_t size) {
     const usp_memory *memory = image->memory;
     uint64_t address = image->base + offset;
     size_t viewed = 0;
@@ -100,15 +100,32 @@ static usp_span read_mapping(void *context, uint64_t offset, uint64_t size) {
     return (usp_span){copy, copy ? usp_memory_read(memory, address, copy, wanted) : 0};
 }
 
+static usp_span read_mapping(void *context, uint64_t offset, uint64_t size) {
+    mapping *image = context;
+    _Atomic int64_t *allowance = image->memory->image_allowance;
+    image->is_refused |= allowance && atomic_load(allowance) <= 0;
+    usp_span bytes = image->is_refused ? (usp_span){0} : view_or_copy(image, offset, size);
+    if (allowance)
+        atomic_fetch_sub(allowance, (int64_t)bytes.size);
+    return bytes;
+}
+
 usp_status usp_image_file_from_memory(const char *name, const usp_memory *memory, uint64_t base,
                                       usp_image_file **result, usp_error *error) {
     enum { MOST_COPIED = 1 << 30 };
     usp_image_file *file = usp_image_file_create(false);
     if (!file)
         return usp_fail_no_memory(error);
-    mapping image = {memory, base, &file->arena, MOST_COPIED};
+    mapping image = {memory, base, &file->arena, MOST_COPIED, false};
     usp_image_source source = {.mapped = read_mapping, .context = &image, .mapped_at = base};
-    return finish(file, &source, name, result, error);
+    usp_status status = finish(file, &source, name, result, error);
+    if (!image.is_refused)
+        return status;
+    usp_image_file_release(*result);
+    *result = NULL;
+    return usp_fail(error, USP_ERROR_LIMIT,
+                    "the dump's modules claim its memory more often than the limit, so this one is "
+                    "not read from there");
 }
 
 void usp_image_file_after_fork(usp_image_file *file) {

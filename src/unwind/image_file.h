@@ -26,6 +26,8 @@ typedef struct usp_memory {
     usp_view_fn view;
     usp_protection_fn protection;
     void *context;
+    /* Optional. The bytes that images may still take: each module of a dump can claim all of it. */
+    _Atomic int64_t *image_allowance;
 } usp_memory;
 
 static inline size_t usp_memory_read(const usp_memory *memory, uint64_t address, void *buffer,

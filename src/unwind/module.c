@@ -95,9 +95,15 @@ static usp_image_file *file_at(const usp_module *module, const char *path) {
     return file;
 }
 
-static usp_image_file *mapped_image(const usp_module *module) {
+/* Leaves `error` alone, unless a limit is in the way. */
+static usp_image_file *mapped_image(const usp_module *module, usp_error *error) {
     usp_image_file *file;
-    if (usp_image_file_from_memory("", &module->memory, module->info.base, &file, NULL) != USP_OK)
+    usp_error own;
+    usp_status status =
+        usp_image_file_from_memory("", &module->memory, module->info.base, &file, &own);
+    if (status == USP_ERROR_LIMIT)
+        *error = own;
+    if (status != USP_OK)
         return NULL;
     if (usp_check_identity(&module->info, &file->image, NULL) == USP_OK)
         return file;
@@ -130,9 +136,10 @@ static usp_status seek_image(const usp_module *module, usp_image_file **file, us
                           (*file)->path);
         usp_image_file_release(*file);
     }
-    if (status != USP_OK)
-        *file = mapped_image(module);
-    return status;
+    if (status == USP_OK)
+        return status;
+    *file = mapped_image(module, error);
+    return error->status == USP_ERROR_LIMIT ? USP_ERROR_LIMIT : status;
 }
 
 static usp_status seek_tables(const usp_module *module, usp_file_kind kind, usp_image_file **file,

@@ -2,6 +2,8 @@
 
 #include "unwind/analysis/analysis.h"
 
+#include <inttypes.h>
+
 /* One question, and the module that it is put to. */
 typedef struct {
     usp_module *module;      /* NULL for a library that only the loader knows of. */
@@ -39,6 +41,7 @@ static bool is_rule(usp_lookup lookup) {
 static usp_lookup ask_image(const usp_image *image, const question *asked, usp_resolution *out) {
     const usp_front_end *source = NULL;
     usp_lookup lookup = usp_image_find_rule(image, query_in(image, asked), &out->answer, &source);
+    out->work += out->answer.work;
     if (is_rule(lookup)) {
         move_to_mapping(&out->answer, image, asked);
         out->source = source->name;
@@ -112,6 +115,13 @@ void usp_resolve_in_module(usp_module *module, usp_query query, uint32_t flags,
     asked.binary = file ? &file->image : NULL;
     start(out);
     ask_others(&asked, ask_binary(&asked, out), out);
+}
+
+usp_status usp_fail_long_table(const usp_module *module, uint64_t address, usp_error *error) {
+    return usp_fail(error, USP_ERROR_LIMIT,
+                    "%s: at 0x%" PRIx64 " a function's table is past the limit for going through "
+                    "all its rows; each can still be asked for by its address",
+                    module->info.name, address);
 }
 
 /* A trampoline is entered at its first byte, so as a return address it is looked up in whatever

@@ -21,6 +21,7 @@ typedef struct usp_resolution {
     const usp_module *runtime; /* The module, if it has a callback that steps it. */
     /* 1 + how far the pc is past the image's entry point, with no table entry between; or 0. */
     uint64_t past_entry;
+    uint64_t work; /* Of all the tables that were asked; see usp_answer. */
 } usp_resolution;
 
 /* Runs inside the gate. Without USP_WALK_MAY_BLOCK it notes the work that it had to leave. */
@@ -29,5 +30,8 @@ void usp_resolve(usp_space *space, usp_query query, uint32_t flags, usp_resoluti
 /* The same within a module, for addresses as it is mapped; also those of the answer. */
 void usp_resolve_in_module(usp_module *module, usp_query query, uint32_t flags,
                            usp_resolution *resolution);
+
+/* For a listing of a module that usp_is_work_bounded has ended at `address`. */
+usp_status usp_fail_long_table(const usp_module *module, uint64_t address, usp_error *error);
 
 #endif

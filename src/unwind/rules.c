@@ -15,7 +15,9 @@ typedef struct {
     void *context;
     void *decoder; /* Where instructions vary in length, if this build has one. */
     bool is_stopped;
-    bool ran_short;
+    usp_status status;
+    usp_error *error;
+    uint64_t debt;
     usp_rule_row row; /* Held back while later addresses extend it. */
     char rule[2048];
 } listing;
@@ -92,7 +94,14 @@ static void list_range(listing *list, uint64_t address, uint64_t end, bool has_c
         usp_shortage_mark mark = usp_mark_shortages();
         usp_resolve_in_module(list->module, (usp_query){address, false}, list->flags, &found);
         if (usp_ran_short(mark)) {
-            list->is_stopped = list->ran_short = true;
+            list->status = usp_fail_no_memory(list->error);
+            list->is_stopped = true;
+            return;
+        }
+        if (!usp_is_work_bounded(&list->debt, found.work)) {
+            flush(list);
+            list->status = usp_fail_long_table(list->module, address, list->error);
+            list->is_stopped = true;
             return;
         }
         uint64_t next = next_instruction(list, address, &found);
@@ -117,7 +126,8 @@ usp_status usp_module_each_rule(usp_module *module, uint64_t start, uint64_t end
                     .arch = usp_arch_for(module->info.cpu),
                     .flags = flags | USP_WALK_MAY_BLOCK,
                     .visit = visit,
-                    .context = context};
+                    .context = context,
+                    .error = error};
     if (!list.arch)
         return usp_fail(error, USP_ERROR_UNSUPPORTED, "%s: its CPU is not known",
                         module->info.name);
@@ -143,5 +153,5 @@ usp_status usp_module_each_rule(usp_module *module, uint64_t start, uint64_t end
     }
     if (lifter && list.decoder)
         lifter->close(list.decoder);
-    return list.ran_short ? usp_fail_no_memory(error) : USP_OK;
+    return list.status;
 }

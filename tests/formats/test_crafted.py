@@ -2,6 +2,7 @@
 cap on memory and CPU time. Most have many records that point to one large thing."""
 
 import json
+import random
 from struct import pack
 
 import pytest
@@ -68,6 +69,47 @@ def test_a_large_cie(ask):
     body = b"\xff\xff\xff\xff\1\0\1\x78\x10\x0c\7\x08\x90\1" + bytes(4098)
     frames = pack("<I", len(body)) + body + pack("<IIQQ", 20, 0, TEXT, 8)
     assert "limit of 4 KiB" in ask(elf({".debug_frame": frames}), "check", status=None).stdout
+
+
+def long_fde(rows):
+    cie = b"\xff\xff\xff\xff\1\0\1\x78\x10\x0c\7\x08\x90\1"
+    fde = pack("<IQQ", 0, TEXT, rows) + b"\x41\x0e\x10\x41\x0e\x08" * (rows // 2)
+    frames = b"".join(pack("<I", len(record)) + record for record in (cie, fde))
+    return elf({".debug_frame": frames}, code=b"\x50\x58" * (rows // 2))
+
+
+def long_stack_cfi(rows):
+    head = f"MODULE linux x86_64 1 a\nSTACK CFI INIT {TEXT:x} {rows:x} .ra: .cfa 8 - ^ .cfa: $rsp 8 +\n"
+    steps = (f"STACK CFI {TEXT + i:x} .cfa: $rsp {8 + i % 2 * 8} +\n" for i in range(1, rows))
+    return (head + "".join(steps)).encode()
+
+
+@pytest.mark.parametrize("make", [long_fde, long_stack_cfi])
+def test_a_function_of_very_many_rows(ask, make):
+    assert len(objects(ask(make(2000), "rules"))) == 2000
+    file = make(MANY)
+    *rows, refusal = objects(ask(file, "rules", status=1))
+    assert len(rows) > 2000 and "past the limit for going through all its rows" in refusal["error"]
+    [row] = objects(ask(file, "rules", hex(TEXT + MANY - 1)))
+    assert row["rule"].startswith("cfa=rsp+16")
+
+
+def test_checking_a_function_of_very_many_rows(ask):
+    result = ask(long_fde(MANY), "check", status=1)
+    if "needs capstone" in result.stdout + result.stderr:
+        pytest.skip("this build has no capstone")
+    assert "past the limit for going through all its rows" in result.stdout + result.stderr
+
+
+@pytest.mark.parametrize("size", [1, MANY], ids=["apart", "overlapping"])
+def test_many_addresses_in_a_long_breakpad_function(ask, size):
+    text = f"MODULE linux x86_64 1 a\nFILE 0 a.c\nINLINE_ORIGIN 0 in\nFUNC 0 {MANY:x} 0 out\n"
+    text += "INLINE 0 7 0 0 " + " ".join(f"{i:x} 1" for i in range(0, MANY, 2)) + "\n"
+    text += "".join(f"{i:x} {size:x} {i + 1} 0\n" for i in range(MANY))
+    asked = range(1, MANY, 5)
+    frames = objects(ask(text.encode(), "symbolize", input="".join(f"{i:x}\n" for i in asked)))
+    lines = [[place["line"] for place in (*frame.get("inlined", []), frame)] for frame in frames]
+    assert lines == [[i + 1] if i % 2 else [i + 1, 7] for i in asked]
 
 
 def test_many_macho_sections(ask):
@@ -208,6 +250,35 @@ def test_modules_that_share_a_long_path(ask):
     assert len(ask(dump.content(), "dump").stdout) < 1000 * MANY
 
 
+def test_threads_that_share_a_deep_stack(ask):
+    depth, dump = 50_000, Dump()
+    stack = b"".join(pack("<QQ", STACK + 16 * (i + 1), APP) for i in range(depth))
+    thread = dump.thread(1, x64(APP, STACK, STACK), stack)
+    dump.list(3, *[thread] * 2000)
+    dump.list(4, dump.module())
+    threads = ask(dump.content(), "dump", "--no-symbols").stdout.split('"frames":')[1:]
+    depths = [thread.count('"pc"') for thread in threads]
+    assert len(threads) == 2000 and depths[:20] == [depths[0]] * 20 and depths[0] >= depth
+    assert 1 << 20 < sum(depths) < (1 << 20) + 3 * depth and depths[-1] == 1
+    assert '"frame-limit"' in threads[-1] and "threads share their stacks" in threads[-1]
+
+
+def test_modules_that_each_claim_all_of_the_memory(ask):
+    count, size, dump = 2000, 8 << 20, Dump()
+    header = pe(b"", {}, size=2 * size)[:0x200].replace(
+        pack("<II", TEXT, 0), pack("<II", TEXT, 2 * size)
+    )
+    memory = (header.ljust(TEXT, b"\0") * count).ljust(size, b"\0")
+    # Pieces that lie apart in the file have to be copied to make a section.
+    dump.list(5, dump.memory(APP + size, memory), dump.memory(APP, memory))
+    bases = [APP + i * TEXT for i in range(count)]
+    dump.list(4, *(pack("<QI", base, TEXT) + dump.module()[12:] for base in bases))
+    dump.list(3, *(dump.thread(base, x64(base + 0x800, STACK)) for base in bases))
+    [result] = objects(ask(dump.content(), "dump"))
+    refused = ["more often than the limit" in json.dumps(module) for module in result["modules"]]
+    assert not refused[0] and refused[-1]
+
+
 def test_a_cabinet_that_claims_gigabytes(tmp_path):
     dump = dump_with_thread()
     dump.list(4, dump.module(codeview=b"RSDS" + GUID + b"\1\0\0\0a.pdb\0"))
@@ -234,12 +305,50 @@ def test_perf_events(ask):
     assert "over 65536 events" in ask(PERF + EVENT * 65_537, "report", status=1).stderr
 
 
+def mapping(start, size=4096, path=b"/a", offset=0):
+    return perf_record(1, pack("<2I3Q8s8xQ", 1, 1, start, size, offset, path, 1))
+
+
+def fork(pid, kind=7):
+    return perf_record(kind, pack("<4IQ8xQ", pid, 1, pid, 1, 2, 2))
+
+
+def sample(pc):
+    return perf_record(9, pack("<Q2IQ4Q", pc, 1, 1, 1, 2, STACK, pc, 0))
+
+
+# The same with the sp and the pc.
+WALKED_EVENT = perf_record(64, pack("<2I4QQ32xQ8x", 1, 96, 0, 1, 0x3007, 0, 1 << 18, 0x180))
+
+
 def test_forks_of_many_mappings(ask):
-    def mapping(number):
-        return perf_record(1, pack("<2I3Q8s8xQ", 1, 1, number << 12, 4096, 0, b"/a", 1))
+    file = PERF + EVENT + b"".join(mapping(number << 12) for number in range(1, 4096))
+    forks = b"".join(map(fork, range(2, 20_000)))
+    assert "over 4194304 mappings" in ask(file + forks, "report", status=1).stderr
 
-    def fork(pid):
-        return perf_record(7, pack("<4IQ8xQ", pid, 1, pid, 1, 2, 2))
 
-    file = PERF + EVENT + b"".join([*map(mapping, range(1, 4096)), *map(fork, range(2, 20_000))])
-    assert "over 4194304 mappings" in ask(file, "report", status=1).stderr
+def test_short_lives_with_many_mappings(ask):
+    file = PERF + EVENT + b"".join(mapping(number << 12) for number in range(1, 20_000))
+    lives = (fork(2) + fork(2, kind=4)) * MANY
+    assert "over 4096 mappings of code for each" in ask(file + lives, "report", status=1).stderr
+
+
+def test_many_mappings_from_the_top_down(ask):
+    """Each goes before all the others, and every fourth is followed by a sample."""
+    starts = range(2 * MANY << 12, 0, -4096)
+    records = (mapping(at) + sample(at + 8) * (at % 16384 == 0) for at in starts)
+    result = ask(PERF + WALKED_EVENT + b"".join(records), "report", "--no-symbols")
+    assert result.stdout.count('"offset":"0x8"') == len(starts) // 4
+
+
+def test_mappings_that_cut_one_another(ask):
+    chance, records, pages, expected = random.Random(0), [], {}, []
+    for number in range(5000):
+        first, count, path = chance.randrange(1, 500), chance.choice([1, 2, 3, 40]), f"/{number}"
+        records.append(mapping(first << 12, count << 12, path.encode()))
+        pages |= dict.fromkeys(range(first, first + count), path[1:])
+        for page in chance.sample(range(1, 550), chance.choice([0, 0, 0, 5])):
+            records.append(sample(page << 12))
+            expected.append(pages.get(page))
+    samples = objects(ask(PERF + WALKED_EVENT + b"".join(records), "report", "--no-symbols"))
+    assert [sample["frames"][0].get("module") for sample in samples] == expected

@@ -94,7 +94,7 @@ class Cursor:
         frames: list[Frame] = []
         while len(frames) != max_frames:
             run, has_ended = self._read(
-                state, max_frames - len(frames) if max_frames else LONGEST_RUN
+                state, min(max_frames - len(frames), LONGEST_RUN) if max_frames else LONGEST_RUN
             )
             frames += run
             if has_ended:

@@ -37,6 +37,7 @@ static usp_lookup find_cfi_rule(const void *data, const usp_image *image, usp_qu
             break;
         }
     }
+    answer->work += usp_record_text(&cfi->records, record).size - text.size;
     answer->problem = usp_postfix_row_rule(&row, image->arch, cfi->pool, &answer->rule);
     answer->problem_offset = (uint64_t)(record->rest - image->file.data);
     return answer->problem ? USP_LOOKUP_DAMAGED : USP_LOOKUP_FOUND;
@@ -50,6 +51,7 @@ static usp_lookup find_win_rule(const void *data, const usp_image *image, usp_qu
     if (!record)
         return USP_LOOKUP_NONE;
     usp_span text = usp_record_text(&win->records, record), line = usp_take_line(&text);
+    answer->work += usp_record_text(&win->records, record).size - text.size;
     uint64_t fields[FIELD_COUNT];
     for (size_t i = 0; i < FIELD_COUNT; i++) {
         if (usp_take_number(&line, 16, &fields[i]) && line.size)

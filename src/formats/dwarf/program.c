@@ -194,12 +194,12 @@ static USP_ALWAYS_INLINE instruction decode(decoder *in) {
 /* Whatever lies between remember_state and its restore_state has no effect afterwards. So instead
  * of keeping a stack of rules, which would not fit a signal stack, skip the block if it closes by
  * `target`. If it does not, its restore_state is never reached. */
-static bool skip_closed_block(decoder *in, uint64_t target) {
+static bool skip_closed_block(decoder *in, uint64_t target, uint64_t *work) {
     decoder ahead = *in;
     for (size_t depth = 1; usp_reader_left(&ahead.code);) {
         instruction next = decode(&ahead);
         if (next.action == ADVANCE && next.address > target)
-            return false;
+            break;
         if (next.action == ADVANCE)
             ahead.address = next.address;
         depth += next.action == REMEMBER;
@@ -208,6 +208,7 @@ static bool skip_closed_block(decoder *in, uint64_t target) {
             return true;
         }
     }
+    *work += ahead.code.offset - in->code.offset;
     return false;
 }
 
@@ -216,6 +217,7 @@ typedef struct {
 
     /* Assembly returns from an expression with def_cfa_register, and expects the old offset. */
     usp_location plain_cfa;
+    uint64_t *work; /* As in usp_answer. */
 } row;
 
 /* Reads the CIE's few instructions again, since a copy of its rule would cost too much stack. */
@@ -255,6 +257,7 @@ static uint64_t run(decoder *in, uint64_t target, row *state) {
             break;
         case RESTORE_REGISTER:
             restore_register(in, next.target, rule);
+            *state->work += usp_reader_left(&in->cie->instructions);
             break;
         case SET_CFA_BASE:
             next.location.offset = state->plain_cfa.offset;
@@ -273,7 +276,7 @@ static uint64_t run(decoder *in, uint64_t target, row *state) {
             cfa_is_plain = false;
             break;
         case REMEMBER:
-            if (!skip_closed_block(in, target) && ++open_blocks > MAX_REMEMBERED)
+            if (!skip_closed_block(in, target, state->work) && ++open_blocks > MAX_REMEMBERED)
                 usp_reader_fail(&in->code, "more than 64 states are remembered at once");
             break;
         case RECALL:
@@ -323,7 +326,7 @@ usp_lookup usp_cfi_rule_in_fde(const usp_cfi_section *section, const usp_image *
     usp_rule_init(rule, (usp_location){0});
     rule->flags = fde.cie.is_signal_frame ? USP_RULE_SIGNAL_FRAME : 0;
     rule->expressions = section->bytes;
-    row state = {.rule = rule};
+    row state = {.rule = rule, .work = &answer->work};
     decoder in = {.code = fde.cie.instructions,
                   .cie = &fde.cie,
                   .bases = {section, image, fde.range.start, fde.cie.address_size},
@@ -332,6 +335,7 @@ usp_lookup usp_cfi_rule_in_fde(const usp_cfi_section *section, const usp_image *
     if (!in.code.problem && row_end == UINT64_MAX) {
         in.code = fde.instructions;
         row_end = run(&in, target, &state);
+        answer->work += in.code.offset - fde.instructions.offset;
     }
     answer->row_end = usp_min(row_end, fde.range.end);
     answer->problem =

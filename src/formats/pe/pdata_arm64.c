@@ -219,6 +219,7 @@ static usp_lookup undo_full(const usp_function_table *table, const usp_image *im
     if ((header >> 18) & 3)
         return usp_pdata_damaged(answer, ".xdata has an unknown version", rva);
 
+    answer->work += scopes.size;
     usp_span epilogue = {0};
     uint32_t start = 0;
     if (ends_in_epilogue) {

@@ -140,6 +140,7 @@ usp_lookup usp_frame_data_rule(const usp_frame_data *data, usp_bytecode_pool *po
     answer->row_end = is_first_of_fpo ? query.pc + 1 : data->code.end;
     answer->problem = NULL;
     answer->problem_offset = data->code.start;
+    answer->work += data->program.size;
     if (data->program.size)
         answer->problem = program_rule(data, pool, &answer->rule);
     else
