@@ -127,8 +127,8 @@ USP_API const char *usp_symbol_source_name(usp_symbol_source source);
 USP_API usp_status usp_module_declare(const usp_module_info *info, usp_module **module,
                                       usp_error *error);
 
-/* Writes the readable form of a C++, Rust or MSVC name, or else the name itself, cut to fit
- * `size`. Returns its full length, as snprintf does. */
+/* Writes the readable form of a C++, Rust or MSVC name, or else, as when memory runs out, the name
+ * itself, cut to fit `size`. Returns its full length, as snprintf does. */
 USP_API size_t usp_demangle(const char *name, char *text, size_t size);
 
 #endif

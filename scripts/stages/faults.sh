@@ -1,6 +1,6 @@
 # The sweeps that the default tests leave out: lasting failures, those inside other libraries, real
-# caps on memory, and the corpus.
+# caps on memory, the corpus, and live sampling on perf events.
 need build test
 build test sweep unspool_cli
 UNSPOOL_BUILD=$PWD/build-test UNSPOOL_FULL=1 python3 -B -m pytest -q -rs -p no:cacheprovider \
-    tests/faults -k 'lasting or libraries or every_cap or corpus' "$@"
+    tests/faults -k 'lasting or libraries or every_cap or corpus or perf_events' "$@"

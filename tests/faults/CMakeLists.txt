@@ -3,7 +3,8 @@ foreach(topic sweeps files limits processes soak)
 endforeach()
 
 unspool_test_program(sweep sweep.c allocator.c walks.c profiles.c)
-target_link_options(sweep PRIVATE "LINKER:--wrap=calloc,--wrap=realloc,--wrap=mmap64,--wrap=munmap")
+target_link_options(sweep PRIVATE "LINKER:--wrap=calloc,--wrap=realloc,--wrap=mmap64,--wrap=munmap"
+                    "LINKER:--wrap=poll,--wrap=usp_llvm_demangle")
 string(COMPARE NOTEQUAL "${UNSPOOL_SANITIZE}" "" is_sanitized)
 target_compile_definitions(sweep PRIVATE IS_SANITIZED=${is_sanitized})
 

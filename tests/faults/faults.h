@@ -51,10 +51,12 @@ usp_status run_space(char **arguments, usp_error *error);
 usp_status run_reads(char **arguments, usp_error *error);
 usp_status run_rules(char **arguments, usp_error *error);
 usp_status run_names(char **arguments, usp_error *error);
+usp_status run_demangle(char **arguments, usp_error *error);
 usp_status run_self(char **arguments, usp_error *error);
 void finish_walks(void);
 usp_status run_report(char **arguments, usp_error *error);
 usp_status run_sampler(char **arguments, usp_error *error);
+usp_status run_perf_events(char **arguments, usp_error *error);
 void finish_profiles(void);
 
 #endif

@@ -2,6 +2,7 @@
 #include "faults.h"
 
 #include <inttypes.h>
+#include <poll.h>
 
 static usp_finder *finder;
 static usp_symbolizer *symbolizer;
@@ -51,12 +52,20 @@ static usp_status keep_sample(void *key, const usp_sample *sample, usp_error *er
     return usp_profile_add(profile, sample, error);
 }
 
+/* The first sample still waits for it, but the allocations keep their order. */
+static usp_status run_at_once(void *context, usp_task_fn run, void *task) {
+    (void)context;
+    run(task);
+    return USP_OK;
+}
+
 static usp_status read_all(const char *path, usp_sample_fn on_sample, usp_error *error) {
     usp_read_options options = {.size = sizeof options,
                                 .on_sample = on_sample,
                                 .context = on_sample == keep_sample ? "sample" : "recorded",
                                 .provider = usp_finder_provide,
-                                .provider_context = finder};
+                                .provider_context = finder,
+                                .start_task = run_at_once};
     usp_read_summary summary = {.size = sizeof summary};
     TRY(usp_read_samples(path, &options, &summary, error));
     answer("cut", sample_count, false, "%u", summary.is_cut);
@@ -124,4 +133,37 @@ usp_status run_sampler(char **arguments, usp_error *error) {
     sample_count = 0;
     usp_status status = usp_sampler_run(&options, NULL, error);
     return status == USP_ERROR_LIMIT ? USP_OK : status;
+}
+
+int __real_poll(struct pollfd *files, nfds_t count, int timeout_ms);
+
+/* The sampler would let samples gather for far longer than one takes. */
+int __wrap_poll(struct pollfd *files, nfds_t count, int timeout_ms) {
+    return __real_poll(files, count, timeout_ms > 1 ? 1 : timeout_ms);
+}
+
+/* Wherever the loop was interrupted, and whatever the kernel was doing, its callers are the same.
+ */
+static usp_status take_first_sample(void *context, const usp_sample *sample, usp_error *error) {
+    (void)context, (void)error;
+    size_t first = 0;
+    while (first < sample->frame_count && sample->frames[first].flags & USP_FRAME_KERNEL)
+        first++;
+    answer("sample", 0, false, "%s %s %" PRIx64, sample->thread_name,
+           usp_stop_reason_name(sample->stop), digest_frames(sample, first + 1));
+    return USP_ERROR_LIMIT;
+}
+
+/* A process that spins. A shortage must not pass for a lack of perf events. */
+usp_status run_perf_events(char **arguments, usp_error *error) {
+    usp_sampler_options options = {.size = sizeof options,
+                                   .frequency = 2000,
+                                   .pid = (uint32_t)atoi(arguments[0]),
+                                   .on_sample = take_first_sample};
+    usp_sampler_status sampling = {.size = sizeof sampling};
+    usp_status status = usp_sampler_run(&options, &sampling, error);
+    if (status != USP_ERROR_LIMIT)
+        return status;
+    answer("method", 0, false, "%u", sampling.method);
+    return USP_OK;
 }

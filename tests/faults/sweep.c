@@ -134,11 +134,12 @@ static void report(int verdict) {
 
 int main(int count, char **words) {
     static const workflow flows[] = {
-        {"dump", run_dump, finish_walks},          {"process", run_process, finish_walks},
-        {"space", run_space, finish_walks},        {"reads", run_reads, finish_walks},
-        {"rules", run_rules, finish_walks},        {"names", run_names, finish_walks},
-        {"report", run_report, finish_profiles},   {"self", run_self, NULL},
-        {"sampler", run_sampler, finish_profiles},
+        {"dump", run_dump, finish_walks},           {"process", run_process, finish_walks},
+        {"space", run_space, finish_walks},         {"reads", run_reads, finish_walks},
+        {"rules", run_rules, finish_walks},         {"names", run_names, finish_walks},
+        {"report", run_report, finish_profiles},    {"self", run_self, NULL},
+        {"sampler", run_sampler, finish_profiles},  {"demangle", run_demangle, finish_walks},
+        {"perf", run_perf_events, finish_profiles},
     };
     CHECK(count >= 4);
     const workflow *flow = flows;

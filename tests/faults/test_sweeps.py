@@ -4,9 +4,12 @@ import contextlib
 import re
 import shutil
 import struct
+import subprocess
+import time
 
 import pytest
-from harness import BUILD, ROOT, SHARED, needs_shared, only_in_full, run, tool, unspool_json
+from harness import BUILD, ROOT, SHARED, needs_shared, only_in_full, run, tool, unspool, unspool_json
+from images import TEXT, elf
 from naming import build, build_pe, code_of, pe_ids, split_debug
 from parked import build as build_parked
 from parked import parked
@@ -59,6 +62,21 @@ def process(folder):
 def sampler(folder):
     with running(folder) as target:
         yield "sampler", target.pid
+
+
+def perf_events(folder):
+    if unspool("record", "--method=perf", "--", "true", cwd=folder, status=None).returncode:
+        pytest.skip("perf events are not permitted")
+    program, sign = folder / "spinner", folder / "has_begun"
+    run("gcc", "-O2", ROOT / "tests/faults/subjects/spinner.c", "-o", program)
+    sign.write_bytes(b"\0")
+    with subprocess.Popen([program, sign]) as target:
+        try:
+            while sign.read_bytes() == b"\0" and target.poll() is None:
+                time.sleep(0.001)
+            yield "perf", target.pid
+        finally:
+            target.kill()
 
 
 def space(folder):
@@ -129,6 +147,27 @@ def breakpad(folder):
     yield names_in(program)
 
 
+MANGLED = [
+    "_ZNK6shapes7PolygonILi3EE4areaEv",
+    "_Z5parsePKc@plt",
+    "_Z5parsePKc@@VERSION_1",
+    "_ZN5words5tally28_$u7b$$u7b$closure$u7d$$u7d$17h0123456789abcdefE",
+    "_RNvCs1234_5words5tally",
+    "?area@Shape@shapes@@UEBANXZ",
+    "??1Shape@shapes@@UEAA@XZ",
+]
+
+
+def demangling(_):
+    yield "demangle", *MANGLED
+
+
+def mangled_symbols(folder):
+    symbols = [(name, TEXT + 3 * i, 3) for i, name in enumerate(MANGLED)]
+    (folder / "mangled").write_bytes(elf({}, symbols))
+    yield "names", folder / "mangled", TEXT, TEXT + 3 * len(MANGLED)
+
+
 def perf_data(folder):
     """Cut after a few samples, and without the kernel, whose symbols take long to read."""
     subject = compile_c(folder / "subject", "subject.c", "-g0")
@@ -145,6 +184,21 @@ def perf_data(folder):
     yield "report", path
 
 
+def perf_data_of_another_kernel(folder):
+    """Its samples wait for the task that would read the kernel's names."""
+
+    def record(kind, body):
+        return struct.pack("<IHH", kind, 1, 8 + len(body)) + body
+
+    content = b"PERFILE2" + struct.pack("<Q", 16)
+    content += record(64, struct.pack("<2I5Q48x", 1, 96, 0, 1, 0x3007, 0, 1 << 18))
+    content += record(67, struct.pack("<I24s24s", 0, b"\1" * 20, b"[kernel.kallsyms]"))
+    content += record(9, struct.pack("<Q2I3Q", 2**64 - 4096, 1, 1, 1, 0, 0)) * 2
+    (folder / "perf.data").write_bytes(content)
+    assert "another kernel" in unspool("report", folder / "perf.data").stderr
+    yield "report", folder / "perf.data"
+
+
 def recording(_):
     yield "report", ROOT / "tests/profile/version1.rec"
 
@@ -158,10 +212,10 @@ def own_process(folder):
 WORKFLOWS = [
     *(core, compressed_core_without_tables, minidump, process, sampler, space, own_process),
     *(analysis, analysis_of_x86, dwarf, split_dwarf, mini_debug_info, downloaded_pdb, breakpad),
-    *(perf_data, recording),
+    *(demangling, mangled_symbols, perf_data, perf_data_of_another_kernel, recording),
     *(
         pytest.param(rarer, marks=only_in_full)
-        for rarer in (pdb_in_a_cabinet, dwarf_with_a_supplement)
+        for rarer in (pdb_in_a_cabinet, dwarf_with_a_supplement, perf_events)
     ),
 ]
 
@@ -193,10 +247,12 @@ def test_own_allocations(workflow, duration):
 
 @only_in_full
 def test_allocations_of_libraries(workflow):
-    """docs/limits.md says what capstone and libdwarf leave unchecked."""
+    """docs/limits.md says what capstone, libdwarf and LLVM leave unchecked."""
     folder, words = workflow
     faults, _ = sweep(folder, "libraries", "once", *words)
     known = r"crashed \S*/libcapstone|(crashed|leaked) \S*/libdwarf"
+    if words[0] == "demangle" or folder / "mangled" in words:
+        known = r"crashed \S*/(libstdc\+\+\S*|sweep) .*\(-6\)"  # By std::terminate.
     assert not [fault for fault in faults if not re.match(known, fault)]
 
 

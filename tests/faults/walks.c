@@ -246,6 +246,17 @@ usp_status run_names(char **arguments, usp_error *error) {
     return USP_OK;
 }
 
+/* NAME... Having no status, usp_demangle can only leave a name as it is. */
+usp_status run_demangle(char **arguments, usp_error *error) {
+    (void)error;
+    for (size_t i = 0; arguments[i]; i++) {
+        char text[300];
+        usp_demangle(arguments[i], text, sizeof text);
+        answer("name", i, plan->kind && strcmp(text, arguments[i]) == 0, "%s", text);
+    }
+    return USP_OK;
+}
+
 static void answer_own_stack(void) {
     void *pcs[4];
     size_t count = usp_backtrace(pcs, COUNT(pcs));

@@ -1,9 +1,11 @@
 #include "symbols/demangle/demangle.h"
 
 #include "base/alloc.h"
+#include "base/shortage.h"
 #include "base/text.h"
 #include "symbols/demangle/llvm.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <unspool/symbols.h>
 
@@ -17,7 +19,12 @@ char *__cxa_demangle(const char *name, char *buffer, size_t *size, int *status);
 
 static char *by_library(const char *name) {
 #if USP_WITH_LLVM_DEMANGLE
-    return usp_llvm_demangle(name);
+    /* They end the process when most of their allocations fail. usp_has_room would take longer
+     * than they do, so the heap is asked for more than an ordinary name needs. */
+    void *room = usp_realloc(NULL, 1024 + strlen(name), 24);
+    bool has_room = room != NULL;
+    usp_free(room);
+    return has_room ? usp_llvm_demangle(name) : NULL;
 #elif USP_WITH_CXXABI
     int status;
     return name[0] == '_' && name[1] == 'Z' ? __cxa_demangle(name, NULL, NULL, &status) : NULL;
@@ -115,16 +122,17 @@ static char *without_version(const char *name) {
     char *rust = legacy_rust(name);
     if (rust || strlen(name) > LONGEST_NAME)
         return rust;
+    errno = 0;
     char *made = by_library(name);
+    if (!made && errno == ENOMEM)
+        usp_note_shortage();
     char *copy = made ? usp_strdup(made) : name[0] == '?' ? plain_msvc(name) : NULL;
     free(made);
     return copy;
 }
 
-char *usp_demangled(const char *name) {
+static char *with_any_suffix(const char *name) {
     const char *at = name[0] == '?' ? NULL : strchr(name, '@');
-    if (!usp_may_be_mangled(name))
-        return NULL;
     if (!at)
         return without_version(name);
     /* "memcpy@@GLIBC_2.14" loses its version, and "_Z1fv@plt" keeps its suffix. */
@@ -136,6 +144,16 @@ char *usp_demangled(const char *name) {
     usp_free(readable);
     usp_free(stem);
     return whole;
+}
+
+/* Where memory ran out, a cruder way may have taken over. */
+char *usp_demangled(const char *name) {
+    usp_shortage_mark mark = usp_mark_shortages();
+    char *readable = usp_may_be_mangled(name) ? with_any_suffix(name) : NULL;
+    if (!usp_ran_short(mark))
+        return readable;
+    usp_free(readable);
+    return NULL;
 }
 
 size_t usp_demangle(const char *name, char *text, size_t size) {

@@ -203,7 +203,8 @@ static usp_status choose_method(usp_linux_sampler *sampler, usp_perf_events **ev
         !(common->options.flags & USP_SAMPLER_WALL)) {
         usp_sampler_start(common, USP_SAMPLER_PERF);
         usp_status status = usp_perf_events_open(sampler, events);
-        if (status == USP_OK || common->options.method == USP_SAMPLER_PERF)
+        if (status == USP_OK || status == USP_ERROR_NO_MEMORY ||
+            common->options.method == USP_SAMPLER_PERF)
             return status;
         usp_perf_events_close(*events);
         *events = NULL;
