@@ -1,4 +1,5 @@
 unspool_test(profile_stack_table stack_table_test.c)
+unspool_test(profile_backlog backlog_test.c)
 unspool_test(profile_api profile_test.c)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64 AND CMAKE_SIZEOF_VOID_P EQUAL 8)
   unspool_test(profile_runtime runtime_test.c)

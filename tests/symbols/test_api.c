@@ -2,6 +2,7 @@
 #include "support/test.h"
 
 #include <pthread.h>
+#include <stdbool.h>
 
 static __attribute__((noinline)) uint64_t return_address(void) {
     __asm__ volatile("");
@@ -40,6 +41,24 @@ TEST(a_return_address_is_named_for_its_call) {
     }
     assert_int_equal(usp_symbolize(symbolizer, module, 1, 0, &symbol, 1), 0);
     assert_int_equal(usp_symbolize(symbolizer, module, address, 0, NULL, 0), 0);
+    usp_module_release(module);
+    usp_symbolizer_destroy(symbolizer);
+}
+
+TEST(lines_can_be_left_out_and_asked_for_later) {
+    usp_symbolizer *symbolizer;
+    assert_ok(usp_symbolizer_create(NULL, &symbolizer, &error));
+    usp_module *module = own_module();
+    uint64_t address = return_address(), line = __LINE__;
+    for (unsigned round = 0; round < 3; round++) {
+        bool has_lines = round == 1;
+        uint32_t flags = USP_SYMBOLIZE_AFTER_CALL | (has_lines ? 0 : USP_SYMBOLIZE_NO_LINES);
+        usp_symbol symbol;
+        assert_int_equal(usp_symbolize(symbolizer, module, address, flags, &symbol, 1), 1);
+        assert_string_equal(symbol.function, __func__);
+        assert_int_equal(symbol.line, USP_WITH_LIBDWARF && has_lines ? line : 0);
+        assert_int_equal(symbol.file != NULL, USP_WITH_LIBDWARF && has_lines);
+    }
     usp_module_release(module);
     usp_symbolizer_destroy(symbolizer);
 }
@@ -167,6 +186,7 @@ TEST(demangling) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_return_address_is_named_for_its_call),
+        cmocka_unit_test(lines_can_be_left_out_and_asked_for_later),
         cmocka_unit_test(threads_share_one_parse),
         cmocka_unit_test(modules_of_one_build_share_its_names),
         cmocka_unit_test(runtime_code_goes_by_its_name),

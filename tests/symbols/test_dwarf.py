@@ -127,6 +127,27 @@ def test_a_unit_with_over_65535_strings(tmp_path, flags):
         assert has_parser_chain(names(program, addresses))
 
 
+@pytest.mark.parametrize("compiler, flag", [("gcc", "-flto"), ("clang", "-flto"), ("gcc", "dwz")])
+def test_references_between_units_that_are_far_apart(tmp_path, compiler, flag):
+    """libdwarf sees .debug_info in parts of about 64 KiB, and these lead from one to another."""
+    flags = ["-flto", "-fuse-ld=lld" if compiler == "clang" else "-fuse-ld=bfd"] * (flag != "dwz")
+    units = []
+    for name in "first", "second", "third":
+        many = tmp_path / f"{name}.h"
+        many.write_text(f"enum {{ {', '.join(f'{name}{i}' for i in range(20_000))} }} {name};")
+        renames = [f"-D{word}={name}_{word}" for word in ("main", "parse", "input")]
+        own = ["-include", many, *renames * (name != "third"), *flags[:1]]
+        units.append(build(tmp_path / f"{name}.o", "-c", *own, compiler=compiler))
+    program = tmp_path / "program"
+    run(tool(compiler), "-O2", "-g", "-rdynamic", *flags, *units, "-o", program)
+    if flag == "dwz":
+        run(tool("dwz"), program)
+    assert "DW_FORM_ref_addr" in run(tool("llvm-dwarfdump"), "--debug-abbrev", program).stdout
+    addresses = code_of(program)
+    assert not disagreements(program, addresses)
+    assert has_parser_chain(names(program, addresses))
+
+
 def test_units_that_share_a_split_file_open_it_once(tmp_path):
     """Each would otherwise keep its own copy of sections that are inflated or rewritten."""
     flags = ["-gdwarf-5", "-gsplit-dwarf", "-flto"]
