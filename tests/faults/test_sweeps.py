@@ -8,7 +8,17 @@ import subprocess
 import time
 
 import pytest
-from harness import BUILD, ROOT, SHARED, needs_shared, only_in_full, run, tool, unspool, unspool_json
+from harness import (
+    BUILD,
+    ROOT,
+    SHARED,
+    needs_shared,
+    only_in_full,
+    run,
+    tool,
+    unspool,
+    unspool_json,
+)
 from images import TEXT, elf
 from naming import build, build_pe, code_of, pe_ids, split_debug
 from parked import build as build_parked

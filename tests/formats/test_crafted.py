@@ -79,7 +79,8 @@ def long_fde(rows):
 
 
 def long_stack_cfi(rows):
-    head = f"MODULE linux x86_64 1 a\nSTACK CFI INIT {TEXT:x} {rows:x} .ra: .cfa 8 - ^ .cfa: $rsp 8 +\n"
+    head = "MODULE linux x86_64 1 a\n"
+    head += f"STACK CFI INIT {TEXT:x} {rows:x} .ra: .cfa 8 - ^ .cfa: $rsp 8 +\n"
     steps = (f"STACK CFI {TEXT + i:x} .cfa: $rsp {8 + i % 2 * 8} +\n" for i in range(1, rows))
     return (head + "".join(steps)).encode()
 

@@ -157,7 +157,9 @@ class Target(Closable):
     def _thread(self, index: int) -> Thread:
         if index not in self._threads:
             crashed = index == self._info.crashed_thread
-            self._threads[index] = Thread(self.space, self.symbolizer, index, crashed, self._allowance)
+            self._threads[index] = Thread(
+                self.space, self.symbolizer, index, crashed, self._allowance
+            )
         return self._threads[index]
 
     @property
