@@ -30,7 +30,8 @@ declare -A subjects=(
     [samples]="targets/perf profile/{buffer,call_tree,pprof,profile,read,record*,summary,write}.c"
     [symbol_file]="formats/{breakpad,pdb,postfix} symbols/reader_*.c"
     [walk]="formats/{dwarf/{program,expression}.c,pe/{pdata_*,function_table*}.c,macho/compact.c}
-            unwind/{apply,attempt,bulk,search,sprint,step,trail,walker}.c"
+            unwind/{apply,attempt,bulk,search,sprint,step,trail,walker}.c
+            unwind/{course,retrace}.h"
 )
 
 if [ "${1:-}" = --corpus ]; then

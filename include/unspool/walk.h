@@ -54,12 +54,12 @@ enum {
     USP_WALK_WHOLE_STACK = 64
 };
 
-/* A thread's memory of its last bulk walk. Consecutive stacks share most of their frames, which a
+/* A thread's memory of its recent bulk walks. Their stacks share most of their frames, which a
  * trail lets the walk verify instead of look up; the result is the same. One walk at a time may
  * use a trail, with any space. */
 typedef struct usp_trail usp_trail;
 
-/* `bytes` bounds its memory and so the depth that it remembers; 0 means 16 KiB. */
+/* `bytes` bounds its memory and so the number of frames that it remembers; 0 means 16 KiB. */
 USP_API usp_status usp_trail_create(size_t bytes, usp_trail **trail, usp_error *error);
 USP_API void usp_trail_destroy(usp_trail *trail);
 

@@ -23,7 +23,6 @@
 #endif
 /* For code that reads live stacks, whose red zones and races are not ours. */
 #define USP_NO_SANITIZE __attribute__((no_sanitize("address", "thread")))
-#define USP_UNROLL _Pragma("GCC unroll 4")
 #define USP_PREFETCH(address) __builtin_prefetch(address)
 /* Hides what the optimiser knows about a value, so it cannot swap in an equal but slower one. */
 #define USP_OPAQUE(variable) __asm__ volatile("" : "+r"(variable))
@@ -51,7 +50,6 @@ static inline unsigned usp_highest_bit(uint64_t value) {
 #define USP_FALLTHROUGH (void)0
 #define USP_PRINTF(string, first)
 #define USP_NO_SANITIZE
-#define USP_UNROLL
 #define USP_PREFETCH(address) (void)(address)
 #define USP_OPAQUE(variable) (void)(variable)
 

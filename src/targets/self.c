@@ -3,6 +3,7 @@
 
 #include "base/sized.h"
 #include "unwind/bulk.h"
+#include "unwind/retrace.h"
 
 typedef struct {
     _Alignas(64) atomic_uint is_taken;
@@ -107,27 +108,64 @@ static trail_slot *take_slot(uint32_t thread) {
     return slot;
 }
 
+/* Most walks from a call stay on the trail up to the outermost frame or the array's end, and then
+ * this is true. Starting a walker would take as long as all the rest of a short one. */
+static USP_ALWAYS_INLINE bool retrace(usp_course *course, usp_trail *trail,
+                                      const usp_registers *registers, const usp_stack *stack) {
+    const bool has_link = USP_HOST_CPU == USP_CPU_ARM64;
+    const usp_machine cpu = {sizeof(void *), has_link,
+                             has_link ? self.space.address_mask : UINT64_MAX};
+    const uint64_t *values = registers->value;
+    uint64_t generation = atomic_load(&self.space.cache.generation);
+    if (!usp_course_enter(course, stack, values[USP_HOST_SP], &values[USP_HOST_FP]) ||
+        !usp_trail_begin(trail, generation))
+        return false;
+    const usp_footprint *last = usp_retrace(course, trail, values[USP_HOST_PC], cpu);
+    usp_trail_end(trail, generation, course->at.count);
+    return last && (last->size == USP_OUTERMOST_SIZE || course->at.count == course->pcs.capacity);
+}
+
+/* For a walker of which the registers and stack are set. False as for usp_bulk_walk. */
+static USP_ALWAYS_INLINE bool walk_stack(usp_bulk *walk, usp_pcs pcs, usp_trail *trail,
+                                         bool is_own_frame, bool may_sprint, usp_stop *stop) {
+    usp_walker *walker = &walk->walker;
+    usp_course course = {
+        .space = &self.space, .window = usp_plain_addresses(), .pcs = pcs, .may_guess_by_fp = true};
+    if (is_own_frame && may_sprint && trail && !stop &&
+        USP_LIKELY(retrace(&course, trail, &walker->registers, &walker->stack))) {
+        walk->count = course.at.count;
+        return true;
+    }
+    usp_walker_init(walker, &self.space, &(usp_walk_options){.flags = USP_WALK_NO_SCAN});
+    usp_bulk_init(walk, pcs, trail, may_sprint);
+    walk->skips_first = is_own_frame;
+    walk->count = course.at.count;
+    if (walk->count)
+        usp_course_settle(&course, walker);
+    return usp_bulk_walk(walk, stop);
+}
+
 /* From a signal's context, or else from the caller of the function that this is inlined into. */
 static USP_ALWAYS_INLINE size_t walk_from(const void *context, void **pcs, size_t capacity,
                                           usp_stop *stop) {
     usp_bulk walk;
-    usp_bulk_init(&walk, (void *)pcs, sizeof *pcs, capacity);
-    walk.skips_first = !context;
-    for (bool is_done = false; !is_done;) {
+    usp_registers *registers = &walk.walker.registers;
+    for (bool is_first = true;; is_first = false) {
         if (context)
-            usp_self_context_registers(context, &walk.walker.registers);
+            usp_self_context_registers(context, registers);
         else
-            usp_self_registers(&walk.walker.registers);
-        if (!usp_walker_start(&walk.walker, usp_self_space(),
-                              &(usp_walk_options){.flags = USP_WALK_NO_SCAN}))
+            usp_self_registers(registers);
+        if (!usp_self_space() || (context && !usp_can_walk_from(self.space.arch, registers)))
             return usp_bulk_refuse(stop);
+        usp_this_host.open_stack(registers->value[USP_HOST_SP], &walk.walker.stack);
         trail_slot *slot = take_slot(walk.walker.stack.opener);
-        walk.trail = slot ? slot->trail : NULL;
-        is_done = usp_bulk_walk(&walk, stop);
+        bool is_done = walk_stack(&walk, usp_pcs_of((void *)pcs, sizeof *pcs, capacity),
+                                  slot ? slot->trail : NULL, !context, is_first, stop);
         if (slot)
             atomic_store_explicit(&slot->is_taken, 0, memory_order_release);
+        if (is_done)
+            return walk.count;
     }
-    return walk.count;
 }
 
 USP_NOINLINE size_t usp_backtrace(void **pcs, size_t capacity) {

@@ -7,23 +7,21 @@
 static USP_ALWAYS_INLINE void emit(usp_bulk *walk) {
     const usp_walker *walker = &walk->walker;
     usp_bulk_annotate(walk, walk->count, walker->trust, walker->frame_flags);
-    usp_store_pc(walk->pcs, usp_pc_size(walk), walk->count++, usp_walker_pc(walker));
+    usp_store_pc(&walk->pcs, walk->count++, usp_walker_pc(walker));
 }
 
 /* A stack that exactly fills the array was not cut by it, so a full one takes one more step. */
 static void explain(usp_bulk *walk, usp_stop *stop) {
     usp_walker *walker = &walk->walker;
     *stop = (usp_stop){USP_STOP_FRAME_LIMIT, walker->frame_flags, .pc = usp_walker_pc(walker)};
-    if (walk->capacity && usp_step(walker))
+    if (walk->pcs.capacity && usp_step(walker))
         *stop = walker->stop;
 }
 
 static USP_ALWAYS_INLINE void fill(usp_bulk *walk, usp_stop *stop) {
     usp_walker *walker = &walk->walker;
     while (!walk->may_sprint || !usp_sprint(walk)) {
-        if (walker->misses_dropped)
-            return;
-        if (walk->count == walk->capacity || usp_step(walker)) {
+        if (walk->count == walk->pcs.capacity || usp_step(walker)) {
             if (stop && !walker->misses_dropped)
                 explain(walk, stop);
             return;
@@ -32,22 +30,15 @@ static USP_ALWAYS_INLINE void fill(usp_bulk *walk, usp_stop *stop) {
     }
     if (stop)
         *stop = (usp_stop){USP_STOP_COMPLETE, USP_FRAME_AFTER_CALL,
-                           .pc = usp_load_pc(walk->pcs, usp_pc_size(walk), walk->count - 1)};
+                           .pc = usp_load_pc(&walk->pcs, walk->count - 1)};
 }
 
 bool usp_bulk_walk(usp_bulk *walk, usp_stop *stop) {
     const usp_walker *walker = &walk->walker;
     walk->may_sprint &= !(walker->flags & USP_BYPASSES_CACHE);
-    walk->generation = atomic_load(&walker->space->cache.generation);
-    if (walk->trail && !(walk->may_sprint && usp_trail_begin(walk->trail, walk->generation)))
-        walk->trail = NULL;
-    walk->count = 0;
-    if (!walk->skips_first && walk->capacity)
+    if (!walk->skips_first && walk->pcs.capacity)
         emit(walk);
     fill(walk, stop);
-    if (walk->trail)
-        usp_trail_end(walk->trail);
-    walk->may_sprint = false;
     return !walker->misses_dropped;
 }
 
@@ -70,17 +61,17 @@ size_t usp_walk_into(usp_space *space, const usp_registers *registers,
                      const usp_walk_options *options, void *pcs, size_t pc_size, size_t capacity,
                      usp_stop *stop) {
     usp_bulk walk;
-    usp_bulk_init(&walk, pcs, pc_size, capacity);
-    walk.trusts = options->trusts;
-    walk.frame_flags = options->frame_flags;
-    walk.trail = options->trail;
-    do {
+    for (bool is_first = true;; is_first = false) {
         usp_copy_registers(&walk.walker.registers, registers);
         if (!usp_walker_start(&walk.walker, space, options))
             return usp_bulk_refuse(stop);
         prefetch_copy(&walk.walker.copy, usp_walker_sp(&walk.walker));
-    } while (!usp_bulk_walk(&walk, stop));
-    return walk.count;
+        usp_bulk_init(&walk, usp_pcs_of(pcs, pc_size, capacity), options->trail, is_first);
+        walk.trusts = options->trusts;
+        walk.frame_flags = options->frame_flags;
+        if (usp_bulk_walk(&walk, stop))
+            return walk.count;
+    }
 }
 
 size_t usp_walk(usp_space *space, const usp_registers *registers, const usp_walk_options *given,

@@ -106,19 +106,27 @@ static inline uint64_t usp_cache_entry(const usp_cache_table *table, uint64_t in
     return atomic_load_explicit(&table->entries[index & table->mask], memory_order_acquire);
 }
 
-/* `key` must not be 0, which an empty entry would match. The rule lives as long as the cache. */
-static inline const usp_cached_rule *usp_cache_find(const usp_cache *cache, uint64_t key,
-                                                    bool after_call) {
+/* 0 on a miss. `key` must not be 0, which an empty entry would match. */
+static inline uint64_t usp_cache_find_entry(const usp_cache *cache, uint64_t key, bool after_call) {
     const usp_cache_table *table = after_call ? &cache->returns : &cache->samples;
     uint64_t granule = usp_cache_granule(key, after_call), entry = usp_cache_entry(table, granule);
-    if (entry >> USP_RULE_INDEX_BITS != key) {
-        if (!entry) /* The first choice was free, or has been dropped since. */
-            return NULL;
-        entry = usp_cache_entry(table, usp_cache_second_choice(granule));
-        if (entry >> USP_RULE_INDEX_BITS != key)
-            return NULL;
-    }
-    return usp_cache_rule(cache->pool, usp_cache_place(entry));
+    /* No entry: the first choice was free, or has been dropped since. */
+    if (USP_LIKELY(entry >> USP_RULE_INDEX_BITS == key) || !entry)
+        return entry;
+    entry = usp_cache_entry(table, usp_cache_second_choice(granule));
+    return entry >> USP_RULE_INDEX_BITS == key ? entry : 0;
+}
+
+/* The rule lives as long as the cache. */
+static inline const usp_cached_rule *usp_cache_find(const usp_cache *cache, uint64_t key,
+                                                    bool after_call) {
+    uint64_t entry = usp_cache_find_entry(cache, key, after_call);
+    return entry ? usp_cache_rule(cache->pool, usp_cache_place(entry)) : NULL;
+}
+
+/* Starts loading the entry that a return address is likeliest to have. */
+static inline void usp_cache_prefetch(const usp_cache *cache, uint64_t key) {
+    USP_PREFETCH(&cache->returns.entries[usp_cache_granule(key, true) & cache->returns.mask]);
 }
 
 /* There are as many hints as entries for return addresses. */

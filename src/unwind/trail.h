@@ -1,45 +1,49 @@
-/* The trail: the frames of a thread's last bulk walk, kept so that the next can verify them.
+/* The trail: the frames of a thread's recent bulk walks, and who called them.
  *
- * Looking frames up is a chain of dependent loads: slot, frame size, next slot. But under a rule
- * of USP_SHAPE_SP, a frame's pc alone fixes where the next slot is. So once a walk is at an old pc
- * and about to read the same slot as before, finding the old pc there too gives the slot after
- * that without a lookup, and so on. These loads are independent, and what they verify is all that
- * the old steps depended on. A step of any other kind ends such a run.
+ * Looking frames up is a chain of dependent loads: slot, frame size, next slot. But a call that is
+ * made again at the same depth mostly has the same callers. So each frame leaves a footprint, in
+ * the order of the walk, and the next walk to come by only compares the following ones with the
+ * stack, with loads that do not wait for each other. Where stacks merge, a link leads on.
  *
+ * Order and links are only guesses. What makes a footprint right is its key, as in the cache.
  * All of this is async-signal-safe. */
 #ifndef USP_UNWIND_TRAIL_H
 #define USP_UNWIND_TRAIL_H
 
-#include "base/compiler.h"
+#include "unwind/cache.h"
 
-#include <unspool/walk.h>
-
+/* A copy of the cache's entry for a return address, with what a step needs of its rule.
+ *
+ * Footprints are *alike* if they have one trust and keys in one window. Then a pc that matches the
+ * second is all that a step from the first has to check. */
 typedef struct usp_footprint {
-    uint64_t key; /* The pc's cache key, which also tells one build of a library from another. */
-    /* Where the next footprint's pc was read, as an offset from the stack's end; or 0, which ends
-     * the run. */
-    ptrdiff_t slot;
+    uint64_t entry;
+    int16_t size; /* Of the frame, or one of the negative values below. */
+    /* How far below the CFA the fp was last saved: by this frame, or by the footprints before it
+     * that lead here by their sizes. 0 if it was not. Few steps need the fp, so a run of them looks
+     * at this only once. In a chained frame: how far below the CFA anything is saved. */
+    uint16_t reach;
+    uint16_t link; /* The last caller that was not next, which is alike too; at first this one. */
+    usp_trust trust;
 } usp_footprint;
 
-enum { USP_TRAIL_INDEX = 512 };
+/* Only a footprint whose next one is alike has a size, or is chained. */
+enum { USP_SIZE_BY_RULE = -1, USP_CHAINED_SIZE = -2, USP_OUTERMOST_SIZE = -3 };
 
-/* After this many long walks in a row that reused little, a trail rests for the second number. */
-enum { USP_POOR_WALKS = 4, USP_RESTING_WALKS = 32 };
-
-/* The old walk's footprints lie from `first` up to `end`, innermost first. The walk in progress
- * writes its own from the start of `prints`, and they move in front of the old ones that it kept.
- */
 struct usp_trail {
-    uint64_t generation; /* The cache's, when the footprints were made. */
-    size_t capacity;     /* In frames. */
-    size_t reused;       /* Footprints, in this walk. */
-    uint32_t poor_walks, rest_left;
-    usp_footprint *first, *end;
-    usp_footprint *fresh;            /* NULL between walks. */
-    usp_footprint *kept, *kept_end;  /* Verified, and not yet copied to the fresh ones; or NULL. */
-    uint16_t index[USP_TRAIL_INDEX]; /* From a slot to the footprint that last had it. */
-    /* The first and the one at `end` stay empty, which spares the code a test each. */
-    usp_footprint prints[];
+    usp_footprint none; /* At place 0. No key matches it. */
+    /* The cache's, when the footprints were made; or 0, if they are not to be followed. */
+    uint64_t generation;
+    uint16_t *index; /* From a key and an sp to the footprint that was made for them. */
+    uint32_t index_mask;
+    usp_footprint *last, *limit;
+    uint64_t last_window; /* The first key in the last one's window. */
+    int16_t last_size;    /* What its size becomes if the next one is alike. */
+    uint16_t rest_left;
+    uint8_t poor_walks;
+    bool needs_review;                  /* It is full, or the last long walk was a poor one. */
+    uint32_t misses;                    /* Callers that had to be looked for, in this walk. */
+    _Alignas(8) usp_footprint prints[]; /* The first stays empty. */
 };
 
 size_t usp_trail_size(size_t requested);
@@ -47,75 +51,53 @@ size_t usp_trail_size(size_t requested);
 /* Makes a trail in usp_trail_size bytes of zeroed memory. */
 usp_trail *usp_trail_init(void *memory, size_t size);
 
+/* Makes the footprint for a key in the window that starts at `first_key`, and notes it in a place
+ * of the index. NULL if the trail is full, or the rule is not cached or will not do. */
+usp_footprint *usp_trail_add(usp_trail *trail, const usp_cache *cache, uint64_t key,
+                             uint64_t first_key, uint16_t *indexed);
+
+static inline uint16_t *usp_trail_index(const usp_trail *trail, uint64_t key, uint64_t sp) {
+    return &trail->index[(key + sp / 16 * 9) & trail->index_mask];
+}
+
+/* A place counts words from the trail's start, which an address can do without a shift. */
+static inline usp_footprint *usp_footprint_at(usp_trail *trail, size_t place) {
+    return (usp_footprint *)((uint64_t *)trail + place);
+}
+
+static inline uint16_t usp_footprint_place(const usp_trail *trail, const usp_footprint *print) {
+    return (uint16_t)((const uint64_t *)print - (const uint64_t *)trail);
+}
+
+static inline bool usp_footprint_has(const usp_footprint *print, uint64_t key) {
+    return print->entry >> USP_RULE_INDEX_BITS == key;
+}
+
+static inline const usp_cached_rule *usp_footprint_rule(const usp_footprint *print,
+                                                        const usp_cache *cache) {
+    return usp_cache_rule(cache->pool, usp_cache_place(print->entry));
+}
+
+/* The rare parts of the next two functions. */
+bool usp_trail_restart(usp_trail *trail);
+void usp_trail_review(usp_trail *trail, size_t frames);
+
 /* Starts a walk. False while stacks have so little in common that a trail only costs. */
 static inline bool usp_trail_begin(usp_trail *trail, uint64_t generation) {
-    if (trail->rest_left) {
-        trail->rest_left--;
-        return false;
-    }
-    /* Fresh footprints at the start are those of a walk that was abandoned. */
-    if (USP_UNLIKELY(trail->generation != generation || trail->fresh)) {
-        trail->first = trail->end;
-        trail->generation = generation;
-    }
-    trail->fresh = trail->prints + 1;
-    trail->kept_end = NULL;
-    trail->reused = 0;
-    return true;
+    bool is_current = trail->generation == generation;
+    trail->generation = 0; /* A signal handler may abandon this walk in the middle of a change. */
+    atomic_signal_fence(memory_order_seq_cst);
+    return USP_LIKELY(is_current) || usp_trail_restart(trail);
 }
 
-static inline uint16_t *usp_trail_index(usp_trail *trail, ptrdiff_t slot) {
-    return &trail->index[((size_t)slot >> 4) % USP_TRAIL_INDEX];
-}
+enum { USP_FEW_MISSES = 8 };
 
-/* The old footprint that equals `print`, unless fresh ones up to `fresh` have overwritten it. */
-static inline usp_footprint *usp_trail_find(usp_trail *trail, usp_footprint print,
-                                            const usp_footprint *fresh) {
-    usp_footprint *old = &trail->prints[*usp_trail_index(trail, print.slot)];
-    if (USP_LIKELY(old->key != print.key))
-        return NULL;
-    return old->slot == print.slot && old >= trail->first && old >= fresh ? old : NULL;
-}
-
-/* Copies the kept footprints behind the fresh ones, so that more can follow. */
-void usp_trail_move_kept(usp_trail *trail);
-
-/* Keeps the old footprints from `joined` to `last`. They follow any that are already kept. */
-static inline void usp_trail_keep(usp_trail *trail, usp_footprint *joined, usp_footprint *last) {
-    if (!trail->kept_end)
-        trail->kept = joined;
-    trail->first = trail->kept_end = last + 1;
-    trail->reused += (size_t)(last - joined);
-}
-
-/* Adds the footprint of a frame from which no run goes on. */
-static inline void usp_trail_add_last(usp_trail *trail, uint64_t key) {
-    if (trail->kept_end)
-        usp_trail_move_kept(trail);
-    *trail->fresh++ = (usp_footprint){key, 0};
-}
-
-static inline void usp_trail_end_run(usp_trail *trail) {
-    (trail->kept_end ? trail->kept_end : trail->fresh)[-1].slot = 0;
-}
-
-static inline void usp_trail_end(usp_trail *trail) {
-    enum { SHORT_WALK = 16 };
-    bool is_poor = (size_t)(trail->fresh - trail->prints) > SHORT_WALK + 3 * trail->reused;
-    trail->poor_walks = is_poor ? trail->poor_walks + 1 : 0;
-    if (USP_UNLIKELY(trail->poor_walks == USP_POOR_WALKS)) {
-        trail->poor_walks -= 2; /* One walk to lay a new trail, and one to try it. */
-        trail->rest_left = USP_RESTING_WALKS;
-    }
-    usp_footprint *first = trail->kept_end ? trail->kept : trail->end;
-    size_t place = (size_t)(first - trail->prints);
-    for (const usp_footprint *fresh = trail->fresh; --fresh != trail->prints;) {
-        usp_footprint print = *fresh;
-        trail->prints[--place] = print;
-        *usp_trail_index(trail, print.slot) = (uint16_t)place;
-    }
-    trail->first = trail->prints + place;
-    trail->fresh = NULL;
+static inline void usp_trail_end(usp_trail *trail, uint64_t generation, size_t frames) {
+    atomic_signal_fence(memory_order_seq_cst);
+    trail->generation = generation;
+    if (USP_UNLIKELY(trail->misses > USP_FEW_MISSES || trail->needs_review))
+        usp_trail_review(trail, frames);
+    trail->misses = 0;
 }
 
 #endif

@@ -67,22 +67,22 @@ usp_key_window usp_window_of(const usp_space *space, const usp_loaded *loaded) {
 const usp_cached_rule *usp_walker_find_cached(usp_walker *walker, usp_query query) {
     if (walker->flags & USP_BYPASSES_CACHE)
         return NULL;
-    if (query.pc - walker->window.start >= walker->window.size)
-        walker->window = usp_plain_addresses();
-    const usp_cached_rule *cached = usp_walker_find_in_window(walker, query);
     const usp_space *space = walker->space;
+    if (!usp_window_holds(&walker->window, query.pc))
+        walker->window = usp_plain_addresses();
+    const usp_cached_rule *cached = usp_window_find(&walker->window, &space->cache, query);
     usp_loaded loaded;
     if (cached || walker->window.delta || !space->host ||
         !space->host->find_loaded(query.pc, &loaded))
         return cached;
     walker->window = usp_window_of(space, &loaded);
-    return usp_walker_find_in_window(walker, query);
+    return usp_window_find(&walker->window, &space->cache, query);
 }
 
 const usp_cached_rule *usp_walker_cache(usp_walker *walker, usp_query query, const usp_rule *rule,
                                         bool follows_call) {
     const usp_key_window *window = &walker->window;
-    if ((walker->flags & USP_BYPASSES_CACHE) || query.pc - window->start >= window->size)
+    if ((walker->flags & USP_BYPASSES_CACHE) || !usp_window_holds(window, query.pc))
         return NULL;
     usp_cache_item item = {query.pc + window->delta, query.after_call, follows_call, rule};
     return usp_cache_store(&walker->space->cache, walker->arch, &item);

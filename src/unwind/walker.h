@@ -16,6 +16,17 @@ static inline usp_key_window usp_plain_addresses(void) {
     return (usp_key_window){1, USP_ADDRESS_KEYS - 1, 0};
 }
 
+static inline bool usp_window_holds(const usp_key_window *window, uint64_t address) {
+    return address - window->start < window->size;
+}
+
+static USP_ALWAYS_INLINE const usp_cached_rule *
+usp_window_find(const usp_key_window *window, const usp_cache *cache, usp_query query) {
+    if (!usp_window_holds(window, query.pc))
+        return NULL;
+    return usp_cache_find(cache, query.pc + window->delta, query.after_call);
+}
+
 /* The keys of a library that can be unloaded. */
 usp_key_window usp_window_of(const usp_space *space, const usp_loaded *loaded);
 
@@ -106,14 +117,9 @@ static USP_ALWAYS_INLINE void usp_walker_open_stack(usp_walker *walker, uint64_t
         usp_walker_open_view(walker, sp);
 }
 
-/* Starts a walker of which only `registers` are set. They are not passed, so that a walk in a
- * signal handler needs no second copy. False if there is no space, a flag is unknown, or they will
- * not do. */
-static USP_ALWAYS_INLINE bool usp_walker_start(usp_walker *walker, usp_space *space,
-                                               const usp_walk_options *options) {
-    if (!space || options->flags >= 2 * USP_WALK_WHOLE_STACK ||
-        !usp_can_walk_from(space->arch, &walker->registers))
-        return false;
+/* Sets all of a walker but its `registers`, which will do, and its `stack`. */
+static USP_ALWAYS_INLINE void usp_walker_init(usp_walker *walker, usp_space *space,
+                                              const usp_walk_options *options) {
     walker->space = space;
     walker->arch = space->arch;
     walker->flags = options->flags;
@@ -131,6 +137,18 @@ static USP_ALWAYS_INLINE bool usp_walker_start(usp_walker *walker, usp_space *sp
                                    .is_cut = !is_whole};
     }
     usp_walker_adopt_registers(walker);
+    walker->stack_entry = usp_walker_sp(walker);
+}
+
+/* Starts a walker of which only `registers` are set. They are not passed, so that a walk in a
+ * signal handler needs no second copy. False if there is no space, a flag is unknown, or they will
+ * not do. */
+static USP_ALWAYS_INLINE bool usp_walker_start(usp_walker *walker, usp_space *space,
+                                               const usp_walk_options *options) {
+    if (!space || options->flags >= 2 * USP_WALK_WHOLE_STACK ||
+        !usp_can_walk_from(space->arch, &walker->registers))
+        return false;
+    usp_walker_init(walker, space, options);
     usp_walker_open_stack(walker, usp_walker_sp(walker));
     return true;
 }
@@ -149,18 +167,10 @@ bool usp_walker_is_past_copy(const usp_walker *walker, uint64_t address);
 /* The cached rule for an address, or NULL. Leaves `window` at the one that covers it. */
 const usp_cached_rule *usp_walker_find_cached(usp_walker *walker, usp_query query);
 
-/* These two are only for walks that use the cache. The first looks in `window` alone. */
-static USP_ALWAYS_INLINE const usp_cached_rule *usp_walker_find_in_window(const usp_walker *walker,
-                                                                          usp_query query) {
-    const usp_key_window *window = &walker->window;
-    if (query.pc - window->start >= window->size)
-        return NULL;
-    return usp_cache_find(&walker->space->cache, query.pc + window->delta, query.after_call);
-}
-
+/* The same, only for walks that use the cache. */
 static USP_ALWAYS_INLINE const usp_cached_rule *usp_walker_find_quickly(usp_walker *walker,
                                                                         usp_query query) {
-    const usp_cached_rule *cached = usp_walker_find_in_window(walker, query);
+    const usp_cached_rule *cached = usp_window_find(&walker->window, &walker->space->cache, query);
     return USP_LIKELY(cached) ? cached : usp_walker_find_cached(walker, query);
 }
 

@@ -1,4 +1,4 @@
-"""A memory of the last walk, which makes the next one of the same thread cheaper."""
+"""A memory of recent walks, which makes the next one of the same thread cheaper."""
 
 import contextlib
 
@@ -7,10 +7,10 @@ from ._native import Closable, Handle, Pointer, Turns, create
 
 
 class Trail(Closable):
-    """For `Space.addresses`, which then verifies the frames that a stack shares with the last
-    instead of looking them up. The result is the same. Keep one for each thread of the target.
+    """For `Space.addresses`, which then verifies the frames that a stack shares with recent
+    ones of its thread instead of looking them up. The result is the same.
 
-    `size` bounds its bytes, and so the depth that it remembers; by default 16 KiB.
+    `size` bounds its bytes, and so how many frames it remembers; by default 16 KiB.
     """
 
     def __init__(self, size: int = 0) -> None:

@@ -15,25 +15,15 @@ const usp_host usp_this_host = {
     .find_generated = usp_linux_find_generated,
 };
 
-#if defined(__x86_64__)
-#define THIS_CPU USP_CPU_X86_64
-#elif defined(__i386__)
-#define THIS_CPU USP_CPU_X86
-#elif defined(__aarch64__)
-#define THIS_CPU USP_CPU_ARM64
-#else
-#error "unspool runs on x86, x86-64 and arm64"
-#endif
-
 void usp_self_context_registers(const void *context, usp_registers *registers) {
     const mcontext_t *machine = &((const ucontext_t *)context)->uc_mcontext;
-    usp_arch_for(THIS_CPU)->from_linux_mcontext(
-        (usp_span){(const uint8_t *)machine, sizeof *machine}, registers);
+    usp_arch_for(USP_HOST_CPU)
+        ->from_linux_mcontext((usp_span){(const uint8_t *)machine, sizeof *machine}, registers);
 }
 
 void usp_host_describe(uint32_t flags, usp_space_options *options) {
     usp_linux_start_memory(flags);
-    options->cpu = THIS_CPU;
+    options->cpu = USP_HOST_CPU;
     options->os = USP_OS_LINUX;
     options->read = usp_linux_read;
     options->protection = usp_linux_protection;
