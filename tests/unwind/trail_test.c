@@ -2,7 +2,7 @@
 #include "support/test.h"
 #include "unwind/retrace.h"
 
-enum { RBP = 6, RSP = 7, RIP = 16, STACK = 0x4000000, WORDS = 1 << 15, DEEPEST = 200 };
+enum { RBX = 3, RBP = 6, RSP = 7, RIP = 16, STACK = 0x4000000, WORDS = 1 << 15, DEEPEST = 200 };
 static const usp_machine cpu = {8, false, UINT64_MAX};
 
 static usp_space *space;
@@ -10,6 +10,7 @@ static usp_trail *trail;
 static uint64_t stack[WORDS], pcs[DEEPEST], first_fp;
 static size_t words_used;
 static usp_course course;
+static bool may_guess_by_fp;
 
 static int start(void **state) {
     (void)state;
@@ -30,14 +31,17 @@ typedef struct {
     uint8_t flags;
     uint16_t argument_bytes;
     bool follows_no_call;
+    bool is_framed; /* The CFA counts from the fp, and another register is saved below that. */
 } function;
 
 static void define(uint64_t key, function given) {
     usp_rule rule;
-    usp_rule_init(&rule, usp_is(RSP, 8 * given.words));
+    usp_rule_init(&rule, usp_is(given.is_framed ? RBP : RSP, 8 * given.words));
     usp_rule_set(&rule, RIP, usp_at(USP_CFA, -8));
     if (given.fp_words)
         usp_rule_set(&rule, RBP, usp_at(USP_CFA, -8 * given.fp_words));
+    if (given.is_framed)
+        usp_rule_set(&rule, RBX, usp_at(USP_CFA, -24));
     rule.flags = given.flags;
     rule.argument_bytes = given.argument_bytes;
     usp_cache_item item = {key, true, !given.follows_no_call, &rule};
@@ -53,7 +57,10 @@ static void push(size_t words, uint64_t return_address) {
 /* From the frame with `pc` at a word of the stack. Returns how many steps it took. */
 static size_t steps(usp_key_window window, uint64_t pc, size_t word) {
     usp_stack used = {STACK, STACK + 8 * words_used, (const uint8_t *)stack};
-    course = (usp_course){.space = space, .window = window, .pcs = usp_pcs_of(pcs, 8, DEEPEST)};
+    course = (usp_course){.space = space,
+                          .window = window,
+                          .pcs = usp_pcs_of(pcs, 8, DEEPEST),
+                          .may_guess_by_fp = may_guess_by_fp};
     assert_true(usp_course_enter(&course, &used, STACK + 8 * word, &first_fp));
     uint64_t generation = atomic_load(&space->cache.generation);
     if (!usp_trail_begin(trail, generation))
@@ -128,6 +135,33 @@ TEST(the_fp_is_found_below_frames_of_any_size) {
     }
 }
 
+/* Three frames of three words, and one that is cut. Leaves the trail laid. */
+static void build_chain(uint8_t flags) {
+    first_fp = STACK + 8;
+    for (uint64_t pc = 0x100; pc <= 0x400; pc += 0x100) {
+        define(pc, (function){2, 2, flags, .is_framed = true});
+        push(3, pc + 0x100);
+        stack[words_used - 2] = STACK + 8 * (words_used + 1);
+    }
+    words_used--;
+    may_guess_by_fp = true;
+    for (int round = 0; round < 2; round++)
+        assert_int_equal(plain_steps(0x100, 0), 3);
+}
+
+TEST(a_chained_frame_must_hold_all_that_it_saves) {
+    build_chain(0);
+    stack[1] -= 8;
+    stack[4] = stack[5];
+    assert_int_equal(plain_steps(0x100, 0), 1);
+}
+
+TEST(a_chain_without_tables_is_followed_only_if_allowed) {
+    build_chain(USP_RULE_FRAME_POINTER);
+    may_guess_by_fp = false;
+    assert_int_equal(plain_steps(0x100, 0), 0);
+}
+
 TEST(a_run_ends_with_the_stack) {
     for (uint64_t pc = 0x100; pc <= 0x400; pc += 0x100) {
         define(pc, (function){2});
@@ -193,6 +227,8 @@ int main(void) {
         WITH_TRAIL(a_derived_frame_leads_only_to_a_call),
         WITH_TRAIL(a_frame_with_arguments_is_left_to_its_rule),
         WITH_TRAIL(the_fp_is_found_below_frames_of_any_size),
+        WITH_TRAIL(a_chained_frame_must_hold_all_that_it_saves),
+        WITH_TRAIL(a_chain_without_tables_is_followed_only_if_allowed),
         WITH_TRAIL(a_run_ends_with_the_stack),
         WITH_TRAIL(stacks_that_take_turns_all_stay_on_the_trail),
         WITH_TRAIL(a_trail_rests_while_it_is_of_no_use),
