@@ -101,8 +101,10 @@ const char *usp_proc_thread_name(uint32_t pid, uint32_t thread, usp_arena *arena
 }
 
 usp_thread_state usp_proc_state(uint32_t thread) {
-    char facts[256];
-    usp_proc_read(thread, "stat", facts, sizeof facts);
+    /* The shorter path gives totals, which take as long as the process has threads. */
+    char file[32], facts[256];
+    (void)snprintf(file, sizeof file, "task/%" PRIu32 "/stat", thread);
+    usp_proc_read(thread, file, facts, sizeof facts);
     const char *name_end = strrchr(facts, ')'); /* A name can hold anything; the fields cannot. */
     if (!name_end || strlen(name_end) < 5)
         return (usp_thread_state){.activity = 'X'};
