@@ -21,12 +21,14 @@ void usp_text_add(usp_text *text, const char *format, ...) {
 
 void usp_text_add_hex(usp_text *text, usp_span bytes, bool upper_case) {
     const char *digits = upper_case ? "0123456789ABCDEF" : "0123456789abcdef";
-    for (size_t i = 0; i < 2 * bytes.size; i++, text->length++) {
-        if (text->length + 1 >= text->capacity)
-            continue;
-        text->buffer[text->length] = digits[(bytes.data[i / 2] >> (i % 2 ? 0 : 4)) & 15];
-        text->buffer[text->length + 1] = 0;
+    size_t room = text->length < text->capacity ? text->capacity - text->length : 0;
+    if (room) {
+        char *end = text->buffer + text->length;
+        for (size_t i = 0, count = usp_clamp(2 * bytes.size, room - 1); i < count; i++)
+            *end++ = digits[(bytes.data[i / 2] >> (i % 2 ? 0 : 4)) & 15];
+        *end = 0;
     }
+    text->length += 2 * bytes.size;
 }
 
 static int lower(char letter) {
