@@ -48,24 +48,24 @@ size_t usp_bulk_refuse(usp_stop *stop) {
     return 0;
 }
 
-/* A copy may have left the processor's caches, and each slot waits for the one before. */
-static void prefetch_copy(const usp_stack *copy, uint64_t sp) {
+/* A copy may have left the processor's caches, and each slot waits for the one before. It mostly
+ * starts at the sp, and looking at the registers first would be one more wait. */
+static void prefetch_copy(const usp_walk_options *options) {
     enum { LINE = 64, AHEAD = 2048 };
-    if (!usp_stack_holds(copy, sp, 0))
-        return;
-    for (size_t at = 0, size = usp_clamp(copy->end - sp, AHEAD); at < size; at += LINE)
-        USP_PREFETCH(copy->bytes + (sp - copy->start) + at);
+    size_t size = options->stack ? usp_clamp(options->stack_size, AHEAD) : 0;
+    for (size_t at = 0; at < size; at += LINE)
+        USP_PREFETCH((const uint8_t *)options->stack + at);
 }
 
 size_t usp_walk_into(usp_space *space, const usp_registers *registers,
                      const usp_walk_options *options, void *pcs, size_t pc_size, size_t capacity,
                      usp_stop *stop) {
     usp_bulk walk;
+    prefetch_copy(options);
     for (bool is_first = true;; is_first = false) {
         usp_copy_registers(&walk.walker.registers, registers);
         if (!usp_walker_start(&walk.walker, space, options))
             return usp_bulk_refuse(stop);
-        prefetch_copy(&walk.walker.copy, usp_walker_sp(&walk.walker));
         usp_bulk_init(&walk, usp_pcs_of(pcs, pc_size, capacity), options->trail, is_first);
         walk.trusts = options->trusts;
         walk.frame_flags = options->frame_flags;
