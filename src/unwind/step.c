@@ -121,7 +121,7 @@ static usp_outcome try_best_rule(step *state) {
     usp_walker *walker = state->walker;
     usp_resolution *found = &state->found;
     usp_query query = usp_walker_query(walker);
-    const usp_cached_rule *cached = usp_walker_find_cached(walker, query);
+    const usp_cached_rule *cached = walker->cached;
     const usp_rule *rule = cached ? &cached->rule : &found->answer.rule;
     if (!cached) {
         usp_resolve(walker->space, query, walker->flags, found);
