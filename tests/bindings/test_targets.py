@@ -6,10 +6,12 @@ import json
 import pickle
 import threading
 from pathlib import Path
+from struct import pack
 
 import pytest
 import unspool
 from harness import SHARED, needs_shared, run
+from minidumps import APP, STACK, Dump, x64
 from unspool import enums
 from unspool._engine import ffi, lib
 
@@ -160,6 +162,19 @@ def test_enums_match_the_headers():
         assert constants - others == {prefix + m.name for m in kind}
     for kind, name in (unspool.Trust, lib.usp_trust_name), (unspool.Os, lib.usp_os_name):
         assert [ffi.string(name(member.number)).decode() for member in kind] == list(kind)
+
+
+def test_threads_that_share_a_stack_share_a_limit():
+    depth, dump = 50_000, Dump()
+    stack = b"".join(pack("<QQ", STACK + 16 * (i + 1), APP) for i in range(depth))
+    dump.list(3, *[dump.thread(1, x64(APP, STACK, STACK), stack)] * 30)
+    dump.list(4, dump.module())
+    with unspool.open(dump.content(), symbols=False) as target:
+        depths = [len(thread.frames) for thread in target]
+        last = target.threads[-1]
+        assert depths[:20] == [depths[0]] * 20 and depths[0] >= depth and depths[-1] == 1
+        assert last.stop.reason == unspool.StopReason.FRAME_LIMIT
+        assert len(last.walk().frames) == depths[0]
 
 
 def test_trust_is_ordered_from_the_surest():
