@@ -329,9 +329,9 @@ def test_forks_of_many_mappings(ask):
 
 
 def test_short_lives_with_many_mappings(ask):
-    file = PERF + EVENT + b"".join(mapping(number << 12) for number in range(1, 20_000))
+    file = PERF + EVENT + b"".join(mapping(number << 12) for number in range(1, 8000))
     lives = (fork(2) + fork(2, kind=4)) * MANY
-    assert "over 4096 mappings of code for each" in ask(file + lives, "report", status=1).stderr
+    assert "over 1024 mappings of code for each" in ask(file + lives, "report", status=1).stderr
 
 
 def test_many_mappings_from_the_top_down(ask):
