@@ -8,6 +8,8 @@
 typedef struct {
     _Alignas(64) atomic_uint is_taken;
     usp_trail *trail; /* Made on first use, so that idle slots cost no pages. */
+    uint64_t thread;  /* Whose `stack` is, if that lasts; or 0. */
+    usp_stack stack;
 } trail_slot;
 
 static struct {
@@ -92,19 +94,27 @@ void usp_self_after_fork(void) {
         if (!atomic_load(&self.slots[i].is_taken))
             continue;
         self.slots[i].trail = NULL; /* It may be half written. */
+        self.slots[i].thread = 0;
         memset(self.trails + i * self.trail_size, 0, self.trail_size);
         atomic_store(&self.slots[i].is_taken, 0);
     }
 }
 
-/* Any trail is right for any thread; keeping to one's own only makes it useful. */
-static trail_slot *take_slot(uint32_t thread) {
-    uint32_t index = thread & self.slot_mask;
+/* The calling thread's slot, with the stack that `sp` is in; or NULL if it is in use. Any trail is
+ * right for any thread; keeping to one's own only makes it useful. */
+static USP_ALWAYS_INLINE trail_slot *take_slot(uint64_t sp) {
+    uint64_t thread = usp_host_thread();
+    size_t index = thread & self.slot_mask;
     trail_slot *slot = &self.slots[index];
     if (atomic_exchange_explicit(&slot->is_taken, 1, memory_order_acquire))
         return NULL;
+    /* Asking the host each time would hold up all the loads of a walk. */
+    if (USP_LIKELY(slot->thread == thread && sp >= slot->stack.start && sp < slot->stack.end))
+        return slot;
     if (!slot->trail)
         slot->trail = usp_trail_init(self.trails + index * self.trail_size, self.trail_size);
+    usp_this_host.open_stack(sp, &slot->stack);
+    slot->thread = slot->stack.is_lasting ? thread : 0;
     return slot;
 }
 
@@ -125,19 +135,24 @@ static USP_ALWAYS_INLINE bool retrace(usp_course *course, usp_trail *trail,
     return last && (last->size == USP_OUTERMOST_SIZE || course->at.count == course->pcs.capacity);
 }
 
-/* For a walker of which the registers and stack are set. False as for usp_bulk_walk. */
-static USP_ALWAYS_INLINE bool walk_stack(usp_bulk *walk, usp_pcs pcs, usp_trail *trail,
+/* For a walker of which only the registers are set. `slot` may be NULL. False as for usp_bulk_walk.
+ */
+static USP_ALWAYS_INLINE bool walk_stack(usp_bulk *walk, usp_pcs pcs, trail_slot *slot,
                                          bool is_own_frame, bool may_sprint, usp_stop *stop) {
     usp_walker *walker = &walk->walker;
     usp_course course = {
         .space = &self.space, .window = usp_plain_addresses(), .pcs = pcs, .may_guess_by_fp = true};
-    if (is_own_frame && may_sprint && trail && !stop &&
-        USP_LIKELY(retrace(&course, trail, &walker->registers, &walker->stack))) {
+    if (is_own_frame && may_sprint && slot && !stop &&
+        USP_LIKELY(retrace(&course, slot->trail, &walker->registers, &slot->stack))) {
         walk->count = course.at.count;
         return true;
     }
     usp_walker_init(walker, &self.space, &(usp_walk_options){.flags = USP_WALK_NO_SCAN});
-    usp_bulk_init(walk, pcs, trail, may_sprint);
+    if (slot)
+        walker->stack = slot->stack;
+    else
+        usp_this_host.open_stack(usp_walker_sp(walker), &walker->stack);
+    usp_bulk_init(walk, pcs, slot ? slot->trail : NULL, may_sprint);
     walk->skips_first = is_own_frame;
     walk->count = course.at.count;
     if (walk->count)
@@ -157,10 +172,9 @@ static USP_ALWAYS_INLINE size_t walk_from(const void *context, void **pcs, size_
             usp_self_registers(registers);
         if (!usp_self_space() || (context && !usp_can_walk_from(self.space.arch, registers)))
             return usp_bulk_refuse(stop);
-        usp_this_host.open_stack(registers->value[USP_HOST_SP], &walk.walker.stack);
-        trail_slot *slot = take_slot(walk.walker.stack.opener);
-        bool is_done = walk_stack(&walk, usp_pcs_of((void *)pcs, sizeof *pcs, capacity),
-                                  slot ? slot->trail : NULL, !context, is_first, stop);
+        trail_slot *slot = take_slot(registers->value[USP_HOST_SP]);
+        bool is_done = walk_stack(&walk, usp_pcs_of((void *)pcs, sizeof *pcs, capacity), slot,
+                                  !context, is_first, stop);
         if (slot)
             atomic_store_explicit(&slot->is_taken, 0, memory_order_release);
         if (is_done)

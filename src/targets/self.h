@@ -22,6 +22,9 @@ enum { USP_HOST_PC = USP_ARM64_PC, USP_HOST_SP = USP_ARM64_SP, USP_HOST_FP = USP
 
 extern const usp_host usp_this_host;
 
+/* Not 0, and differs among threads, also in its low bits. Async-signal-safe. */
+uint64_t usp_host_thread(void);
+
 /* Fills in the CPU, the system and the memory callbacks. `flags` are usp_self_options'. */
 void usp_host_describe(uint32_t flags, usp_space_options *options);
 

@@ -13,8 +13,8 @@ typedef struct usp_stack {
     bool is_whole;        /* `end` is the stack's base. */
     bool is_cut;          /* The stack goes on, but its copy does not. */
     bool can_grow;        /* The host may find more of it. */
-    bool is_own;     /* It is the calling thread's. Set only by a host with `find_generated`. */
-    uint32_t opener; /* From a host: differs among calling threads, also in its low bits. */
+    bool is_lasting;      /* From a host: all this holds for as long as the calling thread lives. */
+    bool is_own; /* It is the calling thread's. Set only by a host with `find_generated`. */
 } usp_stack;
 
 /* A module as the loader has it right now. Its bytes are read in place. */

@@ -1,6 +1,6 @@
 #include "targets/linux/self_memory.h"
 
-#include <unspool/self.h>
+#include "targets/self.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -24,6 +24,8 @@ enum {
     KNOWN_STACKS = 4096
 };
 
+enum { ID_BITS = 22 };
+
 static struct {
     uint32_t main_thread; /* 0 in the child of a fork by another thread. */
     uint64_t main_stack_base;
@@ -38,6 +40,12 @@ static uint32_t id_of(pthread_t thread) {
     clockid_t clock = 0;
     pthread_getcpuclockid(thread, &clock);
     return ~(uint32_t)clock >> 3;
+}
+
+/* An id can be used again, and so can a descriptor, but hardly both at once. */
+uint64_t usp_host_thread(void) {
+    pthread_t descriptor = pthread_self();
+    return (uint64_t)(uintptr_t)descriptor >> 6 << ID_BITS | id_of(descriptor);
 }
 
 void usp_linux_start_memory(uint32_t flags) {
@@ -130,41 +138,11 @@ static USP_NOINLINE uint64_t explore(uint64_t known, uint64_t top, uint64_t sp) 
 }
 
 /* A coroutine's or signal stack: nothing about it can be remembered, since it may be freed. */
-static USP_NOINLINE void open_other_stack(uint64_t sp, uint32_t thread, usp_stack *stack) {
+static USP_NOINLINE void open_other_stack(uint64_t sp, usp_stack *stack) {
     uint64_t page = sp - sp % PAGE;
     *stack = (usp_stack){sp, sp, NULL, .can_grow = false};
     if (usp_linux_is_readable(page))
         *stack = (usp_stack){page, page + PAGE, (const uint8_t *)(uintptr_t)page, .can_grow = true};
-    stack->opener = thread;
-}
-
-static uint64_t owner_of(uint32_t thread, uint64_t base) {
-    return (uint64_t)thread << 19 | (base >> 12) % (1 << 19);
-}
-
-static uint64_t known_start(uint64_t known, uint64_t base) {
-    return usp_align_up(base, PAGE) - known % IS_ALL * PAGE;
-}
-
-static void open_thread_stack(uint64_t start, uint64_t base, uint32_t thread, usp_stack *stack) {
-    *stack = (usp_stack){start, base, (const uint8_t *)(uintptr_t)start, .is_whole = true,
-                         .opener = thread};
-}
-
-static USP_NOINLINE void open_unknown_stack(uint64_t sp, usp_stack *stack, uint32_t thread,
-                                            uint64_t base) {
-    _Atomic uint64_t *slot = &memory.stacks[thread % KNOWN_STACKS];
-    uint64_t known = atomic_load_explicit(slot, memory_order_relaxed);
-    if (known >> OWNER_SHIFT != owner_of(thread, base))
-        known = owner_of(thread, base) << OWNER_SHIFT;
-    if (sp < known_start(known, base)) {
-        known = explore(known, usp_align_up(base, PAGE), sp);
-        atomic_store_explicit(slot, known, memory_order_relaxed);
-    }
-    if (sp < known_start(known, base) || sp >= base)
-        open_other_stack(sp, thread, stack);
-    else
-        open_thread_stack(known_start(known, base), base, thread, stack);
 }
 
 void usp_linux_open_stack(uint64_t sp, usp_stack *stack) {
@@ -172,13 +150,22 @@ void usp_linux_open_stack(uint64_t sp, usp_stack *stack) {
     pthread_t descriptor = pthread_self();
     uint32_t thread = id_of(descriptor);
     uint64_t base = thread == memory.main_thread ? memory.main_stack_base : (uintptr_t)descriptor;
-    uint64_t known =
-        atomic_load_explicit(&memory.stacks[thread % KNOWN_STACKS], memory_order_relaxed);
-    uint64_t start = known_start(known, base);
-    if (USP_LIKELY(known >> OWNER_SHIFT == owner_of(thread, base) && sp >= start && sp < base))
-        open_thread_stack(start, base, thread, stack);
+    uint64_t top = usp_align_up(base, PAGE);
+    uint64_t owner = (uint64_t)thread << 19 | (base >> 12) % (1 << 19);
+    _Atomic uint64_t *slot = &memory.stacks[thread % KNOWN_STACKS];
+    uint64_t known = atomic_load_explicit(slot, memory_order_relaxed);
+    if (USP_UNLIKELY(known >> OWNER_SHIFT != owner))
+        known = owner << OWNER_SHIFT;
+    if (USP_UNLIKELY(sp < top - known % IS_ALL * PAGE)) {
+        known = explore(known, top, sp);
+        atomic_store_explicit(slot, known, memory_order_relaxed);
+    }
+    uint64_t start = top - known % IS_ALL * PAGE;
+    if (sp < start || sp >= base)
+        open_other_stack(sp, stack);
     else
-        open_unknown_stack(sp, stack, thread, base);
+        *stack = (usp_stack){start, base, (const uint8_t *)(uintptr_t)start, .is_whole = true,
+                             .is_lasting = true};
 }
 
 bool usp_linux_grow_stack(usp_stack *stack, uint64_t end) {

@@ -41,8 +41,11 @@ static void open_stack(uint64_t sp, usp_stack *stack) {
                          .end = end,
                          .bytes = end > sp ? (const uint8_t *)(uintptr_t)sp : NULL,
                          .is_whole = end > sp,
-                         .is_own = is_own,
-                         .opener = GetCurrentThreadId() / 4}; /* Ids are multiples of 4. */
+                         .is_own = is_own};
+}
+
+uint64_t usp_host_thread(void) {
+    return GetCurrentThreadId() / 4; /* Ids are multiples of 4. */
 }
 
 static bool find_loaded(uint64_t address, usp_loaded *loaded) {
