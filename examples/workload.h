@@ -2,8 +2,6 @@
 #ifndef EXAMPLES_WORKLOAD_H
 #define EXAMPLES_WORKLOAD_H
 
-#include <time.h>
-
 static volatile unsigned sink;
 
 /* Both loops are chains of multiplications in a register, whose speed never varies. Through memory
@@ -22,17 +20,16 @@ __attribute__((noinline)) static void thirty(void) {
     sink += value;
 }
 
-/* Turns differ in length, so that a profiler's timer cannot fall into step with them. */
+/* A second at 4.5 GHz. It asks no clock: on a busy machine a thread is often preempted in that
+ * call, and would be seen there. Turns differ in length, so that a timer cannot fall into step. */
 __attribute__((noinline)) static void work_for_a_second(void) {
     unsigned chance = 1;
-    for (clock_t end = clock() + CLOCKS_PER_SEC; clock() < end;) {
-        for (int turn = 0; turn < 20; turn++) {
-            chance = chance * 1103515245 + 12345;
-            for (unsigned i = 0; i <= chance >> 29; i++)
-                seventy();
-            for (unsigned i = 0; i <= chance >> 29; i++)
-                thirty();
-        }
+    for (int turn = 0; turn < 2500; turn++) {
+        chance = chance * 1103515245 + 12345;
+        for (unsigned i = 0; i <= chance >> 29; i++)
+            seventy();
+        for (unsigned i = 0; i <= chance >> 29; i++)
+            thirty();
     }
 }
 

@@ -13,7 +13,7 @@ __declspec(dllexport) int plugin_work(void) {
 #else
 
 int main(void) {
-    Sleep(300);
+    Sleep(1000);
     int (*work)(void) = (int (*)(void))GetProcAddress(LoadLibraryA("worker.dll"), "plugin_work");
     return work() + work() != 6;
 }

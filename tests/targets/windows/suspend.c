@@ -28,10 +28,20 @@ static size_t walk_suspended(HANDLE thread, void **pcs, size_t capacity, usp_sto
     return count;
 }
 
+/* Wine now and then stops a thread in its own Unix code, on the way into a system call. That is in
+ * no Windows module, and the walk must say so. */
+static int is_stopped_outside_windows(void *const *pcs, size_t count, const usp_stop *stop) {
+    MEMORY_BASIC_INFORMATION region = {0};
+    if (count != 1 || stop->reason != USP_STOP_NO_MODULE)
+        return 0;
+    VirtualQuery(pcs[0], &region, sizeof region);
+    return region.Type != MEM_IMAGE;
+}
+
 int main(int argc, char **argv) {
     CHECK(argc == 2 && usp_self_init() == USP_OK);
     /* Whatever may use the heap comes before the first suspension. */
-    int walks = atoi(argv[1]);
+    int walks = atoi(argv[1]), outside = 0;
     HANDLE threads[THREADS];
     for (int i = 0; i < THREADS; i++) {
         threads[i] = CreateThread(NULL, 0, work, (void *)&landmarks[i], 0, NULL);
@@ -50,6 +60,10 @@ int main(int argc, char **argv) {
         HANDLE thread = threads[i % THREADS];
         ResumeThread(threads[(i + 1) % THREADS]);
         size_t count = walk_suspended(thread, pcs, 64, &stop);
+        if (is_stopped_outside_windows(pcs, count, &stop) && ++outside <= walks / 100) {
+            SuspendThread(thread);
+            continue;
+        }
         /* Reporting a failure allocates. */
         int is_whole =
             stop.reason == USP_STOP_COMPLETE && holds(pcs, count, landmarks[i % THREADS]);
