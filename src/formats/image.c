@@ -79,10 +79,11 @@ static usp_lookup ask(const usp_image *image, size_t index, usp_query query, usp
     return table->front_end->find_rule(table->data, image, query, answer);
 }
 
-usp_lookup usp_image_find_rule(const usp_image *image, usp_query query, usp_answer *answer,
-                               const usp_front_end **source) {
+usp_lookup usp_image_find_rule(const usp_image *image, usp_query query, usp_bookmark *bookmark,
+                               usp_answer *answer, const usp_front_end **source) {
     size_t fallback = image->table_count;
     answer->work = 0;
+    answer->bookmark = bookmark;
     for (size_t i = 0; i < image->table_count; i++) {
         usp_lookup lookup = ask(image, i, query, answer);
         *source = image->tables[i].front_end;

@@ -43,6 +43,19 @@ typedef enum usp_lookup {
     USP_LOOKUP_DAMAGED
 } usp_lookup;
 
+/* Tables are read from the start of a function. Whoever asks for row after row lends this, zeroed
+ * at first, so that a front end can go on from the last one instead. */
+typedef struct usp_bookmark {
+    const uint8_t *entry; /* In the table. */
+    uint64_t address;     /* `state` serves this address and all after it. */
+    uint8_t state[1024];
+} usp_bookmark;
+
+static inline bool usp_bookmark_serves(const usp_bookmark *mark, const uint8_t *entry,
+                                       uint64_t address) {
+    return mark && mark->entry == entry && mark->address <= address;
+}
+
 typedef struct usp_answer {
     usp_rule rule;
     usp_range function; /* What the table's entry covers. */
@@ -53,9 +66,10 @@ typedef struct usp_answer {
     const char *problem;
     uint64_t problem_offset;
     uint64_t work; /* Bytes of table that were read, where a format sets no small bound on that. */
+    usp_bookmark *bookmark; /* Given to the front end; mostly NULL. */
 } usp_answer;
 
-/* Tables are read from the start of a function for each of its rows. Whoever asks for every row
+/* A bookmark does not help in every table. So whoever asks for every row also
  * keeps a `debt`, from 0, to which this adds what a lookup took beyond 1 KiB. */
 static inline bool usp_is_work_bounded(uint64_t *debt, uint64_t work) {
     enum { FREE = 1024, MOST_DEBT = 256 << 20 };
@@ -157,9 +171,10 @@ usp_span usp_image_bytes(const usp_image *image, uint64_t address);
 /* The addresses of a segment that may be instructions; empty for data. */
 usp_range usp_image_code_in(const usp_image *image, const usp_segment *segment);
 
-/* Asks each table in turn, and stores in `*source` the one whose answer is returned. */
-usp_lookup usp_image_find_rule(const usp_image *image, usp_query query, usp_answer *answer,
-                               const usp_front_end **source);
+/* Asks each table in turn, and stores in `*source` the one whose answer is returned. `bookmark`
+ * may be NULL. */
+usp_lookup usp_image_find_rule(const usp_image *image, usp_query query, usp_bookmark *bookmark,
+                               usp_answer *answer, const usp_front_end **source);
 
 /* The first entry of any table that ends after `address`. */
 bool usp_image_next_function(const usp_image *image, uint64_t address, usp_range *function);

@@ -19,6 +19,7 @@ typedef struct {
     usp_status status;
     usp_error *error;
     usp_resolution found; /* It serves the rest of its row. */
+    usp_bookmark bookmark;
     uint64_t debt;
     usp_check_totals totals;
     usp_finding open; /* Held back while later instructions extend it. */
@@ -113,7 +114,7 @@ static bool look_up(check *state, uint64_t address) {
     if (found->has_rule && address < found->answer.row_end)
         return true;
     usp_resolve_in_module(state->module, (usp_query){address, false},
-                          USP_WALK_MAY_BLOCK | USP_WALK_NO_ANALYSIS, found);
+                          USP_WALK_MAY_BLOCK | USP_WALK_NO_ANALYSIS, &state->bookmark, found);
     if (!usp_is_work_bounded(&state->debt, found->work)) {
         flush(state);
         state->status = usp_fail_long_table(state->module, address, state->error);

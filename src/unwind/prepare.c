@@ -8,12 +8,12 @@
 static void prepare_address(usp_module *module, usp_query query) {
     enum { LARGEST_PREPARED_WHOLE = 4 << 20 };
     usp_resolution found;
-    usp_resolve_in_module(module, query, USP_WALK_MAY_BLOCK, &found);
+    usp_resolve_in_module(module, query, USP_WALK_MAY_BLOCK, NULL, &found);
     usp_image_file *file = usp_module_part(module, USP_FILE_IMAGE);
     /* If a table answers, the miss was for the analysis that stands in when it misleads. If none
      * does, the function's callers are likely to be the next misses. */
     if (found.has_rule && !(found.answer.rule.flags & USP_RULE_DERIVED))
-        usp_resolve_in_module(module, query, USP_WALK_MAY_BLOCK | USP_WALK_NO_TABLES, &found);
+        usp_resolve_in_module(module, query, USP_WALK_MAY_BLOCK | USP_WALK_NO_TABLES, NULL, &found);
     else if (file && file->image.size <= LARGEST_PREPARED_WHOLE)
         usp_derive_uncovered(file, NULL);
 }

@@ -11,7 +11,8 @@ typedef struct {
     uint64_t base;
     usp_query query;
     uint32_t flags;
-    bool left_work; /* Something that could have answered was not ready. */
+    usp_bookmark *bookmark; /* Or NULL. */
+    bool left_work;         /* Something that could have answered was not ready. */
 } question;
 
 static usp_image_file *part_for(question *asked, usp_file_kind kind) {
@@ -40,7 +41,8 @@ static bool is_rule(usp_lookup lookup) {
 
 static usp_lookup ask_image(const usp_image *image, const question *asked, usp_resolution *out) {
     const usp_front_end *source = NULL;
-    usp_lookup lookup = usp_image_find_rule(image, query_in(image, asked), &out->answer, &source);
+    usp_lookup lookup =
+        usp_image_find_rule(image, query_in(image, asked), asked->bookmark, &out->answer, &source);
     out->work += out->answer.work;
     if (is_rule(lookup)) {
         move_to_mapping(&out->answer, image, asked);
@@ -90,6 +92,7 @@ static bool ask_analyser(question *asked, usp_resolution *out) {
 static void start(usp_resolution *out) {
     memset(&out->source, 0, sizeof *out - offsetof(usp_resolution, source));
     out->reason = USP_STOP_NO_UNWIND_INFO;
+    out->answer.bookmark = NULL;
 }
 
 static usp_lookup ask_binary(const question *asked, usp_resolution *out) {
@@ -109,8 +112,12 @@ static void ask_others(question *asked, usp_lookup lookup, usp_resolution *out) 
 }
 
 void usp_resolve_in_module(usp_module *module, usp_query query, uint32_t flags,
-                           usp_resolution *out) {
-    question asked = {.module = module, .base = module->info.base, .query = query, .flags = flags};
+                           usp_bookmark *bookmark, usp_resolution *out) {
+    question asked = {.module = module,
+                      .base = module->info.base,
+                      .query = query,
+                      .flags = flags,
+                      .bookmark = bookmark};
     const usp_image_file *file = part_for(&asked, USP_FILE_IMAGE);
     asked.binary = file ? &file->image : NULL;
     start(out);
@@ -193,7 +200,7 @@ void usp_resolve(usp_space *space, usp_query query, uint32_t flags, usp_resoluti
     }
     if (place.is_unloadable)
         out->key_delta = usp_window_of(space, &place.listing).delta;
-    question asked = {place.module, place.image, place.base, query, flags, false};
+    question asked = {place.module, place.image, place.base, query, flags, NULL, false};
     if (!place.image)
         part_for(&asked, USP_FILE_IMAGE);
     usp_lookup lookup = ask_binary(&asked, out);

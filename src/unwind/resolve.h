@@ -27,9 +27,10 @@ typedef struct usp_resolution {
 /* Runs inside the gate. Without USP_WALK_MAY_BLOCK it notes the work that it had to leave. */
 void usp_resolve(usp_space *space, usp_query query, uint32_t flags, usp_resolution *resolution);
 
-/* The same within a module, for addresses as it is mapped; also those of the answer. */
+/* The same within a module, for addresses as it is mapped; also those of the answer.
+ * `bookmark` may be NULL. */
 void usp_resolve_in_module(usp_module *module, usp_query query, uint32_t flags,
-                           usp_resolution *resolution);
+                           usp_bookmark *bookmark, usp_resolution *resolution);
 
 /* For a listing of a module that usp_is_work_bounded has ended at `address`. */
 usp_status usp_fail_long_table(const usp_module *module, uint64_t address, usp_error *error);

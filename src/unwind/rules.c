@@ -17,6 +17,7 @@ typedef struct {
     bool is_stopped;
     usp_status status;
     usp_error *error;
+    usp_bookmark bookmark;
     uint64_t debt;
     usp_rule_row row; /* Held back while later addresses extend it. */
     char rule[2048];
@@ -92,7 +93,8 @@ static void list_range(listing *list, uint64_t address, uint64_t end, bool has_c
     while (address < end && !list->is_stopped) {
         usp_resolution found;
         usp_shortage_mark mark = usp_mark_shortages();
-        usp_resolve_in_module(list->module, (usp_query){address, false}, list->flags, &found);
+        usp_resolve_in_module(list->module, (usp_query){address, false}, list->flags,
+                              &list->bookmark, &found);
         if (usp_ran_short(mark)) {
             list->status = usp_fail_no_memory(list->error);
             list->is_stopped = true;

@@ -71,9 +71,9 @@ def test_a_large_cie(ask):
     assert "limit of 4 KiB" in ask(elf({".debug_frame": frames}), "check", status=None).stdout
 
 
-def long_fde(rows):
+def long_fde(rows, first=b""):
     cie = b"\xff\xff\xff\xff\1\0\1\x78\x10\x0c\7\x08\x90\1"
-    fde = pack("<IQQ", 0, TEXT, rows) + b"\x41\x0e\x10\x41\x0e\x08" * (rows // 2)
+    fde = pack("<IQQ", 0, TEXT, rows) + first + b"\x41\x0e\x10\x41\x0e\x08" * (rows // 2)
     frames = b"".join(pack("<I", len(record)) + record for record in (cie, fde))
     return elf({".debug_frame": frames}, code=b"\x50\x58" * (rows // 2))
 
@@ -87,19 +87,26 @@ def long_stack_cfi(rows):
 
 @pytest.mark.parametrize("make", [long_fde, long_stack_cfi])
 def test_a_function_of_very_many_rows(ask, make):
-    assert len(objects(ask(make(2000), "rules"))) == 2000
-    file = make(MANY)
+    rows = objects(ask(make(MANY), "rules"))
+    assert [row["rule"].split()[0] for row in rows] == ["cfa=rsp+8", "cfa=rsp+16"] * (MANY // 2)
+
+
+def test_very_many_rows_in_one_remembered_state(ask):
+    file = long_fde(MANY, first=b"\x0a")
     *rows, refusal = objects(ask(file, "rules", status=1))
     assert len(rows) > 2000 and "past the limit for going through all its rows" in refusal["error"]
     [row] = objects(ask(file, "rules", hex(TEXT + MANY - 1)))
     assert row["rule"].startswith("cfa=rsp+16")
 
 
-def test_checking_a_function_of_very_many_rows(ask):
-    result = ask(long_fde(MANY), "check", status=1)
-    if "needs capstone" in result.stdout + result.stderr:
+@pytest.mark.parametrize("first", [b"", b"\x0a"], ids=["plain", "remembered"])
+def test_checking_a_function_of_very_many_rows(ask, first):
+    result = ask(long_fde(MANY, first), "check", status=None)
+    said = result.stdout + result.stderr
+    if "needs capstone" in said:
         pytest.skip("this build has no capstone")
-    assert "past the limit for going through all its rows" in result.stdout + result.stderr
+    assert ("past the limit for going through all its rows" in said) == bool(first)
+    assert result.returncode == bool(first), said
 
 
 @pytest.mark.parametrize("size", [1, MANY], ids=["apart", "overlapping"])

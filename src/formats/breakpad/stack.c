@@ -16,6 +16,20 @@ static usp_range range_of(const usp_record *record) {
     return (usp_range){record->key, record->key + record->size};
 }
 
+typedef struct {
+    usp_postfix_row row;
+    usp_span rest; /* The lines that are not in it yet. */
+} cfi_place;
+
+_Static_assert(sizeof(cfi_place) <= sizeof((usp_bookmark *)0)->state, "a place fits a bookmark");
+
+static size_t text_in(const usp_postfix_row *row) {
+    size_t size = row->cfa.size + row->return_address.size;
+    for (size_t i = 0; i < USP_COUNT(row->registers); i++)
+        size += row->registers[i].size;
+    return size;
+}
+
 static usp_lookup find_cfi_rule(const void *data, const usp_image *image, usp_query query,
                                 usp_answer *answer) {
     const table *cfi = data;
@@ -25,20 +39,34 @@ static usp_lookup find_cfi_rule(const void *data, const usp_image *image, usp_qu
         return USP_LOOKUP_NONE;
     answer->function = range_of(record);
     answer->row_end = answer->function.end;
-    usp_span text = usp_record_text(&cfi->records, record), line = usp_take_line(&text);
-    usp_postfix_row row = {0};
-    for (;;) {
-        usp_postfix_row_update(&row, image->arch, line);
-        line = usp_take_line(&text);
+    cfi_place at;
+    usp_bookmark *mark = answer->bookmark;
+    usp_span text = usp_record_text(&cfi->records, record);
+    if (usp_bookmark_serves(mark, record->rest, address)) {
+        memcpy(&at, mark->state, sizeof at);
+        text = at.rest;
+    } else {
+        at = (cfi_place){.rest = text};
+        usp_postfix_row_update(&at.row, image->arch, usp_take_line(&at.rest));
+    }
+    usp_span ahead = at.rest;
+    for (;; at.rest = ahead) {
+        usp_span line = usp_take_line(&ahead);
         if (!usp_take_prefix(&line, "STACK CFI ") || !usp_take_number(&line, 16, &start))
             break;
         if (start > address) {
             answer->row_end = usp_min(start, answer->row_end);
             break;
         }
+        usp_postfix_row_update(&at.row, image->arch, line);
     }
-    answer->work += usp_record_text(&cfi->records, record).size - text.size;
-    answer->problem = usp_postfix_row_rule(&row, image->arch, cfi->pool, &answer->rule);
+    if (mark) {
+        mark->entry = record->rest;
+        mark->address = address;
+        memcpy(mark->state, &at, sizeof at);
+    }
+    answer->work += text.size - ahead.size + text_in(&at.row);
+    answer->problem = usp_postfix_row_rule(&at.row, image->arch, cfi->pool, &answer->rule);
     answer->problem_offset = (uint64_t)(record->rest - image->file.data);
     return answer->problem ? USP_LOOKUP_DAMAGED : USP_LOOKUP_FOUND;
 }

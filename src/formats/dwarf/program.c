@@ -217,7 +217,10 @@ typedef struct {
 
     /* Assembly returns from an expression with def_cfa_register, and expects the old offset. */
     usp_location plain_cfa;
-    uint64_t *work; /* As in usp_answer. */
+    bool cfa_is_plain;
+    unsigned open_blocks;
+    size_t next_offset; /* Of the instruction that starts the next row. */
+    uint64_t *work;     /* As in usp_answer. */
 } row;
 
 /* Reads the CIE's few instructions again, since a copy of its rule would cost too much stack. */
@@ -238,8 +241,8 @@ static USP_NOINLINE void restore_register(const decoder *in, unsigned target, us
 /* Returns where the next row starts, or UINT64_MAX. */
 static uint64_t run(decoder *in, uint64_t target, row *state) {
     usp_rule *rule = state->rule;
-    bool cfa_is_plain = usp_location_equal(rule->cfa, state->plain_cfa);
-    for (unsigned open_blocks = 0; usp_reader_left(&in->code);) {
+    while (usp_reader_left(&in->code)) {
+        state->next_offset = in->code.offset;
         instruction next = decode(in);
         switch (next.action) {
         case NOTHING:
@@ -264,19 +267,20 @@ static uint64_t run(decoder *in, uint64_t target, row *state) {
             USP_FALLTHROUGH;
         case SET_CFA:
             rule->cfa = state->plain_cfa = next.location;
-            cfa_is_plain = true;
+            state->cfa_is_plain = true;
             break;
         case SET_CFA_OFFSET:
             state->plain_cfa.offset = next.location.offset;
-            if (cfa_is_plain)
+            if (state->cfa_is_plain)
                 rule->cfa = state->plain_cfa;
             break;
         case SET_CFA_EXPRESSION:
             rule->cfa = next.location;
-            cfa_is_plain = false;
+            state->cfa_is_plain = false;
             break;
         case REMEMBER:
-            if (!skip_closed_block(in, target, state->work) && ++open_blocks > MAX_REMEMBERED)
+            if (!skip_closed_block(in, target, state->work) &&
+                ++state->open_blocks > MAX_REMEMBERED)
                 usp_reader_fail(&in->code, "more than 64 states are remembered at once");
             break;
         case RECALL:
@@ -288,6 +292,31 @@ static uint64_t run(decoder *in, uint64_t target, row *state) {
         }
     }
     return UINT64_MAX;
+}
+
+typedef struct {
+    row state;
+    uint64_t address;
+    usp_rule rule;
+} place;
+
+_Static_assert(sizeof(place) <= sizeof((usp_bookmark *)0)->state, "a place fits a bookmark");
+
+static USP_NOINLINE void mark_place(usp_bookmark *mark, const uint8_t *entry, uint64_t target,
+                                    const decoder *in, const row *state) {
+    mark->entry = entry;
+    mark->address = target;
+    memcpy(mark->state, &(place){*state, in->address, *state->rule}, sizeof(place));
+}
+
+static USP_NOINLINE void resume(const usp_bookmark *mark, decoder *in, row *state) {
+    place marked;
+    memcpy(&marked, mark->state, sizeof marked);
+    *state->rule = marked.rule;
+    state->plain_cfa = marked.state.plain_cfa;
+    state->cfa_is_plain = marked.state.cfa_is_plain;
+    in->address = marked.address;
+    in->code.offset = marked.state.next_offset;
 }
 
 /* Turns the CIE's return column into our convention. Returns what is wrong, or NULL. */
@@ -326,16 +355,24 @@ usp_lookup usp_cfi_rule_in_fde(const usp_cfi_section *section, const usp_image *
     usp_rule_init(rule, (usp_location){0});
     rule->flags = fde.cie.is_signal_frame ? USP_RULE_SIGNAL_FRAME : 0;
     rule->expressions = section->bytes;
-    row state = {.rule = rule, .work = &answer->work};
+    row state = {.rule = rule, .cfa_is_plain = true, .work = &answer->work};
     decoder in = {.code = fde.cie.instructions,
                   .cie = &fde.cie,
                   .bases = {section, image, fde.range.start, fde.cie.address_size},
                   .address = fde.range.start};
     uint64_t row_end = run(&in, target, &state);
     if (!in.code.problem && row_end == UINT64_MAX) {
+        const uint8_t *entry = section->bytes.data + fde.instructions.offset;
         in.code = fde.instructions;
+        state.open_blocks = 0;
+        if (usp_bookmark_serves(answer->bookmark, entry, target))
+            resume(answer->bookmark, &in, &state);
+        size_t first_offset = in.code.offset;
         row_end = run(&in, target, &state);
-        answer->work += in.code.offset - fde.instructions.offset;
+        answer->work += in.code.offset - first_offset;
+        /* A block that is open here may be closed by a later address, and must then be skipped. */
+        if (answer->bookmark && !state.open_blocks && !in.code.problem && row_end != UINT64_MAX)
+            mark_place(answer->bookmark, entry, target, &in, &state);
     }
     answer->row_end = usp_min(row_end, fde.range.end);
     answer->problem =

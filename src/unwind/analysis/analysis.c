@@ -69,7 +69,7 @@ static bool derive_in(usp_image_file *file, usp_program *program, usp_range code
         usp_answer answer;
         const usp_front_end *source;
         uint32_t offset = (uint32_t)(address - image->base);
-        if (usp_image_find_rule(image, (usp_query){address, false}, &answer, &source) ==
+        if (usp_image_find_rule(image, (usp_query){address, false}, NULL, &answer, &source) ==
             USP_LOOKUP_FOUND) {
             address = usp_max(answer.function.end, address + 1);
         } else if (usp_program_lift(program, offset)->is_padding) {

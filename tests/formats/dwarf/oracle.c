@@ -70,8 +70,14 @@ static void compare_fde(const usp_image *image, Dwarf_Fde fde) {
         const usp_front_end *source;
         Dwarf_Regtable_Entry3 columns[TABLE_SIZE];
         Dwarf_Regtable3 table = {.rt3_reg_table_size = TABLE_SIZE, .rt3_rules = columns};
-        bool is_same = usp_image_find_rule(image, (usp_query){pc, false}, &answer, &source) ==
+        bool is_same = usp_image_find_rule(image, (usp_query){pc, false}, NULL, &answer, &source) ==
                        USP_LOOKUP_FOUND;
+        static usp_bookmark bookmark;
+        usp_answer resumed;
+        is_same = is_same &&
+                  usp_image_find_rule(image, (usp_query){pc, false}, &bookmark, &resumed,
+                                      &source) == USP_LOOKUP_FOUND &&
+                  resumed.row_end == answer.row_end && usp_rule_equal(&resumed.rule, &answer.rule);
         uint64_t ends[] = {pc, is_same ? answer.row_end - 1 : pc};
         for (size_t i = 0; is_same && i < 2; i++)
             is_same = dwarf_get_fde_info_for_all_regs3(fde, ends[i], &table, &row_start, &error) ==

@@ -49,7 +49,7 @@ static const char *lookup(uint8_t encoding, usp_span range, usp_span program, ui
     usp_answer answer;
     const usp_front_end *source;
     usp_lookup found =
-        usp_image_find_rule(&image, (usp_query){FUNCTION + offset, false}, &answer, &source);
+        usp_image_find_rule(&image, (usp_query){FUNCTION + offset, false}, NULL, &answer, &source);
     usp_text out = usp_text_in(text, sizeof text);
     if (found == USP_LOOKUP_FOUND)
         usp_text_add_rule(&out, image.arch, &answer.rule);

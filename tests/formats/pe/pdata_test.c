@@ -29,7 +29,7 @@ static usp_lookup look_up(const usp_arch *arch, usp_span entries, usp_query quer
     assert_true(
         usp_function_table_add(&image, &arena, &(usp_function_table){entries, BASE, false}));
     const usp_front_end *source;
-    usp_lookup result = usp_image_find_rule(&image, query, &answer, &source);
+    usp_lookup result = usp_image_find_rule(&image, query, NULL, &answer, &source);
     usp_arena_free(&arena);
     return result;
 }

@@ -19,7 +19,7 @@ static const char *rule_at(const usp_image *image, uint64_t offset) {
     static char text[200];
     const usp_front_end *source;
     usp_text out = usp_text_in(text, sizeof text);
-    if (usp_image_find_rule(image, (usp_query){BASE + offset, false}, &answer, &source) ==
+    if (usp_image_find_rule(image, (usp_query){BASE + offset, false}, NULL, &answer, &source) ==
         USP_LOOKUP_BODY_ONLY)
         usp_text_add_rule(&out, image->arch, &answer.rule);
     return text;
