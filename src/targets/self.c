@@ -104,7 +104,7 @@ void usp_self_after_fork(void) {
  * right for any thread; keeping to one's own only makes it useful. */
 static USP_ALWAYS_INLINE trail_slot *take_slot(uint64_t sp) {
     uint64_t thread = usp_host_thread();
-    size_t index = thread & self.slot_mask;
+    size_t index = (size_t)(thread & self.slot_mask);
     trail_slot *slot = &self.slots[index];
     if (atomic_exchange_explicit(&slot->is_taken, 1, memory_order_acquire))
         return NULL;
