@@ -205,11 +205,12 @@ size_t usp_self_copy_stack(const usp_registers *registers, void *buffer, size_t 
         usp_this_host.open_stack(sp, &stack);
     }
     uint64_t start = usp_max(stack.start, sp - usp_min(sp, RED_ZONE));
-    while (stack.can_grow && stack.end - start < capacity &&
-           usp_this_host.grow_stack(&stack, stack.end + PAGE)) {
-    }
     size_t size = stack.end > start ? usp_clamp(stack.end - start, capacity) : 0;
     usp_copy_unchecked(buffer, stack.bytes + (start - stack.start), size);
+    /* Where such a stack ends is not known, and what follows it may be unmapped at any time. */
+    for (size_t part = PAGE; stack.can_grow && part == PAGE; size += part)
+        part = usp_memory_read(&space->memory, start + size, (uint8_t *)buffer + size,
+                               usp_clamp(capacity - size, PAGE));
 
     usp_walk_options options;
     usp_sized_read(&options, sizeof options, given);

@@ -75,6 +75,9 @@ static USP_NOINLINE bool unwinds_onward(const usp_walker *walker, const usp_rule
 static bool choose(usp_walker *walker, const usp_rule *rule, uint64_t least, uint64_t words,
                    uint64_t *bias) {
     unsigned best = 0, candidates = 0;
+    /* A search can run off the stack, into memory that is not safe to read in place. */
+    bool can_grow = walker->stack.can_grow;
+    walker->stack.can_grow = false;
     for (uint64_t word = 0; word <= words && candidates < MOST_CANDIDATES; word++) {
         usp_caller caller = {.sp_bias = least + word * walker->arch->word_size};
         usp_stop failure;
@@ -98,6 +101,7 @@ static bool choose(usp_walker *walker, const usp_rule *rule, uint64_t least, uin
             break;
         }
     }
+    walker->stack.can_grow = can_grow;
     return best > 0;
 }
 

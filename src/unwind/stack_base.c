@@ -2,13 +2,37 @@
 
 #include "unwind/place.h"
 
+/* Memory above a stack of unknown extent. It may be anyone's, and be unmapped at any time, so it is
+ * copied and not read in place. */
+typedef struct {
+    uint64_t start;
+    size_t size;
+    uint8_t bytes[128];
+} chunk;
+
+static bool load_slot(usp_walker *walker, chunk *above, uint64_t slot, uint64_t *value) {
+    unsigned word = walker->arch->word_size;
+    if (!walker->stack.can_grow || usp_stack_holds(&walker->stack, slot, word))
+        return usp_walker_load(walker, slot, word, value);
+    if (slot - above->start + word > above->size) {
+        above->start = slot;
+        above->size =
+            usp_memory_read(&walker->space->memory, slot, above->bytes, sizeof above->bytes);
+    }
+    if (above->size < word)
+        return false;
+    *value = usp_load_stack(above->bytes + (slot - above->start), word);
+    return true;
+}
+
 bool usp_is_at_stack_base(usp_walker *walker, uint64_t sp) {
     enum { WORDS = 65536 }; /* Enough for a program's environment, or a thread's local storage. */
     unsigned word = walker->arch->word_size;
+    chunk above = {0};
     for (uint64_t slot = sp, value; slot - sp < (uint64_t)WORDS * word; slot += word) {
         if (walker->stack.is_whole && slot >= walker->stack.end)
             return true;
-        if (!usp_walker_load(walker, slot, word, &value))
+        if (!load_slot(walker, &above, slot, &value))
             return !usp_walker_is_past_copy(walker, slot);
         usp_site site = usp_inspect(walker, (usp_query){value & walker->space->address_mask, true},
                                     USP_INSPECT_CALL | USP_INSPECT_CHEAPLY);

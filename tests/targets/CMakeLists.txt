@@ -11,3 +11,7 @@ add_test(NAME self_startup COMMAND startup $<TARGET_FILE:unspool>)
 add_test(NAME self_startup_preloaded COMMAND startup $<TARGET_FILE:traced>)
 set_tests_properties(self_startup_preloaded PROPERTIES LABELS unsanitized
                      ENVIRONMENT LD_PRELOAD=$<TARGET_FILE:unspool>)
+
+unspool_test_program(neighbour neighbour.c)
+add_test(NAME self_neighbour COMMAND neighbour)
+set_tests_properties(self_neighbour PROPERTIES LABELS unsanitized SKIP_RETURN_CODE 77)
