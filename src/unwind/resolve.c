@@ -142,13 +142,13 @@ static bool may_be_trampoline(const usp_arch *arch, const question *asked, usp_l
             !usp_rule_find(&answer->rule, arch->sp));
 }
 
-/* makecontext plants the address of a function that its table marks as outermost. */
+/* makecontext plants the address of a function, which its table marks as outermost on x86. */
 static bool begins_outermost_function(const question *asked, usp_resolution *out) {
     question at_pc = *asked;
     at_pc.query.after_call = false;
-    return ask_binary(&at_pc, out) == USP_LOOKUP_FOUND &&
-           out->answer.function.start == asked->query.pc &&
-           (out->answer.rule.flags & USP_RULE_OUTERMOST);
+    out->is_planted = ask_binary(&at_pc, out) == USP_LOOKUP_FOUND &&
+                      out->answer.function.start == asked->query.pc;
+    return out->is_planted && (out->answer.rule.flags & USP_RULE_OUTERMOST);
 }
 
 /* Go begins each goroutine's stack with the address one byte into runtime.goexit, whose table does

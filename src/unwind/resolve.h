@@ -21,7 +21,8 @@ typedef struct usp_resolution {
     const usp_module *runtime; /* The module, if it has a callback that steps it. */
     /* 1 + how far the pc is past the image's entry point, with no table entry between; or 0. */
     uint64_t past_entry;
-    uint64_t work; /* Of all the tables that were asked; see usp_answer. */
+    bool is_planted; /* A return address that begins a function, with no table just before it. */
+    uint64_t work;   /* Of all the tables that were asked; see usp_answer. */
 } usp_resolution;
 
 /* Runs inside the gate. Without USP_WALK_MAY_BLOCK it notes the work that it had to leave. */

@@ -225,6 +225,16 @@ static USP_NOINLINE bool is_outside_frame(const usp_walker *walker, usp_rule *ru
     return walker->arch->outside_frame(bytes, rule);
 }
 
+/* With a zero fp, this is all that marks the base of a coroutine of glibc's on arm64. No search can
+ * find that base, since the next coroutine's frames may lie just above it. */
+static bool is_context_start(const step *state) {
+    usp_walker *walker = state->walker;
+    if (!state->found.is_planted || walker->trust != USP_TRUST_CFI)
+        return false;
+    usp_site site = usp_inspect(walker, usp_walker_query(walker), USP_INSPECT_CALL);
+    return !usp_site_is_return(&site);
+}
+
 static USP_NOINLINE usp_outcome try_frame_pointer(step *state) {
     usp_walker *walker = state->walker;
     const usp_arch *arch = walker->arch;
@@ -240,7 +250,8 @@ static USP_NOINLINE usp_outcome try_frame_pointer(step *state) {
         return USP_REFUSED;
     uint64_t fp = walker->registers.value[arch->fp];
     if (!fp && !state->failure.reason && walker->trust != USP_TRUST_CONTEXT &&
-        walker->trust != USP_TRUST_SCAN && usp_is_at_stack_base(walker, usp_walker_sp(walker)))
+        walker->trust != USP_TRUST_SCAN &&
+        (is_context_start(state) || usp_is_at_stack_base(walker, usp_walker_sp(walker))))
         return end(state, USP_STOP_COMPLETE, NULL);
     if ((fp < usp_walker_sp(walker) && !usp_is_on_other_stack(walker, fp)) || fp % arch->word_size)
         return USP_REFUSED;

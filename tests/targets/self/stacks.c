@@ -45,8 +45,10 @@ static void run_as_coroutine(void (*body)(void)) {
     enum { SIZE = 1 << 18 };
     ucontext_t caller, coroutine;
     getcontext(&coroutine);
-    void *stack = mmap(NULL, SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    coroutine.uc_stack = (stack_t){.ss_sp = stack, .ss_size = SIZE};
+    void **stack = mmap(NULL, SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    /* A return address lies above it, as on the next stack of a pool. */
+    stack[SIZE / sizeof *stack - 1] = __builtin_return_address(0);
+    coroutine.uc_stack = (stack_t){.ss_sp = stack, .ss_size = SIZE - 64};
     coroutine.uc_link = &caller;
     makecontext(&coroutine, body, 0);
     swapcontext(&caller, &coroutine);
