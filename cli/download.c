@@ -39,7 +39,14 @@ usp_status download_file(void *timeout_seconds, const char *url, usp_download *d
                                    .timeout_seconds = (uint32_t)*seconds,
                                    .on_progress = is_terminal(stderr) ? show_download : NULL};
     usp_status status = fetcher ? USP_OK : usp_fetcher_create(&options, &fetcher, error);
-    return status == USP_OK ? usp_fetcher_fetch(fetcher, url, download, error) : status;
+    if (status == USP_OK)
+        return usp_fetcher_fetch(fetcher, url, download, error);
+    /* Otherwise it would seem that the servers lack every file. */
+    static bool has_warned;
+    if (!has_warned)
+        report_error(error->message);
+    has_warned = true;
+    return status;
 }
 
 void finish_downloads(void) {

@@ -25,7 +25,7 @@ usp_status usp_libcurl_find(usp_libcurl *functions, usp_error *error) {
     if (error) {
         error->status = USP_ERROR_UNSUPPORTED;
         (void)snprintf(error->message, sizeof error->message,
-                       "not asked: downloads need libcurl, which could not be loaded: %s",
+                       "no server is asked: downloads need libcurl, which could not be loaded: %s",
                        dlerror());
     }
     return USP_ERROR_UNSUPPORTED;

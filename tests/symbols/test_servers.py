@@ -278,6 +278,8 @@ def test_libcurl_is_loaded_only_to_ask_a_server(tmp_path, store, release, monkey
     with monkeypatch.context() as patch:
         patch.setenv("LD_LIBRARY_PATH", str(tmp_path / "broken"))
         assert "downloads need libcurl, which could not be loaded" in release.explain()
+        warned = unspool("symbolize", release.program, "0").stderr
+        assert warned.count("downloads need libcurl") == 1
         assert not store.asked
     assert release.is_named()
     monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path / "broken"))
