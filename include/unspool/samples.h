@@ -60,12 +60,13 @@ typedef struct usp_read_options {
     /* As in usp_space_options. The context must outlive the samples' modules. */
     usp_provider_fn provider;
     void *provider_context;
-    /* Optional. Calls `run(task)` once on another thread and returns USP_OK, or else fails and
-     * never calls it. The kernel's names for a perf.data are then read there, while up to 8 MiB of
-     * samples are walked and wait. The task calls no callback, and usp_read_samples waits for it.
-     */
+    /* Optional, and given `context`. Has `run(task)` called once on another thread and returns
+     * USP_OK, or else fails and never calls it. The kernel's names for a perf.data are then read
+     * there, while up to 8 MiB of samples are walked and wait. The task calls no callback. Since
+     * usp_read_samples waits for it, it must not be queued behind that call. */
     usp_status (*start_task)(void *context, usp_task_fn run, void *task);
-    /* Optional. What will name the samples: it seeks the symbols of those that wait. */
+    /* Optional. What will name the samples: it seeks the symbols of those that wait. It is borrowed
+     * for the call, and used on the calling thread only. */
     usp_symbolizer *symbolizer;
 } usp_read_options;
 
