@@ -148,6 +148,21 @@ def test_references_between_units_that_are_far_apart(tmp_path, compiler, flag):
     assert has_parser_chain(names(program, addresses))
 
 
+def test_names_outlive_the_parts_that_they_were_read_from(tmp_path, monkeypatch):
+    """With this many parts open, libdwarf is closed on all of them."""
+    many = tmp_path / "many.h"
+    many.write_text(f"enum {{ {', '.join(f'e{i}' for i in range(10_000))} }} many;")
+    unit = build(tmp_path / "unit.o", "-c", "-fPIC", "-include", many)
+    run(tool("llvm-objcopy"), "--keep-global-symbol=none", unit)
+    library = tmp_path / "library.so"
+    run(tool("clang"), "-shared", "-nostdlib", "-fuse-ld=lld", *[unit] * 300, "-o", library)
+    addresses = sample(library)
+    monkeypatch.setenv("MALLOC_PERTURB_", "165")
+    assert not disagreements(library, addresses)
+    once = names(library, addresses)
+    assert names(library, [*addresses, *addresses]) == [*once, *once]
+
+
 def test_units_that_share_a_split_file_open_it_once(tmp_path):
     """Each would otherwise keep its own copy of sections that are inflated or rewritten."""
     flags = ["-gdwarf-5", "-gsplit-dwarf", "-flto"]

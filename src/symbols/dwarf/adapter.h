@@ -84,6 +84,9 @@ typedef struct usp_unit_header {
 usp_dwarf *usp_dwarf_open(const usp_image *image, bool is_split, usp_error *problem);
 void usp_dwarf_close(usp_dwarf *dwarf);
 
+/* Frees what libdwarf has set up, if that has become much. Not during a walk of entries. */
+void usp_dwarf_trim(usp_dwarf *dwarf);
+
 usp_span usp_dwarf_bytes(const usp_dwarf *dwarf, usp_dwarf_section section);
 
 /* Steps to the next unit that can hold code. False at the end. Of the root's fields it gives only

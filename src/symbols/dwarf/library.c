@@ -211,9 +211,11 @@ usp_dwarf *usp_dwarf_find(usp_dwarf *file, uint64_t offset, Dwarf_Die *die) {
     if (!rank || offset >= size)
         return NULL;
     usp_dwarf_part *place = &file->parts.items[rank - 1];
-    if (!place->opened)
+    if (!place->opened) {
         place->opened =
             open_part(file, place->start, rank < file->parts.count ? place[1].start : size);
+        file->open_parts++;
+    }
     usp_dwarf *part = place->opened;
     bool is_found = part && part->debug &&
                     TRY(part, dwarf_offdie_b, part->debug, offset - part->start, true, die);
@@ -264,11 +266,25 @@ usp_dwarf *usp_dwarf_open_split_unit(const usp_dwarf *file, uint64_t id, uint64_
     return NULL;
 }
 
+static void close_parts(usp_dwarf *file) {
+    for (size_t i = 0; i < file->parts.count; i++) {
+        usp_dwarf_close(file->parts.items[i].opened);
+        file->parts.items[i].opened = NULL;
+    }
+    file->open_parts = 0;
+}
+
+/* libdwarf's table of allocations never shrinks, so a part can keep several times its own size. */
+void usp_dwarf_trim(usp_dwarf *dwarf) {
+    enum { MOST_OPEN_PARTS = 128 };
+    if (dwarf->open_parts > MOST_OPEN_PARTS)
+        close_parts(dwarf);
+}
+
 void usp_dwarf_close(usp_dwarf *dwarf) {
     if (!dwarf)
         return;
-    for (size_t i = 0; i < dwarf->parts.count; i++)
-        usp_dwarf_close(dwarf->parts.items[i].opened);
+    close_parts(dwarf);
     usp_free(dwarf->parts.items);
     if (dwarf->debug) {
 #ifdef DW_LIBDWARF_VERSION

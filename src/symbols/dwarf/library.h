@@ -37,6 +37,7 @@ struct usp_dwarf {
 
     /* For a file only. */
     USP_VECTOR(usp_dwarf_part) parts;
+    size_t open_parts;
     size_t next_unit;
     uint64_t line_budget; /* Bytes of line tables that may still be read. */
     usp_arena arena;

@@ -6,6 +6,8 @@
 
 static void parse(usp_dwarf_reader *reader, usp_unit *unit, bool wants_lines) {
     usp_entry root;
+    if (!unit->has_scopes)
+        usp_dwarf_trim(reader->dwarf);
     if (!unit->has_scopes && usp_dwarf_entry_at(reader->dwarf, unit->root_offset, &root)) {
         unit->directory = usp_dwarf_string(reader, root.fields[USP_FIELD_DIRECTORY]);
         unit->split_name = usp_dwarf_string(reader, root.fields[USP_FIELD_SPLIT_NAME]);
