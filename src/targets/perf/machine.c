@@ -160,7 +160,7 @@ static usp_status take_sample(usp_machine *machine, const usp_event *event, usp_
 }
 
 usp_status usp_machine_apply(usp_machine *machine, const usp_event *event, usp_error *error) {
-    enum { MOST_MAPPINGS = 1 << 22, HANDLED_FREELY = 1 << 24, HANDLED_AN_EVENT = 1024 };
+    enum { MOST_MAPPINGS = 1 << 22, HANDLED_FREELY = 1 << 27, HANDLED_AN_EVENT = 1024 };
     if (machine->mapping_count > MOST_MAPPINGS)
         return usp_fail(error, USP_ERROR_LIMIT,
                         "its processes have over %d mappings of code at once, the limit",
