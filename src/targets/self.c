@@ -6,9 +6,9 @@
 #include "unwind/retrace.h"
 
 typedef struct {
-    _Alignas(64) atomic_uint is_taken;
-    usp_trail *trail; /* Made on first use, so that idle slots cost no pages. */
-    uint64_t thread;  /* Whose `stack` is, if that lasts; or 0. */
+    _Alignas(128) atomic_uint is_taken; /* Processors fetch cache lines in pairs. */
+    usp_trail *trail;                   /* Made on first use, so that idle slots cost no pages. */
+    uint64_t thread;                    /* Whose `stack` is, if that lasts; or 0. */
     usp_stack stack;
 } trail_slot;
 

@@ -46,6 +46,7 @@ typedef struct usp_course {
     usp_key_window window;
     usp_pcs pcs;
     bool may_guess_by_fp;
+    bool keeps_to_one_trust; /* In each loop, so that its frames can be given theirs afterwards. */
     usp_position at;
 } usp_course;
 

@@ -91,20 +91,31 @@ static USP_ALWAYS_INLINE usp_footprint *usp_retrace_chain(const usp_course *cour
     return print;
 }
 
-/* The caller of `print` at `cfa`, after its link has been put right. NULL if that cannot be. */
+/* The caller of `print` at `cfa`, which becomes its link if it is alike. NULL if it has no
+ * footprint, or the course cannot go on there. */
 static USP_ALWAYS_INLINE usp_footprint *usp_retrace_link(const usp_course *course, usp_trail *trail,
                                                          usp_footprint *print, uint64_t pc,
                                                          ptrdiff_t cfa) {
+    uint64_t key = pc + course->window.delta;
     usp_footprint *caller = usp_footprint_at(trail, print->link);
-    if (usp_footprint_has(caller, pc + course->window.delta))
+    if (usp_footprint_has(caller, key))
         return caller;
-    usp_cache_prefetch(&course->space->cache, pc + course->window.delta);
+    usp_cache_prefetch(&course->space->cache, key);
     trail->misses++;
     caller = usp_retrace_find(course, trail, pc, cfa);
-    if (!caller || caller->trust != print->trust)
+    if (!caller)
         return NULL;
-    print->link = usp_footprint_place(trail, caller);
-    return caller;
+    if (USP_LIKELY(caller->trust == print->trust)) {
+        print->link = usp_footprint_place(trail, caller);
+        return caller;
+    }
+    if (course->keeps_to_one_trust)
+        return NULL;
+    if (print->trust == USP_TRUST_CFI)
+        return caller;
+    /* The address may have been checked since it left its footprint. */
+    const usp_cached_rule *latest = usp_cache_find(&course->space->cache, key, true);
+    return latest && latest->is.follows_call ? caller : NULL;
 }
 
 /* Takes one step of any other kind. Returns the caller's footprint, or NULL. */
@@ -124,8 +135,8 @@ static USP_ALWAYS_INLINE usp_footprint *usp_retrace_step(const usp_course *cours
     return caller;
 }
 
-/* From a frame with this return address, steps on while callers are cached, in the course's window
- * and of the same trust. The trail must have begun. Returns the footprint that it ends at, or NULL
+/* From a frame with this return address, steps on while callers are cached, and in the course's
+ * window. The trail must have begun. Returns the footprint that it ends at, or NULL
  * if the first frame can have none. */
 static USP_ALWAYS_INLINE const usp_footprint *usp_retrace(usp_course *course, usp_trail *trail,
                                                           uint64_t pc, usp_machine cpu) {
@@ -133,15 +144,17 @@ static USP_ALWAYS_INLINE const usp_footprint *usp_retrace(usp_course *course, us
     usp_footprint *print, *next = usp_retrace_find(course, trail, pc, at.sp);
     if (!next)
         return NULL;
+    size_t stepped_to;
     do {
+        stepped_to = at.count;
         print = usp_retrace_sizes(course, &at, trail, next, cpu);
         if (print->size == USP_CHAINED_SIZE)
             print = usp_retrace_chain(course, &at, trail, print, cpu);
     } while (print->size != USP_OUTERMOST_SIZE &&
              (next = usp_retrace_step(course, &at, trail, print, cpu)));
     at.rule = usp_footprint_rule(print, &course->space->cache);
-    /* All these frames have one trust, and no argument_bytes. */
-    at.callee = at.count != course->at.count ? at.rule : course->at.callee;
+    /* The frames since the last single step have one trust, and no argument_bytes. */
+    at.callee = at.count != stepped_to ? at.rule : at.callee;
     course->at = at;
     return print;
 }

@@ -75,11 +75,14 @@ static USP_ALWAYS_INLINE bool step(usp_course *course, usp_bulk *walk, usp_machi
     return true;
 }
 
-/* Goes as far as one of the loops can. Each keeps to one trust and one window. */
+/* Goes as far as one of the loops can. Each keeps to one window. */
 static USP_ALWAYS_INLINE void stride(usp_course *course, usp_trail *trail, usp_query query,
                                      usp_machine cpu) {
     const usp_cached_rule *rule = course->at.rule;
-    if (trail && (!query.after_call || usp_retrace(course, trail, query.pc, cpu)))
+    if (trail && query.after_call && usp_retrace(course, trail, query.pc, cpu))
+        return;
+    /* The other loops would run past the next frame that is on the trail. */
+    if (trail && !usp_trail_is_full(trail))
         return;
     if (rule->is.shape == USP_SHAPE_SP)
         follow_hints(course, cpu);
@@ -112,6 +115,7 @@ bool usp_sprint(usp_bulk *walk) {
                          .window = walker->window,
                          .pcs = walk->pcs,
                          .may_guess_by_fp = !(walker->flags & USP_WALK_NO_FRAME_POINTERS),
+                         .keeps_to_one_trust = walk->trusts,
                          .at = {.rule = walker->cached, .count = walk->count}};
     if (!walker->cached || (walker->frame_flags & USP_FRAME_SP_ESTIMATED) ||
         !usp_course_enter(&course, &walker->stack, usp_walker_sp(walker),

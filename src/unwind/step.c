@@ -116,6 +116,16 @@ static USP_NOINLINE bool ask_host(step *state) {
     return has_rule;
 }
 
+/* A trail takes a derived frame only once its address is known to follow a call. No step checks
+ * that for one whose callee has a table. */
+static USP_NOINLINE bool is_derived_at_call(const usp_walker *walker, const usp_rule *rule) {
+    usp_query query = usp_walker_query(walker);
+    if (!query.after_call || usp_rule_trust(rule) == USP_TRUST_CFI)
+        return false;
+    usp_site site = usp_inspect(walker, query, USP_INSPECT_CALL);
+    return site.in_module && usp_site_is_return(&site);
+}
+
 /* Tables, or analysis where there are none. */
 static usp_outcome try_best_rule(step *state) {
     usp_walker *walker = state->walker;
@@ -136,7 +146,7 @@ static usp_outcome try_best_rule(step *state) {
         /* Under another window's key it would outlive its code. The windows differ for a range
          * registered inside a library, and for a library that was loaded since the lookup. */
         if (found->is_final && found->key_delta == walker->window.delta)
-            usp_walker_cache(walker, query, rule, false);
+            usp_walker_cache(walker, query, rule, is_derived_at_call(walker, rule));
     }
     usp_trust trust = usp_rule_trust(rule);
     if (trust == USP_TRUST_FRAME_POINTER && (walker->flags & USP_WALK_NO_FRAME_POINTERS))

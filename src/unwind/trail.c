@@ -43,7 +43,7 @@ static int32_t size_for(const usp_cached_rule *rule) {
 
 usp_footprint *usp_trail_add(usp_trail *trail, const usp_cache *cache, uint64_t key,
                              uint64_t first_key, uint16_t *indexed) {
-    if (trail->last == trail->limit) {
+    if (usp_trail_is_full(trail)) {
         trail->needs_review = true;
         return NULL;
     }
@@ -109,6 +109,6 @@ void usp_trail_review(usp_trail *trail, size_t frames) {
     else if (frames > (size_t)2 * USP_FEW_MISSES) /* A shorter one could not have been poor. */
         trail->poor_walks = 0;
     trail->needs_review = trail->poor_walks;
-    if (trail->rest_left || trail->last == trail->limit)
+    if (trail->rest_left || usp_trail_is_full(trail))
         trail->generation = 0;
 }

@@ -60,6 +60,10 @@ static inline uint16_t *usp_trail_index(const usp_trail *trail, uint64_t key, ui
     return &trail->index[(key + sp / 16 * 9) & trail->index_mask];
 }
 
+static inline bool usp_trail_is_full(const usp_trail *trail) {
+    return trail->last == trail->limit;
+}
+
 /* A place counts words from the trail's start, which an address can do without a shift. */
 static inline usp_footprint *usp_footprint_at(usp_trail *trail, size_t place) {
     return (usp_footprint *)((uint64_t *)trail + place);

@@ -10,12 +10,13 @@ static usp_trail *trail;
 static uint64_t stack[WORDS], pcs[DEEPEST], first_fp;
 static size_t words_used;
 static usp_course course;
-static bool may_guess_by_fp;
+static bool may_guess_by_fp, keeps_to_one_trust;
 
 static int start(void **state) {
     (void)state;
     usp_space_options options = {.size = sizeof options, .cpu = USP_CPU_X86_64};
     words_used = 0;
+    keeps_to_one_trust = false;
     return usp_space_create(&options, &space, NULL) || usp_trail_create(0, &trail, NULL);
 }
 
@@ -60,7 +61,8 @@ static size_t steps(usp_key_window window, uint64_t pc, size_t word) {
     course = (usp_course){.space = space,
                           .window = window,
                           .pcs = usp_pcs_of(pcs, 8, DEEPEST),
-                          .may_guess_by_fp = may_guess_by_fp};
+                          .may_guess_by_fp = may_guess_by_fp,
+                          .keeps_to_one_trust = keeps_to_one_trust};
     assert_true(usp_course_enter(&course, &used, STACK + 8 * word, &first_fp));
     uint64_t generation = atomic_load(&space->cache.generation);
     if (!usp_trail_begin(trail, generation))
@@ -89,20 +91,31 @@ TEST(a_run_does_not_pass_into_another_library) {
     }
 }
 
-TEST(a_run_keeps_to_one_trust) {
+TEST(a_run_keeps_to_one_trust_if_asked) {
     define(0x100, (function){2, .flags = USP_RULE_DERIVED});
     define(0x200, (function){2});
     push(2, 0x200);
     push(2, 0);
-    for (int round = 0; round < 3; round++)
+    for (int round = 0; round < 3; round++) {
+        keeps_to_one_trust = false;
+        assert_int_equal(plain_steps(0x100, 0), 1);
+        assert_int_equal(course.at.callee->is.trust, USP_TRUST_ANALYSIS);
+        keeps_to_one_trust = true;
         assert_int_equal(plain_steps(0x100, 0), 0);
+    }
 }
 
 TEST(a_derived_frame_leads_only_to_a_call) {
     define(0x100, (function){2, .flags = USP_RULE_DERIVED});
     define(0x200, (function){2, .flags = USP_RULE_DERIVED, .follows_no_call = true});
-    push(2, 0x200);
-    assert_int_equal(plain_steps(0x100, 0), 0);
+    define(0x300, (function){2, .follows_no_call = true});
+    for (uint64_t caller = 0x200; caller <= 0x300; caller += 0x100) {
+        words_used = 0;
+        push(2, caller);
+        assert_int_equal(plain_steps(0x100, 0), 0);
+    }
+    define(0x300, (function){2});
+    assert_int_equal(plain_steps(0x100, 0), 1);
 }
 
 TEST(a_frame_with_arguments_is_left_to_its_rule) {
@@ -223,7 +236,7 @@ TEST(nothing_of_an_abandoned_walk_is_followed) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         WITH_TRAIL(a_run_does_not_pass_into_another_library),
-        WITH_TRAIL(a_run_keeps_to_one_trust),
+        WITH_TRAIL(a_run_keeps_to_one_trust_if_asked),
         WITH_TRAIL(a_derived_frame_leads_only_to_a_call),
         WITH_TRAIL(a_frame_with_arguments_is_left_to_its_rule),
         WITH_TRAIL(the_fp_is_found_below_frames_of_any_size),
