@@ -51,6 +51,13 @@ typedef struct usp_bookmark {
     uint8_t state[1024];
 } usp_bookmark;
 
+static inline void usp_bookmark_set(usp_bookmark *mark, const uint8_t *entry, uint64_t address,
+                                    const void *state, size_t size) {
+    mark->entry = entry;
+    mark->address = address;
+    memcpy(mark->state, state, size);
+}
+
 static inline bool usp_bookmark_serves(const usp_bookmark *mark, const uint8_t *entry,
                                        uint64_t address) {
     return mark && mark->entry == entry && mark->address <= address;

@@ -123,8 +123,8 @@ static USP_ALWAYS_INLINE trail_slot *take_slot(uint64_t sp) {
 static USP_ALWAYS_INLINE bool retrace(usp_course *course, usp_trail *trail,
                                       const usp_registers *registers, const usp_stack *stack) {
     const bool has_link = USP_HOST_CPU == USP_CPU_ARM64;
-    const usp_machine cpu = {sizeof(void *), has_link,
-                             has_link ? self.space.address_mask : UINT64_MAX};
+    const usp_cpu_traits cpu = {sizeof(void *), has_link,
+                                has_link ? self.space.address_mask : UINT64_MAX};
     const uint64_t *values = registers->value;
     uint64_t generation = atomic_load(&self.space.cache.generation);
     if (!usp_course_enter(course, stack, values[USP_HOST_SP], &values[USP_HOST_FP]) ||

@@ -145,7 +145,7 @@ static _Atomic uint64_t *choose_entry(usp_cache *cache, const usp_cache_item *it
         uint64_t entry = atomic_load_explicit(choices[i], memory_order_relaxed);
         if (!entry)
             count_miss(cache, USP_MISS_VACANT);
-        if (!entry || entry >> USP_RULE_INDEX_BITS == item->key)
+        if (!entry || usp_entry_has_key(entry, item->key))
             return choices[i];
     }
     /* A victim returns by its own next miss, to its other choice if that is free. */

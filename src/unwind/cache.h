@@ -94,6 +94,10 @@ static inline uint64_t usp_cache_second_choice(uint64_t granule) {
     return usp_hash(granule);
 }
 
+static inline bool usp_entry_has_key(uint64_t entry, uint64_t key) {
+    return entry >> USP_RULE_INDEX_BITS == key;
+}
+
 static inline uint16_t usp_cache_place(uint64_t entry) {
     return entry & (USP_BIT(USP_RULE_INDEX_BITS) - 1);
 }
@@ -111,10 +115,10 @@ static inline uint64_t usp_cache_find_entry(const usp_cache *cache, uint64_t key
     const usp_cache_table *table = after_call ? &cache->returns : &cache->samples;
     uint64_t granule = usp_cache_granule(key, after_call), entry = usp_cache_entry(table, granule);
     /* No entry: the first choice was free, or has been dropped since. */
-    if (USP_LIKELY(entry >> USP_RULE_INDEX_BITS == key) || !entry)
+    if (USP_LIKELY(usp_entry_has_key(entry, key)) || !entry)
         return entry;
     entry = usp_cache_entry(table, usp_cache_second_choice(granule));
-    return entry >> USP_RULE_INDEX_BITS == key ? entry : 0;
+    return usp_entry_has_key(entry, key) ? entry : 0;
 }
 
 /* The rule lives as long as the cache. */

@@ -6,18 +6,11 @@
 #include "unwind/walker.h"
 
 /* What differs between CPUs. All but the mask are constants, so that each gets loops of its own. */
-typedef struct usp_machine {
+typedef struct usp_cpu_traits {
     unsigned word;
     bool has_link;
     uint64_t mask;
-} usp_machine;
-
-/* Calls an inlined function with the given arguments and then the space's machine. */
-#define USP_FOR_MACHINE(space, function, ...) \
-    ((space)->arch->link != USP_NO_REGISTER \
-         ? function(__VA_ARGS__, (usp_machine){8, true, (space)->address_mask}) \
-     : (space)->arch->word_size == 8 ? function(__VA_ARGS__, (usp_machine){8, false, UINT64_MAX}) \
-                                     : function(__VA_ARGS__, (usp_machine){4, false, UINT64_MAX}))
+} usp_cpu_traits;
 
 /* An array of pcs. */
 typedef struct usp_pcs {
@@ -76,7 +69,7 @@ static USP_ALWAYS_INLINE uint64_t usp_load_pc(const usp_pcs *pcs, size_t index) 
 }
 
 static USP_ALWAYS_INLINE uint64_t usp_load_return(const uint8_t *cfa, const usp_cached_rule *rule,
-                                                  usp_machine cpu) {
+                                                  usp_cpu_traits cpu) {
     ptrdiff_t offset = cpu.has_link ? rule->is.return_offset : -(ptrdiff_t)cpu.word;
     return usp_load_stack(cfa + offset, cpu.word) & cpu.mask;
 }
@@ -93,7 +86,8 @@ static inline bool usp_course_allows(const usp_course *course, usp_trust trust) 
 /* A CFA at an offset from the known fp, for a frame of at least `least` bytes. It is the sp if that
  * frame would not lie inside the stack. */
 static USP_ALWAYS_INLINE ptrdiff_t usp_cfa_from_fp(const usp_course *course, const usp_position *at,
-                                                   int64_t offset, int64_t least, usp_machine cpu) {
+                                                   int64_t offset, int64_t least,
+                                                   usp_cpu_traits cpu) {
     uint64_t cfa = usp_load_fp(course, at, cpu.word) + ((uint64_t)offset - course->end_address);
     uint64_t size = cfa - (uint64_t)at->sp;
     if (USP_UNLIKELY(size > (uint64_t)-at->sp || (int64_t)size < least))
@@ -104,7 +98,7 @@ static USP_ALWAYS_INLINE ptrdiff_t usp_cfa_from_fp(const usp_course *course, con
 /* The frame's CFA by its rule. It is the sp if that is outside the stack, or takes more than the
  * sp and fp. */
 static USP_ALWAYS_INLINE ptrdiff_t usp_next_cfa(const usp_course *course, const usp_position *at,
-                                                usp_machine cpu) {
+                                                usp_cpu_traits cpu) {
     const usp_cached_rule *rule = at->rule;
     int64_t offset = rule->rule.cfa.offset;
     if (rule->is.shape == USP_SHAPE_SP)

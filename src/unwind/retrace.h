@@ -30,7 +30,8 @@ static USP_ALWAYS_INLINE ptrdiff_t usp_retrace_fp(const usp_footprint *print, pt
  * as few instructions as that can be done. Returns the footprint that it ends at. */
 static USP_ALWAYS_INLINE usp_footprint *usp_retrace_sizes(const usp_course *course,
                                                           usp_position *at, usp_trail *trail,
-                                                          usp_footprint *print, usp_machine cpu) {
+                                                          usp_footprint *print,
+                                                          usp_cpu_traits cpu) {
     const usp_cache *cache = &course->space->cache;
     const uint8_t *const end = course->end;
     const uint64_t delta = course->window.delta;
@@ -68,7 +69,8 @@ static USP_ALWAYS_INLINE usp_footprint *usp_retrace_sizes(const usp_course *cour
 /* The same through frames that are plain links of the frame-pointer chain. */
 static USP_ALWAYS_INLINE usp_footprint *usp_retrace_chain(const usp_course *course,
                                                           usp_position *at, usp_trail *trail,
-                                                          usp_footprint *print, usp_machine cpu) {
+                                                          usp_footprint *print,
+                                                          usp_cpu_traits cpu) {
     const ptrdiff_t word = (ptrdiff_t)cpu.word;
     if (!at->fp_at || !usp_course_allows(course, print->trust))
         return print;
@@ -121,7 +123,7 @@ static USP_ALWAYS_INLINE usp_footprint *usp_retrace_link(const usp_course *cours
 /* Takes one step of any other kind. Returns the caller's footprint, or NULL. */
 static USP_ALWAYS_INLINE usp_footprint *usp_retrace_step(const usp_course *course, usp_position *at,
                                                          usp_trail *trail, usp_footprint *print,
-                                                         usp_machine cpu) {
+                                                         usp_cpu_traits cpu) {
     const usp_cached_rule *rule = at->rule = usp_footprint_rule(print, &course->space->cache);
     /* Where the footprint will do, this spares a wait for the rule. */
     const bool has_size = print->size > 0;
@@ -139,7 +141,7 @@ static USP_ALWAYS_INLINE usp_footprint *usp_retrace_step(const usp_course *cours
  * window. The trail must have begun. Returns the footprint that it ends at, or NULL
  * if the first frame can have none. */
 static USP_ALWAYS_INLINE const usp_footprint *usp_retrace(usp_course *course, usp_trail *trail,
-                                                          uint64_t pc, usp_machine cpu) {
+                                                          uint64_t pc, usp_cpu_traits cpu) {
     usp_position at = course->at;
     usp_footprint *print, *next = usp_retrace_find(course, trail, pc, at.sp);
     if (!next)

@@ -6,7 +6,7 @@
  *
  * The next slot's address depends on a hint alone. The exact entry, which is further from the
  * processor, only decides a branch that it predicts instead of waiting for. */
-static USP_ALWAYS_INLINE void follow_hints(usp_course *course, usp_machine cpu) {
+static USP_ALWAYS_INLINE void follow_hints(usp_course *course, usp_cpu_traits cpu) {
     const usp_cache *cache = &course->space->cache;
     const usp_cache_table returns = cache->returns;
     usp_position at = course->at;
@@ -25,7 +25,7 @@ static USP_ALWAYS_INLINE void follow_hints(usp_course *course, usp_machine cpu) 
             break;
         uint64_t key = pc + course->window.delta;
         uint64_t entry = usp_cache_entry(&returns, usp_cache_granule(key, true));
-        if (USP_UNLIKELY(entry >> USP_RULE_INDEX_BITS != key))
+        if (USP_UNLIKELY(!usp_entry_has_key(entry, key)))
             break;
         const usp_cached_rule *next = usp_cache_rule(cache->pool, usp_cache_place(entry));
         if (USP_UNLIKELY(next->is.stride != words + kind))
@@ -37,7 +37,7 @@ static USP_ALWAYS_INLINE void follow_hints(usp_course *course, usp_machine cpu) 
 
 /* Steps along the frame-pointer chain for as long as the rules say that it is one. Here too they
  * only decide branches. */
-static USP_ALWAYS_INLINE void follow_chain(usp_course *course, usp_machine cpu) {
+static USP_ALWAYS_INLINE void follow_chain(usp_course *course, usp_cpu_traits cpu) {
     const ptrdiff_t word = (ptrdiff_t)cpu.word;
     usp_position at = course->at;
     const uint16_t chained = at.rule->is.stride;
@@ -57,7 +57,7 @@ static USP_ALWAYS_INLINE void follow_chain(usp_course *course, usp_machine cpu) 
 }
 
 /* Takes one step under the same conditions as the stepper's common case, or returns false. */
-static USP_ALWAYS_INLINE bool step(usp_course *course, usp_bulk *walk, usp_machine cpu) {
+static USP_ALWAYS_INLINE bool step(usp_course *course, usp_bulk *walk, usp_cpu_traits cpu) {
     usp_position *at = &course->at;
     const usp_cached_rule *rule = at->rule;
     ptrdiff_t cfa = usp_next_cfa(course, at, cpu);
@@ -77,7 +77,7 @@ static USP_ALWAYS_INLINE bool step(usp_course *course, usp_bulk *walk, usp_machi
 
 /* Goes as far as one of the loops can. Each keeps to one window. */
 static USP_ALWAYS_INLINE void stride(usp_course *course, usp_trail *trail, usp_query query,
-                                     usp_machine cpu) {
+                                     usp_cpu_traits cpu) {
     const usp_cached_rule *rule = course->at.rule;
     if (trail && query.after_call && usp_retrace(course, trail, query.pc, cpu))
         return;
@@ -91,7 +91,7 @@ static USP_ALWAYS_INLINE void stride(usp_course *course, usp_trail *trail, usp_q
 }
 
 static USP_ALWAYS_INLINE void run(usp_course *course, usp_bulk *walk, usp_trail *trail,
-                                  usp_machine cpu) {
+                                  usp_cpu_traits cpu) {
     for (usp_query query = usp_walker_query(&walk->walker);;) {
         usp_trust trust = course->at.rule->is.trust;
         size_t first = course->at.count;
@@ -123,7 +123,12 @@ bool usp_sprint(usp_bulk *walk) {
         return false;
 
     usp_trail *trail = walk->trail && usp_trail_begin(walk->trail, generation) ? walk->trail : NULL;
-    USP_FOR_MACHINE(space, run, &course, walk, trail);
+    if (space->arch->link != USP_NO_REGISTER)
+        run(&course, walk, trail, (usp_cpu_traits){8, true, space->address_mask});
+    else if (space->arch->word_size == 8)
+        run(&course, walk, trail, (usp_cpu_traits){8, false, UINT64_MAX});
+    else
+        run(&course, walk, trail, (usp_cpu_traits){4, false, UINT64_MAX});
     if (trail)
         usp_trail_end(trail, generation, course.at.count - walk->count);
     if (!course.at.callee)

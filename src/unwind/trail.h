@@ -74,7 +74,7 @@ static inline uint16_t usp_footprint_place(const usp_trail *trail, const usp_foo
 }
 
 static inline bool usp_footprint_has(const usp_footprint *print, uint64_t key) {
-    return print->entry >> USP_RULE_INDEX_BITS == key;
+    return usp_entry_has_key(print->entry, key);
 }
 
 static inline const usp_cached_rule *usp_footprint_rule(const usp_footprint *print,

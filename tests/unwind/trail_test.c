@@ -3,7 +3,7 @@
 #include "unwind/retrace.h"
 
 enum { RBX = 3, RBP = 6, RSP = 7, RIP = 16, STACK = 0x4000000, WORDS = 1 << 15, DEEPEST = 200 };
-static const usp_machine cpu = {8, false, UINT64_MAX};
+static const usp_cpu_traits cpu = {8, false, UINT64_MAX};
 
 static usp_space *space;
 static usp_trail *trail;

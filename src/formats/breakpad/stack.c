@@ -60,11 +60,8 @@ static usp_lookup find_cfi_rule(const void *data, const usp_image *image, usp_qu
         }
         usp_postfix_row_update(&at.row, image->arch, line);
     }
-    if (mark) {
-        mark->entry = record->rest;
-        mark->address = address;
-        memcpy(mark->state, &at, sizeof at);
-    }
+    if (mark)
+        usp_bookmark_set(mark, record->rest, address, &at, sizeof at);
     answer->work += text.size - ahead.size + text_in(&at.row);
     answer->problem = usp_postfix_row_rule(&at.row, image->arch, cfi->pool, &answer->rule);
     answer->problem_offset = (uint64_t)(record->rest - image->file.data);

@@ -304,9 +304,8 @@ _Static_assert(sizeof(place) <= sizeof((usp_bookmark *)0)->state, "a place fits 
 
 static USP_NOINLINE void mark_place(usp_bookmark *mark, const uint8_t *entry, uint64_t target,
                                     const decoder *in, const row *state) {
-    mark->entry = entry;
-    mark->address = target;
-    memcpy(mark->state, &(place){*state, in->address, *state->rule}, sizeof(place));
+    usp_bookmark_set(mark, entry, target, &(place){*state, in->address, *state->rule},
+                     sizeof(place));
 }
 
 static USP_NOINLINE void resume(const usp_bookmark *mark, decoder *in, row *state) {

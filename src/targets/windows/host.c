@@ -71,7 +71,7 @@ const usp_host usp_this_host = {.open_stack = open_stack,
 
 void usp_host_describe(uint32_t flags, usp_space_options *options) {
     (void)flags;
-    options->cpu = USP_WINDOWS_CPU;
+    options->cpu = USP_HOST_CPU;
     options->os = USP_OS_WINDOWS;
     options->read = usp_windows_read;
     options->protection = usp_windows_protection;
@@ -87,7 +87,7 @@ void usp_host_started(void) {
 }
 
 void usp_self_context_registers(const void *context, usp_registers *registers) {
-    (void)usp_registers_from_windows_context(USP_WINDOWS_CPU, context, sizeof(CONTEXT), registers);
+    (void)usp_registers_from_windows_context(USP_HOST_CPU, context, sizeof(CONTEXT), registers);
 }
 
 #ifdef _WIN64

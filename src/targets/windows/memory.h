@@ -5,14 +5,11 @@
 
 #include "base/system_windows.h"
 #include "formats/image.h"
+#include "targets/host_cpu.h"
 
 #include <unspool/memory.h>
 
-#if defined(_M_X64)
-#define USP_WINDOWS_CPU USP_CPU_X86_64
-#elif defined(_M_IX86)
-#define USP_WINDOWS_CPU USP_CPU_X86
-#else
+#if !defined(_M_X64) && !defined(_M_IX86)
 #error "Windows is supported as a host on x86 and x86-64 only"
 #endif
 

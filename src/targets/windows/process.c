@@ -33,7 +33,7 @@ static usp_status open_process(usp_target *target, uint32_t pid, usp_cpu *cpu, u
     IsWow64Process(process, &it_is_wow64);
     if (we_are_wow64 && !it_is_wow64)
         return usp_fail(error, USP_ERROR_UNSUPPORTED, "a 64-bit process needs the 64-bit build");
-    *cpu = it_is_wow64 ? USP_CPU_X86 : USP_WINDOWS_CPU;
+    *cpu = it_is_wow64 ? USP_CPU_X86 : USP_HOST_CPU;
     return USP_OK;
 }
 
@@ -80,7 +80,7 @@ static usp_status open_threads(usp_target *target, handle_list *handles, usp_err
 }
 
 bool usp_windows_thread_registers(HANDLE thread, usp_cpu cpu, usp_registers *registers) {
-    if (cpu != USP_WINDOWS_CPU) {
+    if (cpu != USP_HOST_CPU) {
         WOW64_CONTEXT context = {.ContextFlags = WOW64_CONTEXT_CONTROL | WOW64_CONTEXT_INTEGER};
         return Wow64GetThreadContext(thread, &context) &&
                usp_registers_from_windows_context(cpu, &context, sizeof context, registers) ==
@@ -169,7 +169,7 @@ static bool add_function_table(void *context, const usp_dynamic_table *listed) {
     if (listed->callback)
         return true;
     size_t size =
-        usp_clamp(listed->count, MAX_TABLE_ENTRIES) * usp_function_entry_size(USP_WINDOWS_CPU);
+        usp_clamp(listed->count, MAX_TABLE_ENTRIES) * usp_function_entry_size(USP_HOST_CPU);
     uint8_t *entries = usp_alloc(size, 1);
     if (!entries)
         return false;
@@ -190,7 +190,7 @@ static bool add_function_tables(usp_target *target) {
 }
 
 static usp_status capture(usp_target *target, uint32_t pid, usp_error *error) {
-    usp_cpu cpu = USP_WINDOWS_CPU;
+    usp_cpu cpu = USP_HOST_CPU;
     usp_status status = open_process(target, pid, &cpu, error);
     if (status == USP_OK)
         status = usp_target_start(target, cpu, USP_OS_WINDOWS, 0, error);
