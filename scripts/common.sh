@@ -15,13 +15,31 @@ is_installed() {
     dpkg-query -W -f '${Status}\n' "$1" 2>/dev/null | grep -q 'ok installed'
 }
 
+# The first of a|b that the distribution has, or else the last.
+preferred() {
+    local name
+    for name in ${1//|/ }; do
+        apt-cache show "$name" 2>/dev/null | grep -c ^Package >/dev/null && break
+    done
+    echo "$name"
+}
+
+# Without lists, apt knows only what is installed.
+has_package_lists() {
+    [ -n "$(apt-get indextargets --format '$(FILENAME)' 2>/dev/null)" ]
+}
+
+# A second choice does not do just because it is there: llvm-dev brings an llvm that is too old.
+is_satisfied() {
+    is_installed "${1%%|*}" || { has_package_lists && is_installed "$(preferred "$1")"; }
+}
+
 # need GROUP...: installs what is missing of these groups of scripts/packages.txt.
 need() {
-    local group entry name missing=() chosen=()
+    local group entry missing=() chosen=()
     for group; do
         for entry in $(sed -n "s/^$group://p" scripts/packages.txt); do
-            for name in ${entry//|/ }; do is_installed "$name" && continue 2; done
-            missing+=("$entry")
+            is_satisfied "$entry" || missing+=("$entry")
         done
     done
     [ ${#missing[@]} -gt 0 ] || return 0
@@ -33,12 +51,7 @@ need() {
         if [[ $entry == *:* ]]; then as_root dpkg --add-architecture "${entry##*:}"; fi
     done
     as_root apt-get update -qq
-    for entry in "${missing[@]}"; do
-        for name in ${entry//|/ }; do
-            apt-cache show "$name" 2>/dev/null | grep -c ^Package >/dev/null && break
-        done
-        chosen+=("$name")
-    done
+    for entry in "${missing[@]}"; do chosen+=("$(preferred "$entry")"); done
     heading "installing ${chosen[*]}"
     as_root env DEBIAN_FRONTEND=noninteractive \
         apt-get install -yqq --no-install-recommends "${chosen[@]}" >/dev/null
