@@ -57,11 +57,21 @@ need() {
         apt-get install -yqq --no-install-recommends "${chosen[@]}" >/dev/null
 }
 
+# The tests' modules are installed for the distribution's Python, which pyenv or conda may hide.
+test_python() {
+    if is_installed python3-pytest; then echo /usr/bin/python3; else command -v python3; fi
+}
+
+run_pytest() {
+    "$(test_python)" -B -m pytest -q -rs -p no:cacheprovider "$@"
+}
+
 # build PRESET [TARGET...]
 build() {
     local preset=$1
     shift
-    cmake --preset "$preset" --log-level WARNING >/dev/null
+    cmake --preset "$preset" --log-level WARNING --no-warn-unused-cli \
+        -DPython3_EXECUTABLE="$(test_python)" >/dev/null
     cmake --build --preset "$preset" ${1:+--target "$@"}
 }
 

@@ -11,8 +11,7 @@ done
 # test_build FOLDER COMPILER_AND_FLAGS [EMULATOR]
 test_build() {
     cmake --build "$1" --target libunspool.so
-    UNSPOOL_BUILD=$PWD/$1 UNSPOOL_CC=$2 UNSPOOL_RUNNER=${3:-} \
-        python3 -B -m pytest -q -rs -p no:cacheprovider tests/targets/self
+    UNSPOOL_BUILD=$PWD/$1 UNSPOOL_CC=$2 UNSPOOL_RUNNER=${3:-} run_pytest tests/targets/self
 }
 
 flags="-m32 -idirafter /usr/include/x86_64-linux-gnu"

@@ -2,5 +2,5 @@
 # caps on memory, the corpus, and live sampling on perf events.
 need build test
 build test sweep unspool_cli
-UNSPOOL_BUILD=$PWD/build-test UNSPOOL_FULL=1 python3 -B -m pytest -q -rs -p no:cacheprovider \
+UNSPOOL_BUILD=$PWD/build-test UNSPOOL_FULL=1 run_pytest \
     tests/faults -k 'lasting or libraries or every_cap or corpus or perf_events' "$@"

@@ -5,4 +5,4 @@ command -v javac >/dev/null || need java
 command -v go >/dev/null || need go
 build test unspool_cli
 export UNSPOOL_BUILD=$PWD/build-test
-python3 -B -m pytest -q -rsP -p no:cacheprovider tests/profile/test_runtimes.py "$@"
+run_pytest -rsP tests/profile/test_runtimes.py "$@"

@@ -2,4 +2,4 @@
 need build test windows
 build test unspool_cli
 export UNSPOOL_CACHE UNSPOOL_BUILD=$PWD/build-test
-python3 -B -m pytest -q -rs -p no:cacheprovider tests/targets/windows "$@"
+run_pytest tests/targets/windows "$@"
