@@ -56,7 +56,7 @@ static usp_shape shape_of(const usp_arch *arch, const usp_rule *rule, usp_rule_s
     for (unsigned i = 0; i < rule->count; i++) {
         usp_location saved = rule->saved[i];
         if (saved.kind != USP_LOCATION_AT || saved.base != USP_CFA || saved.target == arch->sp ||
-            saved.offset > -arch->word_size)
+            saved.offset > -arch->word_size || saved.offset == INT32_MIN) /* Walks negate it. */
             return USP_SHAPE_GENERAL;
         if (saved.offset < out->lowest_offset)
             out->lowest_offset = saved.offset;

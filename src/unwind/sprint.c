@@ -118,6 +118,7 @@ bool usp_sprint(usp_bulk *walk) {
                          .keeps_to_one_trust = walk->trusts,
                          .at = {.rule = walker->cached, .count = walk->count}};
     if (!walker->cached || (walker->frame_flags & USP_FRAME_SP_ESTIMATED) ||
+        usp_walker_may_wrap(walker) ||
         !usp_course_enter(&course, &walker->stack, usp_walker_sp(walker),
                           usp_walker_knows(walker, space->arch->fp) ? fp : NULL))
         return false;

@@ -126,6 +126,13 @@ static USP_NOINLINE bool is_derived_at_call(const usp_walker *walker, const usp_
     return site.in_module && usp_site_is_return(&site);
 }
 
+/* A cached return address is taken for code unseen, but no step has checked the embedder's. */
+static USP_NOINLINE bool is_unfit_return(const usp_walker *walker) {
+    usp_query query = usp_walker_query(walker);
+    return query.after_call && walker->trust <= USP_TRUST_RUNTIME &&
+           usp_inspect(walker, query, 0).protection == USP_PROTECTION_NOT_EXECUTABLE;
+}
+
 /* Tables, or analysis where there are none. */
 static usp_outcome try_best_rule(step *state) {
     usp_walker *walker = state->walker;
@@ -145,7 +152,7 @@ static usp_outcome try_best_rule(step *state) {
             return USP_REFUSED;
         /* Under another window's key it would outlive its code. The windows differ for a range
          * registered inside a library, and for a library that was loaded since the lookup. */
-        if (found->is_final && found->key_delta == walker->window.delta)
+        if (found->is_final && found->key_delta == walker->window.delta && !is_unfit_return(walker))
             usp_walker_cache(walker, query, rule, is_derived_at_call(walker, rule));
     }
     usp_trust trust = usp_rule_trust(rule);
@@ -348,7 +355,8 @@ static bool step_quickly(usp_walker *walker) {
     const usp_rule *rule = &cached->rule;
     const usp_stack *stack = &walker->stack;
     if (cached->is.shape > USP_SHAPE_FP || (walker->frame_flags & USP_FRAME_SP_ESTIMATED) ||
-        (rule->flags & USP_RULE_FRAME_POINTER) || !usp_walker_knows(walker, rule->cfa.base))
+        (rule->flags & USP_RULE_FRAME_POINTER) || !usp_walker_knows(walker, rule->cfa.base) ||
+        usp_walker_may_wrap(walker))
         return false;
     uint64_t cfa = walker->registers.value[rule->cfa.base] + (uint64_t)rule->cfa.offset;
     uint64_t lowest = cfa + (uint64_t)cached->is.lowest_offset;

@@ -85,6 +85,11 @@ static inline bool usp_stack_holds(const usp_stack *stack, uint64_t address, uin
     return address >= stack->start && address <= stack->end && size <= stack->end - address;
 }
 
+/* Only the careful stepper wraps addresses around at 4 GiB. */
+static inline bool usp_walker_may_wrap(const usp_walker *walker) {
+    return walker->arch->word_size == 4 && walker->stack.end > UINT32_MAX;
+}
+
 static inline bool usp_can_walk_from(const usp_arch *arch, const usp_registers *registers) {
     uint64_t needed = USP_BIT(arch->pc) | USP_BIT(arch->sp);
     return registers->cpu == arch->cpu && (registers->known & needed) == needed;
@@ -101,6 +106,10 @@ static USP_ALWAYS_INLINE void usp_walker_adopt_registers(usp_walker *walker) {
     usp_registers *registers = &walker->registers;
     registers->known &= USP_BIT(walker->arch->register_count) - 1;
     registers->value[walker->arch->pc] &= walker->space->address_mask;
+    if (walker->arch->word_size == 4) { /* They may have been widened with their sign. */
+        registers->value[walker->arch->sp] &= UINT32_MAX;
+        registers->value[walker->arch->fp] &= UINT32_MAX;
+    }
     walker->frame_flags = registers->flags & USP_REGISTERS_AFTER_CALL ? USP_FRAME_AFTER_CALL : 0;
     walker->callee_arguments = 0;
     walker->cached = NULL;
