@@ -13,8 +13,8 @@
 
 enum { THREADS = 4, DEEPEST = 64 };
 
-/* ThreadSanitizer cannot see the loader's lock. It excuses reading a library's name under that lock,
- * but not the name's last zero, so a path of 8n bytes would seem to race with dlclose. */
+/* ThreadSanitizer cannot see the loader's lock. It excuses reading a library's name under that
+ * lock, but not the name's last zero, so a path of 8n bytes would seem to race with dlclose. */
 const char *__tsan_default_suppressions(void) { /* NOLINT(*-reserved-identifier,cert-dcl*) */
     return "called_from_lib:ld-linux";
 }

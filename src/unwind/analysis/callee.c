@@ -1,67 +1,8 @@
 #include "unwind/analysis/callee.h"
 
-enum { LONGEST_HELPER = 40, MOST_PATHS = 64, MOST_INSTRUCTIONS = 2000 };
+#include "unwind/analysis/no_return.h"
 
-static bool never_returns(const char *name) {
-    static const char *const names[] = {"abort",
-                                        "exit",
-                                        "Exit",
-                                        "quick_exit",
-                                        "pthread_exit",
-                                        "thrd_exit",
-                                        "longjmp",
-                                        "siglongjmp",
-                                        "longjmp_chk",
-                                        "assert_fail",
-                                        "assert_perror_fail",
-                                        "assert_rtn",
-                                        "assert2",
-                                        "stack_chk_fail",
-                                        "chk_fail",
-                                        "fortify_fail",
-                                        "libc_fatal",
-                                        "libc_start_main",
-                                        "err",
-                                        "errx",
-                                        "verr",
-                                        "verrx",
-                                        "cxa_throw",
-                                        "cxa_rethrow",
-                                        "cxa_bad_cast",
-                                        "cxa_bad_typeid",
-                                        "cxa_call_unexpected",
-                                        "cxa_throw_bad_array_new_length",
-                                        "cxa_pure_virtual",
-                                        "Unwind_Resume",
-                                        "ZSt9terminatev",
-                                        "ZSt10unexpectedv",
-                                        "dl_signal_error",
-                                        "dl_signal_exception",
-                                        "dl_fatal_printf",
-                                        "objc_exception_throw",
-                                        "ExitProcess",
-                                        "ExitThread",
-                                        "FreeLibraryAndExitThread",
-                                        "RtlExitUserThread",
-                                        "RtlExitUserProcess",
-                                        "RaiseFailFastException",
-                                        "CxxThrowException",
-                                        "invalid_parameter_noinfo_noreturn",
-                                        "invoke_watson",
-                                        "amsg_exit",
-                                        "terminate",
-                                        "std_terminate"};
-    static const char *const mangled_parts[] = {"__throw_", "__glibcxx_assert_fail",
-                                                "rethrow_exception"};
-    name += strspn(name, "_");
-    for (size_t i = 0; i < USP_COUNT(names); i++)
-        if (name[0] == names[i][0] && strcmp(name, names[i]) == 0)
-            return true;
-    for (size_t i = 0; name[0] == 'Z' && i < USP_COUNT(mangled_parts); i++)
-        if (strstr(name, mangled_parts[i]))
-            return true;
-    return strncmp(name, "?_X", 3) == 0 && strstr(name, "@std@@"); /* std::_Xlength_error */
-}
+enum { LONGEST_HELPER = 40, MOST_PATHS = 64, MOST_INSTRUCTIONS = 2000 };
 
 static uint32_t pack(usp_callee callee) {
     return (uint32_t)callee.pops << 8 | callee.kind;
@@ -73,7 +14,7 @@ static usp_callee unpack(uint32_t packed) {
 
 void usp_note_function_name(usp_program *program, uint32_t address, const char *name) {
     /* A program's own function may have any of the shorter names. */
-    if (name[0] != '_' || !never_returns(name))
+    if (name[0] != '_' || !usp_is_named_no_return(name))
         return;
     for (unsigned depth = 0; depth < USP_CALLEE_DEPTHS; depth++)
         program->is_out_of_memory |= !usp_dict_put(&program->callees[depth], address,
@@ -93,7 +34,7 @@ static usp_callee imported(usp_program *program, const usp_instruction *transfer
     uint32_t slot = (uint32_t)target.offset, kind = (uint32_t)usp_dict_get(&program->imports, slot);
     if (!kind) {
         const char *name = image->import_at(image, (is_narrow ? 0 : image->base) + slot);
-        kind = name && never_returns(name) ? USP_CALLEE_NEVER_RETURNS : USP_CALLEE_OPAQUE;
+        kind = name && usp_is_named_no_return(name) ? USP_CALLEE_NEVER_RETURNS : USP_CALLEE_OPAQUE;
         usp_dict_put(&program->imports, slot, kind);
     }
     return unpack(kind);
@@ -203,7 +144,10 @@ static usp_callee examine_anew(usp_program *program, uint32_t address, unsigned 
             seek_return(program, address, depth).kind != USP_CALLEE_RETURNS)
             return (usp_callee){USP_CALLEE_NEVER_RETURNS, 0};
     }
-    return seek_return(program, address, depth);
+    usp_callee found = seek_return(program, address, depth);
+    if (found.kind == USP_CALLEE_OPAQUE && usp_is_called_as_no_return(program, address))
+        found.kind = USP_CALLEE_NEVER_RETURNS;
+    return found;
 }
 
 /* Answers are remembered for each depth, so that none depends on the order of the questions. */

@@ -92,6 +92,7 @@ void usp_program_close(usp_program *program) {
     for (size_t depth = 0; depth < USP_CALLEE_DEPTHS; depth++)
         usp_dict_free(&program->callees[depth]);
     usp_dict_free(&program->imports);
+    usp_dict_free(&program->censuses);
     *program = (usp_program){0};
 }
 
@@ -128,20 +129,40 @@ static size_t first_to(const uint64_t *transfers, size_t count, uint32_t target)
                : 0;
 }
 
+static const uint64_t *all_to(const uint64_t *transfers, size_t total, uint32_t target,
+                              size_t *count) {
+    size_t first = first_to(transfers, total, target);
+    *count = first_to(transfers, total, target + 1) - first;
+    return *count ? transfers + first : NULL;
+}
+
 const uint64_t *usp_program_jumps_to(const usp_program *program, uint32_t address, size_t *count) {
-    size_t first = first_to(program->jumps.items, program->jumps.count, address);
-    *count = first_to(program->jumps.items, program->jumps.count, address + 1) - first;
-    return *count ? program->jumps.items + first : NULL;
+    return all_to(program->jumps.items, program->jumps.count, address, count);
+}
+
+const uint64_t *usp_program_calls_to(const usp_program *program, uint32_t address, size_t *count) {
+    return all_to(program->calls.items, program->calls.count, address, count);
 }
 
 /* Decoding x86 from a wrong start falls into step within a few instructions. So bytes that only
- * look like a call are stepped over by a run that starts some way before them. */
-static bool is_instruction_start(usp_program *program, uint32_t address) {
+ * look like a call are stepped over by a run that starts some way before them, and this is NULL. */
+static const usp_instruction *instruction_before(usp_program *program, uint32_t address) {
     enum { RUN_UP = 28 };
+    const usp_instruction *last = NULL;
     uint32_t at = address > RUN_UP ? address - RUN_UP : 0;
-    while (at < address)
-        at += usp_program_lift(program, at)->length;
-    return at == address;
+    for (; at < address; at += last->length)
+        last = usp_program_lift(program, at);
+    return at == address ? last : NULL;
+}
+
+/* Where a function is not aligned, the one before it has just ended. Not so with MSVC, which puts
+ * tables between them, and calls into the middle of a __finally block. */
+static bool may_start_function(usp_program *program, uint32_t address) {
+    if (address % 16 == 0 || program->image->format == USP_FORMAT_PE)
+        return true;
+    const usp_instruction *before = instruction_before(program, address);
+    return before && (before->is_padding ||
+                      (before->flow != USP_FLOW_NEXT && before->flow != USP_FLOW_BRANCH));
 }
 
 static bool is_real_target(usp_program *program, size_t first) {
@@ -154,7 +175,8 @@ static bool is_real_target(usp_program *program, size_t first) {
         return true;
     uint32_t verdict = (uint32_t)usp_dict_get(&program->verdicts, target);
     if (!verdict) {
-        verdict = is_instruction_start(program, source) ? REAL : ACCIDENTAL;
+        bool is_real = instruction_before(program, source) && may_start_function(program, target);
+        verdict = is_real ? REAL : ACCIDENTAL;
         usp_dict_put(&program->verdicts, target, verdict);
     }
     return verdict == REAL;

@@ -28,6 +28,7 @@ typedef struct usp_program {
     USP_VECTOR(uint64_t) calls, jumps;
     usp_dict verdicts;                            /* On whether a call's target is really one. */
     usp_dict callees[USP_CALLEE_DEPTHS], imports; /* See callee.c. */
+    usp_dict censuses;                            /* See no_return.c. */
     struct usp_recent_instruction
         *recent;         /* A callee is decoded for its caller, and again later. */
     uint32_t *recent_at; /* By address, places in that ring. */
@@ -56,7 +57,8 @@ bool usp_program_starts_function(usp_program *program, uint32_t address);
 /* False if `address` is not code. */
 bool usp_program_stretch(usp_program *program, uint32_t address, usp_stretch *stretch);
 
-/* The sources of the long jumps to `address`, in the low halves of `*count` words. */
+/* The sources of the long jumps or the calls to `address`, in the low halves of `*count` words. */
 const uint64_t *usp_program_jumps_to(const usp_program *program, uint32_t address, size_t *count);
+const uint64_t *usp_program_calls_to(const usp_program *program, uint32_t address, size_t *count);
 
 #endif

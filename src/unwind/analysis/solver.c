@@ -1,5 +1,7 @@
 #include "unwind/analysis/solver.h"
 
+#include "unwind/analysis/evidence.h"
+#include "unwind/analysis/overrun.h"
 #include "unwind/analysis/pops.h"
 
 enum { MOST_VISITS = 2000000, MOST_NODES = 400000, MOST_STATES = 100000, MOST_ROUNDS = 8 };
@@ -68,9 +70,10 @@ static void join(usp_solver *solver, usp_node *node, uint32_t state, bool is_aft
     if (!usp_state_meet(&solver->program->abi, &met, arriving)) {
         if (is_after_call) /* So that call does not return. */
             return;
-        if (node->after_call && node->run == solver->run)
-            solver->has_learnt = usp_solver_lessons(solver, node->after_call)->never_returns = true;
-        solver->evidence.contradictions++;
+        usp_learn_overrun_at_join(solver, node);
+        /* Many branches may lead to one cold part, which a neighbour's run has overrun. */
+        solver->evidence.contradictions += solver->evidence.last_clash != node->address;
+        solver->evidence.last_clash = node->address;
     } else if (node->run != solver->run) {
         solver->evidence.agreements += !is_after_call;
     } else if (!usp_state_equal(&met, held) && (state = keep_state(solver, &met, 0))) {
@@ -79,30 +82,29 @@ static void join(usp_solver *solver, usp_node *node, uint32_t state, bool is_aft
     }
 }
 
-/* Returns the node if this is the first time that it is reached. */
-static usp_node *flow(usp_solver *solver, uint32_t address, uint32_t state, bool is_after_call) {
+static void flow(usp_solver *solver, uint32_t address, uint32_t state, bool is_after_call) {
     usp_node *node = state ? usp_solver_node(solver, address) : NULL;
     if (!node)
-        return NULL;
+        return;
     if (node->state) {
         join(solver, node, state, is_after_call);
-        return NULL;
+        return;
     }
     if (node->instruction.flow == USP_FLOW_INVALID) {
         solver->evidence.contradictions += !is_after_call;
-        return NULL;
+        return;
     }
     if (!had_room(solver, usp_vector_push(&solver->reached, index_of(solver, node))))
-        return NULL;
+        return;
     node->state = state;
     node->run = solver->run;
     node->function = solver->function;
-    node->after_call = 0;
+    node->last_call = solver->last_call;
+    node->is_after_call = is_after_call;
     usp_function *function = &solver->functions.items[solver->function];
     if (address >= function->end && address < function->home.end)
         function->end = address + node->instruction.length;
     enqueue(solver, node);
-    return node;
 }
 
 static bool has_no_frame(const usp_convention *abi, const usp_state *state) {
@@ -136,10 +138,12 @@ static void note_body(usp_solver *solver, uint32_t state, uint32_t weight) {
 static void leave(usp_solver *solver, const usp_state *state, bool adds_up) {
     usp_value sp = state->registers[solver->program->abi.arch->sp];
     usp_learn_pops_at_exit(solver, state);
-    if (adds_up)
+    if (adds_up) {
         solver->evidence.agreements++;
-    else if (!state->estimated_by && sp.base != USP_NO_REGISTER)
+    } else if (!state->estimated_by && sp.base != USP_NO_REGISTER) {
         solver->evidence.contradictions++;
+        usp_learn_overrun_at_exit(solver, state);
+    }
 }
 
 static bool is_known(const usp_solver *solver, uint32_t address) {
@@ -189,19 +193,6 @@ static void branch(usp_solver *solver, const usp_node *node, uint32_t state) {
          instruction->condition == USP_IF_NOT_EQUAL ? equal : state, false);
 }
 
-static void judge_call(usp_solver *solver, const usp_state *state, usp_callee callee) {
-    const usp_convention *abi = &solver->program->abi;
-    const usp_arch *arch = abi->arch;
-    usp_value sp = state->registers[arch->sp];
-    if (arch->link != USP_NO_REGISTER)
-        solver->evidence.doubts += usp_state_holder_of(state, arch->pc) == arch->link &&
-                                   !usp_state_slot_of(state, arch->pc);
-    /* Compilers skip the ABI's alignment only for callees that they can see do not need it. */
-    else if (!abi->callees_may_pop && sp.base == arch->sp &&
-             (callee.kind == USP_CALLEE_OPAQUE || callee.kind == USP_CALLEE_NEVER_RETURNS))
-        solver->evidence.doubts += usp_call_misalignment(arch, state) != 0;
-}
-
 /* The cold parts of different functions lie side by side, and most end with a call. */
 static bool starts_other_cold_part(const usp_solver *solver, uint32_t address) {
     usp_stretch home = solver->functions.items[solver->function].home;
@@ -226,7 +217,7 @@ static void defer(usp_solver *solver, uint32_t index, uint32_t state, bool is_do
 /* A lone int3 is a breakpoint that execution goes on from, unless it guards a call's end. */
 static void trap(usp_solver *solver, uint32_t index, const usp_node *node) {
     uint32_t next = node->address + node->instruction.length;
-    if (node->instruction.is_padding && !node->after_call &&
+    if (node->instruction.is_padding && !node->is_after_call &&
         !usp_solver_lessons(solver, index + 1)->never_returns &&
         usp_program_lift(solver->program, next)->flow != USP_FLOW_STOP &&
         !usp_program_starts_function(solver->program, next))
@@ -237,7 +228,8 @@ static void call(usp_solver *solver, uint32_t index, const usp_node *node, usp_s
     usp_program *program = solver->program;
     uint32_t next = node->address + node->instruction.length;
     usp_callee callee = usp_callee_of(program, &node->instruction, state);
-    judge_call(solver, state, callee);
+    solver->nodes.items[index].calls_helper = callee.kind == USP_CALLEE_HELPER;
+    usp_judge_call(solver, state, callee);
     usp_suspect_struct_return(solver, index, state, &callee);
     if (callee.kind != USP_CALLEE_HELPER)
         note_body(solver, node->state, program->abi.arch->word_size == 4 ? 0 : 3);
@@ -260,17 +252,18 @@ static void visit(usp_solver *solver, uint32_t index) {
     solver->nodes.items[index].is_queued = false;
     const usp_node node = solver->nodes.items[index]; /* A copy: the array may move. */
     const usp_instruction *instruction = &node.instruction;
+    solver->last_call = node.last_call;
+    const usp_state *before = usp_solver_state(solver, node.state);
     usp_state state;
-    usp_state_copy(&state, usp_solver_state(solver, node.state));
+    usp_state_copy(&state, before);
     usp_state_apply(abi, &state, instruction);
+    usp_judge_instruction(solver, instruction, before, &state);
+    usp_learn_overrun_at_prologue(solver, before, &state);
     usp_value sp = state.registers[abi->arch->sp];
     bool is_direct = instruction->via == USP_ZERO;
     bool has_return_address =
         usp_is_entry_value(usp_state_get(&state, instruction->via), abi->arch->pc);
 
-    if (instruction->flow != USP_FLOW_NEXT && instruction->flow != USP_FLOW_BRANCH &&
-        !solver->evidence.doubts)
-        solver->evidence.doubts = !usp_state_keeps_callers_registers(abi, &state);
     if (instruction->flow == USP_FLOW_CALL) {
         call(solver, index, &node, &state);
     } else if (instruction->flow == USP_FLOW_RETURN) {
@@ -278,11 +271,13 @@ static void visit(usp_solver *solver, uint32_t index) {
         leave(solver, &state,
               has_return_address && (sp.offset <= 0 || abi->arch->link == USP_NO_REGISTER));
     } else if (instruction->flow == USP_FLOW_JUMP && !is_direct) {
-        /* With a frame in place it is a switch, and its cases will be found without a state. */
-        bool had_frame = solver->functions.items[solver->function].bodies[0].state;
+        /* With a frame in place it is a switch, and its cases will be found without a state. A case
+         * that is mistaken for a function has no frame at the next switch, but no epilogue either.
+         */
         bool is_import = usp_state_get(&state, instruction->via).is_loaded;
         solver->evidence.agreements +=
-            has_return_address || (has_no_frame(abi, &state) && (had_frame || is_import));
+            has_return_address ||
+            (has_no_frame(abi, &state) && (solver->evidence.has_restored || is_import));
         note_body(solver, node.state, USP_SWITCH_WEIGHT);
     } else if (instruction->flow == USP_FLOW_STOP) {
         trap(solver, index, &node);
@@ -311,9 +306,8 @@ static bool resume_after_call(usp_solver *solver, size_t taken[2]) {
     const uint32_t *entry = queue->items + taken[is_doubtful];
     taken[is_doubtful] += 2;
     const usp_node *from = &solver->nodes.items[entry[0]];
-    usp_node *reached = flow(solver, from->address + from->instruction.length, entry[1], true);
-    if (reached)
-        reached->after_call = entry[0] + 1;
+    solver->last_call = entry[0] + 1;
+    flow(solver, from->address + from->instruction.length, entry[1], true);
     return true;
 }
 
@@ -331,6 +325,7 @@ void usp_solver_undo(usp_solver *solver) {
 static void propagate(usp_solver *solver, uint32_t address, const usp_state *state) {
     solver->evidence = (usp_evidence){0};
     solver->has_learnt = false;
+    solver->last_call = 0;
     solver->ready.count = solver->after_calls.count = solver->after_doubtful_calls.count = 0;
     flow(solver, address, keep_state(solver, state, 0), false);
     for (size_t taken[2] = {0}; solver->budget;) {

@@ -9,15 +9,17 @@ typedef struct usp_node {
     usp_instruction instruction;
     uint32_t address;
     uint32_t state; /* Before the instruction: 1 + an index into `states`, or 0 if not reached. */
-    uint32_t function;   /* An index into `functions`. */
-    uint32_t run;        /* The run that reached it. Later runs leave it as it is. */
-    uint32_t after_call; /* 1 + the call whose return first reached it, if that call is in doubt. */
+    uint32_t function;  /* An index into `functions`. */
+    uint32_t run;       /* The run that reached it. Later runs leave it as it is. */
+    uint32_t last_call; /* 1 + the last call on the path that first reached it, or 0. */
     /* For calls. What is learnt holds for one run, which starts over to make use of it. */
     uint32_t learnt_in;
     int32_t sp_after;
     bool knows_sp_after;
     bool never_returns;
     bool returns_struct;
+    bool calls_helper;
+    bool is_after_call; /* That path ends with the call. */
     bool is_queued;
     bool is_tail_called; /* Some jump comes here with no frame in place. */
     bool is_branched_to;
@@ -42,6 +44,8 @@ typedef struct usp_evidence {
     uint32_t agreements;     /* Returns, tail calls and joins with known code that add up. */
     uint32_t contradictions; /* Those that do not. */
     uint32_t doubts;         /* A misaligned stack at a call, or a register used but not saved. */
+    uint32_t last_clash;     /* The address of the last join that did not add up. */
+    bool has_restored;       /* Some register, as an epilogue does. */
 } usp_evidence;
 
 typedef USP_VECTOR(uint32_t) usp_indexes;
@@ -61,6 +65,7 @@ typedef struct usp_solver {
     size_t states_before;
     usp_evidence evidence;
     bool has_learnt;
+    uint32_t last_call; /* For the nodes that are reached next. */
     usp_indexes reached;
     /* Nodes to visit. A call may not return, so what follows one waits until all else is done. */
     usp_indexes ready, after_calls, after_doubtful_calls;

@@ -194,6 +194,17 @@ at_called_by_pointer:
     pop esi
     ret
 
+    push ebp
+    mov ebp, esp
+    call finally_block
+    leave
+    ret
+    mov esi, [ebp - 4] # The handler starts here. The function itself calls the rest.
+finally_block:
+at_finally:
+    call dword ptr [import]
+    ret
+
     .data
 cookie: .long 0
 import: .long 0

@@ -22,7 +22,7 @@ def test_agrees_with_the_compiler(name):
     counts = unspool_json("check", "--no-symbols", path)[0]["instructions"]
     print(counts)
     assert counts["agreeing"] > 100000
-    assert counts["agreeing"] >= 99 * (counts["disagreeing"] + counts["undecided"])
+    assert counts["agreeing"] >= 499 * (counts["disagreeing"] + counts["undecided"])
 
 
 @pytest.fixture(scope="module")
@@ -70,6 +70,7 @@ def msvc_rule(tmp_path_factory):
         ("aligned", "cfa=ebx+8 ebx=[cfa-8] ebp=[ebp] esi=[ebp-36] eip=[cfa-4]"),
         ("case", "cfa=esp+8 edi=[cfa-8] eip=[cfa-4]"),
         ("called_by_pointer", "cfa=esp+4 eip=[cfa-4]"),
+        ("finally", "cfa=esp+4 eip=[cfa-4]"),
     ],
 )
 def test_msvc(msvc_rule, label, rule):
