@@ -268,10 +268,10 @@ def test_allocations_of_libraries(workflow):
 
 @only_in_full
 @needs_shared
-@pytest.mark.parametrize("dump", sorted(SHARED.glob("corpus/*.dmp")), ids=lambda dump: dump.stem)
-def test_the_corpus(tmp_path, dump):
+@pytest.mark.parametrize("name", sorted(dump.name for dump in SHARED.glob("corpus/*.dmp")))
+def test_the_corpus(tmp_path, name):
     (tmp_path / "symbols").symlink_to(SHARED / "corpus/symbols")
-    faults, noticed = sweep(tmp_path, "own", "once", "dump", dump)
+    faults, noticed = sweep(tmp_path, "own", "once", "dump", SHARED / "corpus" / name)
     assert not faults and noticed > 5
 
 
