@@ -21,8 +21,10 @@ void usp_note_function_name(usp_program *program, uint32_t address, const char *
                                                    pack((usp_callee){USP_CALLEE_NEVER_RETURNS, 0}));
 }
 
-static usp_callee imported(usp_program *program, const usp_instruction *transfer,
-                           const usp_state *state) {
+typedef enum { UNKNOWN_IMPORT = 1, NEVER_RETURNS, MAY_RETURN } import_kind;
+
+static import_kind kind_of_import(usp_program *program, const usp_instruction *transfer,
+                                  const usp_state *state) {
     const usp_image *image = program->image;
     usp_value target = usp_state_get(state, transfer->via);
     /* 32-bit position-independent code finds its slots through ebx, and the image knows that. */
@@ -30,14 +32,23 @@ static usp_callee imported(usp_program *program, const usp_instruction *transfer
     bool has_slot =
         target.is_loaded && (target.base == USP_ZERO || (is_narrow && target.base == USP_X86_EBX));
     if (!has_slot || !image->import_at)
-        return (usp_callee){USP_CALLEE_OPAQUE, 0};
+        return UNKNOWN_IMPORT;
     uint32_t slot = (uint32_t)target.offset, kind = (uint32_t)usp_dict_get(&program->imports, slot);
     if (!kind) {
         const char *name = image->import_at(image, (is_narrow ? 0 : image->base) + slot);
-        kind = name && usp_is_named_no_return(name) ? USP_CALLEE_NEVER_RETURNS : USP_CALLEE_OPAQUE;
+        kind = !name                           ? UNKNOWN_IMPORT
+               : usp_is_named_no_return(name)  ? NEVER_RETURNS
+               : usp_is_named_may_return(name) ? MAY_RETURN
+                                               : UNKNOWN_IMPORT;
         usp_dict_put(&program->imports, slot, kind);
     }
-    return unpack(kind);
+    return (import_kind)kind;
+}
+
+static usp_callee imported(usp_program *program, const usp_instruction *transfer,
+                           const usp_state *state) {
+    bool never_returns = kind_of_import(program, transfer, state) == NEVER_RETURNS;
+    return (usp_callee){never_returns ? USP_CALLEE_NEVER_RETURNS : USP_CALLEE_OPAQUE, 0};
 }
 
 static usp_callee examine(usp_program *program, uint32_t address, unsigned depth);
@@ -133,19 +144,21 @@ static usp_callee examine_anew(usp_program *program, uint32_t address, unsigned 
         return (usp_callee){USP_CALLEE_OPAQUE, 0};
     usp_state_at_entry(abi, &state);
     state.flags |= USP_STATE_FOLLOWS_LOADS;
+    import_kind import = UNKNOWN_IMPORT;
     if (run_straight(program, address, depth, &state, &last)) {
         if (usp_is_entry_value(usp_state_get(&state, last.via), abi->arch->pc))
             return (usp_callee){last.flow == USP_FLOW_RETURN && !keeps_convention(abi, &state)
                                     ? USP_CALLEE_HELPER
                                     : USP_CALLEE_RETURNS,
                                 last.pops};
-        if (last.flow == USP_FLOW_JUMP &&
-            imported(program, &last, &state).kind == USP_CALLEE_NEVER_RETURNS &&
-            seek_return(program, address, depth).kind != USP_CALLEE_RETURNS)
-            return (usp_callee){USP_CALLEE_NEVER_RETURNS, 0};
+        if (last.flow == USP_FLOW_JUMP)
+            import = kind_of_import(program, &last, &state);
     }
     usp_callee found = seek_return(program, address, depth);
-    if (found.kind == USP_CALLEE_OPAQUE && usp_is_called_as_no_return(program, address))
+    if (import == NEVER_RETURNS && found.kind != USP_CALLEE_RETURNS)
+        return (usp_callee){USP_CALLEE_NEVER_RETURNS, 0};
+    if (found.kind == USP_CALLEE_OPAQUE && import != MAY_RETURN &&
+        usp_is_called_as_no_return(program, address))
         found.kind = USP_CALLEE_NEVER_RETURNS;
     return found;
 }

@@ -12,6 +12,13 @@ static bool restores(const usp_arch *arch, const usp_instruction *instruction,
     return false;
 }
 
+/* A frame that saves nothing and only aligns the stack for calls. */
+static bool removes_frame(const usp_arch *arch, const usp_state *before, const usp_state *after) {
+    usp_value sp = before->registers[arch->sp];
+    return usp_value_from(sp, arch->sp) && sp.offset < 0 && !usp_call_misalignment(arch, before) &&
+           usp_is_entry_value(after->registers[arch->sp], arch->sp);
+}
+
 /* What a function finds in a callee-saved register means nothing to it. The exception handlers of
  * 32-bit Windows do get their parent's frame that way. */
 static bool follows_callers_pointer(const usp_convention *abi, const usp_instruction *instruction,
@@ -27,7 +34,8 @@ void usp_judge_instruction(usp_solver *solver, const usp_instruction *instructio
                            const usp_state *before, const usp_state *after) {
     const usp_convention *abi = &solver->program->abi;
     usp_evidence *evidence = &solver->evidence;
-    evidence->has_restored |= restores(abi->arch, instruction, after);
+    evidence->has_restored |=
+        restores(abi->arch, instruction, after) || removes_frame(abi->arch, before, after);
     if (evidence->doubts || instruction->flow == USP_FLOW_BRANCH)
         return;
     evidence->doubts = instruction->flow == USP_FLOW_NEXT

@@ -61,6 +61,10 @@ bool usp_is_named_no_return(const char *name) {
     return strncmp(name, "?_X", 3) == 0 && strstr(name, "@std@@"); /* std::_Xlength_error */
 }
 
+bool usp_is_named_may_return(const char *name) {
+    return strcmp(name, "error") == 0 || strcmp(name, "error_at_line") == 0;
+}
+
 /* Signs that nothing runs on from a call. One in this many calls must show them: a call that
  * returns ends a function only where the compiler knew more, but is often followed by a label. */
 enum { ENDS_FUNCTION = 16, ENDS_BLOCK = 2 };

@@ -166,16 +166,17 @@ static bool may_start_function(usp_program *program, uint32_t address) {
 }
 
 static bool is_real_target(usp_program *program, size_t first) {
-    enum { REAL = 1, ACCIDENTAL = 2, CONVINCING_CALLS = 2 };
+    enum { REAL = 1, ACCIDENTAL = 2 };
     const uint64_t *calls = program->calls.items + first;
     uint32_t target = (uint32_t)(calls[0] >> 32), source = (uint32_t)calls[0];
-    if (!source || program->abi.arch->instruction_alignment > 1 ||
-        (first + CONVINCING_CALLS <= program->calls.count &&
-         calls[CONVINCING_CALLS - 1] >> 32 == target && target % 16 == 0))
+    bool has_second = first + 1 < program->calls.count && calls[1] >> 32 == target;
+    if (!source || program->abi.arch->instruction_alignment > 1 || (has_second && target % 16 == 0))
         return true;
     uint32_t verdict = (uint32_t)usp_dict_get(&program->verdicts, target);
     if (!verdict) {
-        bool is_real = instruction_before(program, source) && may_start_function(program, target);
+        bool is_real = instruction_before(program, source) &&
+                       (may_start_function(program, target) ||
+                        (has_second && instruction_before(program, (uint32_t)calls[1])));
         verdict = is_real ? REAL : ACCIDENTAL;
         usp_dict_put(&program->verdicts, target, verdict);
     }

@@ -45,7 +45,7 @@ typedef struct usp_evidence {
     uint32_t contradictions; /* Those that do not. */
     uint32_t doubts;         /* A misaligned stack at a call, or a register used but not saved. */
     uint32_t last_clash;     /* The address of the last join that did not add up. */
-    bool has_restored;       /* Some register, as an epilogue does. */
+    bool has_restored;       /* Some register or the sp, as an epilogue does. */
 } usp_evidence;
 
 typedef USP_VECTOR(uint32_t) usp_indexes;

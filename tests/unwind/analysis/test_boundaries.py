@@ -35,6 +35,20 @@ int CHECKED(first)
 METHOD(ends) { stop(use(a) + use(a + 1)); }
 """
 
+# gcc knows from the first argument whether glibc's `error` returns.
+WARNS_AND_FAILS = """
+#include <error.h>
+void fill(char *);
+int first(int a) { if (use(a) < 0) error(1, 0, "x"); return use(a) + a; }
+void warns(int a, int c) {
+    char b[40];
+    fill(b);
+    while (use(c)) error(0, a, "t");
+    error(0, 0, "w");
+    error(1, 0, "e");
+}
+"""
+
 
 def assert_equals_tables(folder, name, source, *flags):
     (folder / name).write_text(source)
@@ -53,8 +67,9 @@ def assert_equals_tables(folder, name, source, *flags):
         (OFTEN_RAISES, "-fomit-frame-pointer"),
         (RAISES_ONCE, "-fomit-frame-pointer"),
         (RAISES_INTO_AN_END, "-fno-omit-frame-pointer"),
+        (WARNS_AND_FAILS, "-fomit-frame-pointer"),
     ],
-    ids=["often_raises", "raises_once", "raises_into_an_end"],
+    ids=["often_raises", "raises_once", "raises_into_an_end", "warns_and_fails"],
 )
 def test_compiled(tmp_path, cpu, source, flags):
     in_order = ["-O2", "-fno-toplevel-reorder", "-fno-reorder-functions", "-fno-ipa-icf"]
@@ -94,3 +109,45 @@ f:  .cfi_startproc
 )
 def test_assembled(tmp_path, parts):
     assert_equals_tables(tmp_path, "a.s", SWITCH.format_map(defaultdict(str, parts)))
+
+
+TAIL_CALL_FROM_A_BARE_FRAME = """
+.intel_syntax noprefix
+g:  .cfi_startproc
+    ret
+    .cfi_endproc
+f:  .cfi_startproc
+    push rbx
+    .cfi_adjust_cfa_offset 8
+    call rsi
+    jmp rax
+    .cfi_endproc
+    .cfi_startproc
+    sub rsp, 24
+    .cfi_adjust_cfa_offset 24
+    mov [rsp], rdi
+    call g
+    add rsp, 24
+    .cfi_adjust_cfa_offset -24
+    jmp rax
+    .cfi_endproc
+"""
+
+
+def test_tail_call_from_a_frame_that_saves_nothing(tmp_path):
+    assert_equals_tables(tmp_path, "a.s", TAIL_CALL_FROM_A_BARE_FRAME)
+
+
+CALLED_TWICE_AFTER_DATA = """
+    .byte 0xb8
+3:  .cfi_startproc
+    inc eax
+    inc eax
+    jmp rdx
+    .cfi_endproc
+"""
+
+
+def test_unaligned_function_after_data(tmp_path):
+    parts = defaultdict(str, before="call 3f; call 3f", outside=CALLED_TWICE_AFTER_DATA)
+    assert_equals_tables(tmp_path, "a.s", SWITCH.format_map(parts))
