@@ -7,6 +7,7 @@ typedef struct {
     const usp_rule *rule;
     uint64_t sp_bias;
     const uint64_t *cfa; /* NULL while it is being worked out. */
+    uint64_t stand_in;
     uint64_t last_read;
     bool read_failed;
     bool register_missing;
@@ -31,6 +32,8 @@ static bool get_register(void *context, unsigned index, uint64_t *value) {
 
 static bool load(void *context, uint64_t address, unsigned size, uint64_t *value) {
     evaluation *state = context;
+    if (state->stand_in && !state->cfa && address < usp_walker_sp(state->walker))
+        address = state->stand_in;
     state->last_read = address;
     state->read_failed = !usp_walker_load(state->walker, address, size, value);
     return !state->read_failed;
@@ -102,7 +105,7 @@ bool usp_locate_caller(usp_walker *walker, const usp_rule *rule, usp_caller *cal
                        usp_stop *failure) {
     enum { LARGEST_SIGNAL_FRAME = 16384 };
     const usp_arch *arch = walker->arch;
-    evaluation state = {.walker = walker, .rule = rule, .sp_bias = caller->sp_bias};
+    evaluation state = {walker, rule, caller->sp_bias, .stand_in = caller->stand_in};
     if (!evaluate(&state, cfa_location(walker, rule), &caller->cfa))
         return fail(&state, failure);
     state.cfa = &caller->cfa;

@@ -6,7 +6,8 @@
 #include "unwind/walker.h"
 
 typedef struct usp_caller {
-    uint64_t sp_bias; /* In: how much higher than it reads the rule is to take the sp. */
+    uint64_t sp_bias;  /* In: how much higher than it reads the rule is to take the sp. */
+    uint64_t stand_in; /* In: if not 0, where the CFA's rule reads in place of below the sp. */
     uint64_t cfa;
     uint64_t sp;
     uint64_t pc;

@@ -7,6 +7,10 @@
 /* For a rule with USP_RULE_SEARCH: the sp bias, from `least` up, with the best return address. */
 uint64_t usp_choose_frame_size(usp_walker *walker, const usp_rule *rule, uint64_t least);
 
+/* For a rule that keeps its CFA in the red zone, which a copy from the sp up lacks: moves on if the
+ * frame holds that value once more, as OpenSSL's hashes do. */
+bool usp_step_without_red_zone(usp_walker *walker, const usp_rule *rule);
+
 /* The last resort: moves to the best return address among the next words of the stack. */
 bool usp_scan(usp_walker *walker);
 

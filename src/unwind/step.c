@@ -133,6 +133,12 @@ static USP_NOINLINE bool is_unfit_return(const usp_walker *walker) {
            usp_inspect(walker, query, 0).protection == USP_PROTECTION_NOT_EXECUTABLE;
 }
 
+static bool lacks_red_zone(const step *state) {
+    enum { RED_ZONE = 128 };
+    return state->failure.reason == USP_STOP_MEMORY_UNREADABLE &&
+           usp_walker_sp(state->walker) - state->failure.address - 1 < RED_ZONE;
+}
+
 /* Tables, or analysis where there are none. */
 static usp_outcome try_best_rule(step *state) {
     usp_walker *walker = state->walker;
@@ -164,6 +170,9 @@ static usp_outcome try_best_rule(step *state) {
     usp_outcome outcome = try_rule(state, rule, trust);
     if (outcome != USP_REFUSED || trust == USP_TRUST_FRAME_POINTER)
         return outcome;
+    if ((walker->flags & USP_WALK_MAY_BLOCK) && lacks_red_zone(state) &&
+        usp_step_without_red_zone(walker, rule))
+        return USP_STEPPED;
     bool is_derived = derive_rule(walker, found);
     if (is_entry_point(state)) /* The table of glibc's loader gives its entry point a caller. */
         return end(state, USP_STOP_COMPLETE, NULL);

@@ -26,6 +26,17 @@ def test_interpreters(tmp_path, program, script):
     assert_healthy(record(tmp_path / "r", *PERF, f"/usr/bin/{program}", PROGRAMS / script, 6))
 
 
+def test_hash_that_keeps_its_frame_address_in_the_red_zone(tmp_path, monkeypatch):
+    """OpenSSL does where it has AVX2 and not the SHA instructions, which the variable hides."""
+    if "avx2" not in Path("/proc/cpuinfo").read_text():
+        pytest.skip("this CPU has no AVX2")
+    monkeypatch.setenv("OPENSSL_ia32cap", ":~0x20000000")
+    path = record(tmp_path / "r", *PERF, "/usr/bin/python3", PROGRAMS / "hash.py")
+    assert count_with(folded(path), "_start", "SHA256_Update") > 50
+    assert count_with(folded(path), "_start", "SHA512_Update") > 50
+    assert_healthy(path, 0.99)
+
+
 def test_node_with_a_perf_map(tmp_path):
     node = [tool("node"), "--perf-basic-prof", PROGRAMS / "hot.js", 8]
     path = record(tmp_path / "r", *PERF, *node, cwd=tmp_path)
