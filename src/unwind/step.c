@@ -286,6 +286,10 @@ static USP_NOINLINE usp_outcome try_frame_pointer(step *state) {
 }
 
 static usp_outcome try_in_order(step *state) {
+    if (usp_has_inherited_link(state->walker, &state->found))
+        return end(state, USP_STOP_COMPLETE, NULL);
+    state->found.reason = USP_STOP_NO_UNWIND_INFO;
+    state->found.cause = NULL;
     usp_outcome outcome = try_best_rule(state);
     if (outcome == USP_REFUSED)
         outcome = try_system_call(state);
@@ -318,8 +322,6 @@ static USP_NOINLINE usp_stop_reason step_carefully(usp_walker *walker) {
     step state;
     state.walker = walker;
     state.failure = (usp_stop){0};
-    state.found.reason = USP_STOP_NO_UNWIND_INFO;
-    state.found.cause = NULL;
     state.pass = usp_gate_enter(&walker->space->modules.gate);
     usp_outcome outcome = try_in_order(&state);
     usp_gate_leave(state.pass);

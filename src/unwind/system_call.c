@@ -49,3 +49,15 @@ bool usp_is_new_thread(const usp_walker *walker, usp_resolution *scratch) {
     }
     return false;
 }
+
+bool usp_has_inherited_link(const usp_walker *walker, usp_resolution *scratch) {
+    enum { NUMBER = 8, CLONE = 220, CLONE3 = 435 }; /* x8, and Linux's numbers on arm64 */
+    if (walker->arch->link == USP_NO_REGISTER || !usp_walker_knows(walker, NUMBER))
+        return false;
+    uint64_t number = walker->registers.value[NUMBER];
+    if ((number != CLONE && number != CLONE3) || !usp_is_new_thread(walker, scratch))
+        return false;
+    /* Only a rule that saves nothing is sure to come this way when it is cached, too. */
+    usp_resolve(walker->space, usp_walker_query(walker), walker->flags, scratch);
+    return scratch->has_rule && !scratch->answer.rule.count;
+}

@@ -27,7 +27,8 @@ extern _Thread_local volatile bool forbids_allocation;
 extern _Atomic int forbidden_allocations;
 
 void scenario_plain(void), scenario_random(void), scenario_coroutine(void), scenario_fork(void),
-    scenario_copy(void), scenario_descriptors(void), scenario_corrupt(void), scenario_seccomp(void);
+    scenario_cloned(void), scenario_copy(void), scenario_descriptors(void), scenario_corrupt(void),
+    scenario_seccomp(void);
 void scenario_signals(void), scenario_wild_call(void), scenario_small_stack(void),
     scenario_storm(void), scenario_overflow(void);
 void scenario_constructor(void), scenario_replaced(void), scenario_prepared(void),

@@ -8,6 +8,7 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
@@ -166,6 +167,40 @@ void scenario_fork(void) {
     pthread_join(forker, NULL);
     is_done = true;
     pthread_join(walker, NULL);
+}
+
+#ifdef __aarch64__
+/* How many frames, up to two, a thread has `skipped` instructions after `function`'s clone. */
+KEEP static size_t frames_after_clone(const void *function, size_t skipped, uint64_t result) {
+    enum { SVC = 0xd4000001 };
+    static uint64_t stack[64];
+    const uint32_t *code = function;
+    while (*code++ != SVC) {
+    }
+    usp_registers registers;
+    usp_registers_init(&registers, USP_CPU_ARM64);
+    usp_registers_set_frame(&registers, (uintptr_t)(code + skipped), (uintptr_t)stack, 0);
+    usp_registers_set(&registers, USP_ARM64_X0, result);
+    usp_registers_set(&registers, USP_ARM64_X0 + 8, SYS_clone);
+    usp_registers_set(&registers, USP_ARM64_LR, (uintptr_t)__builtin_return_address(0));
+    uint64_t pcs[2];
+    usp_stop stop;
+    size_t count = usp_walk(usp_self_space(), &registers, NULL, pcs, 2, &stop);
+    CHECK(count == 1 ? stop.reason == USP_STOP_COMPLETE
+                     : pcs[1] == (uintptr_t)__builtin_return_address(0));
+    return count;
+}
+#endif
+
+/* A new thread inherits a link register that is not its own. The child of vfork does own it. */
+void scenario_cloned(void) {
+#ifdef __aarch64__
+    for (size_t round = 0; round < 4; round++) {
+        CHECK(frames_after_clone(clone, round % 2, 1234) == 2);
+        CHECK(frames_after_clone(clone, round % 2, 0) == 1);
+        CHECK(frames_after_clone(vfork, round % 2, 0) == 2);
+    }
+#endif
 }
 
 static struct {

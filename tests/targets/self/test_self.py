@@ -75,6 +75,12 @@ def test_scenario(scenario, name):
     scenario(name)
 
 
+def test_new_thread_does_not_return_through_the_link_register(scenario):
+    if not run(*CC, "-dumpmachine").stdout.startswith("aarch64"):
+        pytest.skip("only arm64 has one; the cross stage runs this")
+    scenario("cloned")
+
+
 def test_library_replaced_at_the_same_address(scenario):
     if not all(map(int, scenario("replaced").split())):
         pytest.skip("the frames were right, but this system never reused an address")
