@@ -21,10 +21,14 @@ void usp_note_function_name(usp_program *program, uint32_t address, const char *
                                                    pack((usp_callee){USP_CALLEE_NEVER_RETURNS, 0}));
 }
 
-typedef enum { UNKNOWN_IMPORT = 1, NEVER_RETURNS, MAY_RETURN } import_kind;
+static usp_callee_kind kind_by_name(const char *name) {
+    if (usp_is_named_no_return(name))
+        return USP_CALLEE_NEVER_RETURNS;
+    return usp_is_named_may_return(name) ? USP_CALLEE_MAY_RETURN : USP_CALLEE_OPAQUE;
+}
 
-static import_kind kind_of_import(usp_program *program, const usp_instruction *transfer,
-                                  const usp_state *state) {
+static usp_callee imported(usp_program *program, const usp_instruction *transfer,
+                           const usp_state *state) {
     const usp_image *image = program->image;
     usp_value target = usp_state_get(state, transfer->via);
     /* 32-bit position-independent code finds its slots through ebx, and the image knows that. */
@@ -32,23 +36,14 @@ static import_kind kind_of_import(usp_program *program, const usp_instruction *t
     bool has_slot =
         target.is_loaded && (target.base == USP_ZERO || (is_narrow && target.base == USP_X86_EBX));
     if (!has_slot || !image->import_at)
-        return UNKNOWN_IMPORT;
+        return (usp_callee){USP_CALLEE_OPAQUE, 0};
     uint32_t slot = (uint32_t)target.offset, kind = (uint32_t)usp_dict_get(&program->imports, slot);
     if (!kind) {
         const char *name = image->import_at(image, (is_narrow ? 0 : image->base) + slot);
-        kind = !name                           ? UNKNOWN_IMPORT
-               : usp_is_named_no_return(name)  ? NEVER_RETURNS
-               : usp_is_named_may_return(name) ? MAY_RETURN
-                                               : UNKNOWN_IMPORT;
+        kind = name ? kind_by_name(name) : USP_CALLEE_OPAQUE;
         usp_dict_put(&program->imports, slot, kind);
     }
-    return (import_kind)kind;
-}
-
-static usp_callee imported(usp_program *program, const usp_instruction *transfer,
-                           const usp_state *state) {
-    bool never_returns = kind_of_import(program, transfer, state) == NEVER_RETURNS;
-    return (usp_callee){never_returns ? USP_CALLEE_NEVER_RETURNS : USP_CALLEE_OPAQUE, 0};
+    return unpack(kind);
 }
 
 static usp_callee examine(usp_program *program, uint32_t address, unsigned depth);
@@ -144,21 +139,19 @@ static usp_callee examine_anew(usp_program *program, uint32_t address, unsigned 
         return (usp_callee){USP_CALLEE_OPAQUE, 0};
     usp_state_at_entry(abi, &state);
     state.flags |= USP_STATE_FOLLOWS_LOADS;
-    import_kind import = UNKNOWN_IMPORT;
     if (run_straight(program, address, depth, &state, &last)) {
         if (usp_is_entry_value(usp_state_get(&state, last.via), abi->arch->pc))
             return (usp_callee){last.flow == USP_FLOW_RETURN && !keeps_convention(abi, &state)
                                     ? USP_CALLEE_HELPER
                                     : USP_CALLEE_RETURNS,
                                 last.pops};
-        if (last.flow == USP_FLOW_JUMP)
-            import = kind_of_import(program, &last, &state);
+        usp_callee import = imported(program, &last, &state);
+        if (last.flow == USP_FLOW_JUMP && import.kind != USP_CALLEE_OPAQUE &&
+            seek_return(program, address, depth).kind != USP_CALLEE_RETURNS)
+            return import;
     }
     usp_callee found = seek_return(program, address, depth);
-    if (import == NEVER_RETURNS && found.kind != USP_CALLEE_RETURNS)
-        return (usp_callee){USP_CALLEE_NEVER_RETURNS, 0};
-    if (found.kind == USP_CALLEE_OPAQUE && import != MAY_RETURN &&
-        usp_is_called_as_no_return(program, address))
+    if (found.kind == USP_CALLEE_OPAQUE && usp_is_called_as_no_return(program, address))
         found.kind = USP_CALLEE_NEVER_RETURNS;
     return found;
 }
@@ -175,10 +168,14 @@ static usp_callee examine(usp_program *program, uint32_t address, unsigned depth
     return unpack(packed);
 }
 
-usp_callee usp_callee_of(usp_program *program, const usp_instruction *call,
+usp_callee usp_callee_of(usp_program *program, const usp_instruction *call, uint32_t next,
                          const usp_state *state) {
-    return call->via == USP_ZERO ? examine(program, call->target, 0)
-                                 : imported(program, call, state);
+    usp_callee callee =
+        call->via == USP_ZERO ? examine(program, call->target, 0) : imported(program, call, state);
+    if (callee.kind == USP_CALLEE_MAY_RETURN)
+        callee.kind = usp_program_skip_padding(program, next) == next ? USP_CALLEE_OPAQUE
+                                                                      : USP_CALLEE_NEVER_RETURNS;
+    return callee;
 }
 
 static void run_helper(usp_program *program, uint32_t address, usp_state *state) {

@@ -76,7 +76,7 @@ static bool follow(search *all, path at, usp_state *result) {
         if (next.flow != USP_FLOW_CALL)
             continue;
         /* Paths with fewer calls go first, since any call may be one that does not return. */
-        usp_callee callee = usp_callee_of(program, &next, &at.state);
+        usp_callee callee = usp_callee_of(program, &next, at.address, &at.state);
         uint32_t resumes = usp_program_skip_padding(program, at.address);
         if (callee.kind != USP_CALLEE_NEVER_RETURNS &&
             !usp_program_starts_function(program, resumes)) {

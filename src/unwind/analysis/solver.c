@@ -227,7 +227,7 @@ static void trap(usp_solver *solver, uint32_t index, const usp_node *node) {
 static void call(usp_solver *solver, uint32_t index, const usp_node *node, usp_state *state) {
     usp_program *program = solver->program;
     uint32_t next = node->address + node->instruction.length;
-    usp_callee callee = usp_callee_of(program, &node->instruction, state);
+    usp_callee callee = usp_callee_of(program, &node->instruction, next, state);
     solver->nodes.items[index].calls_helper = callee.kind == USP_CALLEE_HELPER;
     usp_judge_call(solver, state, callee);
     usp_suspect_struct_return(solver, index, state, &callee);

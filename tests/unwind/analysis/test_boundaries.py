@@ -49,6 +49,12 @@ void warns(int a, int c) {
 }
 """
 
+FAILS_INTO_AN_END = """
+#include <error.h>
+int first(int a) { if (use(a) < 0) error(1, 0, "x"); return use(a) + a; }
+METHOD(fails) { error(1, 0, "y", use(a)); }
+"""
+
 
 def assert_equals_tables(folder, name, source, *flags):
     (folder / name).write_text(source)
@@ -68,8 +74,15 @@ def assert_equals_tables(folder, name, source, *flags):
         (RAISES_ONCE, "-fomit-frame-pointer"),
         (RAISES_INTO_AN_END, "-fno-omit-frame-pointer"),
         (WARNS_AND_FAILS, "-fomit-frame-pointer"),
+        (FAILS_INTO_AN_END, "-fomit-frame-pointer"),
     ],
-    ids=["often_raises", "raises_once", "raises_into_an_end", "warns_and_fails"],
+    ids=[
+        "often_raises",
+        "raises_once",
+        "raises_into_an_end",
+        "warns_and_fails",
+        "fails_into_an_end",
+    ],
 )
 def test_compiled(tmp_path, cpu, source, flags):
     in_order = ["-O2", "-fno-toplevel-reorder", "-fno-reorder-functions", "-fno-ipa-icf"]
