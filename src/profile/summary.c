@@ -78,8 +78,10 @@ static const char *remedy_for(const usp_stop_place *place, const usp_module *mod
         return "No table covers the code. Build it with -fasynchronous-unwind-tables, or supply "
                "its debug file while the stacks are walked.";
     if (place->reason == USP_STOP_MEMORY_UNREADABLE)
-        return "The caller is on another stack, as with coroutines or an alternate signal stack, "
-               "and only one is copied. Walk inside the process to cross over.";
+        return "The way to the caller was not copied: it is on another stack, as with coroutines "
+               "or "
+               "an alternate signal stack, or in the red zone. Walk inside the process to reach "
+               "it.";
     return "The tables lead nowhere. Code that switches stacks, as cgo does, ends a copy's walk "
            "so; otherwise `unspool check` tells whether they are at fault.";
 }

@@ -115,19 +115,24 @@ uint64_t usp_choose_frame_size(usp_walker *walker, const usp_rule *rule, uint64_
 bool usp_step_without_red_zone(usp_walker *walker, const usp_rule *rule) {
     unsigned size = walker->arch->word_size;
     uint64_t sp = usp_walker_sp(walker), reach = (uint64_t)SCANNED_WORDS * size, value;
+    usp_caller found = {0};
     for (uint64_t slot = sp; slot - sp < reach && usp_stack_holds(&walker->stack, slot, size);
          slot += size) {
         usp_caller caller = {.stand_in = slot};
         usp_stop failure;
-        if (usp_walker_load(walker, slot, size, &value) && value > slot && value - sp < reach &&
-            usp_locate_caller(walker, rule, &caller, &failure) && caller.sp > slot &&
-            caller.is_anchored && fit_of_return(walker, caller.pc) == CERTAIN) {
-            usp_enter_caller(walker, rule, &caller, USP_TRUST_ANALYSIS);
-            usp_note_progress(walker, sp);
-            return true;
-        }
+        if (!usp_walker_load(walker, slot, size, &value) || value <= slot || value - sp >= reach ||
+            !usp_locate_caller(walker, rule, &caller, &failure) || caller.sp <= slot ||
+            !caller.is_anchored || fit_of_return(walker, caller.pc) != CERTAIN)
+            continue;
+        if (found.sp && found.sp != caller.sp) /* One is left over from an earlier call. */
+            return false;
+        found = caller;
     }
-    return false;
+    if (!found.sp)
+        return false;
+    usp_enter_caller(walker, rule, &found, USP_TRUST_ANALYSIS);
+    usp_note_progress(walker, sp);
+    return true;
 }
 
 /* The word below the return address is the saved fp if it points on up the stack. Otherwise the

@@ -133,12 +133,6 @@ static USP_NOINLINE bool is_unfit_return(const usp_walker *walker) {
            usp_inspect(walker, query, 0).protection == USP_PROTECTION_NOT_EXECUTABLE;
 }
 
-static bool lacks_red_zone(const step *state) {
-    enum { RED_ZONE = 128 };
-    return state->failure.reason == USP_STOP_MEMORY_UNREADABLE &&
-           usp_walker_sp(state->walker) - state->failure.address - 1 < RED_ZONE;
-}
-
 /* Tables, or analysis where there are none. */
 static usp_outcome try_best_rule(step *state) {
     usp_walker *walker = state->walker;
@@ -170,9 +164,6 @@ static usp_outcome try_best_rule(step *state) {
     usp_outcome outcome = try_rule(state, rule, trust);
     if (outcome != USP_REFUSED || trust == USP_TRUST_FRAME_POINTER)
         return outcome;
-    if ((walker->flags & USP_WALK_MAY_BLOCK) && lacks_red_zone(state) &&
-        usp_step_without_red_zone(walker, rule))
-        return USP_STEPPED;
     bool is_derived = derive_rule(walker, found);
     if (is_entry_point(state)) /* The table of glibc's loader gives its entry point a caller. */
         return end(state, USP_STOP_COMPLETE, NULL);
@@ -206,6 +197,19 @@ static usp_outcome try_system_call(step *state) {
     if (state->failure.reason && usp_is_new_thread(walker, &state->found))
         return end(state, USP_STOP_COMPLETE, NULL);
     return USP_REFUSED;
+}
+
+static usp_outcome try_without_red_zone(step *state) {
+    enum { RED_ZONE = 128 };
+    usp_walker *walker = state->walker;
+    if (!(walker->flags & USP_WALK_MAY_BLOCK) ||
+        state->failure.reason != USP_STOP_MEMORY_UNREADABLE ||
+        usp_walker_sp(walker) - state->failure.address - 1 >= RED_ZONE)
+        return USP_REFUSED;
+    usp_resolution *found = &state->found;
+    usp_resolve(walker->space, usp_walker_query(walker), walker->flags, found);
+    return found->has_rule && usp_step_without_red_zone(walker, &found->answer.rule) ? USP_STEPPED
+                                                                                     : USP_REFUSED;
 }
 
 static bool register_holds_pc(const usp_walker *walker) {
@@ -293,6 +297,8 @@ static usp_outcome try_in_order(step *state) {
     usp_outcome outcome = try_best_rule(state);
     if (outcome == USP_REFUSED)
         outcome = try_system_call(state);
+    if (outcome == USP_REFUSED)
+        outcome = try_without_red_zone(state);
     if (outcome == USP_REFUSED)
         outcome = try_wild_call(state, false);
     if (outcome == USP_REFUSED)

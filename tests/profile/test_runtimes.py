@@ -8,7 +8,16 @@ from pathlib import Path
 
 import pytest
 from harness import run, tool, unspool
-from profiling import PROGRAMS, count_with, folded, perf_record, record, samples, share_complete
+from profiling import (
+    PROGRAMS,
+    compile_c,
+    count_with,
+    folded,
+    perf_record,
+    record,
+    samples,
+    share_complete,
+)
 
 PERF = ("--method", "perf", "--")
 
@@ -35,6 +44,13 @@ def test_hash_that_keeps_its_frame_address_in_the_red_zone(tmp_path, monkeypatch
     assert count_with(folded(path), "_start", "SHA256_Update") > 50
     assert count_with(folded(path), "_start", "SHA512_Update") > 50
     assert_healthy(path, 0.99)
+
+
+def test_word_left_by_an_earlier_call_is_not_taken_for_the_red_zone(tmp_path):
+    stacks = folded(record(tmp_path / "r", *PERF, compile_c(tmp_path / "a", "red_zone.c")))
+    assert count_with(stacks, "main", "busy_analysable", "analysable") > 20
+    assert sum(count for stack, count in stacks.items() if stack[-1] == "opaque") > 20
+    assert count_with(stacks, "brief_") <= 2
 
 
 def test_node_with_a_perf_map(tmp_path):
