@@ -9,7 +9,6 @@
 #include <string.h>
 
 static uint64_t max_frames;
-static uint64_t frames_left; /* Of the target's `most_frames`. */
 static bool no_scan, no_analysis, show_registers;
 
 const option stack_options[] = {
@@ -139,16 +138,6 @@ static bool describe_end(usp_space *space, const usp_stop *stop, const usp_stop 
     return is_news;
 }
 
-/* A scanned frame has cost a look at each of its words. */
-static void spend_frame(const usp_frame *callee, const usp_cursor *cursor) {
-    enum { LONGEST_SCAN = 1024 };
-    usp_frame caller;
-    usp_cursor_frame(cursor, &caller);
-    uint64_t words = caller.trust == USP_TRUST_SCAN ? (caller.sp - callee->sp) / 8 : 1;
-    uint64_t cost = words < 1 ? 1 : words > LONGEST_SCAN ? LONGEST_SCAN : words;
-    frames_left -= cost < frames_left ? cost : frames_left;
-}
-
 /* False if the thread has no registers. */
 static bool print_frames(const usp_target *target, uint32_t index, usp_stop *stop,
                          usp_stop *guess) {
@@ -172,8 +161,7 @@ static bool print_frames(const usp_target *target, uint32_t index, usp_stop *sto
         }
         if (!guess->reason)
             note_guess(space, &last, &cursor, guess);
-        spend_frame(&last, &cursor);
-        if (count == max_frames || !frames_left) {
+        if (count == max_frames) {
             *stop = (usp_stop){.reason = USP_STOP_FRAME_LIMIT, .flags = last.flags, .pc = last.pc};
             return true;
         }
@@ -211,10 +199,6 @@ static void print_thread(const usp_target *target, uint32_t index, bool has_cras
     else
         (void)snprintf(detail, sizeof detail, "The thread has no registers: %s.",
                        *thread.problem ? thread.problem : "they lack a pc or sp");
-    if (stop.reason == USP_STOP_FRAME_LIMIT && !frames_left)
-        (void)snprintf(detail, sizeof detail,
-                       "The threads share their stacks: together they have more frames than the "
-                       "dump's memory could hold, which is the limit.");
     if (wants_json()) {
         json_close(']');
         json_string("stop", usp_stop_reason_name(stop.reason));
@@ -326,7 +310,6 @@ static void print_text(const char *source, const usp_target *target, const usp_t
 bool print_target(const char *source, const usp_target *target) {
     usp_target_info info = {.size = sizeof info};
     usp_target_describe(target, &info);
-    frames_left = info.most_frames;
     (wants_json() ? print_json : print_text)(source, target, &info);
     usp_error error;
     bool is_sound = !take_file_fault(&error);

@@ -16,13 +16,19 @@ enum {
     USP_FORMAT_RUNTIME = 4 /* Generated code; see runtime.h. */
 };
 
+enum {
+    /* The module's paths come from a dump, which a stranger may have written. The file at such a
+     * path is used only if it has the module's id, and nothing is told about one that has not. */
+    USP_MODULE_UNTRUSTED_PATH = 1
+};
+
 /* What is known about a module without opening any file. Given to the library, a string that is
  * not known may be NULL; returned by it, such a string is empty. */
 typedef struct usp_module_info {
     uint32_t size;
     usp_format format;
     usp_cpu cpu;
-    uint32_t reserved;
+    uint32_t flags;
     uint64_t base;    /* Where the image's header is mapped. */
     uint64_t length;  /* Bytes of address space from `base`. */
     const char *path; /* As the target knew it, in the target's path style. */

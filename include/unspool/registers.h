@@ -70,7 +70,7 @@ enum {
 /* The registers of one frame. value[i] means something only if bit i of `known` is set. */
 typedef struct usp_registers {
     usp_cpu cpu;
-    uint32_t flags;
+    uint32_t flags; /* Those from bit 8 up are the library's own. */
     uint64_t known;
     uint64_t value[48];
 } usp_registers;

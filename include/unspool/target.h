@@ -54,8 +54,8 @@ typedef struct usp_target_info {
     uint64_t crash_address;
     uint64_t pause_ns; /* How long a live process was stopped. */
     /* All threads together have fewer frames, unless the dump is crafted so that they share their
-     * stacks. Whoever walks every thread of a stranger's dump should stop there. UINT64_MAX for
-     * a live process. */
+     * stacks. Walks from usp_target_thread_start end with USP_STOP_FRAME_LIMIT past it; walking a
+     * thread again does not count. UINT64_MAX for a live process. */
     uint64_t most_frames;
 } usp_target_info;
 

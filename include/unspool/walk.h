@@ -29,7 +29,8 @@ enum {
     USP_STOP_NO_MODULE = 5,
     USP_STOP_NO_UNWIND_INFO = 6,
     USP_STOP_BAD_UNWIND_INFO = 7,
-    USP_STOP_NO_PROGRESS = 8
+    USP_STOP_NO_PROGRESS = 8,
+    USP_STOP_BAD_ARGUMENT = 9 /* It could not start; `cause` names the caller's mistake. */
 };
 
 typedef struct usp_stop {
@@ -96,7 +97,7 @@ typedef struct usp_frame {
 } usp_frame;
 
 /* Stores up to `capacity` program counters, innermost first, and returns how many. `stop` may be
- * NULL. What usp_cursor_init would refuse gives no frames. */
+ * NULL. What usp_cursor_init would refuse gives no frames and USP_STOP_BAD_ARGUMENT. */
 USP_API size_t usp_walk(usp_space *space, const usp_registers *registers,
                         const usp_walk_options *options, uint64_t *pcs, size_t capacity,
                         usp_stop *stop);
@@ -108,7 +109,8 @@ typedef struct usp_cursor {
 } usp_cursor;
 
 /* Puts the cursor on the frame that `registers` describe. USP_ERROR_ARGUMENT means that they are
- * not of the space's CPU or lack a pc or sp, or that a flag is unknown. */
+ * not of the space's CPU or lack a pc or sp, that a flag is unknown, or that `options` lack their
+ * `size`; usp_cursor_stop then tells which. */
 USP_API usp_status usp_cursor_init(usp_cursor *cursor, usp_space *space,
                                    const usp_registers *registers, const usp_walk_options *options);
 

@@ -7,12 +7,20 @@
 
 #include <inttypes.h>
 
-usp_status usp_profile_create(const usp_profile_options *options, usp_profile **result,
+usp_status usp_profile_create(const usp_profile_options *given, usp_profile **result,
                               usp_error *error) {
+    enum { KNOWN = USP_PROFILE_LINES | USP_PROFILE_NO_INLINE | USP_PROFILE_NO_THREADS };
+    usp_profile_options options;
+    *result = NULL;
+    usp_status status = USP_SIZED_READ(usp_profile_options, symbolizer, &options, given, error);
+    if (status == USP_OK)
+        status = usp_check_flags("usp_profile_options", options.flags, KNOWN, error);
+    if (status != USP_OK)
+        return status;
     usp_profile *profile = *result = usp_alloc(1, sizeof *profile);
     if (!profile)
         return usp_fail_no_memory(error);
-    usp_sized_read(&profile->options, sizeof profile->options, options);
+    profile->options = options;
     profile->nodes.value_size = sizeof(usp_amount);
     profile->frames.value_size = profile->threads.value_size = sizeof(uint32_t);
     profile->stops.value_size = sizeof(uint64_t);
@@ -174,7 +182,9 @@ static bool note_stop(usp_profile *profile, const usp_sample *sample) {
 usp_status usp_profile_add(usp_profile *profile, const usp_sample *given, usp_error *error) {
     static const usp_sample_frame nowhere = {0};
     usp_sample sample;
-    usp_sized_read(&sample, sizeof sample, given);
+    usp_status status = USP_SIZED_READ(usp_sample, frame_count, &sample, given, error);
+    if (status != USP_OK)
+        return status;
     sample.count = usp_max(sample.count, 1);
     if (!sample.frame_count) {
         sample.frames = &nowhere;

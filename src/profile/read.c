@@ -26,22 +26,23 @@ static usp_status read_by_content(usp_input *input, const usp_read_options *opti
 usp_status usp_read_samples(const char *path, const usp_read_options *given,
                             usp_read_summary *summary, usp_error *error) {
     usp_read_options options;
-    usp_sized_read(&options, sizeof options, given);
+    usp_status status = USP_SIZED_READ(usp_read_options, symbolizer, &options, given, error);
     options.on_warning = options.on_warning ? options.on_warning : ignore_warning;
     options.on_progress = options.on_progress ? options.on_progress : ignore_progress;
     usp_error unwanted;
     error = error ? error : &unwanted;
     usp_read_summary ours = {0};
     usp_input input;
-    usp_status status = options.on_sample
-                            ? usp_input_open(&input, path, error)
-                            : usp_fail(error, USP_ERROR_ARGUMENT, "reading needs `on_sample`");
+    if (status == USP_OK)
+        status = options.on_sample
+                     ? usp_input_open(&input, path, error)
+                     : usp_fail(error, USP_ERROR_ARGUMENT, "reading needs `on_sample`");
     if (status == USP_OK) {
         const char *name = strcmp(path, "-") == 0 ? "standard input" : path;
         status = usp_blame(error, read_by_content(&input, &options, &ours, error), name);
         status = usp_input_finish(&input, status, name, error);
     }
     if (summary)
-        usp_sized_write(summary, &ours, sizeof ours);
+        USP_SIZED_WRITE(usp_read_summary, reserved, summary, &ours);
     return status;
 }

@@ -102,7 +102,9 @@ usp_status usp_recorder_create(const char *path, usp_unit unit, usp_recorder **r
 
 usp_status usp_recorder_add(usp_recorder *recorder, const usp_sample *given, usp_error *error) {
     usp_sample sample;
-    usp_sized_read(&sample, sizeof sample, given);
+    usp_status status = USP_SIZED_READ(usp_sample, frame_count, &sample, given, error);
+    if (status != USP_OK)
+        return status;
     if (sample.frame_count > USP_RECORDING_DEPTH) {
         sample.frame_count = USP_RECORDING_DEPTH;
         sample.stop = USP_STOP_FRAME_LIMIT;

@@ -38,8 +38,10 @@ usp_status usp_stack_table_create(const usp_stack_table_options *given, usp_stac
                                   usp_error *error) {
     enum { DEFAULT_STACKS = 1 << 16, MOST_STACKS = 1 << 28, USUAL_DEPTH = 64 };
     usp_stack_table_options options;
-    usp_sized_read(&options, sizeof options, given);
     *result = NULL;
+    usp_status status = USP_SIZED_READ(usp_stack_table_options, max_frames, &options, given, error);
+    if (status != USP_OK)
+        return status;
     uint64_t stacks = options.max_stacks ? options.max_stacks : DEFAULT_STACKS;
     uint64_t frames = options.max_frames ? options.max_frames : stacks * USUAL_DEPTH;
     if (stacks > MOST_STACKS || frames > USP_BIT(40))
@@ -158,5 +160,5 @@ void usp_stack_table_describe(const usp_stack_table *table, usp_stack_table_stat
                                   .frames = atomic_load(&table->frame_count),
                                   .dropped = atomic_load(&table->dropped),
                                   .bytes = table->bytes};
-    usp_sized_write(stats, &ours, sizeof ours);
+    USP_SIZED_WRITE(usp_stack_table_stats, bytes, stats, &ours);
 }

@@ -132,6 +132,6 @@ usp_status usp_profile_summarize(usp_profile *profile, usp_profile_summary *summ
     if (!list_functions(profile, &ours) || !list_stops(profile, &ours) ||
         !list_modules(profile, &ours))
         return usp_fail_no_memory(error);
-    usp_sized_write(summary, &ours, sizeof ours);
+    USP_SIZED_WRITE(usp_profile_summary, module_count, summary, &ours);
     return USP_OK;
 }

@@ -133,7 +133,9 @@ static void write_text(usp_profile *profile, const usp_write_options *options, u
 usp_status usp_profile_write(usp_profile *profile, const usp_write_options *given,
                              usp_error *error) {
     usp_write_options options;
-    usp_sized_read(&options, sizeof options, given);
+    usp_status status = USP_SIZED_READ(usp_write_options, path, &options, given, error);
+    if (status != USP_OK)
+        return status;
     if (options.format > USP_PROFILE_FLAME_GRAPH || (!options.write && !options.path))
         return usp_fail(error, USP_ERROR_ARGUMENT,
                         "writing a profile needs a known `format`, and `write` or `path`");
@@ -146,7 +148,7 @@ usp_status usp_profile_write(usp_profile *profile, const usp_write_options *give
         usp_write_pprof(profile, options.unit, &out);
     else
         write_text(profile, &options, &out);
-    usp_status status = usp_buffer_flush(&out);
+    status = usp_buffer_flush(&out);
     usp_free(out.bytes.items);
     int problem = file.stream ? usp_output_close(&file) : 0;
     if (problem)

@@ -10,8 +10,11 @@
 usp_status usp_symbolizer_create(const usp_symbolizer_options *options, usp_symbolizer **symbolizer,
                                  usp_error *error) {
     usp_symbolizer_options chosen;
-    usp_sized_read(&chosen, sizeof chosen, options);
     *symbolizer = NULL;
+    usp_status status =
+        USP_SIZED_READ(usp_symbolizer_options, provider_context, &chosen, options, error);
+    if (status != USP_OK)
+        return status;
     usp_symbolizer *made = usp_alloc(1, sizeof *made);
     if (!made || (!chosen.provider && usp_finder_create(NULL, &made->own_finder, NULL) != USP_OK)) {
         usp_free(made);
@@ -278,7 +281,7 @@ void usp_symbolizer_describe(usp_symbolizer *symbolizer, usp_module *module,
         ours.status = USP_ERROR_NO_MEMORY;
         ours.problem = "memory ran out, so names or lines may be missing";
     }
-    usp_sized_write(info, &ours, sizeof ours);
+    USP_SIZED_WRITE(usp_symbols_info, problem, info, &ours);
 }
 
 const char *usp_symbol_source_name(usp_symbol_source source) {
@@ -289,7 +292,10 @@ const char *usp_symbol_source_name(usp_symbol_source source) {
 
 usp_status usp_module_declare(const usp_module_info *info, usp_module **module, usp_error *error) {
     usp_module_info chosen;
-    usp_sized_read(&chosen, sizeof chosen, info);
+    *module = NULL;
+    usp_status status = usp_read_module_info(&chosen, info, error);
+    if (status != USP_OK)
+        return status;
     if (chosen.path && (!chosen.name || !chosen.name[0]))
         chosen.name = usp_path_name(chosen.path);
     chosen.path = NULL;

@@ -39,9 +39,10 @@ static usp_status read_dump(usp_target *target, usp_span dump, usp_error *error)
 usp_status usp_target_open_dump_bytes(const char *name, const void *bytes, size_t size,
                                       const usp_target_options *options, usp_target **result,
                                       usp_error *error) {
-    usp_target *target = usp_target_create(options);
-    usp_status status =
-        target ? read_dump(target, (usp_span){bytes, size}, error) : usp_fail_no_memory(error);
+    usp_target *target;
+    usp_status status = usp_target_create(options, &target, error);
+    if (status == USP_OK)
+        status = read_dump(target, (usp_span){bytes, size}, error);
     return usp_target_finish(target, status, name ? name : "the dump", result, error);
 }
 

@@ -54,13 +54,18 @@ usp_status usp_sampler_run(const usp_sampler_options *options, usp_sampler_statu
                            usp_error *error) {
     usp_error unwanted;
     usp_sampler sampler = {.error = error ? error : &unwanted};
-    usp_sized_read(&sampler.options, sizeof sampler.options, options);
+    usp_status result =
+        USP_SIZED_READ(usp_sampler_options, provider_context, &sampler.options, options, error);
+    if (result == USP_OK)
+        result =
+            usp_check_flags("usp_sampler_options", sampler.options.flags, USP_SAMPLER_WALL, error);
     sampler.status =
         (usp_sampler_status){.size = sizeof sampler.status, .pid = sampler.options.pid};
     const char *fault = fault_in(&sampler.options);
-    usp_status result =
-        fault ? usp_fail(error, USP_ERROR_ARGUMENT, "%s", fault) : usp_host_sample(&sampler);
+    if (result == USP_OK)
+        result =
+            fault ? usp_fail(error, USP_ERROR_ARGUMENT, "%s", fault) : usp_host_sample(&sampler);
     if (status)
-        usp_sized_write(status, &sampler.status, sizeof sampler.status);
+        USP_SIZED_WRITE(usp_sampler_status, reserved, status, &sampler.status);
     return result;
 }

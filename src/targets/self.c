@@ -57,15 +57,16 @@ static usp_status start(const usp_self_options *options, usp_error *error) {
 }
 
 usp_status usp_self_init_with(const usp_self_options *given, usp_error *error) {
-    if (usp_self_space())
-        return USP_OK;
     usp_self_options options;
-    usp_sized_read(&options, sizeof options, given);
-    if (options.flags & ~(uint32_t)USP_SELF_NO_PROCESS_VM_READV)
-        return usp_fail(error, USP_ERROR_ARGUMENT, "this version does not know all of the flags");
+    usp_status status = USP_SIZED_READ(usp_self_options, trail_count, &options, given, error);
+    if (status == USP_OK)
+        status =
+            usp_check_flags("usp_self_options", options.flags, USP_SELF_NO_PROCESS_VM_READV, error);
+    if (status != USP_OK || usp_self_space())
+        return status;
     usp_mutex_lock(&self.starting);
     bool is_first = !usp_self_space();
-    usp_status status = is_first ? start(&options, error) : USP_OK;
+    status = is_first ? start(&options, error) : USP_OK;
     if (status == USP_OK)
         atomic_store(&self.ready, &self.space);
     usp_mutex_unlock(&self.starting);
@@ -171,7 +172,8 @@ static USP_ALWAYS_INLINE size_t walk_from(const void *context, void **pcs, size_
         else
             usp_self_registers(registers);
         if (!usp_self_space() || (context && !usp_can_walk_from(self.space.arch, registers)))
-            return usp_bulk_refuse(stop);
+            return usp_bulk_refuse(stop,
+                                   usp_self_space() ? usp_without_registers : usp_without_space);
         trail_slot *slot = take_slot(registers->value[USP_HOST_SP]);
         bool is_done = walk_stack(&walk, usp_pcs_of((void *)pcs, sizeof *pcs, capacity), slot,
                                   !context, is_first, stop);
@@ -194,7 +196,8 @@ size_t usp_self_copy_stack(const usp_registers *registers, void *buffer, size_t 
                            usp_walk_options *given) {
     enum { RED_ZONE = 128, PAGE = 4096, LARGEST_OVERFLOW = 1 << 20 };
     usp_space *space = usp_self_space();
-    if (!space || given->size < offsetof(usp_walk_options, trail))
+    usp_walk_options options;
+    if (!space || !usp_read_walk_options(&options, given))
         return 0;
     uint64_t sp = registers->value[space->arch->sp];
     usp_stack stack;
@@ -212,14 +215,12 @@ size_t usp_self_copy_stack(const usp_registers *registers, void *buffer, size_t 
         part = usp_memory_read(&space->memory, start + size, (uint8_t *)buffer + size,
                                usp_clamp(capacity - size, PAGE));
 
-    usp_walk_options options;
-    usp_sized_read(&options, sizeof options, given);
     options.stack = buffer;
     options.stack_address = start;
     options.stack_size = size;
     options.flags &= ~(uint32_t)USP_WALK_WHOLE_STACK;
     if (stack.is_whole && start + size == stack.end)
         options.flags |= USP_WALK_WHOLE_STACK;
-    usp_sized_write(given, &options, sizeof options);
+    USP_SIZED_WRITE(usp_walk_options, frame_flags, given, &options);
     return size;
 }

@@ -1,21 +1,28 @@
 #include "targets/target.h"
 
 #include "base/sized.h"
-#include "unwind/space.h"
+#include "unwind/walker.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 
 enum { MOST_WARNINGS = 100, MOST_THREADS = 250000, MOST_MODULES = 100000 };
 
-usp_target *usp_target_create(const usp_target_options *options) {
-    usp_target *target = usp_alloc(1, sizeof *target);
+usp_status usp_target_create(const usp_target_options *given, usp_target **result,
+                             usp_error *error) {
+    usp_target_options options;
+    *result = NULL;
+    usp_status status =
+        USP_SIZED_READ(usp_target_options, provider_context, &options, given, error);
+    if (status != USP_OK)
+        return status;
+    usp_target *target = *result = usp_alloc(1, sizeof *target);
     if (!target)
-        return NULL;
-    usp_sized_read(&target->options, sizeof target->options, options);
+        return usp_fail_no_memory(error);
+    target->options = options;
     target->info.crashed_thread = -1;
     target->mark = usp_mark_shortages();
-    return target;
+    return USP_OK;
 }
 
 static size_t read_memory(void *context, uint64_t address, void *buffer, size_t size) {
@@ -103,32 +110,36 @@ void usp_target_warn(usp_target *target, const char *format, ...) {
 
 /* Any number of threads can share one stack, and any number of modules one image. In a real dump
  * each frame has a word of its own, but for the first few of a stack. */
-static void bound_work(usp_target *target) {
+static usp_status bound_work(usp_target *target, usp_error *error) {
     enum { FREE_FRAMES = 1 << 20, FRAMES_A_THREAD = 16, FREE_BYTES = 64 << 20, CLAIMS = 8 };
+    usp_regions_seal(&target->regions);
     target->info.most_frames = UINT64_MAX;
     if (target->read_live)
-        return;
+        return USP_OK;
     uint64_t held = 0;
     for (size_t i = 0; i < target->regions.held.count; i++)
         held += target->regions.held.items[i].bytes.size;
     target->info.most_frames = FREE_FRAMES + FRAMES_A_THREAD * (uint64_t)target->threads.count +
                                held / target->space->arch->word_size;
     atomic_store(&target->image_allowance, (int64_t)(FREE_BYTES + CLAIMS * held));
+    target->space->budget =
+        usp_budget_create(&target->arena, target->threads.count, target->info.most_frames);
+    return target->space->budget ? USP_OK : usp_fail_no_memory(error);
 }
 
 usp_status usp_target_finish(usp_target *target, usp_status status, const char *name,
                              usp_target **result, usp_error *error) {
-    if (!target || usp_ran_short(target->mark))
+    if (target && usp_ran_short(target->mark))
         status = usp_fail_no_memory(error);
-    else if (target->excess)
+    else if (target && target->excess)
         status = usp_fail(error, USP_ERROR_LIMIT, "it has more than %s", target->excess);
+    else if (status == USP_OK)
+        status = bound_work(target, error);
     *result = status == USP_OK ? target : NULL;
     if (status != USP_OK) {
         usp_target_close(target);
         return usp_blame(error, status, name);
     }
-    usp_regions_seal(&target->regions);
-    bound_work(target);
     usp_target_info *info = &target->info;
     info->thread_count = (uint32_t)target->threads.count;
     info->module_count = (uint32_t)target->modules.count;
@@ -162,7 +173,7 @@ usp_space *usp_target_space(const usp_target *target) {
 }
 
 void usp_target_describe(const usp_target *target, usp_target_info *info) {
-    usp_sized_write(info, &target->info, sizeof target->info);
+    USP_SIZED_WRITE(usp_target_info, most_frames, info, &target->info);
 }
 
 static const char *or_empty(const char *text) {
@@ -175,7 +186,7 @@ usp_status usp_target_thread(const usp_target *target, uint32_t index, usp_threa
     const usp_thread *thread = &target->threads.items[index];
     usp_thread_info ours = {
         .id = thread->id, .name = or_empty(thread->name), .problem = or_empty(thread->problem)};
-    usp_sized_write(info, &ours, sizeof ours);
+    USP_SIZED_WRITE(usp_thread_info, problem, info, &ours);
     return USP_OK;
 }
 
@@ -188,7 +199,7 @@ usp_status usp_target_unloaded_module(const usp_target *target, uint32_t index,
                               &ours.debug_file};
     for (size_t i = 0; i < USP_COUNT(strings); i++)
         *strings[i] = or_empty(*strings[i]);
-    usp_sized_write(info, &ours, sizeof ours);
+    USP_SIZED_WRITE(usp_module_info, file_offset, info, &ours);
     return USP_OK;
 }
 
@@ -220,23 +231,23 @@ usp_status usp_target_thread_start(const usp_target *target, uint32_t index,
                                    usp_registers *registers, usp_walk_options *given) {
     if (index >= target->threads.count || target->threads.items[index].problem)
         return USP_ERROR_NOT_FOUND;
-    if (given->size < offsetof(usp_walk_options, trail))
+    usp_walk_options options;
+    if (!usp_read_walk_options(&options, given))
         return USP_ERROR_ARGUMENT;
     const usp_thread *thread = &target->threads.items[index];
     *registers = thread->registers;
+    usp_budget_mark(target->space->budget, registers, index);
     uint64_t sp = registers->value[target->space->arch->sp];
     usp_region stack = {thread->stack_address, thread->stack};
     bool is_cut = thread->stack_is_cut;
     if (sp - stack.address >= stack.bytes.size)
         stack = stack_around(target, sp, &is_cut);
 
-    usp_walk_options options;
-    usp_sized_read(&options, sizeof options, given);
     options.flags &= ~(uint32_t)USP_WALK_WHOLE_STACK;
     options.flags |= USP_WALK_MAY_BLOCK | (is_cut ? 0 : USP_WALK_WHOLE_STACK);
     options.stack = stack.bytes.data;
     options.stack_address = stack.address;
     options.stack_size = stack.bytes.size;
-    usp_sized_write(given, &options, sizeof options);
+    USP_SIZED_WRITE(usp_walk_options, frame_flags, given, &options);
     return USP_OK;
 }

@@ -43,8 +43,9 @@ struct usp_target {
     usp_inflated inflated;
 };
 
-/* NULL if there is no memory. usp_target_close frees it at any stage. */
-usp_target *usp_target_create(const usp_target_options *options);
+/* usp_target_close frees it at any stage. */
+usp_status usp_target_create(const usp_target_options *options, usp_target **target,
+                             usp_error *error);
 
 /* Creates the space. `authentication_mask` is as in usp_space_options. */
 usp_status usp_target_start(usp_target *target, usp_cpu cpu, usp_os os,

@@ -1,6 +1,5 @@
 #include "unwind/add_module.h"
 
-#include "base/sized.h"
 #include "unwind/image_cache.h"
 
 usp_status usp_space_adopt(usp_space *space, usp_module *module, usp_error *error) {
@@ -16,11 +15,11 @@ usp_status usp_space_adopt(usp_space *space, usp_module *module, usp_error *erro
     return status;
 }
 
-static usp_module_info info_for(const usp_space *space, const usp_module_info *given) {
-    usp_module_info info;
-    usp_sized_read(&info, sizeof info, given);
-    info.cpu = space->arch->cpu;
-    return info;
+static usp_status read_info(const usp_space *space, const usp_module_info *given,
+                            usp_module_info *info, usp_error *error) {
+    usp_status status = usp_read_module_info(info, given, error);
+    info->cpu = space->arch->cpu;
+    return status;
 }
 
 static const char *name_of(const usp_module_info *info) {
@@ -40,32 +39,43 @@ static usp_status add_with_image(usp_space *space, const usp_module_info *info,
 }
 
 usp_status usp_space_add_module(usp_space *space, const usp_module_info *given, usp_error *error) {
-    usp_module_info info = info_for(space, given);
+    usp_module_info info;
+    usp_status status = read_info(space, given, &info, error);
+    if (status != USP_OK)
+        return status;
     return usp_space_adopt(space, usp_module_create(&info, NULL, false), error);
 }
 
 usp_status usp_space_add_module_file(usp_space *space, const usp_module_info *given,
                                      const char *path, usp_error *error) {
-    usp_module_info info = info_for(space, given);
+    usp_module_info info;
+    usp_status status = read_info(space, given, &info, error);
+    if (status != USP_OK)
+        return status;
     usp_image_file *file;
-    usp_status status = usp_image_cache_open(path, info.file_offset, info.cpu, &file, error);
+    status = usp_image_cache_open(path, info.file_offset, info.cpu, &file, error);
     return status == USP_OK ? add_with_image(space, &info, file, path, error) : status;
 }
 
 usp_status usp_space_add_module_bytes(usp_space *space, const usp_module_info *given,
                                       const void *bytes, size_t size, usp_error *error) {
-    usp_module_info info = info_for(space, given);
+    usp_module_info info;
+    usp_status status = read_info(space, given, &info, error);
+    if (status != USP_OK)
+        return status;
     usp_image_file *file;
-    usp_status status = usp_image_file_from_bytes(name_of(&info), (usp_span){bytes, size}, false,
-                                                  info.cpu, &file, error);
+    status = usp_image_file_from_bytes(name_of(&info), (usp_span){bytes, size}, false, info.cpu,
+                                       &file, error);
     return status == USP_OK ? add_with_image(space, &info, file, name_of(&info), error) : status;
 }
 
 usp_status usp_space_add_module_mapped(usp_space *space, const usp_module_info *given,
                                        usp_error *error) {
-    usp_module_info info = info_for(space, given);
+    usp_module_info info;
+    usp_status status = read_info(space, given, &info, error);
+    if (status != USP_OK)
+        return status;
     usp_image_file *file;
-    usp_status status =
-        usp_image_file_from_memory(name_of(&info), &space->memory, info.base, &file, error);
+    status = usp_image_file_from_memory(name_of(&info), &space->memory, info.base, &file, error);
     return status == USP_OK ? add_with_image(space, &info, file, name_of(&info), error) : status;
 }

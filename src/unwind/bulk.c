@@ -1,6 +1,5 @@
 #include "unwind/bulk.h"
 
-#include "base/sized.h"
 #include "unwind/sprint.h"
 #include "unwind/step.h"
 
@@ -42,9 +41,9 @@ bool usp_bulk_walk(usp_bulk *walk, usp_stop *stop) {
     return !walker->misses_dropped;
 }
 
-size_t usp_bulk_refuse(usp_stop *stop) {
+size_t usp_bulk_refuse(usp_stop *stop, const char *mistake) {
     if (stop)
-        *stop = usp_stop_without_registers;
+        *stop = (usp_stop){USP_STOP_BAD_ARGUMENT, .cause = mistake};
     return 0;
 }
 
@@ -64,19 +63,29 @@ size_t usp_walk_into(usp_space *space, const usp_registers *registers,
     prefetch_copy(options);
     for (bool is_first = true;; is_first = false) {
         usp_copy_registers(&walk.walker.registers, registers);
-        if (!usp_walker_start(&walk.walker, space, options))
-            return usp_bulk_refuse(stop);
-        usp_bulk_init(&walk, usp_pcs_of(pcs, pc_size, capacity), options->trail, is_first);
+        const char *mistake = usp_walker_start(&walk.walker, space, options);
+        if (mistake)
+            return usp_bulk_refuse(stop, mistake);
+        _Atomic uint64_t *account = walk.walker.account;
+        size_t allowed =
+            account ? usp_clamp(usp_budget_allows(space->budget, account), capacity) : capacity;
+        usp_bulk_init(&walk, usp_pcs_of(pcs, pc_size, allowed), options->trail, is_first);
         walk.trusts = options->trusts;
         walk.frame_flags = options->frame_flags;
-        if (usp_bulk_walk(&walk, stop))
-            return walk.count;
+        if (!usp_bulk_walk(&walk, stop))
+            continue;
+        if (account)
+            usp_budget_pay(space->budget, account, walk.count + walk.walker.cost + 1);
+        if (allowed < capacity && stop && stop->reason == USP_STOP_FRAME_LIMIT)
+            stop->cause = usp_over_budget;
+        return walk.count;
     }
 }
 
 size_t usp_walk(usp_space *space, const usp_registers *registers, const usp_walk_options *given,
                 uint64_t *pcs, size_t capacity, usp_stop *stop) {
     usp_walk_options options;
-    usp_sized_read(&options, sizeof options, given);
+    if (!usp_read_walk_options(&options, given))
+        return usp_bulk_refuse(stop, usp_without_size);
     return usp_walk_into(space, registers, &options, pcs, sizeof *pcs, capacity, stop);
 }

@@ -20,7 +20,7 @@ typedef struct usp_bulk {
 bool usp_bulk_walk(usp_bulk *walk, usp_stop *stop);
 
 /* The result of a walk that could not start. */
-size_t usp_bulk_refuse(usp_stop *stop);
+size_t usp_bulk_refuse(usp_stop *stop, const char *mistake);
 
 /* As usp_walk, with complete options and with pcs of either size. */
 size_t usp_walk_into(usp_space *space, const usp_registers *registers,

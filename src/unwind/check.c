@@ -195,6 +195,6 @@ usp_status usp_module_check(usp_module *module, usp_finding_fn visit, void *cont
         if (!check_segment(&state, &image->segments[i]))
             return usp_fail_no_memory(error);
     if (totals)
-        usp_sized_write(totals, &state.totals, sizeof state.totals);
+        USP_SIZED_WRITE(usp_check_totals, undecided, totals, &state.totals);
     return state.status;
 }

@@ -1,5 +1,4 @@
 /* The public cursor: a walker in storage of the caller's. */
-#include "base/sized.h"
 #include "unwind/step.h"
 
 _Static_assert(sizeof(usp_walker) <= sizeof(usp_cursor), "a walker must fit a cursor");
@@ -15,19 +14,34 @@ static const usp_walker *const_walker_of(const usp_cursor *cursor) {
 usp_status usp_cursor_init(usp_cursor *cursor, usp_space *space, const usp_registers *registers,
                            const usp_walk_options *given) {
     usp_walk_options options;
-    usp_sized_read(&options, sizeof options, given);
     usp_walker *walker = walker_of(cursor);
     walker->stop = (usp_stop){0};
     usp_copy_registers(&walker->registers, registers);
-    if (usp_walker_start(walker, space, &options))
+    const char *mistake = usp_read_walk_options(&options, given)
+                              ? usp_walker_start(walker, space, &options)
+                              : usp_without_size;
+    if (!mistake)
         return USP_OK;
     /* Leave a cursor that is safe to use, and goes nowhere. */
-    *walker = (usp_walker){.arch = &usp_arch_x86_64, .stop = usp_stop_without_registers};
+    *walker =
+        (usp_walker){.arch = &usp_arch_x86_64, .stop = {USP_STOP_BAD_ARGUMENT, .cause = mistake}};
     return USP_ERROR_ARGUMENT;
 }
 
+static USP_NOINLINE usp_stop_reason step_on_budget(usp_walker *walker) {
+    usp_budget *budget = walker->space->budget;
+    if (!walker->stop.reason && walker->cost + 1 >= usp_budget_allows(budget, walker->account))
+        walker->stop = (usp_stop){USP_STOP_FRAME_LIMIT, walker->frame_flags, usp_walker_pc(walker),
+                                  .cause = usp_over_budget};
+    walker->cost += !walker->stop.reason;
+    usp_stop_reason reason = usp_step(walker);
+    usp_budget_pay(budget, walker->account, walker->cost + 1);
+    return reason;
+}
+
 usp_stop_reason usp_cursor_step(usp_cursor *cursor) {
-    return usp_step(walker_of(cursor));
+    usp_walker *walker = walker_of(cursor);
+    return walker->account ? step_on_budget(walker) : usp_step(walker);
 }
 
 void usp_cursor_frame(const usp_cursor *cursor, usp_frame *frame) {

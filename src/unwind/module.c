@@ -27,6 +27,17 @@ static void derive_debug_id(const char *code_id, char debug_id[USP_DEBUG_ID_CAPA
                                debug_id);
 }
 
+usp_status usp_read_module_info(usp_module_info *info, const usp_module_info *given,
+                                usp_error *error) {
+    usp_status status = USP_SIZED_READ(usp_module_info, file_offset, info, given, error);
+    if (status != USP_OK)
+        return status;
+    if (info->format > USP_FORMAT_RUNTIME)
+        return usp_fail(error, USP_ERROR_ARGUMENT, "this version knows no `format` %u",
+                        info->format);
+    return usp_check_flags("usp_module_info", info->flags, USP_MODULE_UNTRUSTED_PATH, error);
+}
+
 usp_module *usp_module_create(const usp_module_info *given, usp_image_file *image,
                               bool avoids_malloc) {
     usp_module_info info = *given;
@@ -84,7 +95,7 @@ void usp_module_detach(usp_module *module) {
 }
 
 void usp_module_describe(const usp_module *module, usp_module_info *info) {
-    usp_sized_write(info, &module->info, sizeof module->info);
+    USP_SIZED_WRITE(usp_module_info, file_offset, info, &module->info);
 }
 
 static usp_image_file *file_at(const usp_module *module, const char *path) {

@@ -36,6 +36,10 @@ struct usp_module {
     atomic_uint references;
 };
 
+/* Copies and checks what the embedder says of a module. */
+usp_status usp_read_module_info(usp_module_info *info, const usp_module_info *given,
+                                usp_error *error);
+
 /* A module with one reference and a copy of `info`, or NULL. With `image`, which it retains, the
  * image part is settled and fills the gaps in `info`. */
 usp_module *usp_module_create(const usp_module_info *info, usp_image_file *image,

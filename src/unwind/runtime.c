@@ -102,6 +102,6 @@ usp_status usp_space_add_held_code(usp_space *space, const usp_runtime_code *cod
 usp_status usp_space_add_runtime_code(usp_space *space, const usp_runtime_code *given,
                                       usp_error *error) {
     usp_runtime_code code;
-    usp_sized_read(&code, sizeof code, given);
-    return usp_space_add_held_code(space, &code, (usp_span){0}, error);
+    usp_status status = USP_SIZED_READ(usp_runtime_code, context, &code, given, error);
+    return status == USP_OK ? usp_space_add_held_code(space, &code, (usp_span){0}, error) : status;
 }

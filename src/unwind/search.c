@@ -163,6 +163,7 @@ bool usp_scan(usp_walker *walker) {
         !usp_locate_caller(walker, &rule, &caller, &failure) ||
         usp_check_progress(walker, &caller, false))
         return false;
+    walker->cost += caller.sp_bias / arch->word_size;
     guess_frame_pointer(walker, &caller, &rule);
     usp_enter_caller(walker, &rule, &caller, USP_TRUST_SCAN);
     return true;

@@ -25,11 +25,14 @@ static uint64_t address_mask_for(const usp_space_options *options) {
 
 usp_status usp_space_init(usp_space *space, const usp_space_options *given, usp_error *error) {
     usp_space_options options;
-    usp_sized_read(&options, sizeof options, given);
+    usp_status status =
+        USP_SIZED_READ(usp_space_options, authentication_mask, &options, given, error);
+    if (status != USP_OK)
+        return status;
     space->arch = usp_arch_for(options.cpu);
     if (!space->arch)
         return usp_fail(error, USP_ERROR_ARGUMENT,
-                        "an address space needs options with `size` and a known `cpu`");
+                        "an address space needs options with a known `cpu`");
     if (options.os > USP_OS_IOS)
         return usp_fail(error, USP_ERROR_ARGUMENT, "this version knows no `os` %u", options.os);
     space->os = options.os ? options.os : USP_OS_LINUX;
@@ -170,5 +173,5 @@ void usp_space_cache_stats(const usp_space *space, usp_cache_stats *stats) {
         .misses_full = atomic_load(&cache->misses[USP_MISS_FULL]),
         .misses_unfit = atomic_load(&cache->misses[USP_MISS_UNFIT]),
     };
-    usp_sized_write(stats, &ours, sizeof ours);
+    USP_SIZED_WRITE(usp_cache_stats, misses_unfit, stats, &ours);
 }

@@ -3,6 +3,7 @@
 #define USP_UNWIND_SPACE_H
 
 #include "unwind/aliases.h"
+#include "unwind/budget.h"
 #include "unwind/cache.h"
 #include "unwind/host.h"
 #include "unwind/module_map.h"
@@ -19,6 +20,7 @@ struct usp_space {
     usp_provider provider;
     const usp_host *host; /* NULL unless the target is this process. */
     usp_aliases *aliases; /* Needed with a host. */
+    usp_budget *budget;   /* NULL unless the target is a dump. */
     usp_cache cache;
     usp_module_map modules;
     usp_mutex changing; /* Held by whoever changes `modules`. */

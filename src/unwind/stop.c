@@ -27,6 +27,7 @@ const char *usp_stop_reason_name(usp_stop_reason reason) {
         [USP_STOP_NO_UNWIND_INFO] = "no-unwind-info",
         [USP_STOP_BAD_UNWIND_INFO] = "bad-unwind-info",
         [USP_STOP_NO_PROGRESS] = "no-progress",
+        [USP_STOP_BAD_ARGUMENT] = "bad-argument",
     };
     return reason < USP_COUNT(names) ? names[reason] : "unknown";
 }
@@ -78,7 +79,9 @@ static void add_reason(usp_text *text, const usp_space *space, const usp_stop *s
         usp_text_add(text, "this is the outermost frame.");
         break;
     case USP_STOP_FRAME_LIMIT:
-        usp_text_add(text, "the limit on frames was reached. Raise it to see the rest.");
+        usp_text_add(text, "%s.",
+                     stop->cause ? stop->cause
+                                 : "the limit on frames was reached. Raise it to see the rest");
         break;
     case USP_STOP_MEMORY_UNREADABLE:
         usp_text_add(text,
@@ -117,8 +120,9 @@ static void add_reason(usp_text *text, const usp_space *space, const usp_stop *s
 size_t usp_stop_describe(usp_space *space, const usp_stop *stop, char *buffer, size_t size) {
     usp_text text = usp_text_in(buffer, size);
     uint64_t address = stop->pc - (stop->flags & USP_FRAME_AFTER_CALL ? 1 : 0);
-    if (!space || stop->cause == usp_stop_without_registers.cause) {
-        usp_text_add(&text, "No frame was found, because %s.", usp_stop_without_registers.cause);
+    if (!space || stop->reason == USP_STOP_BAD_ARGUMENT) {
+        usp_text_add(&text, "The walk could not start, because %s.",
+                     space && stop->cause ? stop->cause : usp_without_space);
         return text.length;
     }
     if (space->host)

@@ -1,9 +1,15 @@
 #include "unwind/walker.h"
 
-const usp_stop usp_stop_without_registers = {
-    .reason = USP_STOP_NO_PROGRESS,
-    .cause = "the walk could not start: it needs an address space (see usp_self_init), known "
-             "flags, and registers of that space's CPU with a pc and sp"};
+const char usp_without_space[] =
+    "it has no address space; for this process, call usp_self_init first";
+const char usp_without_size[] =
+    "its usp_walk_options have no valid `size`; set that to sizeof(usp_walk_options)";
+const char usp_with_unknown_flag[] =
+    "its usp_walk_options have a flag that this version of the library does not know";
+const char usp_without_registers[] =
+    "its registers lack a pc or an sp, or are not of the address space's CPU";
+const char usp_over_budget[] = "the threads share their stacks: together they have more frames "
+                               "than the dump's memory could hold, which is the limit";
 
 void usp_walker_get_registers(const usp_walker *walker, usp_registers *registers) {
     const usp_arch *arch = walker->arch;

@@ -2,6 +2,7 @@
 #ifndef USP_UNWIND_WALKER_H
 #define USP_UNWIND_WALKER_H
 
+#include "base/sized.h"
 #include "unwind/space.h"
 
 /* Addresses from `start` on have the cache key address + `delta`. */
@@ -50,14 +51,22 @@ typedef struct usp_walker {
     uint64_t stack_entry;          /* The sp at which the walk came onto this stack. */
     usp_key_window window;         /* The last one used. */
     const usp_cached_rule *cached; /* This frame's rule, if a lookup has found it. */
+    _Atomic uint64_t *account;     /* With the space's budget, or NULL. */
+    uint64_t cost;                 /* Words that scans have passed over, and a cursor's steps. */
     usp_stop stop;
     /* Registers that a call may clobber stay known here: a table that reads one after a call knows
      * that this callee keeps it. They are hidden from the embedder. */
     usp_registers registers;
 } usp_walker;
 
-/* How a walk ends that could not start. */
-extern const usp_stop usp_stop_without_registers;
+/* Why a walk cannot start, as the `cause` of USP_STOP_BAD_ARGUMENT; and why a dump's is cut. */
+extern const char usp_without_space[], usp_without_size[], usp_with_unknown_flag[],
+    usp_without_registers[], usp_over_budget[];
+
+/* False if they lack their `size`. */
+static inline bool usp_read_walk_options(usp_walk_options *options, const usp_walk_options *given) {
+    return USP_SIZED_READ(usp_walk_options, frame_flags, options, given, NULL) == USP_OK;
+}
 
 /* Tells the embedder those of the registers that can be relied on. */
 void usp_walker_get_registers(const usp_walker *walker, usp_registers *registers);
@@ -137,6 +146,7 @@ static USP_ALWAYS_INLINE void usp_walker_init(usp_walker *walker, usp_space *spa
     walker->has_dropped = walker->misses_dropped = false;
     walker->window = usp_plain_addresses();
     walker->stop.reason = USP_STOP_NONE;
+    walker->cost = 0;
     walker->copy = (usp_stack){0};
     if (options->stack) {
         bool is_whole = options->flags & USP_WALK_WHOLE_STACK;
@@ -150,16 +160,19 @@ static USP_ALWAYS_INLINE void usp_walker_init(usp_walker *walker, usp_space *spa
 }
 
 /* Starts a walker of which only `registers` are set. They are not passed, so that a walk in a
- * signal handler needs no second copy. False if there is no space, a flag is unknown, or they will
- * not do. */
-static USP_ALWAYS_INLINE bool usp_walker_start(usp_walker *walker, usp_space *space,
-                                               const usp_walk_options *options) {
-    if (!space || options->flags >= 2 * USP_WALK_WHOLE_STACK ||
-        !usp_can_walk_from(space->arch, &walker->registers))
-        return false;
+ * signal handler needs no second copy. Returns NULL, or why it cannot start. */
+static USP_ALWAYS_INLINE const char *usp_walker_start(usp_walker *walker, usp_space *space,
+                                                      const usp_walk_options *options) {
+    if (!space)
+        return usp_without_space;
+    if (options->flags >= 2 * USP_WALK_WHOLE_STACK)
+        return usp_with_unknown_flag;
+    if (!usp_can_walk_from(space->arch, &walker->registers))
+        return usp_without_registers;
+    walker->account = space->budget ? usp_budget_account(space->budget, &walker->registers) : NULL;
     usp_walker_init(walker, space, options);
     usp_walker_open_stack(walker, usp_walker_sp(walker));
-    return true;
+    return NULL;
 }
 
 /* An unaligned load that sanitizers let through, even from the red zone of a live frame. */

@@ -272,7 +272,7 @@ TEST(registers_of_another_cpu_are_refused) {
     usp_cursor cursor;
     uint64_t pc;
     assert_int_equal(usp_cursor_init(&cursor, space, &registers, NULL), USP_ERROR_ARGUMENT);
-    assert_int_equal(usp_cursor_step(&cursor), USP_STOP_NO_PROGRESS);
+    assert_int_equal(usp_cursor_step(&cursor), USP_STOP_BAD_ARGUMENT);
     assert_int_equal(usp_walk(space, &registers, NULL, &pc, 1, NULL), 0);
     registers.cpu = USP_CPU_X86_64;
     usp_registers_set_frame(&registers, SMALL, STACK, 0);

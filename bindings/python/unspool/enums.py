@@ -96,6 +96,7 @@ class StopReason(_Named):
     NO_UNWIND_INFO = "no-unwind-info"
     BAD_UNWIND_INFO = "bad-unwind-info"
     NO_PROGRESS = "no-progress"
+    BAD_ARGUMENT = "bad-argument"
 
 
 class FileKind(_Named):

@@ -54,25 +54,13 @@ def start_thread(
     raise NotFoundError(f"The thread has no registers: {problem}.")
 
 
-@dataclass(slots=True)
-class _Allowance:
-    """The frames that the kept stacks of a target may still have."""
-
-    frames: int
-
-
 class Thread:
     """A thread of a target. Its stack is walked when first asked for, and then kept."""
 
     def __init__(
-        self,
-        space: Space,
-        symbolizer: Symbolizer | None,
-        index: int,
-        crashed: bool,
-        allowance: _Allowance,
+        self, space: Space, symbolizer: Symbolizer | None, index: int, crashed: bool
     ) -> None:
-        self._space, self._symbolizer, self._allowance = space, symbolizer, allowance
+        self._space, self._symbolizer = space, symbolizer
         self._stack: Stack | None = None
         info = sized("usp_thread_info")
         with space._handle as target:
@@ -100,8 +88,7 @@ class Thread:
     @property
     def stack(self) -> Stack:
         if self._stack is None:
-            self._stack = self.walk(max_frames=max(self._allowance.frames, 1))
-            self._allowance.frames -= len(self._stack.frames)
+            self._stack = self.walk()
         return self._stack
 
     @property
@@ -152,14 +139,11 @@ class Target(Closable):
         self.cpu = Cpu.from_number(info.cpu)
         self.pid: int | None = info.pid or None
         self.pause_ns: int = info.pause_ns
-        self._allowance = _Allowance(info.most_frames)
 
     def _thread(self, index: int) -> Thread:
         if index not in self._threads:
             crashed = index == self._info.crashed_thread
-            self._threads[index] = Thread(
-                self.space, self.symbolizer, index, crashed, self._allowance
-            )
+            self._threads[index] = Thread(self.space, self.symbolizer, index, crashed)
         return self._threads[index]
 
     @property

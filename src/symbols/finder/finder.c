@@ -24,10 +24,20 @@ static bool choose_cache(usp_finder *finder) {
 
 usp_status usp_finder_create(const usp_finder_options *options, usp_finder **finder,
                              usp_error *error) {
+    enum {
+        KNOWN = USP_FINDER_NO_OWN_PATH | USP_FINDER_NO_SYSTEM_FOLDER | USP_FINDER_ALLOW_MISMATCH
+    };
+    usp_finder_options chosen;
+    *finder = NULL;
+    usp_status status = USP_SIZED_READ(usp_finder_options, cache_bytes, &chosen, options, error);
+    if (status == USP_OK)
+        status = usp_check_flags("usp_finder_options", chosen.flags, KNOWN, error);
+    if (status != USP_OK)
+        return status;
     usp_finder *made = *finder = usp_alloc(1, sizeof *made);
     if (!made)
         return usp_fail_no_memory(error);
-    usp_sized_read(&made->options, sizeof made->options, options);
+    made->options = chosen;
     if (!made->options.miss_seconds)
         made->options.miss_seconds = DEFAULT_MISS_SECONDS;
     if (!made->options.cache_bytes)

@@ -171,7 +171,7 @@ static bool describe_memory(capture *state) {
 static usp_status capture_process(capture *state, uint32_t pid, usp_error *error) {
     enum { DEFAULT_TIMEOUT_MS = 1000 };
     usp_target *target = state->target;
-    state->live = target ? usp_arena_alloc(&target->arena, 1, sizeof *state->live) : NULL;
+    state->live = usp_arena_alloc(&target->arena, 1, sizeof *state->live);
     if (!state->live)
         return usp_fail_no_memory(error);
     uint32_t timeout = target->options.timeout_ms;
@@ -194,8 +194,10 @@ static usp_status capture_process(capture *state, uint32_t pid, usp_error *error
 
 usp_status usp_target_open_process(uint32_t pid, const usp_target_options *options,
                                    usp_target **result, usp_error *error) {
-    capture state = {.target = usp_target_create(options)};
-    usp_status status = capture_process(&state, pid, error);
+    capture state = {0};
+    usp_status status = usp_target_create(options, &state.target, error);
+    if (status == USP_OK)
+        status = capture_process(&state, pid, error);
     usp_free(state.mappings.items);
     char subject[32];
     (void)snprintf(subject, sizeof subject, "process %" PRIu32, pid);

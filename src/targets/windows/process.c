@@ -212,11 +212,12 @@ static usp_status capture(usp_target *target, uint32_t pid, usp_error *error) {
 
 usp_status usp_target_open_process(uint32_t pid, const usp_target_options *options,
                                    usp_target **target, usp_error *error) {
-    usp_target *built = usp_target_create(options);
-    if (!built)
-        return usp_fail_no_memory(error);
+    usp_target *built;
+    usp_status status = usp_target_create(options, &built, error);
+    if (status == USP_OK)
+        status = capture(built, pid, error);
     char subject[32];
     usp_text text = usp_text_in(subject, sizeof subject);
     usp_text_add(&text, "process %u", pid);
-    return usp_target_finish(built, capture(built, pid, error), subject, target, error);
+    return usp_target_finish(built, status, subject, target, error);
 }
