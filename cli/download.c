@@ -3,6 +3,7 @@
 #include "console.h"
 #include "output.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <unspool/fetch.h>
 
@@ -31,22 +32,33 @@ static void show_download(void *context, const char *url, uint64_t received, uin
     (void)fputs(" MB", stderr);
 }
 
+/* For a standard error that is no terminal: a line for each download. */
+static void log_download(void *context, const char *url, uint64_t received, uint64_t total,
+                         uint32_t is_done) {
+    (void)context, (void)total;
+    if (!is_done)
+        return;
+    const char *slash = strrchr(url, '/');
+    (void)fputs("Downloading ", stderr);
+    write_text(stderr, slash ? slash + 1 : url);
+    (void)fprintf(stderr, ": %.1f MB\n", (double)received / 1e6);
+}
+
+static usp_progress_fn choose_progress(void) {
+    return is_terminal(stderr)             ? show_download
+           : getenv("DEBUGINFOD_PROGRESS") ? log_download
+                                           : NULL;
+}
+
 /* Starting libcurl takes time that most runs need not spend. */
 usp_status download_file(void *timeout_seconds, const char *url, usp_download *download,
                          usp_error *error) {
     const uint64_t *seconds = timeout_seconds;
     usp_fetcher_options options = {.size = sizeof options,
                                    .timeout_seconds = (uint32_t)*seconds,
-                                   .on_progress = is_terminal(stderr) ? show_download : NULL};
+                                   .on_progress = choose_progress()};
     usp_status status = fetcher ? USP_OK : usp_fetcher_create(&options, &fetcher, error);
-    if (status == USP_OK)
-        return usp_fetcher_fetch(fetcher, url, download, error);
-    /* Otherwise it would seem that the servers lack every file. */
-    static bool has_warned;
-    if (!has_warned)
-        report_error(error->message);
-    has_warned = true;
-    return status;
+    return status == USP_OK ? usp_fetcher_fetch(fetcher, url, download, error) : status;
 }
 
 void finish_downloads(void) {

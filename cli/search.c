@@ -1,9 +1,10 @@
 #include "search.h"
 
-#include "console.h"
 #include "download.h"
 #include "explain.h"
 #include "output.h"
+
+#include <stdlib.h>
 
 static word_list folders, symbol_paths, debuginfod_urls;
 static const char *cache_folder;
@@ -17,7 +18,8 @@ const option search_options[] = {
     {"--cache", OPTION_TEXT, (void *)&cache_folder, "DIR", "keep downloads here"},
     {"--cache-limit", OPTION_NUMBER, &cache_mebibytes, "MIB",
      "remove old downloads past this (20480)"},
-    {"--download-timeout", OPTION_NUMBER, &timeout_seconds, "S", "give up on a silent server (30)"},
+    {"--download-timeout", OPTION_NUMBER, &timeout_seconds, "S",
+     "give up on a silent server (30; debuginfod 90)"},
     {"--offline", OPTION_FLAG, &is_offline, NULL, "use the cache, but contact no server"},
     {"--no-own-path", OPTION_FLAG, &no_own_path, NULL, "never try the paths that modules name"},
     {"--allow-mismatch", OPTION_FLAG, &allow_mismatch, NULL,
@@ -41,19 +43,8 @@ static usp_status add_each(const word_list *list,
     return status;
 }
 
-static void warn_of_missing_folders(void) {
-    for (size_t i = 0; i < folders.count; i++) {
-        path_kind kind = kind_of_path(folders.items[i]);
-        if (kind == PATH_FOLDER)
-            continue;
-        char message[1024];
-        (void)snprintf(message, sizeof message, "--search %.900s: %s", folders.items[i],
-                       kind == PATH_ABSENT ? "no such folder" : "is a file; give its folder");
-        report_error(message);
-    }
-}
-
 usp_finder *start_search(void) {
+    explain |= getenv("DEBUGINFOD_VERBOSE") && (debuginfod_urls.count || getenv("DEBUGINFOD_URLS"));
     usp_finder_options options = {
         .size = sizeof options,
         .flags = (no_own_path ? USP_FINDER_NO_OWN_PATH : 0U) |
@@ -72,7 +63,6 @@ usp_finder *start_search(void) {
         report_error(error.message);
         return NULL;
     }
-    warn_of_missing_folders();
     /* A variable that was set for other tools is no reason to print no stack. */
     if (usp_finder_add_environment(finder, &error) != USP_OK)
         report_error(error.message);

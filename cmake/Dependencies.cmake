@@ -74,6 +74,8 @@ unspool_dependency(LZMA OPTIONAL FOR "Read MiniDebugInfo"
                    HEADER lzma.h LIBRARY lzma FUNCTION lzma_code PACKAGE liblzma-dev)
 unspool_dependency(MSPACK OPTIONAL FOR "Expand compressed files of symbol stores"
                    HEADER mspack.h LIBRARY mspack FUNCTION mspack_version PACKAGE libmspack-dev)
+unspool_dependency(MINIZIP OPTIONAL FOR "Expand those that are ZIP archives"
+                   HEADER minizip/unzip.h LIBRARY minizip FUNCTION unzOpen64 PACKAGE libminizip-dev)
 include(Demanglers)
 
 add_library(unspool_fetch_dependencies INTERFACE)

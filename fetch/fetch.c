@@ -1,5 +1,7 @@
 #include "libcurl.h"
 
+#include <ctype.h>
+#include <inttypes.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,6 +22,9 @@ typedef struct {
     CURL *handle;
     const char *url;
     usp_download *download;
+    const usp_download_terms *terms;
+    struct curl_slist *headers;
+    bool is_chunked;
     uint64_t received;
     usp_status status; /* Why we stopped it ourselves. */
     usp_error *error;
@@ -51,8 +56,6 @@ usp_status usp_fetcher_create(const usp_fetcher_options *options, usp_fetcher **
     if (options)
         memcpy(&made->options, options,
                options->size < sizeof *options ? options->size : sizeof *options);
-    if (!made->options.timeout_seconds)
-        made->options.timeout_seconds = DEFAULT_TIMEOUT_SECONDS;
     if (!made->options.max_bytes)
         made->options.max_bytes = DEFAULT_MAX_BYTES;
     *fetcher = made;
@@ -88,10 +91,69 @@ static size_t receive(char *bytes, size_t one, size_t size, void *context) {
     return body->status == USP_OK ? size : 0;
 }
 
+static bool has_word(const char *text, size_t size, const char *lower_case) {
+    size_t i = 0;
+    while (lower_case[i] && i < size && tolower((unsigned char)text[i]) == lower_case[i])
+        i++;
+    return !lower_case[i];
+}
+
+/* Each response of a chain of redirects begins with its status line. */
+static size_t receive_header(char *line, size_t one, size_t size, void *context) {
+    (void)one;
+    transfer *body = context;
+    if (has_word(line, size, "http/"))
+        body->is_chunked = false;
+    for (size_t i = 0; has_word(line, size, "transfer-encoding:") && i < size; i++)
+        body->is_chunked |= has_word(line + i, size - i, "chunked");
+    return size;
+}
+
+/* Whether libcurl would have noticed a cut. */
+static bool is_framed(const transfer *body) {
+    curl_off_t length = -1;
+    long version = 0;
+    body->curl->easy_getinfo(body->handle, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &length);
+    body->curl->easy_getinfo(body->handle, CURLINFO_HTTP_VERSION, &version);
+    return length >= 0 || body->is_chunked || version >= CURL_HTTP_VERSION_2_0;
+}
+
+static bool add_header(transfer *body, const char *header) {
+    struct curl_slist *longer = body->curl->slist_append(body->headers, header);
+    if (longer)
+        body->headers = longer;
+    return longer != NULL;
+}
+
+static bool list_headers(transfer *body) {
+    bool has_memory = true;
+    for (uint32_t i = 0; has_memory && i < body->terms->header_count; i++)
+        has_memory = add_header(body, body->terms->headers[i]);
+    /* This spares a server that passes requests on the download of what we would refuse. */
+    char limit[48];
+    (void)snprintf(limit, sizeof limit, "X-DEBUGINFOD-MAXSIZE: %" PRIu64, body->terms->max_bytes);
+    return has_memory && (!body->terms->max_bytes || add_header(body, limit));
+}
+
+/* libcurl counts milliseconds in an int. That leaves 24 days to stand for "never". */
+static long as_timeout(uint32_t seconds) {
+    return seconds < INT32_MAX / 1000 ? (long)seconds : INT32_MAX / 1000;
+}
+
+static void set_limits(const transfer *body) {
+    const usp_libcurl *curl = body->curl;
+    long timeout = as_timeout(body->options->timeout_seconds ? body->options->timeout_seconds
+                              : body->terms->timeout_seconds ? body->terms->timeout_seconds
+                                                             : DEFAULT_TIMEOUT_SECONDS);
+    curl->easy_setopt(body->handle, CURLOPT_CONNECTTIMEOUT, timeout);
+    curl->easy_setopt(body->handle, CURLOPT_LOW_SPEED_TIME, timeout);
+    curl->easy_setopt(body->handle, CURLOPT_LOW_SPEED_LIMIT, (long)SLOWEST_BYTES_PER_SECOND);
+    curl->easy_setopt(body->handle, CURLOPT_TIMEOUT, as_timeout(body->terms->max_seconds));
+}
+
 static void configure(transfer *body, char reason[CURL_ERROR_SIZE]) {
     const usp_libcurl *curl = body->curl;
     CURL *handle = body->handle;
-    long timeout = (long)body->options->timeout_seconds;
     curl->easy_setopt(handle, CURLOPT_URL, body->url);
     /* A server must not be able to redirect us to a local file or another kind of service. */
 #if LIBCURL_VERSION_NUM >= 0x075500
@@ -107,35 +169,61 @@ static void configure(transfer *body, char reason[CURL_ERROR_SIZE]) {
     curl->easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
     curl->easy_setopt(handle, CURLOPT_ACCEPT_ENCODING, "");
     curl->easy_setopt(handle, CURLOPT_USERAGENT, "unspool");
-    curl->easy_setopt(handle, CURLOPT_CONNECTTIMEOUT, timeout);
-    curl->easy_setopt(handle, CURLOPT_LOW_SPEED_TIME, timeout);
-    curl->easy_setopt(handle, CURLOPT_LOW_SPEED_LIMIT, (long)SLOWEST_BYTES_PER_SECOND);
+    curl->easy_setopt(handle, CURLOPT_HTTPHEADER, body->headers);
+    curl->easy_setopt(handle, CURLOPT_HEADERFUNCTION, receive_header);
+    curl->easy_setopt(handle, CURLOPT_HEADERDATA, body);
     curl->easy_setopt(handle, CURLOPT_WRITEFUNCTION, receive);
     curl->easy_setopt(handle, CURLOPT_WRITEDATA, body);
     curl->easy_setopt(handle, CURLOPT_ERRORBUFFER, reason);
+    set_limits(body);
 }
 
-static usp_status status_of_answer(long code) {
-    if (code == 404 || code == 410)
-        return USP_ERROR_NOT_FOUND;
-    if (code == 401 || code == 403)
-        return USP_ERROR_PERMISSION;
-    return code >= 500 || code == 429 ? USP_ERROR_IO : USP_ERROR_FORMAT;
+static usp_status fail_with_answer(const transfer *body, long code) {
+    if (code == 406 && body->terms->max_bytes)
+        return fail(body->error, USP_ERROR_LIMIT, "is larger than the limit, the server says");
+    usp_status status = code == 404 || code == 410                  ? USP_ERROR_NOT_FOUND
+                        : code == 401 || code == 403                ? USP_ERROR_PERMISSION
+                        : code >= 500 || code == 408 || code == 429 ? USP_ERROR_IO
+                                                                    : USP_ERROR_FORMAT;
+    char message[64];
+    (void)snprintf(message, sizeof message, "the server answered HTTP %ld", code);
+    return fail(body->error, status, message);
 }
 
-static usp_status outcome(const transfer *body, CURLcode result, char reason[CURL_ERROR_SIZE]) {
+static bool is_out_of_time(const transfer *body) {
+    const double slack = 0.1; /* libcurl's deadline and its total are read from its clock apart. */
+    double seconds = 0;
+    body->curl->easy_getinfo(body->handle, CURLINFO_TOTAL_TIME, &seconds);
+    return body->terms->max_seconds && seconds + slack >= body->terms->max_seconds;
+}
+
+static usp_status outcome(const transfer *body, CURLcode result, const char *reason) {
+    long code = 0;
+    body->curl->easy_getinfo(body->handle, CURLINFO_RESPONSE_CODE, &code);
+    usp_download_note(body->download, (code ? USP_DOWNLOAD_ANSWERED : 0U) |
+                                          (is_framed(body) ? 0U : USP_DOWNLOAD_UNFRAMED));
     if (result == CURLE_OK || body->status != USP_OK)
         return body->status;
-    if (result == CURLE_HTTP_RETURNED_ERROR) {
-        long code = 0;
-        body->curl->easy_getinfo(body->handle, CURLINFO_RESPONSE_CODE, &code);
-        (void)snprintf(reason, CURL_ERROR_SIZE, "the server answered HTTP %ld", code);
-        return fail(body->error, status_of_answer(code), reason);
-    }
+    if (result == CURLE_HTTP_RETURNED_ERROR)
+        return fail_with_answer(body, code);
+    if (result == CURLE_OPERATION_TIMEDOUT && code && is_out_of_time(body))
+        return fail(body->error, USP_ERROR_LIMIT, "takes longer than a download may");
     usp_status status = result == CURLE_OPERATION_TIMEDOUT       ? USP_ERROR_TIMEOUT
                         : result == CURLE_FILE_COULDNT_READ_FILE ? USP_ERROR_NOT_FOUND
                                                                  : USP_ERROR_IO;
-    return fail(body->error, status, reason[0] ? reason : body->curl->easy_strerror(result));
+    char message[CURL_ERROR_SIZE + 32];
+    (void)snprintf(message, sizeof message, "%s%s", body->received ? "the download was cut: " : "",
+                   reason[0] ? reason : body->curl->easy_strerror(result));
+    return fail(body->error, status, message);
+}
+
+static usp_status perform(transfer *body) {
+    char reason[CURL_ERROR_SIZE] = "";
+    configure(body, reason);
+    usp_status status = outcome(body, body->curl->easy_perform(body->handle), reason);
+    body->curl->easy_setopt(body->handle, CURLOPT_ERRORBUFFER, NULL);
+    report_progress(body, true);
+    return status;
 }
 
 usp_status usp_fetcher_fetch(void *fetcher, const char *url, usp_download *download,
@@ -147,14 +235,13 @@ usp_status usp_fetcher_fetch(void *fetcher, const char *url, usp_download *downl
         .handle = curl->easy_init(),
         .url = url,
         .download = download,
+        .terms = usp_download_get_terms(download),
         .error = error,
     };
-    if (!body.handle)
-        return fail(error, USP_ERROR_NO_MEMORY, "out of memory");
-    char reason[CURL_ERROR_SIZE] = "";
-    configure(&body, reason);
-    usp_status status = outcome(&body, curl->easy_perform(body.handle), reason);
-    report_progress(&body, true);
+    usp_status status = body.handle && list_headers(&body)
+                            ? perform(&body)
+                            : fail(error, USP_ERROR_NO_MEMORY, "out of memory");
     curl->easy_cleanup(body.handle);
+    curl->slist_free_all(body.headers);
     return status;
 }

@@ -14,6 +14,8 @@ typedef struct usp_libcurl {
     CURLcode (*easy_getinfo)(CURL *handle, CURLINFO info, ...);
     const char *(*easy_strerror)(CURLcode code);
     void (*easy_cleanup)(CURL *handle);
+    struct curl_slist *(*slist_append)(struct curl_slist *list, const char *text);
+    void (*slist_free_all)(struct curl_slist *list);
 } usp_libcurl;
 
 /* The functions stay valid for as long as the process runs. `error` may be NULL. */

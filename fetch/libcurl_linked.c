@@ -11,6 +11,8 @@ usp_status usp_libcurl_find(usp_libcurl *functions, usp_error *error) {
         .easy_getinfo = curl_easy_getinfo,
         .easy_strerror = curl_easy_strerror,
         .easy_cleanup = curl_easy_cleanup,
+        .slist_append = curl_slist_append,
+        .slist_free_all = curl_slist_free_all,
     };
     return USP_OK;
 }

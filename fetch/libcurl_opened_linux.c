@@ -20,12 +20,12 @@ usp_status usp_libcurl_find(usp_libcurl *functions, usp_error *error) {
     void *library = dlopen(USP_LIBCURL_SONAME, RTLD_LAZY | RTLD_LOCAL);
     if (library && FIND(global_init) && FIND(global_cleanup) && FIND(easy_init) &&
         FIND(easy_setopt) && FIND(easy_perform) && FIND(easy_getinfo) && FIND(easy_strerror) &&
-        FIND(easy_cleanup))
+        FIND(easy_cleanup) && FIND(slist_append) && FIND(slist_free_all))
         return USP_OK;
     if (error) {
         error->status = USP_ERROR_UNSUPPORTED;
         (void)snprintf(error->message, sizeof error->message,
-                       "no server is asked: downloads need libcurl, which could not be loaded: %s",
+                       "not asked: downloads need libcurl, which could not be loaded: %s",
                        dlerror());
     }
     return USP_ERROR_UNSUPPORTED;

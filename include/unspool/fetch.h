@@ -14,7 +14,8 @@ typedef void (*usp_progress_fn)(void *context, const char *url, uint64_t receive
 
 typedef struct usp_fetcher_options {
     uint32_t size;
-    /* Give up on a server that sends next to nothing for this long; 30 by default. */
+    /* Give up on a server that sends next to nothing for this long. By default the download's terms
+     * decide, which give debuginfod 90 seconds; otherwise it is 30. */
     uint32_t timeout_seconds;
     uint64_t max_bytes; /* The largest file to accept; 16 GiB by default. */
     usp_progress_fn on_progress;

@@ -16,9 +16,34 @@ typedef struct usp_download usp_download;
 USP_API usp_status usp_download_write(usp_download *download, const void *bytes, size_t size,
                                       usp_error *error);
 
+/* What the user's settings for a server ask of each download from it. Zero asks nothing. */
+typedef struct usp_download_terms {
+    uint32_t size;
+    uint32_t timeout_seconds; /* How long the server may be silent; UINT32_MAX for ever. */
+    uint32_t max_seconds;     /* For the whole download. */
+    uint32_t header_count;
+    const char *const *headers; /* To send with the request, each "Name: value". */
+    uint64_t max_bytes;         /* usp_download_write enforces this one. */
+} usp_download_terms;
+
+/* Valid as long as `download` is. */
+USP_API const usp_download_terms *usp_download_get_terms(const usp_download *download);
+
+enum {
+    /* The server replied. So a failure is about this file, and it will be asked for others. */
+    USP_DOWNLOAD_ANSWERED = 1,
+    /* Only the closing of the connection ended the body, as it would a cut one. The file is then
+     * cached only if its own structure shows it to be whole. */
+    USP_DOWNLOAD_UNFRAMED = 2
+};
+
+/* Tells the finder what the callback has seen. The flags add up. */
+USP_API void usp_download_note(usp_download *download, uint32_t flags);
+
 /* Gets `url`, following redirects, and writes its body to `download`. USP_ERROR_NOT_FOUND means
- * that the server has no such file, which the cache remembers; USP_ERROR_IO and USP_ERROR_TIMEOUT
- * make the finder leave the server alone for a minute. Called from any thread. fetch.h has one. */
+ * that the server has no such file, which the cache remembers. After USP_ERROR_IO the finder tries
+ * twice more. It leaves a server alone for a minute that times out, or fails without having
+ * answered. Called from any thread. fetch.h has one. */
 typedef usp_status (*usp_fetch_fn)(void *context, const char *url, usp_download *download,
                                    usp_error *error);
 
@@ -68,19 +93,22 @@ USP_API void usp_finder_destroy(usp_finder *finder);
 /* These four add places, and must not run while another thread uses the finder. */
 
 /* A folder of files, flat or laid out as a symbol store, a Breakpad store or a .build-id tree.
- * Names in it are matched without regard to case. */
+ * Names in it are matched without regard to case. It is an error if there is no such folder. */
 USP_API usp_status usp_finder_add_folder(usp_finder *finder, const char *folder, usp_error *error);
 
 /* A list in the syntax of _NT_SYMBOL_PATH, such as "C:\pdbs;srv*C:\cache*https://host/symbols".
- * A bare URL is a symbol store too. Stores are also asked for Breakpad files. */
+ * A bare URL is a symbol store too. Stores are also asked for Breakpad files. The first element
+ * that is malformed, or a plain folder that does not exist, is the error; the others are added. */
 USP_API usp_status usp_finder_add_symbol_path(usp_finder *finder, const char *list,
                                               usp_error *error);
 
-/* debuginfod servers, separated by spaces as in DEBUGINFOD_URLS. */
+/* debuginfod servers and "ima:" policies, separated by spaces as in DEBUGINFOD_URLS. */
 USP_API usp_status usp_finder_add_debuginfod(usp_finder *finder, const char *urls,
                                              usp_error *error);
 
-/* What _NT_SYMBOL_PATH and DEBUGINFOD_URLS name. Nothing else reads those variables. */
+/* What _NT_SYMBOL_PATH and DEBUGINFOD_URLS name, and the other DEBUGINFOD_ settings, which hold for
+ * all of the finder's debuginfod servers. Nothing else reads those variables. After an error, all
+ * that was sound in them has been added, and the finder can be used. */
 USP_API usp_status usp_finder_add_environment(usp_finder *finder, usp_error *error);
 
 /* A usp_provider_fn whose context is a usp_finder. */

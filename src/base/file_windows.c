@@ -9,7 +9,7 @@ static usp_status open_handle(const char *path, DWORD access, HANDLE *handle, us
     if (strncmp(path, "\\\\.\\", 4) == 0 || strncmp(path, "//./", 4) == 0)
         return usp_fail(error, USP_ERROR_FORMAT, "%s: is a pipe or device, not a regular file",
                         path);
-    wchar_t *wide = usp_widen(path);
+    wchar_t *wide = usp_widen_path(path);
     if (!wide)
         return usp_fail_no_memory(error);
     *handle = CreateFileW(wide, access, FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE,

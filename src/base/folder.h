@@ -7,6 +7,9 @@
 /* When a file or folder last changed, in nanoseconds since 1970. False if there is none. */
 bool usp_path_modified(const char *path, uint64_t *ns);
 
+/* Fails, with a message that names it, unless `path` is a folder. */
+usp_status usp_folder_check(const char *path, usp_error *error);
+
 /* Whether `path` is absolute on this host and names no other machine or device. */
 bool usp_path_is_local(const char *path);
 
@@ -16,7 +19,7 @@ char *usp_path_resolve(const char *path);
 void usp_path_remove(const char *path);
 void usp_folder_remove_if_empty(const char *path);
 
-/* Atomic; replaces `to`. */
+/* Atomic; replaces `to`, unless on Windows that is in use. */
 usp_status usp_path_rename(const char *from, const char *to, usp_error *error);
 
 /* Visits the name of each entry until `visit` returns false. */

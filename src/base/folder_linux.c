@@ -23,6 +23,16 @@ bool usp_path_modified(const char *path, uint64_t *ns) {
     return true;
 }
 
+usp_status usp_folder_check(const char *path, usp_error *error) {
+    struct stat facts;
+    if (stat(path, &facts) != 0)
+        return errno == ENOENT ? usp_fail(error, USP_ERROR_NOT_FOUND, "%s: no such folder", path)
+                               : usp_fail_errno(error, errno, path);
+    if (!S_ISDIR(facts.st_mode))
+        return usp_fail(error, USP_ERROR_ARGUMENT, "%s: is a file; give its folder", path);
+    return access(path, X_OK) == 0 ? USP_OK : usp_fail_errno(error, errno, path);
+}
+
 bool usp_path_is_local(const char *path) {
     return path[0] == '/' && path[1] != '/';
 }

@@ -2,24 +2,10 @@
 
 #include "base/alloc.h"
 #include "base/os.h"
+#include "base/system_windows.h"
 
 #include <inttypes.h>
 #include <string.h>
-#include <windows.h>
-
-enum { PATH_CAPACITY = 2048 };
-
-static bool widen(const char *text, wchar_t wide[PATH_CAPACITY]) {
-    return MultiByteToWideChar(CP_UTF8, 0, text, -1, wide, PATH_CAPACITY) > 0;
-}
-
-static char *narrow(const wchar_t *wide) {
-    int size = WideCharToMultiByte(CP_UTF8, 0, wide, -1, NULL, 0, NULL, NULL);
-    char *text = size > 0 ? usp_alloc((size_t)size, 1) : NULL;
-    if (text)
-        WideCharToMultiByte(CP_UTF8, 0, wide, -1, text, size, NULL, NULL);
-    return text;
-}
 
 static usp_status fail_writing(usp_error *error, const char *path) {
     DWORD code = GetLastError();
@@ -27,18 +13,41 @@ static usp_status fail_writing(usp_error *error, const char *path) {
                     "%s: cannot be written (Windows error %lu)", path, code);
 }
 
+/* Returns a value of GetLastError. */
+static DWORD get_facts(const char *path, WIN32_FILE_ATTRIBUTE_DATA *facts) {
+    wchar_t *wide = usp_widen_path(path);
+    DWORD code = !wide                                                      ? ERROR_OUTOFMEMORY
+                 : GetFileAttributesExW(wide, GetFileExInfoStandard, facts) ? ERROR_SUCCESS
+                                                                            : GetLastError();
+    usp_free(wide);
+    return code;
+}
+
 bool usp_path_modified(const char *path, uint64_t *ns) {
     const uint64_t ticks_before_1970 = 116444736000000000;
-    wchar_t wide[PATH_CAPACITY];
     WIN32_FILE_ATTRIBUTE_DATA facts;
-    if (!widen(path, wide) || !GetFileAttributesExW(wide, GetFileExInfoStandard, &facts))
+    if (get_facts(path, &facts) != ERROR_SUCCESS)
         return false;
     FILETIME time = facts.ftLastWriteTime;
     *ns = (((uint64_t)time.dwHighDateTime << 32 | time.dwLowDateTime) - ticks_before_1970) * 100;
     return true;
 }
 
+usp_status usp_folder_check(const char *path, usp_error *error) {
+    WIN32_FILE_ATTRIBUTE_DATA facts;
+    DWORD code = get_facts(path, &facts);
+    if (code == ERROR_FILE_NOT_FOUND || code == ERROR_PATH_NOT_FOUND)
+        return usp_fail(error, USP_ERROR_NOT_FOUND, "%s: no such folder", path);
+    if (code != ERROR_SUCCESS)
+        return usp_fail_windows(error, code, path);
+    if (!(facts.dwFileAttributes & FILE_ATTRIBUTE_DIRECTORY))
+        return usp_fail(error, USP_ERROR_ARGUMENT, "%s: is a file; give its folder", path);
+    return USP_OK;
+}
+
 bool usp_path_is_local(const char *path) {
+    if (strncmp(path, "\\\\?\\", 4) == 0)
+        path += 4;
     if (!path[0] || path[1] != ':' || (path[2] != '\\' && path[2] != '/'))
         return false;
     const char root[] = {path[0], ':', '\\', '\0'};
@@ -46,43 +55,50 @@ bool usp_path_is_local(const char *path) {
 }
 
 char *usp_path_resolve(const char *path) {
-    wchar_t wide[PATH_CAPACITY], full[PATH_CAPACITY];
-    DWORD length = widen(path, wide) ? GetFullPathNameW(wide, PATH_CAPACITY, full, NULL) : 0;
-    return length && length < PATH_CAPACITY ? narrow(full) : NULL;
+    wchar_t *wide = usp_widen_path(path);
+    char *resolved = wide ? usp_narrow(wide) : NULL;
+    usp_free(wide);
+    return resolved;
 }
 
 void usp_path_remove(const char *path) {
-    wchar_t wide[PATH_CAPACITY];
-    if (widen(path, wide))
+    wchar_t *wide = usp_widen_path(path);
+    if (wide)
         DeleteFileW(wide);
+    usp_free(wide);
 }
 
 void usp_folder_remove_if_empty(const char *path) {
-    wchar_t wide[PATH_CAPACITY];
-    if (widen(path, wide))
+    wchar_t *wide = usp_widen_path(path);
+    if (wide)
         RemoveDirectoryW(wide);
+    usp_free(wide);
 }
 
 usp_status usp_path_rename(const char *from, const char *to, usp_error *error) {
-    wchar_t wide_from[PATH_CAPACITY], wide_to[PATH_CAPACITY];
-    if (widen(from, wide_from) && widen(to, wide_to) &&
-        MoveFileExW(wide_from, wide_to, MOVEFILE_REPLACE_EXISTING))
-        return USP_OK;
-    return fail_writing(error, to);
+    wchar_t *wide_from = usp_widen_path(from), *wide_to = usp_widen_path(to);
+    usp_status status = USP_OK;
+    if (!wide_from || !wide_to)
+        status = usp_fail_no_memory(error);
+    else if (!MoveFileExW(wide_from, wide_to, MOVEFILE_REPLACE_EXISTING))
+        status = fail_writing(error, to);
+    usp_free(wide_from);
+    usp_free(wide_to);
+    return status;
 }
 
 void usp_folder_list(const char *path, bool (*visit)(void *context, const char *name),
                      void *context) {
-    wchar_t wide[PATH_CAPACITY];
-    WIN32_FIND_DATAW entry;
     char *pattern = usp_format_string("%s/*", path);
-    HANDLE search =
-        pattern && widen(pattern, wide) ? FindFirstFileW(wide, &entry) : INVALID_HANDLE_VALUE;
+    wchar_t *wide = pattern ? usp_widen_path(pattern) : NULL;
+    WIN32_FIND_DATAW entry;
+    HANDLE search = wide ? FindFirstFileW(wide, &entry) : INVALID_HANDLE_VALUE;
+    usp_free(wide);
     usp_free(pattern);
     if (search == INVALID_HANDLE_VALUE)
         return;
     for (bool more = true; more;) {
-        char *name = narrow(entry.cFileName);
+        char *name = usp_narrow(entry.cFileName);
         more = name && visit(context, name) && FindNextFileW(search, &entry);
         usp_free(name);
     }
@@ -91,14 +107,15 @@ void usp_folder_list(const char *path, bool (*visit)(void *context, const char *
 
 /* Drives and shares cannot be created, so failures are left to show when the file is written. */
 usp_status usp_folder_create_for(const char *path, usp_error *error) {
-    wchar_t wide[PATH_CAPACITY];
-    if (!widen(path, wide))
-        return fail_writing(error, path);
-    for (wchar_t *at = wide; *at && (at = wcspbrk(at + 1, L"/\\"));) {
+    wchar_t *wide = usp_widen_path(path);
+    if (!wide)
+        return usp_fail_no_memory(error);
+    for (wchar_t *at = wide; *at && (at = wcschr(at + 1, L'\\'));) {
         *at = L'\0';
         CreateDirectoryW(wide, NULL);
         *at = L'\\';
     }
+    usp_free(wide);
     return USP_OK;
 }
 
@@ -107,11 +124,13 @@ char *usp_folder_for_caches(void) {
 }
 
 char *usp_environment(const char *name) {
-    wchar_t wide[PATH_CAPACITY];
-    DWORD size = widen(name, wide) ? GetEnvironmentVariableW(wide, NULL, 0) : 0;
+    wchar_t *wide = usp_widen(name);
+    DWORD size = wide ? GetEnvironmentVariableW(wide, NULL, 0) : 0;
     wchar_t *value = size ? usp_alloc(size, sizeof *value) : NULL;
-    char *text = value && GetEnvironmentVariableW(wide, value, size) < size ? narrow(value) : NULL;
+    char *text =
+        value && GetEnvironmentVariableW(wide, value, size) < size ? usp_narrow(value) : NULL;
     usp_free(value);
+    usp_free(wide);
     return text;
 }
 
@@ -122,15 +141,17 @@ usp_status usp_scratch_create(usp_scratch_file *file, const char *folder, usp_er
                           atomic_fetch_add(&serial, 1), usp_now_ns());
     if (!file->path)
         return usp_fail_no_memory(error);
-    wchar_t wide[PATH_CAPACITY];
-    HANDLE handle = INVALID_HANDLE_VALUE;
-    if (usp_folder_create_for(file->path, NULL) == USP_OK && widen(file->path, wide))
-        handle = CreateFileW(wide, GENERIC_WRITE, 0, NULL, CREATE_NEW, FILE_ATTRIBUTE_NORMAL, NULL);
-    file->handle = (intptr_t)handle;
-    if (handle != INVALID_HANDLE_VALUE)
-        return USP_OK;
-    usp_status status = fail_writing(error, folder);
-    usp_free(file->path);
+    wchar_t *wide = usp_widen_path(file->path);
+    usp_status status = wide ? usp_folder_create_for(file->path, error) : usp_fail_no_memory(error);
+    if (status == USP_OK) {
+        file->handle = (intptr_t)CreateFileW(wide, GENERIC_WRITE, 0, NULL, CREATE_NEW,
+                                             FILE_ATTRIBUTE_NORMAL, NULL);
+        if (file->handle == -1)
+            status = fail_writing(error, folder);
+    }
+    usp_free(wide);
+    if (status != USP_OK)
+        usp_free(file->path);
     return status;
 }
 

@@ -6,7 +6,7 @@
 #include <io.h>
 
 FILE *usp_stream_open(const char *path, bool for_writing) {
-    wchar_t *wide = usp_widen(path);
+    wchar_t *wide = usp_widen_path(path);
     FILE *stream = wide ? _wfopen(wide, for_writing ? L"wbN" : L"rbN") : NULL;
     usp_free(wide);
     return stream;

@@ -2,6 +2,8 @@
 
 #include "base/alloc.h"
 
+#include <wchar.h>
+
 wchar_t *usp_widen(const char *text) {
     int count = MultiByteToWideChar(CP_UTF8, 0, text, -1, NULL, 0);
     wchar_t *wide = usp_alloc((size_t)count + 1, sizeof *wide);
@@ -16,6 +18,36 @@ char *usp_narrow(const wchar_t *text) {
     if (narrow)
         WideCharToMultiByte(CP_UTF8, 0, text, -1, narrow, size, NULL, NULL);
     return narrow;
+}
+
+/* Takes over `wide`. This also turns slashes round and resolves "..", which the system itself does
+ * not do after "\\?\". */
+static wchar_t *full_path(wchar_t *wide) {
+    DWORD size = wide ? GetFullPathNameW(wide, 0, NULL, NULL) : 0;
+    if (!size) /* Not a path, as whoever uses it will find. */
+        return wide;
+    wchar_t *full = usp_alloc(size, sizeof *full);
+    if (full && GetFullPathNameW(wide, size, full, NULL) >= size) { /* The folder has changed. */
+        usp_free(full);
+        return wide;
+    }
+    usp_free(wide);
+    return full;
+}
+
+wchar_t *usp_widen_path(const char *path) {
+    enum { LONGEST_PLAIN = MAX_PATH - 13 }; /* A folder must leave room for an 8.3 name. */
+    wchar_t *full = full_path(usp_widen(path));
+    if (!full || wcslen(full) <= LONGEST_PLAIN || wcsncmp(full, L"\\\\?\\", 4) == 0 ||
+        wcsncmp(full, L"\\\\.\\", 4) == 0)
+        return full;
+    bool is_share = full[0] == L'\\';
+    const wchar_t *prefix = is_share ? L"\\\\?\\UNC" : L"\\\\?\\", *rest = full + is_share;
+    wchar_t *extended = usp_alloc(wcslen(prefix) + wcslen(rest) + 1, sizeof *extended);
+    if (extended)
+        wcscat(wcscpy(extended, prefix), rest);
+    usp_free(full);
+    return extended;
 }
 
 usp_any_function usp_system_function(const wchar_t *library, const char *name) {

@@ -10,6 +10,10 @@
 wchar_t *usp_widen(const char *text);
 char *usp_narrow(const wchar_t *text);
 
+/* The same for a path to give to the system. It is made absolute, and put into the form that has no
+ * limit on its length if it needs that, so that no manifest of the host's is relied on. */
+wchar_t *usp_widen_path(const char *path);
+
 /* A function that not every version of a loaded system DLL has, or NULL. Cast it to its type. */
 typedef void (*usp_any_function)(void);
 usp_any_function usp_system_function(const wchar_t *library, const char *name);

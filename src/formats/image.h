@@ -126,6 +126,7 @@ struct usp_image {
     char debug_id[USP_DEBUG_ID_CAPACITY];
     const char *debug_file; /* May be NULL. */
     const char *problem;    /* Why a table that should be here is not, or NULL. */
+    bool is_cut;            /* The file ends before its own structure says that it does. */
     /* Optional, for the analyser; may allocate. Reports each address that the format knows to
      * begin a function, apart from its unwind tables, with the name if there is one. */
     void (*each_function)(const usp_image *image,

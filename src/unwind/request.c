@@ -60,6 +60,11 @@ static int weight_of(usp_status status) {
     return status == USP_ERROR_MISMATCH ? 3 : 2;
 }
 
+void usp_request_note_refusal(usp_request *request, const usp_error *refusal) {
+    if (weight_of(refusal->status) > weight_of(request->refusal.status))
+        request->refusal = *refusal;
+}
+
 /* `status` and `outcome` are from reading `file`, which this takes over. */
 static usp_status judge(usp_request *request, usp_status status, usp_image_file *file,
                         const char *name, usp_error *outcome) {
@@ -78,8 +83,8 @@ static usp_status judge(usp_request *request, usp_status status, usp_image_file 
         return USP_OK;
     }
     usp_image_file_release(file);
-    if (status != USP_OK && weight_of(status) > weight_of(request->refusal.status))
-        request->refusal = *outcome;
+    if (status != USP_OK)
+        usp_request_note_refusal(request, outcome);
     return status;
 }
 

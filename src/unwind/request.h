@@ -26,6 +26,9 @@ usp_status usp_request_tested_file(usp_provider provider, const usp_module_info 
                                    usp_file_kind kind, usp_file_test test, usp_image_file **file,
                                    usp_error *error);
 
+/* For a provider that had nothing to offer from some place, for a reason other than absence. */
+void usp_request_note_refusal(usp_request *request, const usp_error *refusal);
+
 /* Whether `image` is of the CPU and build that `module` names. Ids that either lacks pass. */
 usp_status usp_check_identity(const usp_module_info *module, const usp_image *image,
                               usp_error *error);

@@ -47,7 +47,8 @@ static usp_status fetch(void *context, const char *url, usp_download *download, 
 static usp_status start_finder(usp_error *error) {
     usp_finder_options options = {sizeof options, USP_FINDER_NO_SYSTEM_FOLDER, CACHE, fetch};
     TRY(usp_finder_create(&options, &finder, error));
-    TRY(usp_finder_add_folder(finder, "symbols", error));
+    if (access("symbols", R_OK) == 0)
+        TRY(usp_finder_add_folder(finder, "symbols", error));
     if (access("store", R_OK) == 0)
         TRY(usp_finder_add_symbol_path(finder, "srv*test://store", error));
     usp_symbolizer_options names = {sizeof names, 0, usp_finder_provide, finder};

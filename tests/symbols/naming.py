@@ -12,8 +12,9 @@ PROGRAMS = Path(__file__).resolve().parent / "programs"
 PARSER = PROGRAMS / "parser.c"
 
 # No test may reach a server that the user has named.
-for variable in ("DEBUGINFOD_URLS", "_NT_SYMBOL_PATH"):
-    os.environ.pop(variable, None)
+for variable in list(os.environ):
+    if variable.startswith(("DEBUGINFOD_", "_NT_SYMBOL_PATH")):
+        del os.environ[variable]
 
 
 def line_of(mark, source=PARSER):

@@ -154,11 +154,13 @@ def test_breakpads_mark_of_folding_counts_unless_every_function_has_it(tmp_path)
 
 
 def test_what_is_missing_is_named(tmp_path):
-    words = ["--search", tmp_path / "typo", "--search", __file__, f"App/{UUID}+12"]
-    problems = unspool("symbolize", *words).stderr
-    assert "typo: no such folder" in problems
-    assert "test_finder.py: is a file" in problems
-    assert f"no names for App with id {DEBUG_ID[:-1]}: " in problems
+    def problem(*options, status):
+        return unspool("symbolize", *options, f"App/{UUID}+12", status=status).stderr
+
+    assert "typo: no such folder" in problem("--search", tmp_path / "typo", status=2)
+    assert "typo: no such folder" in problem("--symbol-path", tmp_path / "typo", status=2)
+    assert "test_finder.py: is a file" in problem("--search", __file__, status=2)
+    assert f"no names for App with id {DEBUG_ID[:-1]}: " in problem(status=0)
 
 
 def test_each_module_is_explained_under_its_own_name(tmp_path):

@@ -9,6 +9,7 @@ import subprocess
 import threading
 import time
 import urllib.request
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -31,6 +32,7 @@ from naming import (
 class Handler(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.asked.append(self.path)
+        self.server.headers = self.headers
         answer = self.server.answers.get(self.path, self.server.otherwise)
         if callable(answer):
             answer(self)
@@ -80,6 +82,9 @@ class Release:
 
     def is_named(self, *options):
         return has_parser_chain(names(self.program, self.code, *options))
+
+    def problem(self):
+        return unspool("symbolize", self.program, "0").stderr
 
     def explain(self, *options):
         return unspool("symbolize", "--explain", *options, self.program, "0").stderr
@@ -140,6 +145,222 @@ def test_compressed_files(tmp_path, store, release, monkeypatch):
     assert (tmp_path / f"cache{release.key}").read_bytes() == release.pdb
     monkeypatch.delenv("_NT_SYMBOL_PATH")
     assert release.is_named("--search", tmp_path / "local")
+
+
+def zipped(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("../../inside", content)
+    return path.read_bytes()
+
+
+def test_zip_archives(tmp_path, store, release, monkeypatch):
+    key = release.key[:-1] + "_"
+    whole = zipped(tmp_path / f"local{key}", release.pdb)
+    for damaged in whole[:-30], whole[:200] + bytes(8) + whole[208:]:
+        store.answers[key] = damaged
+        assert "the ZIP archive cannot be expanded" in release.explain()
+    store.answers[key] = whole
+    assert release.is_named()
+    assert (tmp_path / f"cache{release.key}").read_bytes() == release.pdb
+    monkeypatch.delenv("_NT_SYMBOL_PATH")
+    assert release.is_named("--search", tmp_path / "local")
+
+
+@pytest.mark.parametrize("prefix", ["", "PATH:"])
+def test_pointers(tmp_path, store, release, monkeypatch, prefix):
+    (tmp_path / "drop.pdb").write_bytes(release.pdb)
+    key = release.key.replace("1/parser.pdb", "1/file.ptr")
+    store.answers[key] = b"MSG: ask the build team"
+    assert "ask the build team" in release.problem()
+    store.answers[key] = f"{prefix}{tmp_path}/drop.pdb\r\n".encode()
+    assert release.is_named()
+    monkeypatch.delenv("_NT_SYMBOL_PATH")
+    (tmp_path / f"local{key}").parent.mkdir(parents=True)
+    (tmp_path / f"local{key}").write_bytes(store.answers[key].strip())
+    assert release.is_named("--search", tmp_path / "local")
+
+
+def test_a_store_with_two_tiers(store, release):
+    store.answers = {"/index2.txt": b"", f"/pa{release.key}": release.pdb}
+    assert release.is_named()
+
+
+GUID = "0123456789ABCDEF0123456789ABCDEF"
+BREAKPAD = (
+    f"MODULE windows x86_64 {GUID}1a app.pdb\nFUNC 10 8 0 first\nFUNC 20 8 0 second\n".encode()
+)
+BREAKPAD_KEY = f"/app.pdb/{GUID}1a/app.sym"
+
+
+def name_second():
+    result = unspool("symbolize", f"app.pdb/{GUID}1A+20")
+    return result.stdout + result.stderr
+
+
+@pytest.mark.parametrize("age", ["1a", "1A"])
+def test_a_breakpad_age_in_either_case(store, age):
+    store.answers[f"/app.pdb/{GUID}{age}/app.sym"] = BREAKPAD
+    assert "second" in name_second()
+
+
+def test_ssqp_keys(tmp_path, store, release):
+    program = build(tmp_path / "Parser", "-Wl,--build-id=0x0123456789abcdef")
+    code, debug = code_of(program), split_debug(program, tmp_path / "away/debug")
+    padded = "0123456789abcdef".ljust(40, "0")
+    store.answers[f"/_.debug/elf-buildid-sym-{padded}/_.debug"] = debug.read_bytes()
+    store.answers[release.key.lower()] = release.pdb
+    assert has_parser_chain(names(program, code)) and release.is_named()
+
+
+def test_an_unknown_element_costs_no_other(store, release, monkeypatch):
+    store.answers[release.key] = release.pdb
+    monkeypatch.setenv("_NT_SYMBOL_PATH", f"odd*thing;/absent;srv*{store.url}")
+    monkeypatch.setenv("DEBUGINFOD_TIMEOUT", "soon")
+    assert release.is_named()
+    assert 'DEBUGINFOD_TIMEOUT: "soon"' in release.explain()
+
+
+def until_closed(body):
+    def answer(reply):
+        reply.send_response(200)
+        reply.end_headers()
+        reply.wfile.write(body)
+
+    return answer
+
+
+def kept(tmp_path):
+    return [path for path in cached(tmp_path) if ".misses" not in path]
+
+
+def test_a_breakpad_file_is_kept_only_if_its_transfer_shows_it_whole(tmp_path, store):
+    def in_chunks(reply):
+        head = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
+        reply.wfile.write(b"%s%x\r\n%s\r\n0\r\n\r\n" % (head, len(BREAKPAD), BREAKPAD))
+
+    store.answers[BREAKPAD_KEY] = until_closed(BREAKPAD[:-3])
+    assert "the download was cut" in name_second()
+    store.answers[BREAKPAD_KEY] = until_closed(BREAKPAD[: BREAKPAD.index(b"FUNC 20")])
+    assert "second" not in name_second()
+    store.answers[BREAKPAD_KEY] = until_closed(BREAKPAD)
+    assert "second" in name_second() and kept(tmp_path) == []
+    store.answers[BREAKPAD_KEY] = in_chunks
+    assert "second" in name_second() and len(kept(tmp_path)) == 1
+
+
+def served_files(folder, release):
+    """For each format: how to ask for a file, its key and its content."""
+    elf = build(folder / "elf")
+    code = build(folder / "macho.o", "-c", "--target=arm64-apple-macos11", compiler="clang")
+    version = "-platform_version", "macos", "11", "11"
+    run(tool("ld64.lld"), "-arch", "arm64", *version, "-e", "_main", code, "-o", folder / "macho")
+    uuid = run(tool("llvm-dwarfdump"), "--uuid", folder / "macho").stdout.split()[1]
+    code_id, debug_id = pe_ids(release.program)
+    return [
+        (build_id(elf), f"/_.debug/elf-buildid-sym-{build_id(elf)}/_.debug", elf.read_bytes()),
+        (
+            f"m/{uuid}",
+            f"/m/mach-uuid-{uuid.replace('-', '').lower()}/m",
+            (folder / "macho").read_bytes(),
+        ),
+        (f"parser.pdb/{debug_id}", release.key, release.pdb),
+        (
+            f"a.exe/{code_id}",
+            f"/a.exe/{code_id}/a.exe",
+            release.program.read_bytes().rstrip(b"\0\xcc"),
+        ),
+    ]
+
+
+def test_no_format_is_kept_when_cut(tmp_path, store, release):
+    for module, key, content in served_files(tmp_path, release):
+        for answer in until_closed, bytes:
+            store.answers = {key: answer(content[:-2])}
+            assert " cut" in unspool("symbolize", f"{module}+0").stderr, key
+            assert key not in kept(tmp_path)
+        store.answers = {key: until_closed(content + bytes(512))}
+        unspool("symbolize", f"{module}+0")
+        assert key in kept(tmp_path)
+
+
+class Stripped:
+    """A program whose debug file is on a debuginfod server."""
+
+    def __init__(self, folder, store):
+        self.program = build(folder / "stripped")
+        self.debug = split_debug(self.program, folder / "away/debug").read_bytes()
+        self.key = f"/buildid/{build_id(self.program)}/debuginfo"
+        store.answers[self.key] = self.debug
+
+    def is_named(self):
+        return has_parser_chain(names(self.program, code_of(self.program)))
+
+    def problem(self):
+        return unspool("symbolize", self.program, "0").stderr
+
+
+@pytest.fixture
+def stripped(tmp_path, store, monkeypatch):
+    monkeypatch.delenv("_NT_SYMBOL_PATH")
+    monkeypatch.setenv("DEBUGINFOD_URLS", store.url)
+    return Stripped(tmp_path, store)
+
+
+def test_a_failure_is_tried_again(store, stripped, monkeypatch):
+    def busy_twice(reply):
+        if len(store.asked) % 3:
+            return reply.send_error(503)
+        until_closed(stripped.debug)(reply)
+
+    store.answers[stripped.key] = busy_twice
+    with monkeypatch.context() as patch:
+        patch.setenv("DEBUGINFOD_RETRY_LIMIT", "1")
+        assert "HTTP 503" in stripped.problem() and len(store.asked) == 2
+    store.asked.clear()
+    assert stripped.is_named() and len(store.asked) == 3
+
+
+def test_one_failing_file_does_not_silence_a_server(store, stripped):
+    store.otherwise = lambda reply: reply.send_error(500)
+    start = addresses_of("parse", stripped.program.parent / "away/debug").start
+    result = unspool("symbolize", f"{'ab' * 20}+0", f"{build_id(stripped.program)}+{start:x}")
+    assert "parse" in result.stdout
+    assert "HTTP 500" in result.stderr and "not found" not in result.stderr
+
+
+def test_headers_go_to_debuginfod_alone(tmp_path, store, stripped, release, monkeypatch):
+    (tmp_path / "headers").write_text("Authorization: Bearer x\n \nX-Last: 1")
+    monkeypatch.setenv("DEBUGINFOD_HEADERS_FILE", str(tmp_path / "headers"))
+    monkeypatch.setenv("DEBUGINFOD_CACHE_PATH", str(tmp_path / "chosen"))
+    assert stripped.is_named() and (tmp_path / f"chosen{stripped.key}").exists()
+    assert (store.headers["Authorization"], store.headers["X-Last"]) == ("Bearer x", "1")
+    store.answers[release.key] = release.pdb
+    assert release.is_named("--symbol-path", store.url) and "Authorization" not in store.headers
+
+
+@pytest.mark.parametrize(
+    "name, value, answer, reason",
+    [
+        ("MAXSIZE", "1000", None, "larger than the limit of 1000 bytes"),
+        ("MAXTIME", "1", lambda reply: stall(reply), "takes longer"),
+        ("TIMEOUT", "1", lambda reply: reply.rfile.read(), "too slow"),
+    ],
+)
+def test_debuginfod_limits(tmp_path, store, stripped, monkeypatch, name, value, answer, reason):
+    monkeypatch.setenv(f"DEBUGINFOD_{name}", value)
+    store.answers[stripped.key] = answer or stripped.debug
+    assert reason in stripped.problem() and kept(tmp_path) == []
+
+
+def test_no_unsigned_file_is_used_where_signatures_are_enforced(store, stripped, monkeypatch):
+    monkeypatch.setenv(
+        "DEBUGINFOD_URLS", f"ima:enforcing {store.url}/signed ima:ignore {store.url}"
+    )
+    assert stripped.is_named()
+    for policy in "ima:enforcing", "ima:misspelt":
+        monkeypatch.setenv("DEBUGINFOD_URLS", f"{policy} {store.url}")
+        assert not stripped.is_named() and "ima:enforcing" in stripped.problem()
 
 
 def test_misses_are_remembered_for_a_while(tmp_path, store, release):

@@ -2,6 +2,7 @@
 
 import math
 import os
+import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -23,7 +24,7 @@ from ._native import (
     text,
 )
 from .enums import FileKind
-from .errors import UnsupportedError
+from .errors import Error, UnsupportedError
 from .modules import ModuleInfo
 
 #: Yields candidates for one of a module's files, as paths or content, until one is accepted.
@@ -180,7 +181,10 @@ class Finder(Closable):
         if servers:
             call(lib.usp_finder_add_debuginfod, finder, c_string(servers))
         if environment:
-            call(lib.usp_finder_add_environment, finder)
+            try:
+                call(lib.usp_finder_add_environment, finder)
+            except Error as mistake:  # A variable that was set for other tools stops nothing.
+                warnings.warn(str(mistake), RuntimeWarning, stacklevel=2)
 
         function, context = ffi.addressof(lib, "usp_finder_provide"), finder
         if provider:

@@ -218,6 +218,7 @@ usp_status usp_breakpad_read_image(const usp_image_source *source, usp_arena *ar
     usp_status status = read_header(without_byte_order_mark(source->file), arena, image, error);
     if (status != USP_OK)
         return status;
+    image->is_cut = source->file.data[source->file.size - 1] != '\n';
     usp_record_list lists[TABLE_COUNT] = {0};
     bool has_memory = list_records(lists, source->file);
     for (unsigned kind = 0; kind < TABLE_COUNT; kind++) {

@@ -59,6 +59,7 @@ usp_status usp_elf_open(usp_elf *elf, usp_span bytes, usp_error *error) {
     elf->is_cut = elf->segment_count < segment_count;
     elf->section_headers = sections;
     elf->section_count = usp_clamp(section_count, sections.size / section_header_size(elf));
+    elf->lacks_sections = sections_at && elf->section_count < usp_max(section_count, 1);
     if (names_index < elf->section_count)
         elf->section_names = usp_elf_section_at(elf, (size_t)names_index).bytes;
     return USP_OK;
@@ -119,6 +120,25 @@ bool usp_elf_find_segment(const usp_elf *elf, uint32_t type, usp_elf_segment *se
             return true;
     }
     return false;
+}
+
+bool usp_elf_is_whole(const usp_elf *elf) {
+    unsigned word = elf->word_size;
+    bool is_whole = !elf->is_cut && !elf->lacks_sections;
+    for (size_t i = 1; i < elf->section_count; i++) {
+        const uint8_t *header = elf->section_headers.data + i * section_header_size(elf);
+        const uint8_t *place = header + 8 + (size_t)2 * word;
+        uint64_t size =
+            usp_load32(header + 4) == USP_SHT_NOBITS ? 0 : usp_load_word(place + word, word);
+        is_whole &= !size || usp_span_holds(elf->bytes, usp_load_word(place, word), size);
+    }
+    /* A separate debug file may keep the segments of its binary, without their bytes. */
+    for (size_t i = 0; !elf->section_count && i < elf->segment_count; i++) {
+        usp_elf_segment segment = usp_elf_segment_at(elf, i);
+        is_whole &=
+            !segment.file_size || usp_span_holds(elf->bytes, segment.offset, segment.file_size);
+    }
+    return is_whole;
 }
 
 usp_range usp_elf_extent(const usp_elf *elf) {

@@ -24,7 +24,8 @@ typedef struct usp_elf {
     usp_span section_headers;
     size_t section_count;
     usp_span section_names;
-    bool is_cut; /* The header promises more program headers than there are. */
+    bool is_cut;         /* The header promises more program headers than there are. */
+    bool lacks_sections; /* The same, of section headers. */
 } usp_elf;
 
 typedef struct usp_elf_segment {
@@ -83,6 +84,9 @@ usp_elf_section usp_elf_section_at(const usp_elf *elf, size_t index);
 usp_elf_symbol usp_elf_symbol_at(const usp_elf_symbols *symbols, size_t index);
 
 bool usp_elf_find_segment(const usp_elf *elf, uint32_t type, usp_elf_segment *segment);
+
+/* Whether the file holds all the bytes that its headers place in it. */
+bool usp_elf_is_whole(const usp_elf *elf);
 
 /* The addresses that the loadable segments span, starting with the header's. */
 usp_range usp_elf_extent(const usp_elf *elf);

@@ -162,6 +162,7 @@ usp_status usp_elf_read_image(const usp_image_source *source, usp_arena *arena, 
     image->base = extent.start;
     image->size = extent.end - extent.start;
     image->entry = elf->entry;
+    image->is_cut = !source->mapped && !usp_elf_is_whole(elf);
     image->text = find_text(elf);
     image->details = details;
     image->each_function = usp_elf_each_function;

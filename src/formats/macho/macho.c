@@ -58,23 +58,28 @@ static const char *cpu_name(uint32_t type) {
     }
 }
 
-static usp_status choose_slice(usp_span file, usp_cpu wanted, usp_span *slice, usp_error *error) {
+static usp_status choose_slice(usp_span file, usp_cpu wanted, usp_image *image, usp_error *error) {
     size_t word_size = file.data[3] & 1 ? 8 : 4, entry_size = word_size == 8 ? 32 : 20;
     size_t count = load_big32(file.data + 4);
     if (!usp_span_holds(file, 8, count * entry_size))
         return usp_fail(error, USP_ERROR_FORMAT, "the list of slices is cut");
     char names[256];
     usp_text present = usp_text_in(names, sizeof names);
+    bool is_chosen = false;
     for (size_t i = 0; i < count; i++) {
         const uint8_t *entry = file.data + 8 + i * entry_size;
+        uint64_t offset = load_big(entry + 8, word_size);
+        uint64_t size = load_big(entry + 8 + word_size, word_size);
         usp_cpu cpu = cpu_of(load_big32(entry));
-        if (cpu != USP_CPU_UNKNOWN && (wanted == USP_CPU_UNKNOWN || cpu == wanted)) {
-            *slice = usp_span_clip(file, load_big(entry + 8, word_size),
-                                   load_big(entry + 8 + word_size, word_size));
-            return USP_OK;
+        if (!is_chosen && cpu != USP_CPU_UNKNOWN && (wanted == USP_CPU_UNKNOWN || cpu == wanted)) {
+            image->file = usp_span_clip(file, offset, size);
+            is_chosen = true;
         }
+        image->is_cut |= !usp_span_holds(file, offset, size);
         usp_text_add(&present, "%s%s", i ? ", " : "", cpu_name(load_big32(entry)));
     }
+    if (is_chosen)
+        return USP_OK;
     return usp_fail(error, wanted ? USP_ERROR_MISMATCH : USP_ERROR_UNSUPPORTED,
                     "a universal binary with no slice for %s; it has %s",
                     wanted ? usp_cpu_name(wanted) : "a supported CPU", count ? names : "none");
@@ -151,6 +156,7 @@ static void read_segment(parser *in, usp_reader *command) {
     if (command->problem || usp_span_starts_with(name, "__PAGEZERO", 11))
         return;
     usp_image *image = in->image;
+    image->is_cut |= !in->source->mapped && stored && !usp_span_holds(image->file, offset, stored);
     if (usp_span_starts_with(name, "__TEXT", 7))
         image->base = address;
     if (usp_span_starts_with(name, "__LINKEDIT", 11))
@@ -238,7 +244,7 @@ usp_status usp_macho_read_image(const usp_image_source *source, usp_arena *arena
                          .import_at = usp_macho_import_at};
     usp_status status = USP_OK;
     if (is_universal(source->file))
-        status = choose_slice(source->file, source->cpu, &image->file, error);
+        status = choose_slice(source->file, source->cpu, image, error);
     if (status != USP_OK)
         return status;
     usp_span header =

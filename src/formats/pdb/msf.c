@@ -54,7 +54,8 @@ static uint32_t stream_size(const usp_msf *msf, uint32_t index) {
 usp_status usp_msf_open(usp_msf *msf, usp_span file, usp_arena *arena, usp_error *error) {
     usp_reader header = usp_reader_at(file, sizeof signature);
     *msf = (usp_msf){.file = file, .block_size = usp_read32(&header)};
-    usp_reader_skip(&header, 8);
+    usp_reader_skip(&header, 4);
+    msf->is_cut = (uint64_t)usp_read32(&header) * msf->block_size > file.size;
     uint32_t directory_size = usp_read32(&header);
     usp_reader_skip(&header, 4);
     if (header.problem || msf->block_size < 512 || msf->block_size & (msf->block_size - 1))

@@ -10,6 +10,7 @@ typedef struct usp_msf {
     usp_span file;
     uint32_t block_size;
     uint32_t stream_count;
+    bool is_cut; /* The file has fewer blocks than its header counts. */
     usp_span directory;
     const size_t *block_lists; /* For each stream, where in the directory its blocks are listed. */
 } usp_msf;

@@ -128,6 +128,7 @@ usp_status usp_pdb_read_image(const usp_image_source *source, usp_arena *arena, 
         .format = USP_FORMAT_PE,
         .arch = usp_arch_for(cpu),
         .file = source->file,
+        .is_cut = open.pdb->msf.is_cut,
         .details = open.pdb,
     };
     /* Tools that edit a PDB raise the first age; the second stays that of the binary. */

@@ -72,12 +72,19 @@ static void read_optional_header(usp_reader *header, usp_pe *pe, usp_image *imag
     }
 }
 
-static void find_coff_symbols(usp_pe *pe, usp_span file, uint32_t offset, uint32_t count) {
+/* Bytes that the headers place in the file, which is cut if it lacks some. */
+static usp_span stored_bytes(usp_image *image, uint64_t offset, uint64_t size) {
+    image->is_cut |= image->file.size && size && !usp_span_holds(image->file, offset, size);
+    return usp_span_clip(image->file, offset, size);
+}
+
+static void find_coff_symbols(usp_pe *pe, usp_image *image, uint32_t offset, uint32_t count) {
     uint64_t size = (uint64_t)count * COFF_SYMBOL_SIZE;
-    if (!offset || !usp_span_holds(file, offset, size + 4))
+    usp_span length = offset ? stored_bytes(image, offset + size, 4) : (usp_span){0};
+    if (length.size < 4)
         return;
-    pe->coff_symbols = usp_span_clip(file, offset, size);
-    pe->coff_strings = usp_span_clip(file, offset + size, usp_load32(file.data + offset + size));
+    pe->coff_symbols = stored_bytes(image, offset, size);
+    pe->coff_strings = stored_bytes(image, offset + size, usp_load32(length.data));
 }
 
 /* "/4" is an offset into the COFF string table. */
@@ -89,15 +96,15 @@ static const char *section_name(const usp_pe *pe, usp_arena *arena, const uint8_
     return name ? name : usp_arena_text(arena, field, 8);
 }
 
-static void read_section(const usp_image_source *source, const usp_image *image,
-                         const uint8_t *header, usp_pe_section *section) {
+static void read_section(const usp_image_source *source, usp_image *image, const uint8_t *header,
+                         usp_pe_section *section) {
     uint32_t stored = usp_load32(header + 16), flags = usp_load32(header + 36);
     section->rva = usp_load32(header + 12);
     section->size = usp_load32(header + 8) ? usp_load32(header + 8) : stored;
     section->is_code = flags & (SECTION_EXECUTABLE | SECTION_HOLDS_CODE);
     if (!source->mapped) {
         section->bytes =
-            usp_span_clip(source->file, usp_load32(header + 20), usp_min(stored, section->size));
+            stored_bytes(image, usp_load32(header + 20), usp_min(stored, section->size));
         return;
     }
     /* Mapped bytes may have to be copied, so leave out what no walk reads. A packer's code has no
@@ -253,7 +260,7 @@ usp_status usp_pe_read_image(const usp_image_source *source, usp_arena *arena, u
     uint16_t section_count = usp_read16(&reader);
     pe->timestamp = usp_read32(&reader);
     uint32_t symbol_offset = usp_read32(&reader);
-    find_coff_symbols(pe, image->file, symbol_offset, usp_read32(&reader));
+    find_coff_symbols(pe, image, symbol_offset, usp_read32(&reader));
     uint16_t optional_size = usp_read16(&reader);
     usp_reader_skip(&reader, 2);
     usp_reader optional = usp_reader_at(usp_read_span(&reader, optional_size), 0);

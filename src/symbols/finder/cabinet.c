@@ -1,14 +1,5 @@
 #include "symbols/finder/cabinet.h"
 
-bool usp_is_cabinet(const char *path) {
-    usp_file file;
-    if (path[strlen(path) - 1] != '_' || usp_file_open(&file, path, NULL) != USP_OK)
-        return false;
-    bool is_cabinet = usp_span_starts_with(file.bytes, "MSCF", 4);
-    usp_file_close(&file);
-    return is_cabinet;
-}
-
 #if USP_WITH_MSPACK
 
 #include "base/inflate.h"

@@ -4,8 +4,6 @@
 
 #include "base/file.h"
 
-bool usp_is_cabinet(const char *path);
-
 /* Writes the cabinet's first file to `to`. The name that it has inside is ignored. */
 usp_status usp_cabinet_expand(const char *path, const char *to, usp_error *error);
 

@@ -41,40 +41,88 @@ static char *safe_id(usp_wanted *wanted, const char *id, const char digits[6]) {
     return copy;
 }
 
-static const char *add(usp_wanted *wanted, const char *key) {
-    for (size_t i = 0; key && i < wanted->folder_key_count; i++)
-        if (strcmp(key, wanted->folder_keys[i]) == 0)
+static const char *add_to(const char **keys, size_t *count, size_t capacity, const char *key) {
+    for (size_t i = 0; key && i < *count; i++)
+        if (strcmp(key, keys[i]) == 0)
             return key;
-    if (key && wanted->folder_key_count < USP_MAX_KEYS)
-        wanted->folder_keys[wanted->folder_key_count++] = key;
+    if (key && *count < capacity)
+        keys[(*count)++] = key;
     return key;
 }
 
-#define ADD(wanted, ...) add(wanted, usp_wanted_format(wanted, __VA_ARGS__))
+static const char *add(usp_wanted *wanted, const char *key) {
+    return add_to(wanted->folder_keys, &wanted->folder_key_count, USP_MAX_KEYS, key);
+}
 
-/* Microsoft's layout. A large store has another level, named for the first two letters. */
+static const char *add_for_servers(usp_wanted *wanted, const char *key) {
+    return add_to(wanted->server_keys, &wanted->server_key_count, USP_MAX_SERVER_KEYS, key);
+}
+
+#define ADD(wanted, ...) add(wanted, usp_wanted_format(wanted, __VA_ARGS__))
+#define ADD_FOR_SERVERS(wanted, ...) add_for_servers(wanted, usp_wanted_format(wanted, __VA_ARGS__))
+
+/* A copy with the letters from `start` on in lower case. NULL for NULL. */
+static const char *lowered(usp_wanted *wanted, const char *text, size_t start) {
+    char *copy = text ? usp_arena_string(&wanted->arena, text) : NULL;
+    for (size_t i = 0; copy && copy[i]; i++)
+        if (i >= start && copy[i] >= 'A' && copy[i] <= 'Z')
+            copy[i] |= 0x20;
+    return copy;
+}
+
+/* Breakpad and symstore write the age that follows a GUID in lower case. Others do not. */
+static const char *with_lower_age(usp_wanted *wanted, const char *id) {
+    enum { GUID_LENGTH = 32 };
+    const char *copy = lowered(wanted, id, GUID_LENGTH);
+    return copy ? copy : id;
+}
+
+const char *usp_two_tier_key(usp_wanted *wanted, const char *key) {
+    return key && key[0] != '.'
+               ? usp_wanted_format(wanted, "%.*s/%s", (int)usp_min(strcspn(key, "/"), 2), key, key)
+               : NULL;
+}
+
+/* Microsoft's layout: the file, or the file compressed, or a pointer to it. */
 static void add_store_keys(usp_wanted *wanted, const char *name, const char *id) {
     if (!name || !id)
         return;
     int shortened = (int)strlen(name) - 1;
-    wanted->store_key = ADD(wanted, "%s/%s/%s", name, id, name);
-    wanted->cabinet_key = ADD(wanted, "%s/%s/%.*s_", name, id, shortened, name);
-    if (name[0] != '.') {
-        ADD(wanted, "%.2s/%s/%s/%s", name, name, id, name);
-        ADD(wanted, "%.2s/%s/%s/%.*s_", name, name, id, shortened, name);
+    const char *keys[3], *other_id = with_lower_age(wanted, id);
+    keys[0] = wanted->store_key = ADD(wanted, "%s/%s/%s", name, id, name);
+    keys[1] = ADD(wanted, "%s/%s/%.*s_", name, id, shortened, name);
+    keys[2] = wanted->pointer_key = ADD(wanted, "%s/%s/" USP_POINTER_NAME, name, id);
+    for (size_t i = 0; i < USP_COUNT(keys); i++) {
+        add(wanted, usp_two_tier_key(wanted, keys[i]));
+        add_for_servers(wanted, keys[i]);
     }
+    ADD_FOR_SERVERS(wanted, "%s/%s/%s", name, other_id, name);
+    ADD_FOR_SERVERS(wanted, "%s/%s/%.*s_", name, other_id, shortened, name);
 }
 
-/* The layouts of GDB, debuginfod and its client's cache, and the simple symbol query protocol. */
+/* The simple symbol query protocol (SSQP) has names in lower case. Not all who fill stores do. */
+static void add_ssqp_key(usp_wanted *wanted, const char *name, const char *prefix, const char *id) {
+    const char *key = ADD(wanted, "%s/%s%s/%s", name, prefix, id, name);
+    add_for_servers(wanted, lowered(wanted, key, 0));
+    add_for_servers(wanted, key);
+    wanted->store_key = key;
+}
+
+/* The layouts of GDB, debuginfod and its client's cache, and SSQP. */
 static void add_build_id_keys(usp_wanted *wanted, const char *id, bool is_debug) {
-    const char *role = is_debug ? "debuginfo" : "executable", *name = wanted->name;
+    const char *role = is_debug ? "debuginfo" : "executable";
     wanted->build_id_key = ADD(wanted, ".build-id/%.2s/%s%s", id, id + 2, is_debug ? ".debug" : "");
     wanted->debuginfod_key = ADD(wanted, "buildid/%s/%s", id, role);
     ADD(wanted, "%s/%s", id, role);
-    if (is_debug)
-        wanted->store_key = ADD(wanted, "_.debug/elf-buildid-sym-%s/_.debug", id);
-    else if (name)
-        wanted->store_key = ADD(wanted, "%s/elf-buildid-%s/%s", name, id, name);
+
+    const char *name = is_debug ? "_.debug" : wanted->name;
+    const char *prefix = is_debug ? "elf-buildid-sym-" : "elf-buildid-";
+    char padded[] = "0000000000000000000000000000000000000000"; /* To 20 bytes, as SSQP asks. */
+    size_t length = strlen(id);
+    if (name && length < strlen(padded))
+        add_ssqp_key(wanted, name, prefix, memcpy(padded, id, length));
+    if (name)
+        add_ssqp_key(wanted, name, prefix, id);
 }
 
 static void add_image_keys(usp_wanted *wanted, const usp_module_info *module) {
@@ -87,12 +135,15 @@ static void add_image_keys(usp_wanted *wanted, const usp_module_info *module) {
     if (module->format == USP_FORMAT_ELF || module->format == USP_FORMAT_UNKNOWN)
         add_build_id_keys(wanted, id, false);
     if (module->format == USP_FORMAT_MACHO && name)
-        wanted->store_key = ADD(wanted, "%s/mach-uuid-%s/%s", name, id, name);
+        add_ssqp_key(wanted, name, "mach-uuid-", id);
     if (module->format == USP_FORMAT_PE) {
         /* Stores write the timestamp in upper case and the size in lower. */
         for (size_t i = 0; i < 8 && id[i]; i++)
             id[i] = (char)(id[i] > '9' ? id[i] & ~0x20 : id[i]);
         add_store_keys(wanted, name, id);
+        const char *ssqp_name = lowered(wanted, name, 0);
+        if (ssqp_name)
+            ADD_FOR_SERVERS(wanted, "%s/%s/%s", ssqp_name, id, ssqp_name);
     } else if (name) {
         ADD(wanted, "%s/%s/%s", name, id, name);
     }
@@ -105,13 +156,14 @@ static void add_debug_keys(usp_wanted *wanted, const usp_module_info *module) {
         add(wanted, wanted->debug_name);
     if (module->format == USP_FORMAT_PE) {
         add_store_keys(wanted, wanted->debug_name, safe_id(wanted, module->debug_id, "ABCDEF"));
+        add_for_servers(wanted, lowered(wanted, wanted->store_key, 0)); /* As SSQP has it. */
     }
     if (module->format == USP_FORMAT_MACHO || module->format == USP_FORMAT_UNKNOWN) {
         static const char *const bundles[] = {"", ".app", ".framework", ".bundle"};
         for (size_t i = 0; name && i < USP_COUNT(bundles); i++)
             ADD(wanted, "%s%s.dSYM/Contents/Resources/DWARF/%s", name, bundles[i], name);
         if (id)
-            wanted->store_key = ADD(wanted, "_.dwarf/mach-uuid-sym-%s/_.dwarf", id);
+            add_ssqp_key(wanted, "_.dwarf", "mach-uuid-sym-", id);
     }
     if (module->format == USP_FORMAT_ELF || module->format == USP_FORMAT_UNKNOWN) {
         if (id)
@@ -132,8 +184,11 @@ static void add_breakpad_keys(usp_wanted *wanted, const usp_module_info *module)
     int stem = (int)strlen(name);
     if (stem > 4 && usp_equal_ignoring_case(name + stem - 4, ".pdb"))
         stem -= 4;
-    if (id)
+    if (id) {
+        ADD_FOR_SERVERS(wanted, "%s/%s/%.*s.sym", name, with_lower_age(wanted, id), stem, name);
         wanted->store_key = ADD(wanted, "%s/%s/%.*s.sym", name, id, stem, name);
+        add_for_servers(wanted, wanted->store_key);
+    }
     ADD(wanted, "%.*s.sym", stem, name);
 }
 

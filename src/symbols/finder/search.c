@@ -3,8 +3,9 @@
 
 #include "base/folder.h"
 #include "base/text.h"
-#include "symbols/finder/cabinet.h"
+#include "symbols/finder/cache.h"
 #include "symbols/finder/ledger.h"
+#include "unwind/request.h"
 
 #define SYSTEM_FOLDER "/usr/lib/debug"
 
@@ -24,6 +25,13 @@ void usp_search_report(const usp_search *search, const char *place, const usp_er
         .outcome = outcome,
     };
     options->on_attempt(options->attempt_context, search->module, &attempt);
+}
+
+void usp_search_fail(const usp_search *search, const char *place, const usp_error *error) {
+    usp_search_report(search, place, error);
+    usp_error blamed = *error;
+    usp_blame(&blamed, blamed.status, place);
+    usp_request_note_refusal(search->request, &blamed);
 }
 
 static void report_absent(const usp_search *search, const char *place) {
@@ -58,8 +66,9 @@ static bool search_folder(usp_search *search, const char *folder) {
         if (!path || usp_file_identify(path, &identity, NULL) != USP_OK) {
             if (search->finder->options.on_attempt)
                 report_absent(search, usp_wanted_format(wanted, "%s/%s", folder, key));
-        } else if (usp_is_cabinet(path) ? usp_search_cabinet(search, path)
-                                        : usp_search_offer(search, path)) {
+        } else if (strcmp(usp_path_name(key), USP_POINTER_NAME) == 0
+                       ? usp_search_pointer(search, path, path)
+                       : usp_cache_offer_stored(search, path)) {
             usp_ledger_touch(folder, key); /* The caches of a symbol path are search folders too. */
             return true;
         }

@@ -160,3 +160,19 @@ def test_the_command_takes_unicode_paths(tmp_path):
     result = json.loads(wine(command, "dump", "--format", "json", "--search", folder, dump))
     assert result["source"] == dump
     assert result["threads"][result["crashed_thread"]]["frames"][2]["trust"] == "cfi"
+
+
+def test_a_cache_whose_file_is_in_use(tmp_path):
+    wine(program("x86_64", "cache"), tmp_path)
+
+
+@pytest.mark.parametrize("prefix", ["", "\\\\?\\"])
+@pytest.mark.parametrize("depth", [0, 30])
+def test_long_and_verbatim_paths(tmp_path, prefix, depth):
+    folder, debug_id = tmp_path.joinpath(*["d" * 80] * depth), "0123456789ABCDEF" * 2 + "1"
+    stored = folder / "App.pdb" / debug_id / "App.sym"
+    stored.parent.mkdir(parents=True)
+    stored.write_text(f"MODULE windows x86_64 {debug_id} app.pdb\nFUNC 10 8 0 found\n")
+    search = prefix + "Z:" + str(folder).replace("/", "\\")
+    command = folder_for("x86_64") / "unspool.exe"
+    assert "found" in wine(command, "symbolize", "--search", search, f"app.pdb/{debug_id}+10")
