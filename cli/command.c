@@ -43,7 +43,7 @@ static bool no_mmap;
 
 /* Those of every subcommand. */
 static const option common_options[] = {
-    {"--no-mmap", OPTION_FLAG, &no_mmap, NULL, "copy files into memory, in case they change"},
+    {"--no-mmap", OPTION_FLAG, &no_mmap, NULL, "read files whole, rather than as they are needed"},
     {0},
 };
 

@@ -2,12 +2,21 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+/* The write then fails. Unlike SIG_IGN, a handler is not passed on to a recorded command. */
+static void on_size_limit(int number) {
+    (void)number;
+}
+
 char **start_console(int count, char **words) {
     (void)count;
+    struct sigaction before;
+    if (sigaction(SIGXFSZ, NULL, &before) == 0 && before.sa_handler != SIG_IGN)
+        sigaction(SIGXFSZ, &(struct sigaction){.sa_handler = on_size_limit}, NULL);
     return words;
 }
 

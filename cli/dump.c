@@ -1,5 +1,4 @@
 /* unspool dump and unspool pid: the same work on different sources. */
-#include "guard.h"
 #include "names.h"
 #include "output.h"
 #include "stacks.h"
@@ -11,7 +10,6 @@ static bool print_one(const char *source, open_fn open, const usp_target_options
     usp_target *target;
     usp_error error;
     if (open(source, options, &target, &error) != USP_OK) {
-        take_file_fault(&error);
         print_failure(source, &error);
         return false;
     }

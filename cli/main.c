@@ -1,7 +1,7 @@
 /* The unspool command: a client of the public API, and of nothing else. */
 #include "command.h"
 #include "console.h"
-#include "guard.h"
+#include "names.h"
 #include "output.h"
 
 #include <string.h>
@@ -46,13 +46,9 @@ static int run(char **words) {
 
 int main(int count, char **words) {
     words = start_console(count, words);
-    start_guard();
     int status = run(count ? words + 1 : words);
-    usp_error error;
-    if (take_file_fault(&error)) {
-        report_error(error.message);
+    if (status == EXIT_OK && has_file_changed())
         status = EXIT_FAILED;
-    }
     if (fflush(stdout) == 0 && !ferror(stdout))
         return status;
     report_error("writing to standard output failed");

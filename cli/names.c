@@ -176,12 +176,19 @@ void print_names_text(const frame_names *names, int indent) {
     }
 }
 
+static bool has_met_changed_file;
+
+bool has_file_changed(void) {
+    return has_met_changed_file;
+}
+
 /* False for a module whose symbols were not wanted. */
 static bool describe_symbols(usp_module *module, usp_symbols_info *info) {
     *info = (usp_symbols_info){.size = sizeof *info};
     if (!symbolizer || (!is_used(module) && !wants_explanation()))
         return false;
     usp_symbolizer_describe(symbolizer, module, info);
+    has_met_changed_file |= info->status == USP_ERROR_CHANGED;
     return true;
 }
 

@@ -50,6 +50,9 @@ void report_module_symbols(usp_module *module);
  * was found, or that none can be checked. */
 void report_named_module(usp_module *module);
 
+/* Whether a module's symbols have been shown to lack names because a file changed under us. */
+bool has_file_changed(void);
+
 /* Lets go of a target's modules, and of all names given out. Parsed files are kept for the next
  * target only if they `are_sound`. */
 void forget_modules(bool are_sound);

@@ -1,6 +1,5 @@
 #include "stacks.h"
 
-#include "guard.h"
 #include "json.h"
 #include "names.h"
 #include "output.h"
@@ -312,7 +311,7 @@ bool print_target(const char *source, const usp_target *target) {
     usp_target_describe(target, &info);
     (wants_json() ? print_json : print_text)(source, target, &info);
     usp_error error;
-    bool is_sound = !take_file_fault(&error);
+    bool is_sound = usp_target_check(target, &error) == USP_OK;
     if (wants_json()) {
         json_string("error", is_sound ? NULL : error.message);
         json_close('}');

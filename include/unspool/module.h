@@ -63,9 +63,10 @@ USP_API void usp_module_release(usp_module *module);
  * them (256 by default) after their last user has gone; 0 frees them all. */
 USP_API void usp_set_image_cache_limit(uint32_t count);
 
-/* Dumps, binaries and symbol files are mapped, and on Linux one that shrinks while in use raises
- * SIGBUS. From now on, those of up to `bytes` are read into memory instead, which nothing done to
- * the file can disturb. It is 0 at first; UINT64_MAX maps nothing. Like the cache above it holds
+/* Large dumps, binaries and symbol files are read piece by piece, as they are needed. If one is cut
+ * or overwritten meanwhile, a question gets the old answer or an error that names the file. From
+ * now on, those of up to `bytes` are read whole when they are opened, which takes memory and time
+ * but always gives the old answer. Files of up to 128 KiB always are. Like the cache above it holds
  * for the whole process. What is already open stays as it is. Thread-safe. */
 USP_API void usp_set_file_copy_limit(uint64_t bytes);
 

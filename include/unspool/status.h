@@ -16,7 +16,8 @@ enum {
     USP_ERROR_MISMATCH = 7,    /* The file belongs to another build. */
     USP_ERROR_UNSUPPORTED = 8, /* Valid, but not for this library, build or host. */
     USP_ERROR_LIMIT = 9,       /* Past a documented limit. */
-    USP_ERROR_TIMEOUT = 10     /* A deadline passed. */
+    USP_ERROR_TIMEOUT = 10,    /* A deadline passed. */
+    USP_ERROR_CHANGED = 11     /* A file was cut or overwritten while it was in use. */
 };
 
 /* Filled by a call that fails, and left alone by one that succeeds. It belongs to the caller, so

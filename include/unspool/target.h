@@ -64,7 +64,7 @@ typedef struct usp_thread_info {
     uint32_t reserved;
     uint64_t id;
     const char *name;
-    const char *problem; /* Why the thread has no registers. */
+    const char *problem; /* Why the thread has no registers, or why its stack is lost. */
 } usp_thread_info;
 
 /* These fill `info` up to its `size`. Threads and modules keep the dump's order; an index past
@@ -80,9 +80,15 @@ USP_API usp_module *usp_target_module(const usp_target *target, uint32_t index);
 
 USP_API const char *usp_target_warning(const usp_target *target, uint32_t index);
 
+/* A dump and its modules' files are read as they are needed. This gives USP_ERROR_CHANGED, and
+ * names the file, if part of one was needed after it had been cut or overwritten. Stacks and names
+ * may then have lacked something. Ask after the work is done. */
+USP_API usp_status usp_target_check(const usp_target *target, usp_error *error);
+
 /* Fills in all that usp_cursor_init or usp_walk needs to walk a thread: its registers, which for
  * the crashed thread are the exception's, and in `options` its stack and USP_WALK_MAY_BLOCK. Other
- * flags and fields of `options` are kept. USP_ERROR_NOT_FOUND if the thread has no registers. */
+ * flags and fields of `options` are kept. USP_ERROR_NOT_FOUND if the thread has no registers, and
+ * USP_ERROR_CHANGED if the dump has changed before its stack was read. */
 USP_API usp_status usp_target_thread_start(const usp_target *target, uint32_t index,
                                            usp_registers *registers, usp_walk_options *options);
 

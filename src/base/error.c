@@ -54,6 +54,7 @@ const char *usp_status_name(usp_status status) {
         [USP_ERROR_UNSUPPORTED] = "unsupported",
         [USP_ERROR_LIMIT] = "limit",
         [USP_ERROR_TIMEOUT] = "timeout",
+        [USP_ERROR_CHANGED] = "changed",
     };
     return (size_t)status < USP_COUNT(names) ? names[status] : "unknown";
 }

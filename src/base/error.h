@@ -17,6 +17,11 @@ static inline usp_status usp_fail_no_memory(usp_error *error) {
     return usp_fail(error, USP_ERROR_NO_MEMORY, "out of memory");
 }
 
+/* Passes on an error that was kept. */
+static inline usp_status usp_fail_as(usp_error *error, const usp_error *kept) {
+    return usp_fail(error, kept->status, "%s", kept->message);
+}
+
 /* Puts "subject: " before the message of an error that a callee set, and returns `status`.
  * Does nothing for USP_OK. */
 usp_status usp_blame(usp_error *error, usp_status status, const char *subject);

@@ -175,26 +175,37 @@ static usp_status append(usp_inflated *inflated, usp_span chunk, uint64_t *allow
     return USP_OK;
 }
 
-usp_status usp_inflate_sparse(usp_span packed, usp_inflated *inflated, usp_error *error) {
+usp_status usp_inflate_sparse(const usp_file *storage, usp_span packed, usp_inflated *inflated,
+                              usp_error *error) {
     *inflated = (usp_inflated){0};
     ZSTD_DStream *stream = ZSTD_createDStream();
-    uint8_t *chunk = usp_pages_alloc(CHUNK);
+    uint8_t *chunk = usp_pages_alloc(2 * (size_t)CHUNK); /* For output, and then for input. */
     usp_status status = stream && chunk ? USP_OK : usp_fail_no_memory(error);
     uint64_t allowance = FREE_ALLOWANCE + (uint64_t)packed.size * MAX_RATIO;
-    ZSTD_inBuffer input = {packed.data, packed.size, 0};
+    ZSTD_inBuffer input = {0};
     for (bool more = true; status == USP_OK && more;) {
+        if (input.pos == input.size) {
+            usp_span piece = usp_span_clip(packed, 0, CHUNK);
+            if (!usp_file_read(storage, piece, chunk + CHUNK)) {
+                status = usp_fail(error, USP_ERROR_IO, "it can no longer be read");
+                break;
+            }
+            input = (ZSTD_inBuffer){chunk + CHUNK, piece.size, 0};
+            packed = usp_span_from(packed, piece.size);
+        }
         ZSTD_outBuffer output = {chunk, CHUNK, 0};
         size_t pending = ZSTD_decompressStream(stream, &output, &input);
         if (ZSTD_getErrorCode(pending) == ZSTD_error_memory_allocation)
             status = fail_in_library(error);
         else if (output.pos)
             status = append(inflated, (usp_span){chunk, output.pos}, &allowance, error);
-        more = !ZSTD_isError(pending) && (input.pos < input.size || (pending && output.pos));
+        more = !ZSTD_isError(pending) &&
+               (packed.size || input.pos < input.size || (pending && output.pos));
         inflated->is_cut = pending != 0;
     }
     if (status == USP_OK && !inflated->bytes.size)
         status = usp_fail(error, USP_ERROR_FORMAT, "its zstd data is cut or damaged at the start");
-    usp_pages_free(chunk, CHUNK);
+    usp_pages_free(chunk, 2 * (size_t)CHUNK);
     ZSTD_freeDStream(stream);
     if (status != USP_OK)
         usp_inflated_free(inflated);
@@ -203,8 +214,10 @@ usp_status usp_inflate_sparse(usp_span packed, usp_inflated *inflated, usp_error
 
 #else
 
-usp_status usp_inflate_sparse(usp_span packed, usp_inflated *inflated, usp_error *error) {
+usp_status usp_inflate_sparse(const usp_file *storage, usp_span packed, usp_inflated *inflated,
+                              usp_error *error) {
     *inflated = (usp_inflated){0};
+    (void)storage;
     return inflate_zstd(packed, NULL, 0, error);
 }
 

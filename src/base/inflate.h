@@ -38,7 +38,8 @@ typedef struct usp_inflated {
 } usp_inflated;
 
 /* Inflates a zstd stream of unknown size. Pages of zeros, most of a core, take no memory. */
-usp_status usp_inflate_sparse(usp_span packed, usp_inflated *inflated, usp_error *error);
+usp_status usp_inflate_sparse(const usp_file *storage, usp_span packed, usp_inflated *inflated,
+                              usp_error *error);
 void usp_inflated_free(usp_inflated *inflated);
 
 #endif

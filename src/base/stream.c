@@ -1,6 +1,6 @@
 #include "base/stream.h"
 
-#include "base/file.h"
+#include "base/os.h"
 
 #include <errno.h>
 
@@ -12,9 +12,8 @@ usp_status usp_input_open(usp_input *input, const char *path, usp_error *error) 
         (usp_input){is_standard ? usp_standard_input() : usp_stream_open(path, false), .size = 0};
     if (!input->stream)
         return usp_fail_errno(error, errno, path);
-    usp_file_identity identity;
-    if (!is_standard && usp_file_identify(path, &identity, NULL) == USP_OK)
-        input->size = identity.size;
+    if (!is_standard && usp_stream_stamp(input->stream, &input->stamp))
+        input->size = input->stamp.size;
     return USP_OK;
 }
 
@@ -35,8 +34,59 @@ void usp_input_close(usp_input *input) {
 usp_status usp_input_finish(usp_input *input, usp_status status, const char *name,
                             usp_error *error) {
     int problem = input->problem;
+    bool has_changed = input->has_changed;
     usp_input_close(input);
+    if (has_changed)
+        return usp_fail_changed(error, name);
     return problem ? usp_fail_errno(error, problem, name) : status;
+}
+
+static void set_landmark(usp_landmark *mark, uint64_t offset, usp_span bytes) {
+    mark->offset = offset;
+    mark->size = usp_clamp(bytes.size, sizeof mark->bytes);
+    memcpy(mark->bytes, bytes.data, mark->size);
+}
+
+static bool is_landmark_there(FILE *stream, const usp_landmark *mark) {
+    uint8_t now[sizeof mark->bytes];
+    return usp_stream_read_at(stream, mark->offset, now, mark->size) &&
+           memcmp(now, mark->bytes, mark->size) == 0;
+}
+
+/* An appender moves the time a moment before the size, so a write that adds nothing gets a few
+ * more looks before it counts. */
+static bool has_at_most_grown(usp_input *input) {
+    enum { LOOKS = 64 };
+    const usp_file_stamp *before = &input->stamp;
+    usp_file_stamp now;
+    for (unsigned look = 0; usp_stream_stamp(input->stream, &now); look++) {
+        if (now.size == before->size && now.touched_ns == before->touched_ns &&
+            now.written_ns == before->written_ns)
+            return true;
+        if (now.size < before->size || look == LOOKS ||
+            !is_landmark_there(input->stream, &input->first) ||
+            !is_landmark_there(input->stream, &input->last))
+            return false;
+        if (now.size > before->size || now.written_ns == before->written_ns) {
+            input->stamp = now;
+            return true;
+        }
+        usp_back_off(look);
+    }
+    return true;
+}
+
+/* Whether `bytes`, just read at `offset`, are of the same file as all before them. */
+static bool follows_on(usp_input *input, uint64_t offset, usp_span bytes) {
+    if (!has_at_most_grown(input))
+        return false;
+    if (!bytes.size)
+        return true;
+    if (!input->first.size)
+        set_landmark(&input->first, offset, bytes);
+    size_t skipped = bytes.size - usp_clamp(bytes.size, sizeof input->last.bytes);
+    set_landmark(&input->last, offset + skipped, usp_span_from(bytes, skipped));
+    return true;
 }
 
 /* The window grows only as bytes arrive, so a size from a damaged header allocates nothing. */
@@ -49,10 +99,16 @@ static bool read_more(usp_input *input) {
         input->problem = ENOMEM;
         return false;
     }
-    size_t size = fread(input->window.items + input->window.count, 1, CHUNK, input->stream);
-    input->window.count += size;
+    uint8_t *end = input->window.items + input->window.count;
+    size_t size = input->has_changed ? 0 : fread(end, 1, CHUNK, input->stream);
     if (ferror(input->stream))
         input->problem = errno;
+    if (input->size && !input->has_changed)
+        input->has_changed =
+            !follows_on(input, input->offset + input->window.count, (usp_span){end, size});
+    if (input->has_changed)
+        return false;
+    input->window.count += size;
     return size > 0;
 }
 
@@ -94,4 +150,17 @@ bool usp_input_seek(usp_input *input, uint64_t offset) {
            usp_input_take(input, usp_clamp(offset - input->offset, CHUNK)).size) {
     }
     return input->offset == offset;
+}
+
+void usp_input_mark(const usp_input *input, uint64_t offset, usp_landmark *mark) {
+    mark->size = usp_clamp(offset, sizeof mark->bytes);
+    mark->offset = offset - mark->size;
+    if (input->has_changed ||
+        !usp_stream_read_at(input->stream, mark->offset, mark->bytes, mark->size))
+        mark->offset = mark->size = 0;
+}
+
+void usp_input_resume(usp_input *input, const usp_landmark *mark) {
+    if (is_landmark_there(input->stream, mark))
+        usp_input_seek(input, mark->offset + mark->size);
 }

@@ -1,10 +1,9 @@
-/* Files that are read or written in order: pipes, files of /proc, and files too large to map. */
+/* Files that are read or written in order: pipes, files of /proc, and files too large to keep. */
 #ifndef USP_BASE_STREAM_H
 #define USP_BASE_STREAM_H
 
 #include "base/alloc.h"
-#include "base/bytes.h"
-#include "base/error.h"
+#include "base/file_source.h"
 
 #include <stdio.h>
 
@@ -14,7 +13,15 @@ FILE *usp_stream_open(const char *path, bool for_writing);
 FILE *usp_standard_input(void);
 bool usp_stream_seek(FILE *stream, uint64_t offset);
 
-/* A reader with a window, through which records are seen whole and in place. */
+/* Some bytes of a file as they were read. */
+typedef struct usp_landmark {
+    uint64_t offset;
+    size_t size;
+    uint8_t bytes[1024];
+} usp_landmark;
+
+/* A reader with a window, through which records are seen whole and in place. A file may grow
+ * meanwhile, but reading fails once it has been cut or overwritten. */
 typedef struct usp_input {
     FILE *stream;
     uint64_t offset; /* In the file, of the next byte. */
@@ -22,6 +29,9 @@ typedef struct usp_input {
     size_t taken;    /* From the window. */
     USP_VECTOR(uint8_t) window;
     int problem; /* An errno value, once reading has failed. */
+    bool has_changed;
+    usp_file_stamp stamp;     /* The latest at which it had at most grown. */
+    usp_landmark first, last; /* Of what has been read. */
 } usp_input;
 
 /* "-" is standard input. A closed input is zero. */
@@ -41,6 +51,12 @@ usp_span usp_input_take(usp_input *input, size_t size);
 
 /* The next whole line without its newline, terminated in place; NULL at the end. */
 char *usp_input_line(usp_input *input);
+
+/* For a file that is opened again and again as it grows. Marks what precedes `offset`. */
+void usp_input_mark(const usp_input *input, uint64_t offset, usp_landmark *mark);
+
+/* Goes on after a mark, which starts as zero; or from the start, if the file was written anew. */
+void usp_input_resume(usp_input *input, const usp_landmark *mark);
 
 /* A pipe can only go forward. */
 bool usp_input_seek(usp_input *input, uint64_t offset);

@@ -13,10 +13,10 @@ void usp_image_settle_segments(usp_image *image) {
         if (i + 1 < count)
             segment.size = usp_min(segment.size, all[i + 1].address - segment.address);
         segment.is_code &= segment.address >= image->base;
-        segment.bytes.size = usp_clamp(segment.size, segment.bytes.size);
+        segment.stored.size = usp_clamp(segment.size, segment.stored.size);
         if (segment.is_code) {
-            segment.bytes.size = usp_clamp(segment.bytes.size, code_left);
-            code_left -= segment.bytes.size;
+            segment.stored.size = usp_clamp(segment.stored.size, code_left);
+            code_left -= segment.stored.size;
         }
         if (segment.size)
             all[image->segment_count++] = segment;
@@ -56,9 +56,13 @@ const usp_segment *usp_image_segment(const usp_image *image, uint64_t address) {
     return NULL;
 }
 
-usp_span usp_image_bytes(const usp_image *image, uint64_t address) {
+usp_span usp_image_stored(const usp_image *image, uint64_t address) {
     const usp_segment *segment = usp_image_segment(image, address);
-    return segment ? usp_span_from(segment->bytes, address - segment->address) : (usp_span){0};
+    return segment ? usp_span_from(segment->stored, address - segment->address) : (usp_span){0};
+}
+
+usp_span usp_image_bytes(const usp_image *image, uint64_t address, uint64_t size) {
+    return usp_file_load_part(image->storage, usp_image_stored(image, address), 0, size);
 }
 
 usp_range usp_image_code_in(const usp_image *image, const usp_segment *segment) {
@@ -117,6 +121,12 @@ static usp_span read_in_place(void *context, uint64_t offset, uint64_t size) {
     const usp_range *range = context;
     usp_span all = {(const uint8_t *)(uintptr_t)range->start, (size_t)(range->end - range->start)};
     return usp_span_clip(all, offset, size);
+}
+
+usp_span usp_source_bytes(const usp_image_source *source, uint64_t offset, uint64_t size) {
+    usp_span stored = source->mapped ? source->mapped(source->context, offset, size)
+                                     : usp_span_clip(source->file, offset, size);
+    return usp_file_load(source->storage, stored);
 }
 
 usp_image_source usp_source_in_place(usp_range *range) {

@@ -5,7 +5,7 @@
 
 #include "arch/arch.h"
 #include "base/arena.h"
-#include "base/error.h"
+#include "base/file.h"
 
 #include <unspool/module.h>
 
@@ -103,7 +103,7 @@ typedef struct usp_table {
 typedef struct usp_segment {
     uint64_t address;
     uint64_t size;
-    usp_span bytes; /* May be shorter than `size`: zero-filled, cut, or not in the dump. */
+    usp_span stored; /* May be shorter than `size`: zero-filled, cut, or not in the dump. */
     bool is_code;
 } usp_segment;
 
@@ -113,7 +113,10 @@ enum { USP_ID_CAPACITY = 65, USP_DEBUG_ID_CAPACITY = 44, USP_MAX_TABLES = 4 };
 struct usp_image {
     usp_format format;
     const usp_arch *arch;
-    usp_span file;         /* The file, or its slice; empty for an image read from memory. */
+    /* The file, or its slice; empty for an image read from memory. Only its start is loaded. */
+    usp_span file;
+    /* What `file` and all `stored` spans lie in, or NULL. Headers and tables are loaded. */
+    const usp_file *storage;
     uint64_t base;         /* The address of the header. */
     uint64_t size;         /* Of the address range. */
     uint64_t entry;        /* Where a program's first thread starts; 0 for a library. */
@@ -141,6 +144,7 @@ struct usp_image {
 /* Where a reader gets an image's bytes. */
 typedef struct usp_image_source {
     usp_span file;
+    const usp_file *storage; /* What `file`, or what `mapped` gives, is still to be loaded from. */
     /* Set instead of `file` for an image that is mapped in a target. Gives the bytes at `offset`
      * from the header, fewer than `size` if the rest is unreadable. They outlive the image. */
     usp_span (*mapped)(void *context, uint64_t offset, uint64_t size);
@@ -153,6 +157,9 @@ typedef struct usp_image_source {
 /* An image in this process's own memory, which is read where it lies and no further than `range`.
  */
 usp_image_source usp_source_in_place(usp_range *range);
+
+/* For readers. The `size` bytes at `offset` from the header, or fewer, loaded. */
+usp_span usp_source_bytes(const usp_image_source *source, uint64_t offset, uint64_t size);
 
 /* Reads any format, by content: ELF, PE, Mach-O, or a file that only has tables (PDB, Breakpad).
  * Messages do not name the file. */
@@ -173,8 +180,11 @@ void usp_debug_id_from_build_id(usp_span build_id, char debug_id[USP_DEBUG_ID_CA
 
 const usp_segment *usp_image_segment(const usp_image *image, uint64_t address);
 
-/* The bytes from `address` to the end of its segment. */
-usp_span usp_image_bytes(const usp_image *image, uint64_t address);
+/* What is stored from `address` to the end of its segment. */
+usp_span usp_image_stored(const usp_image *image, uint64_t address);
+
+/* The first `size` bytes of that, loaded. */
+usp_span usp_image_bytes(const usp_image *image, uint64_t address, uint64_t size);
 
 /* The addresses of a segment that may be instructions; empty for data. */
 usp_range usp_image_code_in(const usp_image *image, const usp_segment *segment);

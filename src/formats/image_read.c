@@ -19,7 +19,7 @@ usp_status usp_image_read(const usp_image_source *source, usp_arena *arena, usp_
                           usp_error *error) {
     enum { MAGIC_SIZE = 64 };
     *image = (usp_image){0};
-    usp_span start = source->mapped ? source->mapped(source->context, 0, MAGIC_SIZE) : source->file;
+    usp_span start = usp_source_bytes(source, 0, MAGIC_SIZE);
     if (!start.size)
         return source->mapped
                    ? usp_fail(error, USP_ERROR_NOT_FOUND, "its header is not in readable memory")

@@ -16,20 +16,26 @@ typedef struct {
 } debug_link;
 
 /* The CRC-32 of zlib, which a minimal build does not have. */
-static uint32_t checksum_of(usp_span bytes) {
+static uint32_t checksum_of(const usp_image *image) {
     uint32_t table[256], sum = UINT32_MAX;
     for (uint32_t i = 0; i < 256; i++) {
         table[i] = i;
         for (int bit = 0; bit < 8; bit++)
             table[i] = table[i] >> 1 ^ (table[i] & 1 ? 0xedb88320 : 0);
     }
-    for (size_t i = 0; i < bytes.size; i++)
-        sum = sum >> 8 ^ table[(sum ^ bytes.data[i]) & 0xff];
+    uint8_t buffer[16 << 10];
+    for (size_t at = 0; at < image->file.size; at += sizeof buffer) {
+        usp_span piece = usp_span_clip(image->file, at, sizeof buffer);
+        if (!usp_file_read(image->storage, piece, buffer))
+            break;
+        for (size_t i = 0; i < piece.size; i++)
+            sum = sum >> 8 ^ table[(sum ^ buffer[i]) & 0xff];
+    }
     return ~sum;
 }
 
 static debug_link read_debug_link(const usp_image *binary) {
-    usp_reader reader = usp_reader_at(usp_raw_section(binary, ".gnu_debuglink"), 0);
+    usp_reader reader = usp_reader_at(usp_section_bytes(binary, ".gnu_debuglink"), 0);
     debug_link link = {.name = usp_read_string(&reader), .must_match = !binary->debug_id[0]};
     usp_reader_seek(&reader, usp_align_up(reader.offset, 4));
     link.checksum = usp_read32(&reader);
@@ -58,7 +64,10 @@ static usp_status test_debug_file(void *context, const usp_image_file *file, usp
     if (!link->name)
         return usp_fail(error, USP_ERROR_MISMATCH,
                         "cannot be matched: the module has neither a build id nor a debug link");
-    uint32_t checksum = checksum_of(image->file);
+    uint32_t checksum = checksum_of(image);
+    const usp_error *problem = usp_file_problem(image->storage);
+    if (problem)
+        return usp_fail_as(error, problem);
     if (checksum == link->checksum)
         return USP_OK;
     return usp_fail(error, USP_ERROR_MISMATCH,

@@ -57,7 +57,8 @@ static void load(usp_symbol_file *symbols, const char *binary_path, usp_provider
     usp_shortage_mark mark = usp_mark_shortages();
     const usp_image *image = &symbols->file->image;
     fill_table(symbols);
-    if (usp_ran_short(mark)) /* A missing entry's code would take its neighbour's name. */
+    /* A missing entry's code would take its neighbour's name. */
+    if (usp_ran_short(mark) || usp_file_problem(image->storage))
         symbols->table.entries.count = 0;
     else if (!usp_image_is_pdb(image) && !usp_is_breakpad(image->file) && image->details &&
              usp_has_dwarf(image))
@@ -80,7 +81,7 @@ void usp_symbol_file_load(usp_symbol_file *symbols, const char *binary_path,
 static bool is_still_whole(usp_symbol_file *symbols, usp_shortage_mark mark) {
     if (usp_ran_short(mark))
         atomic_store(&symbols->is_spoiled, true);
-    return !atomic_load(&symbols->is_spoiled);
+    return !atomic_load(&symbols->is_spoiled) && !usp_file_problem(symbols->file->image.storage);
 }
 
 void usp_symbol_file_locate(usp_symbol_file *symbols, uint64_t offset, usp_chain *chain) {
@@ -136,6 +137,9 @@ const char *usp_symbol_file_readable(usp_symbol_file *symbols, const char *name)
 }
 
 const usp_error *usp_symbol_file_problem(usp_symbol_file *symbols) {
+    const usp_error *lost = usp_file_problem(&symbols->file->file);
+    if (lost)
+        return lost;
     if (symbols->problem.status != USP_OK)
         return &symbols->problem;
     if (!symbols->reader.kind || !symbols->reader.kind->problem)

@@ -44,7 +44,7 @@ void usp_symbolizer_trim(usp_symbolizer *symbolizer, uint32_t keep) {
         qsort(files, symbolizer->files.count, sizeof(usp_symbol_file *), compare_by_last_use);
     for (size_t i = 0; files && i < symbolizer->files.count; i++) {
         if (kept < keep && can_outlive_module(files[i]->file) &&
-            !atomic_load(&files[i]->is_spoiled))
+            !atomic_load(&files[i]->is_spoiled) && !usp_file_problem(&files[i]->file->file))
             files[kept++] = files[i];
         else
             usp_symbol_file_destroy(files[i]);
@@ -75,12 +75,11 @@ void usp_symbolizer_destroy(usp_symbolizer *symbolizer) {
 /* Two files of one build and size are copies, wherever they lie. But `a` may have been kept from
  * long ago, and been overwritten since. */
 static bool is_same_file(const usp_image_file *a, const usp_image_file *b) {
-    return a == b ||
-           (can_outlive_module(a) && a->image.debug_id[0] &&
-            a->image.file.size == b->image.file.size &&
-            strcmp(a->image.debug_id, b->image.debug_id) == 0 &&
-            strcmp(a->image.code_id, b->image.code_id) == 0 &&
-            (a->file.is_copy || !b->file.is_copy) && usp_file_is_intact(&a->file, a->path));
+    return a == b || (can_outlive_module(a) && a->image.debug_id[0] &&
+                      a->image.file.size == b->image.file.size &&
+                      strcmp(a->image.debug_id, b->image.debug_id) == 0 &&
+                      strcmp(a->image.code_id, b->image.code_id) == 0 &&
+                      (!a->file.pager || b->file.pager) && usp_file_is_intact(&a->file, a->path));
 }
 
 static usp_symbol_file *share(usp_symbolizer *symbolizer, usp_image_file *file) {
@@ -256,9 +255,9 @@ static usp_symbols_info describe(const usp_module_symbols *symbols) {
     }
     if (symbols->status != USP_OK && symbols->problem)
         info.problem = symbols->problem;
-    for (size_t i = 0; i < symbols->file_count && gravity(info.status) < 2; i++) {
+    for (size_t i = 0; i < symbols->file_count; i++) {
         const usp_error *problem = usp_symbol_file_problem(symbols->files[i]);
-        if (problem) {
+        if (problem && (gravity(info.status) < 2 || problem->status == USP_ERROR_CHANGED)) {
             info.status = problem->status;
             info.problem = problem->message;
         }

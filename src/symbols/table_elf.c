@@ -59,8 +59,10 @@ static void add_symbols(usp_symbol_table *table, const usp_image *image, const u
 static void add_embedded_symbols(usp_symbol_table *table, const usp_image *image) {
     usp_elf_section section;
     usp_elf inner;
-    if (!usp_elf_find_section(usp_image_elf(image), ".gnu_debugdata", &section) ||
-        usp_elf_open(&inner, usp_inflate_xz(section.bytes, &table->arena), NULL) != USP_OK)
+    const usp_elf *elf = usp_image_elf(image);
+    if (!usp_elf_find_section(elf, ".gnu_debugdata", &section) ||
+        usp_elf_open(&inner, usp_inflate_xz(usp_elf_section_bytes(elf, &section), &table->arena),
+                     NULL) != USP_OK)
         return;
     add_symbols(table, image, &inner, usp_elf_section_symbols(&inner), false);
     table->has_internal_names = true;
@@ -74,7 +76,8 @@ static bool has_folding_linker(const usp_elf *elf) {
         return true;
     if (!usp_elf_find_section(elf, ".comment", &section))
         return false;
-    for (usp_reader reader = usp_reader_at(section.bytes, 0); usp_reader_left(&reader);) {
+    for (usp_reader reader = usp_reader_at(usp_elf_section_bytes(elf, &section), 0);
+         usp_reader_left(&reader);) {
         const char *comment = usp_read_string(&reader);
         if (strncmp(comment, "Linker: ", 8) == 0 || strncmp(comment, "mold ", 5) == 0)
             return true;

@@ -43,7 +43,8 @@ static uint64_t arm64_slot(usp_span code, uint64_t address) {
 }
 
 static uint64_t slot_of(const usp_image *image, uint64_t address, uint64_t got) {
-    usp_span code = usp_image_bytes(image, address);
+    enum { LONGEST_THUNK = 32 };
+    usp_span code = usp_image_bytes(image, address, LONGEST_THUNK);
     if (image->arch->cpu == USP_CPU_ARM64)
         return arm64_slot(code, address);
     return x86_slot(image->arch->word_size == 8, code, address, got);
@@ -77,9 +78,10 @@ static void map_slots(const usp_image *image, usp_dict *slots) {
     for (size_t i = 0; i < elf->section_count; i++) {
         usp_elf_section section = usp_elf_section_at(elf, i);
         if ((section.type != SHT_RELA && section.type != SHT_REL) || !section.address ||
-            (total += section.bytes.size) > elf->bytes.size)
+            (total += section.stored.size) > elf->bytes.size)
             continue;
-        for (usp_reader reader = usp_reader_at(section.bytes, 0); usp_reader_left(&reader);) {
+        for (usp_reader reader = usp_reader_at(usp_elf_section_bytes(elf, &section), 0);
+             usp_reader_left(&reader);) {
             uint64_t slot = usp_read_word(&reader, elf->word_size);
             uint64_t index =
                 usp_read_word(&reader, elf->word_size) >> (elf->word_size == 8 ? 32 : 8);
@@ -97,7 +99,7 @@ static void map_slots(const usp_image *image, usp_dict *slots) {
 static void add_plt_section(usp_symbol_table *table, const usp_image *image,
                             const usp_elf_section *plt, const usp_dict *slots, uint64_t got) {
     uint64_t step = image->arch->cpu == USP_CPU_ARM64 ? 4 : 8;
-    uint64_t end = plt->address + plt->bytes.size;
+    uint64_t end = plt->address + plt->stored.size;
     for (uint64_t start = plt->address, next; start < end; start = next) {
         uint64_t slot = slot_of(image, start, got);
         const char *name = slot ? usp_dict_pointer(slots, slot) : NULL;

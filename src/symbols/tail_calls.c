@@ -96,8 +96,7 @@ static bool callee_by_code(const path_search *search, usp_module_symbols *caller
         return false;
     const usp_image *image = &caller->binary->image;
     uint64_t address = image->base + return_offset, target = 0;
-    usp_span before =
-        usp_span_clip(usp_image_bytes(image, address - USP_LONGEST_CALL), 0, USP_LONGEST_CALL);
+    usp_span before = usp_image_bytes(image, address - USP_LONGEST_CALL, USP_LONGEST_CALL);
     usp_symbol symbol;
     /* Bytes can look like a call by chance, but hardly like one to the start of a function. */
     if (before.size != USP_LONGEST_CALL ||
@@ -109,7 +108,7 @@ static bool callee_by_code(const path_search *search, usp_module_symbols *caller
     /* An incremental link routes every call through a lone jump, which is no function. */
     bool is_linker_jump = image->format == USP_FORMAT_PE &&
                           (symbol.flags & USP_SYMBOL_UNNAMED || strstr(symbol.function, "ILT+")) &&
-                          usp_span_starts_with(usp_image_bytes(image, target), "\xe9", 1);
+                          usp_span_starts_with(usp_image_bytes(image, target, 1), "\xe9", 1);
     *callee = (function){caller, symbol.start};
     return !is_linker_jump;
 }

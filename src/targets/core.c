@@ -102,7 +102,7 @@ static bool read_segments(core *dump) {
             whole_size = usp_max(whole_size, segment.offset + segment.file_size);
         /* Note segments that overlap could make a small file describe any number of threads. */
         if (segment.type == USP_PT_NOTE && (notes_read += bytes.size) <= dump->elf.bytes.size) {
-            usp_reader notes = usp_reader_at(bytes, 0);
+            usp_reader notes = {.span = usp_file_load(dump->elf.storage, bytes)};
             for (usp_elf_note note; usp_elf_next_note(&notes, 4, &note);)
                 if (!read_note(dump, &note))
                     return false;
@@ -187,7 +187,7 @@ static void describe_crash(const core *dump) {
 
 static usp_status read_core(core *dump, usp_span bytes, usp_error *error) {
     usp_target *target = dump->target;
-    usp_status status = usp_elf_open(&dump->elf, bytes, error);
+    usp_status status = usp_elf_open_stored(&dump->elf, &target->file, bytes, error);
     if (status == USP_OK)
         status = usp_elf_arch(&dump->elf, &dump->arch, error);
     if (status != USP_OK)

@@ -4,7 +4,7 @@
 
 static usp_status read_dump(usp_target *target, usp_span dump, usp_error *error) {
     if (usp_is_zstd(dump)) {
-        usp_status status = usp_inflate_sparse(dump, &target->inflated, error);
+        usp_status status = usp_inflate_sparse(&target->file, dump, &target->inflated, error);
         if (status != USP_OK)
             return status;
         dump = target->inflated.bytes;
@@ -48,15 +48,17 @@ usp_status usp_target_open_dump_bytes(const char *name, const void *bytes, size_
 
 usp_status usp_target_open_dump(const char *path, const usp_target_options *options,
                                 usp_target **result, usp_error *error) {
-    usp_file file;
+    usp_target *target;
     *result = NULL;
-    usp_status status = usp_file_open(&file, path, error);
-    if (status == USP_OK)
-        status = usp_target_open_dump_bytes(path, file.bytes.data, file.bytes.size, options, result,
-                                            error);
-    if (*result)
-        (*result)->file = file;
-    else
-        usp_file_close(&file);
-    return status;
+    usp_status status = usp_target_create(options, &target, error);
+    if (status != USP_OK)
+        return usp_target_finish(target, status, path, result, error);
+    status = usp_file_open(&target->file, path, error);
+    if (status != USP_OK) {
+        usp_target_close(target);
+        return status;
+    }
+    target->regions.storage = &target->file;
+    status = read_dump(target, target->file.bytes, error);
+    return usp_target_finish(target, status, path, result, error);
 }

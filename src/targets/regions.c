@@ -65,7 +65,10 @@ size_t usp_regions_read(const usp_regions *regions, uint64_t address, void *buff
     size_t done = 0;
     for (const usp_region *region;
          done < size && (region = usp_regions_held_at(regions, address + done));) {
-        usp_span part = usp_span_clip(region->bytes, address + done - region->address, size - done);
+        usp_span part = usp_file_load_part(regions->storage, region->bytes,
+                                           address + done - region->address, size - done);
+        if (!part.size)
+            break;
         memcpy((uint8_t *)buffer + done, part.data, part.size);
         done += part.size;
     }

@@ -3,7 +3,7 @@
 #define USP_TARGETS_REGIONS_H
 
 #include "base/alloc.h"
-#include "base/bytes.h"
+#include "base/file.h"
 
 #include <unspool/memory.h>
 
@@ -21,6 +21,7 @@ typedef struct usp_mapping {
 /* Zero is empty. Push to the vectors in any order, then seal before looking anything up. */
 typedef struct usp_regions {
     USP_VECTOR(usp_region) held;
+    const usp_file *storage; /* What their bytes are still to be loaded from, or NULL. */
     USP_VECTOR(usp_mapping) mappings;
     bool lists_every_mapping; /* So an address outside them all is not mapped. */
 } usp_regions;

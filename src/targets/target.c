@@ -66,9 +66,11 @@ usp_status usp_target_start(usp_target *target, usp_cpu cpu, usp_os os,
     };
     atomic_store(&target->image_allowance, INT64_MAX);
     usp_status status = usp_space_create(&options, &target->space, error);
-    if (status == USP_OK)
-        target->space->memory.image_allowance = &target->image_allowance;
-    return status;
+    if (status != USP_OK)
+        return status;
+    target->space->memory.image_allowance = &target->image_allowance;
+    target->space->memory.storage = target->regions.storage;
+    return USP_OK;
 }
 
 bool usp_target_add_thread(usp_target *target, const usp_thread *thread) {
@@ -129,6 +131,13 @@ static usp_status bound_work(usp_target *target, usp_error *error) {
 
 usp_status usp_target_finish(usp_target *target, usp_status status, const char *name,
                              usp_target **result, usp_error *error) {
+    const usp_error *problem = target ? usp_file_problem(&target->file) : NULL;
+    if (problem) { /* Whatever else went wrong follows from this. */
+        status = usp_fail_as(error, problem);
+        usp_target_close(target);
+        *result = NULL;
+        return status;
+    }
     if (target && usp_ran_short(target->mark))
         status = usp_fail_no_memory(error);
     else if (target && target->excess)
@@ -176,8 +185,43 @@ void usp_target_describe(const usp_target *target, usp_target_info *info) {
     USP_SIZED_WRITE(usp_target_info, most_frames, info, &target->info);
 }
 
+usp_status usp_target_check(const usp_target *target, usp_error *error) {
+    const usp_error *problem = usp_file_problem(&target->file);
+    for (size_t i = 0; !problem && i < target->modules.count; i++)
+        problem = usp_module_file_problem(target->modules.items[i]);
+    return problem ? usp_fail_as(error, problem) : USP_OK;
+}
+
 static const char *or_empty(const char *text) {
     return text ? text : "";
+}
+
+/* The part of the held memory that is the stack at `sp`. */
+static usp_region stack_around(const usp_target *target, uint64_t sp, bool *is_cut) {
+    enum { BELOW_SP = 4096 }; /* The rest of the mapping is dead, and may be large. */
+    const usp_region *held = usp_regions_held_at(&target->regions, sp);
+    const usp_mapping *mapping = usp_regions_mapping_at(&target->regions, sp);
+    if (!held || !mapping)
+        return (usp_region){0};
+    uint64_t start = usp_max(usp_max(held->address, mapping->address), sp - usp_min(sp, BELOW_SP));
+    uint64_t size = mapping->size - (start - mapping->address);
+    usp_region stack = {start, usp_span_clip(held->bytes, start - held->address, size)};
+    *is_cut = stack.bytes.size < size;
+    /* If the rest is held too, only apart from this piece, the reader serves better than a copy. */
+    bool goes_on = *is_cut && usp_regions_held_at(&target->regions, start + stack.bytes.size);
+    bool is_too_large = target->regions.storage && stack.bytes.size > USP_LARGEST_STORED_STACK;
+    return goes_on || is_too_large ? (usp_region){0} : stack;
+}
+
+/* False if the dump has changed and the stack is lost. */
+static bool load_stack(const usp_target *target, const usp_thread *thread, usp_region *stack,
+                       bool *is_cut) {
+    uint64_t sp = thread->registers.value[target->space->arch->sp];
+    *stack = (usp_region){thread->stack_address, thread->stack};
+    *is_cut = thread->stack_is_cut;
+    if (sp - stack->address >= stack->bytes.size)
+        *stack = stack_around(target, sp, is_cut);
+    return usp_file_load(&target->file, stack->bytes).size == stack->bytes.size;
 }
 
 usp_status usp_target_thread(const usp_target *target, uint32_t index, usp_thread_info *info) {
@@ -186,6 +230,10 @@ usp_status usp_target_thread(const usp_target *target, uint32_t index, usp_threa
     const usp_thread *thread = &target->threads.items[index];
     usp_thread_info ours = {
         .id = thread->id, .name = or_empty(thread->name), .problem = or_empty(thread->problem)};
+    usp_region stack;
+    bool is_cut;
+    if (!thread->problem && !load_stack(target, thread, &stack, &is_cut))
+        ours.problem = usp_file_problem(&target->file)->message;
     USP_SIZED_WRITE(usp_thread_info, problem, info, &ours);
     return USP_OK;
 }
@@ -211,22 +259,6 @@ const char *usp_target_warning(const usp_target *target, uint32_t index) {
     return index < target->warnings.count ? target->warnings.items[index] : NULL;
 }
 
-/* The part of the held memory that is the stack at `sp`. */
-static usp_region stack_around(const usp_target *target, uint64_t sp, bool *is_cut) {
-    const usp_region *held = usp_regions_held_at(&target->regions, sp);
-    const usp_mapping *mapping = usp_regions_mapping_at(&target->regions, sp);
-    if (!held || !mapping)
-        return (usp_region){0};
-    uint64_t start = usp_max(held->address, mapping->address);
-    uint64_t size = mapping->size - (start - mapping->address);
-    usp_region stack = {start, usp_span_clip(held->bytes, start - held->address, size)};
-    *is_cut = stack.bytes.size < size;
-    /* If the rest is held too, only apart from this piece, the reader serves better than a copy. */
-    return *is_cut && usp_regions_held_at(&target->regions, start + stack.bytes.size)
-               ? (usp_region){0}
-               : stack;
-}
-
 usp_status usp_target_thread_start(const usp_target *target, uint32_t index,
                                    usp_registers *registers, usp_walk_options *given) {
     if (index >= target->threads.count || target->threads.items[index].problem)
@@ -237,11 +269,10 @@ usp_status usp_target_thread_start(const usp_target *target, uint32_t index,
     const usp_thread *thread = &target->threads.items[index];
     *registers = thread->registers;
     usp_budget_mark(target->space->budget, registers, index);
-    uint64_t sp = registers->value[target->space->arch->sp];
-    usp_region stack = {thread->stack_address, thread->stack};
-    bool is_cut = thread->stack_is_cut;
-    if (sp - stack.address >= stack.bytes.size)
-        stack = stack_around(target, sp, &is_cut);
+    usp_region stack;
+    bool is_cut;
+    if (!load_stack(target, thread, &stack, &is_cut))
+        return usp_file_problem(&target->file)->status;
 
     options.flags &= ~(uint32_t)USP_WALK_WHOLE_STACK;
     options.flags |= USP_WALK_MAY_BLOCK | (is_cut ? 0 : USP_WALK_WHOLE_STACK);

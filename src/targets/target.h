@@ -17,7 +17,7 @@ typedef struct usp_thread {
     const char *problem; /* Why there are no registers, or NULL. */
     usp_registers registers;
     /* Optional. Without it, or if the sp lies elsewhere, the region that holds the sp serves. */
-    usp_span stack;
+    usp_span stack; /* In a dump, it is loaded when the thread is first asked about. */
     uint64_t stack_address;
     bool stack_is_cut; /* The copy ends before the stack's base. */
 } usp_thread;

@@ -191,9 +191,12 @@ usp_status usp_module_check(usp_module *module, usp_finding_fn visit, void *cont
                             ? "checking x86 code needs capstone, which this build leaves out"
                             : "it has no code to check");
     const usp_image *image = &state.file->image;
-    for (size_t i = 0; i < image->segment_count; i++)
-        if (!check_segment(&state, &image->segments[i]))
-            return usp_fail_no_memory(error);
+    bool is_done = true;
+    for (size_t i = 0; is_done && i < image->segment_count; i++)
+        is_done = check_segment(&state, &image->segments[i]);
+    const usp_error *problem = usp_module_file_problem(module);
+    if (problem || !is_done)
+        return problem ? usp_fail_as(error, problem) : usp_fail_no_memory(error);
     if (totals)
         USP_SIZED_WRITE(usp_check_totals, undecided, totals, &state.totals);
     return state.status;

@@ -47,8 +47,9 @@ static usp_image_file *find_shared(const char *path, const usp_file_identity *id
     for (size_t i = shared.files.count; !found && i-- > 0;) {
         usp_image_file *file = shared.files.items[i];
         if (memcmp(&file->file.identity, identity, sizeof *identity) != 0 ||
-            (!file->file.is_copy && usp_file_is_to_be_copied(identity)) ||
-            file->file_offset != offset || strcmp(file->path, path) != 0 ||
+            (file->file.pager && usp_file_is_to_be_copied(identity)) ||
+            usp_file_problem(&file->file) || file->file_offset != offset ||
+            strcmp(file->path, path) != 0 ||
             (cpu && file->image.arch && file->image.arch->cpu != cpu))
             continue;
         found = usp_image_file_retain(file);

@@ -35,10 +35,12 @@ static usp_status finish(usp_image_file *file, const usp_image_source *source, c
     usp_status status = usp_image_read(source, &file->arena, &file->image, error);
     if (usp_ran_short(mark)) /* It may lack a table. */
         status = usp_fail_no_memory(error);
+    const usp_error *problem = usp_file_problem(source->storage);
+    status = problem ? usp_fail_as(error, problem) : usp_blame(error, status, name);
     *result = status == USP_OK ? file : NULL;
     if (status != USP_OK)
         usp_image_file_release(file);
-    return usp_blame(error, status, name);
+    return status;
 }
 
 usp_status usp_image_file_from_path(const char *path, uint64_t offset, usp_cpu cpu,
@@ -53,7 +55,8 @@ usp_status usp_image_file_from_path(const char *path, uint64_t offset, usp_cpu c
         return status;
     }
     file->file_offset = offset;
-    usp_image_source source = {.file = usp_span_from(file->file.bytes, offset), .cpu = cpu};
+    usp_image_source source = {
+        .file = usp_span_from(file->file.bytes, offset), .storage = &file->file, .cpu = cpu};
     return finish(file, &source, path, result, error);
 }
 
@@ -117,7 +120,8 @@ usp_status usp_image_file_from_memory(const char *name, const usp_memory *memory
     if (!file)
         return usp_fail_no_memory(error);
     mapping image = {memory, base, &file->arena, MOST_COPIED, false};
-    usp_image_source source = {.mapped = read_mapping, .context = &image, .mapped_at = base};
+    usp_image_source source = {
+        .storage = memory->storage, .mapped = read_mapping, .context = &image, .mapped_at = base};
     usp_status status = finish(file, &source, name, result, error);
     if (!image.is_refused)
         return status;

@@ -28,7 +28,11 @@ typedef struct usp_memory {
     void *context;
     /* Optional. The bytes that images may still take: each module of a dump can claim all of it. */
     _Atomic int64_t *image_allowance;
+    const usp_file *storage; /* Optional. What `view` gives is still to be loaded from it. */
 } usp_memory;
+
+/* A stack that seems larger lies in a heap, and is read word by word rather than loaded whole. */
+enum { USP_LARGEST_STORED_STACK = 16 << 20 };
 
 static inline size_t usp_memory_read(const usp_memory *memory, uint64_t address, void *buffer,
                                      size_t size) {

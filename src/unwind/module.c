@@ -127,7 +127,7 @@ static bool headers_differ(const usp_module *module, const usp_image *image) {
     uint8_t mapped[1024];
     if (*module->info.code_id || image->format != USP_FORMAT_ELF)
         return false;
-    usp_span stored = usp_span_clip(usp_image_bytes(image, image->base), 0, sizeof mapped);
+    usp_span stored = usp_image_bytes(image, image->base, sizeof mapped);
     size_t size = usp_memory_read(&module->memory, module->info.base, mapped, stored.size);
     /* Stripping moves the section headers, so their place in the first 64 bytes does not count. */
     return size > 64 && memcmp(mapped + 64, stored.data + 64, size - 64) != 0;
@@ -201,7 +201,19 @@ usp_image_file *usp_module_load_part(usp_module *module, usp_file_kind kind) {
     return usp_module_part(module, kind);
 }
 
+const usp_error *usp_module_file_problem(const usp_module *module) {
+    const usp_error *problem = NULL;
+    for (usp_file_kind kind = 0; !problem && kind < USP_PART_COUNT; kind++) {
+        const usp_image_file *file = usp_module_part(module, kind);
+        problem = file ? usp_file_problem(&file->file) : NULL;
+    }
+    return problem;
+}
+
 usp_status usp_module_load(usp_module *module, usp_error *error) {
+    const usp_error *problem = usp_module_file_problem(module);
+    if (problem)
+        return usp_fail_as(error, problem);
     const usp_part *image = &module->parts[USP_FILE_IMAGE];
     for (usp_file_kind kind = 0; kind < USP_PART_COUNT; kind++) {
         const usp_image_file *file = usp_module_load_part(module, kind);

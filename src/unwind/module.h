@@ -58,4 +58,7 @@ static inline usp_image_file *usp_module_part(const usp_module *module, usp_file
 /* Cuts the module off from its space's callbacks. What is not loaded by now never will be. */
 void usp_module_detach(usp_module *module);
 
+/* Why one of its files can no longer be read, or NULL. Async-signal-safe. */
+const usp_error *usp_module_file_problem(const usp_module *module);
+
 #endif

@@ -9,8 +9,9 @@ static bool has_other_code(const usp_place *place, uint64_t address) {
     if (!file || !segment || !segment->is_code || *place->image->code_id)
         return false;
     uint64_t start = linked - usp_min(linked - segment->address, NEARBY);
-    usp_span mapped = usp_span_clip(usp_image_bytes(place->image, start), 0, 2 * (uint64_t)NEARBY);
-    return mapped.size && !usp_span_has_prefix(usp_image_bytes(&file->image, start), mapped);
+    usp_span mapped = usp_image_bytes(place->image, start, 2 * (uint64_t)NEARBY);
+    return mapped.size &&
+           !usp_span_has_prefix(usp_image_bytes(&file->image, start, mapped.size), mapped);
 }
 
 /* Reads the tables of the library that is there now, and keeps the space's module, which may know
@@ -56,12 +57,11 @@ bool usp_place_find(usp_place *place, usp_space *space, uint64_t address, bool m
 size_t usp_place_read_code(const usp_place *place, uint64_t address, uint8_t *code, size_t size) {
     const usp_image *image = place->image;
     usp_span stored =
-        image ? usp_image_bytes(image, address - place->base + image->base) : (usp_span){0};
+        image ? usp_image_bytes(image, address - place->base + image->base, size) : (usp_span){0};
     if (!stored.size)
         return usp_memory_read(&place->space->memory, address, code, size);
-    size = usp_clamp(stored.size, size);
-    memcpy(code, stored.data, size);
-    return size;
+    memcpy(code, stored.data, stored.size);
+    return stored.size;
 }
 
 bool usp_place_trampoline(const usp_place *place, usp_query query, usp_rule *rule) {

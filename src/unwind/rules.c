@@ -78,7 +78,9 @@ static uint64_t next_instruction(const listing *list, uint64_t address,
                                  const usp_resolution *found) {
     const usp_image_file *file = usp_module_part(list->module, USP_FILE_IMAGE);
     uint64_t offset = address - list->module->info.base;
-    usp_span code = file ? usp_image_bytes(&file->image, file->image.base + offset) : (usp_span){0};
+    enum { LOOK_AHEAD = 256 }; /* A lifter may take several instructions as one. */
+    usp_span code =
+        file ? usp_image_bytes(&file->image, file->image.base + offset, LOOK_AHEAD) : (usp_span){0};
     if (!list->decoder || !code.size || !found->has_rule || found->answer.row_end)
         return address + list->arch->instruction_alignment;
     usp_instruction instruction = {.via = USP_ZERO};
@@ -147,13 +149,14 @@ usp_status usp_module_each_rule(usp_module *module, uint64_t start, uint64_t end
         const usp_segment *segment = &file->image.segments[i];
         usp_range code = usp_image_code_in(&file->image, segment);
         uint64_t bias = module->info.base - file->image.base;
-        if (segment->bytes.size)
-            code.end = usp_min(code.end, segment->address + segment->bytes.size);
+        if (segment->stored.size)
+            code.end = usp_min(code.end, segment->address + segment->stored.size);
         if (code.end)
             list_range(&list, usp_max(start, code.start + bias), usp_min(end, code.end + bias),
-                       segment->bytes.size > 0);
+                       segment->stored.size > 0);
     }
     if (lifter && list.decoder)
         lifter->close(list.decoder);
-    return list.status;
+    const usp_error *problem = usp_module_file_problem(module);
+    return problem ? usp_fail_as(error, problem) : list.status;
 }

@@ -37,8 +37,8 @@ usp_status usp_space_init(usp_space *space, const usp_space_options *given, usp_
         return usp_fail(error, USP_ERROR_ARGUMENT, "this version knows no `os` %u", options.os);
     space->os = options.os ? options.os : USP_OS_LINUX;
     space->address_mask = address_mask_for(&options);
-    space->memory =
-        (usp_memory){options.read, options.view, options.protection, options.memory_context, NULL};
+    space->memory = (usp_memory){options.read, options.view, options.protection,
+                                 .context = options.memory_context};
     space->provider = (usp_provider){options.provider, options.provider_context};
     return usp_cache_init(&space->cache, options.cache_bytes) ? USP_OK : usp_fail_no_memory(error);
 }

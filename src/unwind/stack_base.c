@@ -33,7 +33,8 @@ bool usp_is_at_stack_base(usp_walker *walker, uint64_t sp) {
         if (walker->stack.is_whole && slot >= walker->stack.end)
             return true;
         if (!load_slot(walker, &above, slot, &value))
-            return !usp_walker_is_past_copy(walker, slot);
+            return !usp_walker_is_past_copy(walker, slot) &&
+                   !usp_file_problem(walker->space->memory.storage);
         usp_site site = usp_inspect(walker, (usp_query){value & walker->space->address_mask, true},
                                     USP_INSPECT_CALL | USP_INSPECT_CHEAPLY);
         if (site.in_module && usp_site_is_return(&site))

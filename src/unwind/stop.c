@@ -67,6 +67,12 @@ static void add_missing_tables(usp_text *text, const usp_space *space, const usp
 
 static void add_reason(usp_text *text, const usp_space *space, const usp_stop *stop,
                        const usp_module *module) {
+    const usp_error *problem = module ? usp_module_file_problem(module) : NULL;
+    problem = problem ? problem : usp_file_problem(space->memory.storage);
+    if (problem && stop->reason != USP_STOP_COMPLETE && stop->reason != USP_STOP_FRAME_LIMIT) {
+        usp_text_add(text, "a file can no longer be read: %s.", problem->message);
+        return;
+    }
     if (stop->table) {
         usp_text_add(text,
                      "its %s cannot be read at offset 0x%" PRIx64 ": %s. Supply an intact "

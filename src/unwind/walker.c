@@ -28,6 +28,10 @@ void usp_walker_open_view(usp_walker *walker, uint64_t sp) {
     const usp_memory *memory = &walker->space->memory;
     size_t size = 0;
     const uint8_t *view = memory->view ? memory->view(memory->context, sp, &size) : NULL;
+    if (memory->storage)
+        view = size <= USP_LARGEST_STORED_STACK
+                   ? usp_file_load(memory->storage, (usp_span){view, size}).data
+                   : NULL;
     size = view ? usp_clamp(UINT64_MAX - sp, size) : 0;
     walker->stack = (usp_stack){.start = sp, .end = sp + size, .bytes = view};
 }

@@ -9,6 +9,7 @@ string(COMPARE NOTEQUAL "${UNSPOOL_SANITIZE}" "" is_sanitized)
 target_compile_definitions(sweep PRIVATE IS_SANITIZED=${is_sanitized})
 
 unspool_test_program(soak soak.c)
+unspool_test(faults_file file_test.c)
 unspool_test(faults_walk_limits limits_test.c)
 
 foreach(plugin traced traced_bare traced_large)

@@ -22,6 +22,7 @@ from .enums import (
 from .errors import (
     AccessError,
     ArgumentError,
+    ChangedError,
     ClosedError,
     DeadlineError,
     Error,
@@ -64,6 +65,7 @@ __all__ = [
     "BrokenStacks",
     "CacheStats",
     "Check",
+    "ChangedError",
     "ClosedError",
     "Cpu",
     "Crash",

@@ -24,6 +24,7 @@ EXCEPTIONS: dict[int, type[errors.Error]] = {
     lib.USP_ERROR_FORMAT: errors.FormatError,
     lib.USP_ERROR_MISMATCH: errors.MismatchError,
     lib.USP_ERROR_UNSUPPORTED: errors.UnsupportedError,
+    lib.USP_ERROR_CHANGED: errors.ChangedError,
     lib.USP_ERROR_LIMIT: errors.LimitError,
     lib.USP_ERROR_TIMEOUT: errors.DeadlineError,
 }

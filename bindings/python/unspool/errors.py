@@ -29,6 +29,10 @@ class InputOutputError(Error, OSError):
     """Reading or writing failed."""
 
 
+class ChangedError(InputOutputError):
+    """A file was cut or overwritten while it was in use."""
+
+
 class FormatError(Error, ValueError):
     """The input is of another kind, cut or damaged."""
 

@@ -175,8 +175,8 @@ def set_image_cache_limit(count: int) -> None:
 
 
 def set_file_copy_limit(size: int | None) -> None:
-    """Reads files of up to `size` bytes into memory instead of mapping them; None means all files.
+    """Reads files of up to `size` bytes whole when they are opened; None means all files.
 
-    A mapped file that shrinks while in use kills the process with SIGBUS. At first all are mapped.
+    Others are read as they are needed, and give an error if they have been overwritten by then.
     """
     lib.usp_set_file_copy_limit(2**64 - 1 if size is None else size)

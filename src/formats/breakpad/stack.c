@@ -214,13 +214,14 @@ static bool add_table(usp_image *image, usp_arena *arena, unsigned kind, usp_rec
 
 usp_status usp_breakpad_read_image(const usp_image_source *source, usp_arena *arena,
                                    usp_image *image, usp_error *error) {
-    *image = (usp_image){.file = source->file};
-    usp_status status = read_header(without_byte_order_mark(source->file), arena, image, error);
+    /* It has no index, so all of it is read. */
+    *image = (usp_image){.file = usp_file_load(source->storage, source->file)};
+    usp_status status = read_header(without_byte_order_mark(image->file), arena, image, error);
     if (status != USP_OK)
         return status;
     image->is_cut = source->file.data[source->file.size - 1] != '\n';
     usp_record_list lists[TABLE_COUNT] = {0};
-    bool has_memory = list_records(lists, source->file);
+    bool has_memory = list_records(lists, image->file);
     for (unsigned kind = 0; kind < TABLE_COUNT; kind++) {
         has_memory = has_memory && add_table(image, arena, kind, &lists[kind]);
         usp_free(lists[kind].items);

@@ -183,9 +183,10 @@ bool usp_cfi_add_table(usp_image *image, usp_arena *arena, const usp_cfi_section
 /* False if the table's header has no index to use. */
 static USP_NOINLINE bool read_header(cfi_table *table, const usp_image *image) {
     const usp_cfi_section *section = &table->section;
+    enum { LONGEST_HEADER = 64 };
     uint64_t header = table->header;
     usp_cfi_section header_section = {.arch = section->arch,
-                                      .bytes = usp_image_bytes(image, header),
+                                      .bytes = usp_image_bytes(image, header, LONGEST_HEADER),
                                       .address = header,
                                       .data_base = header};
     usp_pointer_bases bases = {&header_section, image, .address_size = section->arch->word_size};
@@ -197,7 +198,7 @@ static USP_NOINLINE bool read_header(cfi_table *table, const usp_image *image) {
     uint64_t frames = usp_cfi_read_pointer(&reader, frame_encoding, &bases);
     if (!section->bytes.size && !reader.problem) {
         table->section.address = frames;
-        table->section.bytes = usp_image_bytes(image, frames);
+        table->section.bytes = usp_image_bytes(image, frames, UINT64_MAX);
     }
     if (!table->section.bytes.size)
         table->problem = reader.problem ? reader.problem : "the .eh_frame_hdr leads to no data";
@@ -205,8 +206,10 @@ static USP_NOINLINE bool read_header(cfi_table *table, const usp_image *image) {
     /* Every linker writes this encoding. Any other is no quicker to search than our own index. */
     if (count_encoding != USP_PE_OMIT && index_encoding == USP_PE_DATAREL_SDATA4) {
         uint64_t count = usp_cfi_read_pointer(&reader, count_encoding, &bases);
-        if (count && count <= usp_reader_left(&reader) / 8) {
-            table->header_index = reader.span.data + reader.offset;
+        usp_span index = usp_span_from(usp_image_stored(image, header), reader.offset);
+        if (count && count <= index.size / 8 &&
+            usp_file_load_part(image->storage, index, 0, 8 * count).size) {
+            table->header_index = index.data;
             table->count = (size_t)count;
             return true;
         }
@@ -256,10 +259,11 @@ void usp_cfi_search_image(const usp_image *image, usp_cfi_section *section) {
     /* Backward, since the tables follow the code and would else be found after reading it all. */
     for (size_t i = image->segment_count; i-- > 0;) {
         const usp_segment *segment = &image->segments[i];
-        for (size_t at = (size_t)(-segment->address & 3); at + 16 <= segment->bytes.size; at += 4) {
-            if (memcmp(segment->bytes.data + at + 4, signature.data, signature.size) != 0)
+        usp_span bytes = usp_file_load(image->storage, segment->stored);
+        for (size_t at = (size_t)(-segment->address & 3); at + 16 <= bytes.size; at += 4) {
+            if (memcmp(bytes.data + at + 4, signature.data, signature.size) != 0)
                 continue;
-            section->bytes = usp_span_from(segment->bytes, at);
+            section->bytes = usp_span_from(bytes, at);
             section->address = segment->address + at;
             if (begins_with_frames(section, image))
                 return;

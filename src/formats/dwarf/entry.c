@@ -78,7 +78,7 @@ uint64_t usp_cfi_read_pointer(usp_reader *reader, uint8_t encoding,
         pointer &= UINT32_MAX;
     if (!(encoding & PE_INDIRECT))
         return pointer;
-    usp_span slot = usp_image_bytes(bases->image, pointer);
+    usp_span slot = usp_image_bytes(bases->image, pointer, bases->address_size);
     if (slot.size >= bases->address_size)
         return usp_load_word(slot.data, bases->address_size);
     usp_reader_fail(reader, "an indirect pointer leads outside the image");

@@ -2,6 +2,8 @@
 
 #include "base/inflate.h"
 
+enum { SHF_COMPRESSED = 0x800 };
+
 static size_t program_header_size(const usp_elf *elf) {
     return elf->word_size == 8 ? 56 : 32;
 }
@@ -19,8 +21,14 @@ bool usp_is_elf(usp_span bytes) {
 }
 
 usp_status usp_elf_open(usp_elf *elf, usp_span bytes, usp_error *error) {
-    enum { CLASS = 4, BYTE_ORDER_AT = 5, IDENT_SIZE = 16, ESCAPE = 0xffff };
-    *elf = (usp_elf){.bytes = bytes};
+    return usp_elf_open_stored(elf, NULL, bytes, error);
+}
+
+usp_status usp_elf_open_stored(usp_elf *elf, const usp_file *storage, usp_span stored,
+                               usp_error *error) {
+    enum { CLASS = 4, BYTE_ORDER_AT = 5, IDENT_SIZE = 16, HEADER_SIZE = 64, ESCAPE = 0xffff };
+    *elf = (usp_elf){.bytes = stored, .storage = storage};
+    usp_span bytes = usp_file_load_part(storage, stored, 0, HEADER_SIZE);
     if (!usp_is_elf(bytes))
         return usp_fail(error, USP_ERROR_FORMAT, "not an ELF file");
     usp_reader header = usp_reader_at(bytes, IDENT_SIZE);
@@ -42,8 +50,9 @@ usp_status usp_elf_open(usp_elf *elf, usp_span bytes, usp_error *error) {
         return usp_fail(error, USP_ERROR_UNSUPPORTED, "big-endian ELF is not supported");
 
     /* Counts that do not fit the header are kept in the first section header. */
-    usp_span sections = sections_at ? usp_span_from(bytes, sections_at) : (usp_span){0};
-    usp_reader escapes = usp_reader_at(sections, 8 + 3 * word);
+    usp_span sections = sections_at ? usp_span_from(stored, sections_at) : (usp_span){0};
+    usp_reader escapes = usp_reader_at(
+        usp_file_load_part(storage, sections, 0, section_header_size(elf)), 8 + 3 * word);
     uint64_t many_sections = usp_read_word(&escapes, word);
     uint32_t far_names_index = usp_read32(&escapes), many_segments = usp_read32(&escapes);
     if (!section_count)
@@ -53,15 +62,19 @@ usp_status usp_elf_open(usp_elf *elf, usp_span bytes, usp_error *error) {
     if (segment_count == ESCAPE)
         segment_count = many_segments ? many_segments : ESCAPE;
 
-    elf->program_headers = usp_span_from(bytes, segments_at);
+    elf->program_headers =
+        usp_file_load_part(storage, stored, segments_at, segment_count * program_header_size(elf));
     elf->segment_count =
         usp_clamp(segment_count, elf->program_headers.size / program_header_size(elf));
     elf->is_cut = elf->segment_count < segment_count;
-    elf->section_headers = sections;
-    elf->section_count = usp_clamp(section_count, sections.size / section_header_size(elf));
+    uint64_t held = usp_min(section_count, sections.size / section_header_size(elf));
+    elf->section_headers =
+        usp_file_load_part(storage, sections, 0, held * section_header_size(elf));
+    elf->section_count = elf->section_headers.size / section_header_size(elf);
     elf->lacks_sections = sections_at && elf->section_count < usp_max(section_count, 1);
     if (names_index < elf->section_count)
-        elf->section_names = usp_elf_section_at(elf, (size_t)names_index).bytes;
+        elf->section_names =
+            usp_file_load(storage, usp_elf_section_at(elf, (size_t)names_index).stored);
     return USP_OK;
 }
 
@@ -168,7 +181,7 @@ usp_elf_section usp_elf_section_at(const usp_elf *elf, size_t index) {
     uint64_t offset = usp_read_word(&header, elf->word_size);
     section.size = usp_read_word(&header, elf->word_size);
     section.link = usp_read32(&header);
-    section.bytes =
+    section.stored =
         usp_span_clip(elf->bytes, offset, section.type == USP_SHT_NOBITS ? 0 : section.size);
     return section;
 }
@@ -187,29 +200,34 @@ bool usp_elf_find_section(const usp_elf *elf, const char *name, usp_elf_section 
     return false;
 }
 
+bool usp_elf_is_compressed(const usp_elf_section *section) {
+    return (section->flags & SHF_COMPRESSED) || has_legacy_compression(section->name);
+}
+
 usp_status usp_elf_section_content(const usp_elf *elf, const usp_elf_section *section,
                                    usp_arena *arena, usp_span *content, usp_error *error) {
-    enum { SHF_COMPRESSED = 0x800, ZLIB = 1, ZSTD = 2 };
-    usp_reader header = usp_reader_at(section->bytes, 0);
+    enum { ZLIB = 1, ZSTD = 2 };
+    usp_span bytes = usp_elf_section_bytes(elf, section);
+    usp_reader header = usp_reader_at(bytes, 0);
     uint64_t size = 0, method = ZLIB;
     if (section->flags & SHF_COMPRESSED) {
         method = usp_read_word(&header, elf->word_size) & UINT32_MAX;
         size = usp_read_word(&header, elf->word_size);
         usp_reader_skip(&header, elf->word_size);
     } else if (has_legacy_compression(section->name) &&
-               usp_span_has_prefix(section->bytes, USP_LITERAL("ZLIB"))) {
+               usp_span_has_prefix(bytes, USP_LITERAL("ZLIB"))) {
         usp_reader_skip(&header, 4);
         for (int i = 0; i < 8; i++)
             size = size << 8 | usp_read8(&header);
     } else {
-        *content = section->bytes;
+        *content = bytes;
         return USP_OK;
     }
     usp_status status =
         header.problem || (method != ZLIB && method != ZSTD)
             ? usp_fail(error, USP_ERROR_FORMAT, "its compression header is cut or unknown")
             : usp_inflate(arena, method == ZLIB ? USP_ZLIB : USP_ZSTD,
-                          usp_span_from(section->bytes, header.offset), size, content, error);
+                          usp_span_from(bytes, header.offset), size, content, error);
     return usp_blame(error, status, section->name);
 }
 
@@ -245,9 +263,9 @@ usp_elf_symbols usp_elf_section_symbols(const usp_elf *elf) {
         usp_elf_section section = usp_elf_section_at(elf, i);
         if (section.type != USP_SHT_SYMTAB || section.link >= elf->section_count)
             continue;
-        symbols.entries = section.bytes;
-        symbols.names = usp_elf_section_at(elf, section.link).bytes;
-        symbols.count = section.bytes.size / symbol_size(elf->word_size);
+        symbols.entries = usp_elf_section_bytes(elf, &section);
+        symbols.names = usp_file_load(elf->storage, usp_elf_section_at(elf, section.link).stored);
+        symbols.count = symbols.entries.size / symbol_size(elf->word_size);
         break;
     }
     return symbols;

@@ -14,7 +14,8 @@ enum { USP_STT_NOTYPE = 0, USP_STT_FUNC = 2, USP_STT_GNU_IFUNC = 10 };
 enum { USP_STB_LOCAL = 0 };
 
 typedef struct usp_elf {
-    usp_span bytes;
+    usp_span bytes; /* Only the headers and the names of sections are loaded. */
+    const usp_file *storage;
     uint8_t word_size;
     uint16_t type;
     uint16_t machine;
@@ -45,7 +46,7 @@ typedef struct usp_elf_section {
     uint64_t flags;
     uint64_t address;
     uint64_t size;
-    usp_span bytes; /* As stored, so perhaps compressed or cut. */
+    usp_span stored; /* Perhaps compressed or cut. */
 } usp_elf_section;
 
 typedef struct usp_elf_note {
@@ -75,6 +76,10 @@ bool usp_is_elf(usp_span bytes);
 /* `bytes` may be just the first page. Async-signal-safe if `error` is NULL. */
 usp_status usp_elf_open(usp_elf *elf, usp_span bytes, usp_error *error);
 
+/* The same for bytes that are still to be loaded. */
+usp_status usp_elf_open_stored(usp_elf *elf, const usp_file *storage, usp_span stored,
+                               usp_error *error);
+
 /* Fails, naming the machine, unless we can unwind it. */
 usp_status usp_elf_arch(const usp_elf *elf, const usp_arch **arch, usp_error *error);
 
@@ -94,9 +99,16 @@ usp_range usp_elf_extent(const usp_elf *elf);
 /* Finds ".debug_x" under the name ".zdebug_x" too. */
 bool usp_elf_find_section(const usp_elf *elf, const char *name, usp_elf_section *section);
 
+/* The section as it is stored, loaded. */
+static inline usp_span usp_elf_section_bytes(const usp_elf *elf, const usp_elf_section *section) {
+    return usp_file_load(elf->storage, section->stored);
+}
+
 /* The section's content, inflated into the arena if it is compressed. */
 usp_status usp_elf_section_content(const usp_elf *elf, const usp_elf_section *section,
                                    usp_arena *arena, usp_span *content, usp_error *error);
+
+bool usp_elf_is_compressed(const usp_elf_section *section);
 
 /* Reads the next note of a note segment or section; false at the end. */
 bool usp_elf_next_note(usp_reader *notes, uint64_t alignment, usp_elf_note *note);

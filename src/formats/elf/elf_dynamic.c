@@ -25,7 +25,8 @@ static uint64_t dynamic_value(const usp_image *image, uint64_t wanted) {
     usp_elf_segment dynamic;
     if (!usp_elf_find_segment(elf, USP_PT_DYNAMIC, &dynamic))
         return 0;
-    usp_reader entries = usp_reader_at(usp_image_bytes(image, dynamic.address), 0);
+    usp_reader entries =
+        usp_reader_at(usp_image_bytes(image, dynamic.address, dynamic.memory_size), 0);
     for (uint64_t tag; (tag = usp_read_word(&entries, elf->word_size)) != 0;) {
         uint64_t value = usp_read_word(&entries, elf->word_size);
         if (tag == wanted)
@@ -34,56 +35,58 @@ static uint64_t dynamic_value(const usp_image *image, uint64_t wanted) {
     return 0;
 }
 
-static usp_span dynamic_bytes(const usp_image *image, uint64_t tag) {
+static usp_span dynamic_bytes(const usp_image *image, uint64_t tag, uint64_t offset,
+                              uint64_t size) {
     uint64_t address = dynamic_value(image, tag);
     if (!address)
         return (usp_span){0};
     if (!usp_image_segment(image, address))
         address -= ((const usp_elf_details *)image->details)->load_bias;
-    return usp_image_bytes(image, address);
+    return usp_file_load_part(image->storage, usp_image_stored(image, address), offset, size);
 }
 
 /* Only the hash tables say how many symbols there are. */
 static uint64_t count_dynamic_symbols(const usp_image *image) {
-    usp_span classic = dynamic_bytes(image, DT_HASH);
-    if (classic.size >= 8)
+    enum { GNU_HEADER_SIZE = 16, LONGEST_CHAIN = 1 << 14 };
+    usp_span classic = dynamic_bytes(image, DT_HASH, 0, 8);
+    if (classic.size == 8)
         return usp_load32(classic.data + 4);
-    usp_reader hash = usp_reader_at(dynamic_bytes(image, DT_GNU_HASH), 0);
-    uint32_t buckets = usp_read32(&hash), first = usp_read32(&hash);
-    uint64_t filter_words = usp_read32(&hash), last = 0;
-    usp_reader_skip(&hash, 4 + filter_words * image->arch->word_size);
-    for (uint32_t i = 0; i < buckets && !hash.problem; i++)
-        last = usp_max(last, usp_read32(&hash));
+    usp_reader header = {.span = dynamic_bytes(image, DT_GNU_HASH, 0, GNU_HEADER_SIZE)};
+    uint64_t bucket_count = usp_read32(&header), first = usp_read32(&header), last = 0;
+    uint64_t buckets_at = GNU_HEADER_SIZE + (uint64_t)usp_read32(&header) * image->arch->word_size;
+    usp_reader buckets = {.span = dynamic_bytes(image, DT_GNU_HASH, buckets_at, 4 * bucket_count)};
+    while (usp_reader_left(&buckets))
+        last = usp_max(last, usp_read32(&buckets));
     if (last < first)
         return first;
-    usp_reader_skip(&hash, 4 * (last - first));
-    while (!(usp_read32(&hash) & 1) && !hash.problem) /* The low bit ends a chain. */
+    uint64_t chain_at = buckets_at + 4 * (bucket_count + last - first);
+    usp_reader chain = {
+        .span = dynamic_bytes(image, DT_GNU_HASH, chain_at, 4 * (uint64_t)LONGEST_CHAIN)};
+    while (!(usp_read32(&chain) & 1) && !chain.problem) /* The low bit ends a chain. */
         last++;
     return last + 1;
 }
 
-/* With as many entries as the bytes have room for. */
-static usp_elf_symbols uncounted_symbols(const usp_image *image) {
+/* With fewer entries if the bytes have no room for `count`. */
+static usp_elf_symbols first_symbols(const usp_image *image, uint64_t count) {
+    size_t entry_size = image->arch->word_size == 8 ? 24 : 16;
     usp_elf_symbols symbols = {
-        .entries = dynamic_bytes(image, DT_SYMTAB),
-        .names = usp_span_clip(dynamic_bytes(image, DT_STRTAB), 0, dynamic_value(image, DT_STRSZ)),
+        .entries = dynamic_bytes(image, DT_SYMTAB, 0, count * entry_size),
+        .names = dynamic_bytes(image, DT_STRTAB, 0, dynamic_value(image, DT_STRSZ)),
         .word_size = image->arch->word_size,
     };
-    symbols.count = symbols.entries.size / (symbols.word_size == 8 ? 24 : 16);
+    symbols.count = symbols.entries.size / entry_size;
     return symbols;
 }
 
 usp_elf_symbols usp_elf_dynamic_symbols(const usp_image *image) {
-    usp_elf_symbols symbols = uncounted_symbols(image);
-    symbols.count = usp_clamp(count_dynamic_symbols(image), symbols.count);
-    return symbols;
+    return first_symbols(image, count_dynamic_symbols(image));
 }
 
 /* The index of the symbol that is bound to `slot`, or 0. */
 static uint64_t symbol_for_slot(const usp_image *image, uint64_t table_tag, uint64_t size_tag,
                                 bool has_addends, uint64_t slot) {
-    usp_span table =
-        usp_span_clip(dynamic_bytes(image, table_tag), 0, dynamic_value(image, size_tag));
+    usp_span table = dynamic_bytes(image, table_tag, 0, dynamic_value(image, size_tag));
     unsigned word = image->arch->word_size;
     size_t stride = (size_t)word * (has_addends ? 3 : 2);
     for (size_t at = 0; table.size - at >= stride; at += stride)
@@ -103,7 +106,7 @@ const char *usp_elf_import_at(const usp_image *image, uint64_t slot) {
         index = symbol_for_slot(image, DT_RELA, DT_RELASZ, true, slot);
     if (!index)
         index = symbol_for_slot(image, DT_REL, DT_RELSZ, false, slot);
-    usp_elf_symbols symbols = uncounted_symbols(image);
+    usp_elf_symbols symbols = first_symbols(image, index + 1);
     return index && index < symbols.count ? usp_elf_symbol_at(&symbols, (size_t)index).name : NULL;
 }
 

@@ -11,10 +11,10 @@ static usp_status open_source(const usp_image_source *source, usp_elf *elf, usp_
     /* A page holds 70 program headers, which is nearly always all of them. */
     enum { PAGE = 4096, MOST_HEADERS = 16 * PAGE };
     if (!source->mapped)
-        return usp_elf_open(elf, source->file, error);
-    usp_status status = usp_elf_open(elf, source->mapped(source->context, 0, PAGE), error);
+        return usp_elf_open_stored(elf, source->storage, source->file, error);
+    usp_status status = usp_elf_open(elf, usp_source_bytes(source, 0, PAGE), error);
     if (status == USP_OK && elf->is_cut)
-        status = usp_elf_open(elf, source->mapped(source->context, 0, MOST_HEADERS), error);
+        status = usp_elf_open(elf, usp_source_bytes(source, 0, MOST_HEADERS), error);
     elf->section_count = 0;
     return status;
 }
@@ -37,19 +37,19 @@ static bool read_segments(const usp_image_source *source, const usp_elf *elf, us
         segment->size = header.memory_size;
         segment->is_code = header.flags & USP_PF_X;
         if (!source->mapped)
-            segment->bytes = usp_span_clip(source->file, header.offset, stored);
+            segment->stored = usp_span_clip(source->file, header.offset, stored);
         else if (header.flags & USP_PF_R)
-            segment->bytes.size = usp_clamp(stored, SIZE_MAX);
-        if (!source->mapped && segment->bytes.size < stored)
+            segment->stored.size = usp_clamp(stored, SIZE_MAX);
+        if (!source->mapped && segment->stored.size < stored)
             image->problem = "the file is cut short";
     }
     usp_image_settle_segments(image);
     /* Memory may have to be copied, so it is read only once no two segments claim it. */
     for (size_t i = 0; source->mapped && i < image->segment_count; i++) {
         usp_segment *segment = &image->segments[i];
-        if (segment->bytes.size)
-            segment->bytes = source->mapped(source->context, segment->address - image->base,
-                                            segment->bytes.size);
+        if (segment->stored.size)
+            segment->stored = source->mapped(source->context, segment->address - image->base,
+                                             segment->stored.size);
     }
     return true;
 }
@@ -68,8 +68,9 @@ static usp_range find_text(const usp_elf *elf) {
 }
 
 /* Headers can list the same notes any number of times, so there is a budget for all. */
-static usp_span build_id_in(usp_span notes, uint64_t alignment, size_t *budget) {
-    notes = usp_span_clip(notes, 0, *budget);
+static usp_span build_id_in(const usp_image *image, usp_span stored, uint64_t alignment,
+                            size_t *budget) {
+    usp_span notes = usp_file_load_part(image->storage, stored, 0, *budget);
     *budget -= notes.size;
     return usp_elf_build_id_in(notes, alignment);
 }
@@ -81,13 +82,13 @@ static usp_span find_build_id(const usp_elf *elf, const usp_image *image) {
         usp_elf_segment notes = usp_elf_segment_at(elf, i);
         if (notes.type == USP_PT_NOTE)
             id = build_id_in(
-                usp_span_clip(usp_image_bytes(image, notes.address), 0, notes.file_size),
+                image, usp_span_clip(usp_image_stored(image, notes.address), 0, notes.file_size),
                 notes.alignment, &budget);
     }
     for (size_t i = 0; i < elf->section_count && !id.size; i++) {
         usp_elf_section notes = usp_elf_section_at(elf, i);
         if (notes.type == USP_SHT_NOTE)
-            id = build_id_in(notes.bytes, 4, &budget);
+            id = build_id_in(image, notes.stored, 4, &budget);
     }
     return id;
 }
@@ -110,12 +111,12 @@ static bool add_eh_frame(const usp_elf *elf, bool is_lazy, usp_arena *arena, usp
         usp_elf_find_section(elf, ".got", &section))
         cfi.data_base = section.address;
     if (usp_elf_find_section(elf, ".eh_frame", &section)) {
-        cfi.bytes = section.bytes;
+        cfi.bytes = usp_elf_section_bytes(elf, &section);
         cfi.address = section.address;
     }
     usp_elf_segment header;
     if (usp_elf_find_segment(elf, USP_PT_GNU_EH_FRAME, &header)) {
-        if (usp_image_bytes(image, header.address).size)
+        if (usp_image_stored(image, header.address).size)
             return is_lazy ? usp_cfi_add_lazy_table(image, arena, &cfi, header.address)
                            : usp_cfi_add_table_with_header(image, arena, &cfi, header.address);
         if (!image->file.size)
@@ -129,7 +130,7 @@ static bool add_eh_frame(const usp_elf *elf, bool is_lazy, usp_arena *arena, usp
 /* Out of line, so that its buffer for messages costs a signal handler no stack. */
 static USP_NOINLINE bool add_debug_frame(const usp_elf *elf, usp_arena *arena, usp_image *image) {
     usp_elf_section section;
-    if (!usp_elf_find_section(elf, ".debug_frame", &section) || !section.bytes.size)
+    if (!usp_elf_find_section(elf, ".debug_frame", &section) || !section.stored.size)
         return true;
     usp_cfi_section cfi = {.arch = image->arch, .is_debug_frame = true};
     usp_error error;
@@ -159,6 +160,7 @@ usp_status usp_elf_read_image(const usp_image_source *source, usp_arena *arena, 
     usp_range extent = usp_elf_extent(elf);
     image->format = USP_FORMAT_ELF;
     image->file = source->file;
+    image->storage = source->storage;
     image->base = extent.start;
     image->size = extent.end - extent.start;
     image->entry = elf->entry;

@@ -89,7 +89,7 @@ usp_lookup usp_compact_rule(const usp_image *image, uint32_t encoding, uint64_t 
         is_valid = x64_frameless(encoding, 8 * size_field, &answer->rule);
     } else if (mode ==
                X64_INDIRECT) { /* The size is the operand of "sub rsp, n" in the prologue. */
-        usp_span operand = usp_image_bytes(image, start + size_field);
+        usp_span operand = usp_image_bytes(image, start + size_field, 4);
         if (operand.size < 4) {
             answer->problem = "the frame's size is in code that cannot be read";
             return USP_LOOKUP_UNREADABLE;

@@ -109,12 +109,12 @@ typedef struct {
 
 static usp_span linkedit_bytes(const parser *in, uint32_t offset, uint64_t size) {
     if (!in->source->mapped)
-        return usp_span_clip(in->image->file, offset, size);
+        return usp_file_load_part(in->image->storage, in->image->file, offset, size);
     /* In the dyld shared cache this is a pool for all libraries, far too large to copy. */
     enum { MAX_COPY = 16 << 20 };
     if (!size || size > MAX_COPY)
         return (usp_span){0};
-    return in->source->mapped(in->source->context, offset + in->linkedit_distance, size);
+    return usp_source_bytes(in->source, offset + in->linkedit_distance, size);
 }
 
 static void read_section(parser *in, const uint8_t *header, bool has_content) {
@@ -132,11 +132,11 @@ static void read_section(parser *in, const uint8_t *header, bool has_content) {
     if (!has_content || type == ZERO_FILL || type == LARGE_ZERO_FILL || type == THREAD_ZERO_FILL)
         return;
     if (!in->source->mapped) {
-        section->bytes = usp_span_clip(in->image->file, offset, offset ? section->size : 0);
+        section->stored = usp_span_clip(in->image->file, offset, offset ? section->size : 0);
     } else if (section->size && section->address >= in->mapped_end) {
         in->mapped_end = section->address + section->size;
-        section->bytes = in->source->mapped(in->source->context, section->address - in->image->base,
-                                            section->size);
+        section->stored = in->source->mapped(in->source->context,
+                                             section->address - in->image->base, section->size);
     }
 }
 
@@ -230,7 +230,7 @@ static bool list_segments(usp_image *image, usp_arena *arena) {
         const usp_macho_section *section = &macho->sections[i];
         if (section->size && strcmp(section->segment, "__DWARF") != 0)
             image->segments[image->segment_count++] =
-                (usp_segment){section->address, section->size, section->bytes, section->is_code};
+                (usp_segment){section->address, section->size, section->stored, section->is_code};
     }
     usp_image_settle_segments(image);
     return true;
@@ -240,15 +240,17 @@ usp_status usp_macho_read_image(const usp_image_source *source, usp_arena *arena
                                 usp_error *error) {
     *image = (usp_image){.format = USP_FORMAT_MACHO,
                          .file = source->file,
+                         .storage = source->storage,
                          .each_function = usp_macho_each_function,
                          .import_at = usp_macho_import_at};
     usp_status status = USP_OK;
-    if (is_universal(source->file))
+    if (is_universal(usp_file_load_part(source->storage, source->file, 0, USP_FILE_CHUNK)))
         status = choose_slice(source->file, source->cpu, image, error);
     if (status != USP_OK)
         return status;
-    usp_span header =
-        source->mapped ? source->mapped(source->context, 0, HEADER_SIZE) : image->file;
+    usp_image_source slice = *source;
+    slice.file = image->file;
+    usp_span header = usp_source_bytes(&slice, 0, HEADER_SIZE);
     if (header.size < HEADER_SIZE || (usp_load32(header.data) | 1) != 0xfeedfacf)
         return usp_fail(error, USP_ERROR_FORMAT, "the Mach-O header is cut or damaged");
     image->arch = usp_arch_for(cpu_of(usp_load32(header.data + 4)));
@@ -258,8 +260,7 @@ usp_status usp_macho_read_image(const usp_image_source *source, usp_arena *arena
                         cpu_name(usp_load32(header.data + 4)));
 
     uint32_t size = usp_load32(header.data + 20);
-    usp_span commands = source->mapped ? source->mapped(source->context, HEADER_SIZE, size)
-                                       : usp_span_clip(image->file, HEADER_SIZE, size);
+    usp_span commands = usp_source_bytes(&slice, HEADER_SIZE, size);
     usp_macho *macho = usp_arena_alloc(arena, 1, sizeof *macho);
     usp_macho_section *sections =
         usp_arena_alloc(arena, commands.size / SECTION_SIZE, sizeof *sections);

@@ -10,7 +10,7 @@ typedef struct usp_macho_section {
     char name[17]; /* Cut to 16 letters by the format, as in "__debug_str_offs". */
     uint64_t address;
     uint64_t size;
-    usp_span bytes; /* Empty for the code of a dSYM. */
+    usp_span stored; /* Empty for the code of a dSYM. */
     uint32_t flags;
     uint32_t first_indirect; /* For stubs and pointers: an index into `indirect_symbols`. */
     uint32_t stub_size;

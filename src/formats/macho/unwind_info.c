@@ -175,20 +175,23 @@ static bool add_unwind_info(usp_image *image, usp_arena *arena, usp_span bytes,
     return true;
 }
 
+static usp_span bytes_of(const usp_image *image, const usp_macho_section *section) {
+    return section ? usp_file_load(image->storage, section->stored) : (usp_span){0};
+}
+
 bool usp_macho_add_tables(usp_image *image, usp_arena *arena) {
     const usp_macho *macho = usp_image_macho(image);
     const usp_macho_section *compact = usp_macho_section_named(macho, "__unwind_info");
     const usp_macho_section *eh = usp_macho_section_named(macho, "__eh_frame");
     const usp_macho_section *debug = usp_macho_section_named(macho, "__debug_frame");
-    usp_cfi_section eh_frame = {.arch = image->arch,
-                                .bytes = eh ? eh->bytes : (usp_span){0},
-                                .address = eh ? eh->address : 0};
+    usp_cfi_section eh_frame = {
+        .arch = image->arch, .bytes = bytes_of(image, eh), .address = eh ? eh->address : 0};
     usp_cfi_section debug_frame = {
-        .arch = image->arch, .bytes = debug ? debug->bytes : (usp_span){0}, .is_debug_frame = true};
+        .arch = image->arch, .bytes = bytes_of(image, debug), .is_debug_frame = true};
     if (!macho->is_dsym)
         usp_macho_add_stubs(image);
     return (!compact || macho->is_dsym ||
-            add_unwind_info(image, arena, compact->bytes, &eh_frame)) &&
+            add_unwind_info(image, arena, bytes_of(image, compact), &eh_frame)) &&
            (!eh_frame.bytes.size || usp_cfi_add_table(image, arena, &eh_frame)) &&
            (!debug_frame.bytes.size || usp_cfi_add_table(image, arena, &debug_frame));
 }

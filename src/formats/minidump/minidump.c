@@ -6,14 +6,16 @@ bool usp_is_minidump(usp_span start) {
     return usp_span_starts_with(start, "MDMP", 4);
 }
 
-usp_status usp_minidump_open(usp_minidump *dump, usp_span file, usp_error *error) {
+usp_status usp_minidump_open(usp_minidump *dump, const usp_file *storage, usp_span file,
+                             usp_error *error) {
     if (file.size < HEADER_SIZE)
         return usp_fail(error, USP_ERROR_FORMAT, "the minidump is cut inside its header");
     if (usp_load16(file.data + 4) != VERSION)
         return usp_fail(error, USP_ERROR_FORMAT, "the minidump has the unknown version 0x%x",
                         usp_load16(file.data + 4));
     uint64_t size = (uint64_t)usp_load32(file.data + 8) * DIRECTORY_ENTRY_SIZE;
-    *dump = (usp_minidump){file, usp_span_clip(file, usp_load32(file.data + 12), size), false};
+    *dump = (usp_minidump){
+        file, storage, usp_file_load_part(storage, file, usp_load32(file.data + 12), size), false};
     dump->is_cut = dump->directory.size < size;
     if (dump->directory.size < DIRECTORY_ENTRY_SIZE)
         return usp_fail(error, USP_ERROR_FORMAT, "the minidump's list of streams is %s",
@@ -21,9 +23,13 @@ usp_status usp_minidump_open(usp_minidump *dump, usp_span file, usp_error *error
     return USP_OK;
 }
 
-usp_span usp_minidump_location(const usp_minidump *dump, const uint8_t location[8]) {
+usp_span usp_minidump_stored(const usp_minidump *dump, const uint8_t location[8]) {
     uint32_t offset = usp_load32(location + 4);
     return usp_span_clip(dump->file, offset, offset ? usp_load32(location) : 0);
+}
+
+usp_span usp_minidump_location(const usp_minidump *dump, const uint8_t location[8]) {
+    return usp_file_load(dump->storage, usp_minidump_stored(dump, location));
 }
 
 usp_stream usp_minidump_stream(const usp_minidump *dump, usp_stream_kind kind) {
@@ -80,7 +86,8 @@ const char *usp_minidump_string(const usp_minidump *dump, const usp_minidump_lis
     /* All items can point to one string, so each gets only its share of the file and some slack. */
     enum { MAX_UNITS = 1024, SLACK = 16 << 20, REPLACEMENT = 0xfffd };
     uint64_t share = (dump->file.size + (uint64_t)SLACK) / usp_max(list->count, 1);
-    usp_reader reader = usp_reader_at(dump->file, offset);
+    usp_reader reader = {
+        .span = usp_file_load_part(dump->storage, dump->file, offset, 4 + 2 * MAX_UNITS)};
     size_t size = offset ? usp_read32(&reader) : 0;
     usp_span units = usp_read_span(&reader, usp_min(size, usp_reader_left(&reader)));
     size_t count = usp_clamp(usp_min(units.size, share) / 2, MAX_UNITS), length = 0;

@@ -4,8 +4,7 @@
 #define USP_FORMATS_MINIDUMP_MINIDUMP_H
 
 #include "base/arena.h"
-#include "base/bytes.h"
-#include "base/error.h"
+#include "base/file.h"
 
 typedef enum usp_stream_kind {
     USP_STREAM_THREADS = 3,
@@ -25,7 +24,8 @@ typedef enum usp_stream_kind {
 } usp_stream_kind;
 
 typedef struct usp_minidump {
-    usp_span file;
+    usp_span file; /* Streams and strings are loaded as they are asked for. */
+    const usp_file *storage;
     usp_span directory;
     bool is_cut; /* The directory is. */
 } usp_minidump;
@@ -44,7 +44,8 @@ typedef struct usp_minidump_list {
 } usp_minidump_list;
 
 bool usp_is_minidump(usp_span start);
-usp_status usp_minidump_open(usp_minidump *dump, usp_span file, usp_error *error);
+usp_status usp_minidump_open(usp_minidump *dump, const usp_file *storage, usp_span file,
+                             usp_error *error);
 
 usp_stream usp_minidump_stream(const usp_minidump *dump, usp_stream_kind kind);
 
@@ -60,7 +61,10 @@ static inline const uint8_t *usp_minidump_item(const usp_minidump_list *list, si
     return list->items + index * list->item_size;
 }
 
-/* The bytes that a size and an offset at `location` point to. An offset of 0 points to none. */
+/* What a size and an offset at `location` point to. An offset of 0 points to nothing. */
+usp_span usp_minidump_stored(const usp_minidump *dump, const uint8_t location[8]);
+
+/* The same, loaded. */
 usp_span usp_minidump_location(const usp_minidump *dump, const uint8_t location[8]);
 
 /* The UTF-16 string at `offset` that an item of `list` points to, as UTF-8; "" if it is not there,

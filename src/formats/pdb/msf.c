@@ -16,32 +16,50 @@ static usp_span block_at(const usp_msf *msf, usp_span list, size_t index, uint64
                          size);
 }
 
+/* How many of the `count` blocks lie together from number `index` on. */
+static size_t run_at(usp_span list, size_t index, size_t count) {
+    uint64_t first = usp_load32(list.data + 4 * index);
+    size_t run = 1;
+    while (index + run < count && usp_load32(list.data + 4 * (index + run)) == first + run)
+        run++;
+    return run;
+}
+
 /* Joins `size` bytes from the blocks whose numbers begin `list`. */
 static usp_span gather(const usp_msf *msf, usp_span list, uint32_t size, usp_arena *arena,
                        const char **problem) {
+    static const char unreadable[] = "a stream can no longer be read";
     size_t count = (size_t)blocks_for(msf, size);
     if (!size)
         return (usp_span){0};
-    bool is_whole = size <= msf->file.size && count <= list.size / 4, is_contiguous = true;
+    bool is_whole = size <= msf->file.size && count <= list.size / 4;
     for (size_t i = 0; is_whole && i < count; i++) {
         uint64_t needed = usp_min(msf->block_size, size - i * msf->block_size);
         is_whole = block_at(msf, list, i, needed).size == needed;
-        is_contiguous &= usp_load32(list.data + 4 * i) == (uint64_t)usp_load32(list.data) + i;
     }
     if (!is_whole) {
         *problem = "a stream lies past the end of the file";
         return (usp_span){0};
     }
-    if (is_contiguous)
-        return block_at(msf, list, 0, size);
+    if (run_at(list, 0, count) == count) {
+        usp_span bytes = usp_file_load(msf->storage, block_at(msf, list, 0, size));
+        if (!bytes.size)
+            *problem = unreadable;
+        return bytes;
+    }
     uint8_t *copy = usp_arena_alloc(arena, size, 1);
     if (!copy) {
         *problem = "out of memory";
         return (usp_span){0};
     }
-    for (size_t i = 0, done = 0; i < count; i++, done += msf->block_size) {
-        usp_span block = block_at(msf, list, i, usp_min(msf->block_size, size - done));
-        memcpy(copy + done, block.data, block.size);
+    for (size_t i = 0, run; i < count; i += run) {
+        run = run_at(list, i, count);
+        size_t done = i * msf->block_size;
+        usp_span blocks = block_at(msf, list, i, usp_min(run * msf->block_size, size - done));
+        if (!usp_file_read(msf->storage, blocks, copy + done)) {
+            *problem = unreadable;
+            return (usp_span){0};
+        }
     }
     return (usp_span){copy, size};
 }
@@ -51,9 +69,12 @@ static uint32_t stream_size(const usp_msf *msf, uint32_t index) {
     return size == UINT32_MAX ? 0 : size;
 }
 
-usp_status usp_msf_open(usp_msf *msf, usp_span file, usp_arena *arena, usp_error *error) {
-    usp_reader header = usp_reader_at(file, sizeof signature);
-    *msf = (usp_msf){.file = file, .block_size = usp_read32(&header)};
+usp_status usp_msf_open(usp_msf *msf, const usp_file *storage, usp_span file, usp_arena *arena,
+                        usp_error *error) {
+    enum { LARGEST_HEADER = 32 << 10 }; /* A block of the largest size. */
+    usp_reader header =
+        usp_reader_at(usp_file_load_part(storage, file, 0, LARGEST_HEADER), sizeof signature);
+    *msf = (usp_msf){.file = file, .storage = storage, .block_size = usp_read32(&header)};
     usp_reader_skip(&header, 4);
     msf->is_cut = (uint64_t)usp_read32(&header) * msf->block_size > file.size;
     uint32_t directory_size = usp_read32(&header);
@@ -63,7 +84,7 @@ usp_status usp_msf_open(usp_msf *msf, usp_span file, usp_arena *arena, usp_error
 
     /* The header lists the blocks that list the blocks of the directory. */
     const char *problem = NULL;
-    usp_span list = gather(msf, usp_span_from(file, header.offset),
+    usp_span list = gather(msf, usp_span_from(header.span, header.offset),
                            (uint32_t)(4 * blocks_for(msf, directory_size)), arena, &problem);
     msf->directory = gather(msf, list, directory_size, arena, &problem);
     usp_reader directory = usp_reader_at(msf->directory, 0);

@@ -108,7 +108,7 @@ usp_status usp_pdb_read_image(const usp_image_source *source, usp_arena *arena, 
     opening open = {.pdb = usp_arena_alloc(arena, 1, sizeof(usp_pdb)), .arena = arena};
     if (!open.pdb)
         return usp_fail_no_memory(error);
-    usp_status status = usp_msf_open(&open.pdb->msf, source->file, arena, error);
+    usp_status status = usp_msf_open(&open.pdb->msf, source->storage, source->file, arena, error);
     if (status != USP_OK)
         return status;
     usp_reader info = usp_reader_at(stream(&open, INFO_STREAM), 8);
@@ -129,6 +129,7 @@ usp_status usp_pdb_read_image(const usp_image_source *source, usp_arena *arena, 
         .arch = usp_arch_for(cpu),
         .file = source->file,
         .is_cut = open.pdb->msf.is_cut,
+        .storage = source->storage,
         .details = open.pdb,
     };
     /* Tools that edit a PDB raise the first age; the second stays that of the binary. */

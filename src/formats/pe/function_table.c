@@ -58,7 +58,7 @@ usp_lookup usp_pdata_miss(const usp_function_table *table, const usp_image *imag
 usp_lookup usp_pdata_cut(const usp_function_table *table, const usp_image *image, uint32_t rva,
                          usp_answer *answer) {
     const usp_segment *segment = usp_image_segment(image, table->base + rva);
-    bool is_missing = segment ? segment->bytes.size < segment->size : !image->file.size;
+    bool is_missing = segment ? segment->stored.size < segment->size : !image->file.size;
     if (!is_missing)
         return usp_pdata_damaged(answer, "unwind data lies outside the image's sections", rva);
     answer->problem = "the unwind data is cut or paged out";

@@ -203,7 +203,7 @@ static const char *undo_codes(usp_rule *rule, usp_span codes, uint32_t skip) {
 /* Positions and lengths are in instructions. */
 static usp_lookup undo_full(const usp_function_table *table, const usp_image *image, uint32_t rva,
                             uint32_t position, usp_answer *answer) {
-    usp_reader reader = {.span = usp_image_bytes(image, table->base + rva)};
+    usp_reader reader = {.span = usp_image_bytes(image, table->base + rva, 8)};
     uint32_t header = usp_read32(&reader), length = header & 0x3ffff;
     uint32_t scope_count = (header >> 22) & 31, code_words = header >> 27;
     if (!scope_count && !code_words) {
@@ -212,8 +212,13 @@ static usp_lookup undo_full(const usp_function_table *table, const usp_image *im
     }
     /* With one epilogue at the very end, the count is the index of its codes instead. */
     bool ends_in_epilogue = (header >> 21) & 1;
-    usp_span scopes = usp_read_span(&reader, ends_in_epilogue ? 0 : 4 * (uint64_t)scope_count);
-    usp_span codes = usp_read_span(&reader, 4 * (uint64_t)code_words);
+    uint64_t scopes_size = ends_in_epilogue ? 0 : 4 * (uint64_t)scope_count;
+    uint64_t codes_size = 4 * (uint64_t)code_words;
+    reader.span =
+        usp_image_bytes(image, table->base + rva, reader.offset + scopes_size + codes_size);
+    usp_reader_seek(&reader, reader.offset);
+    usp_span scopes = usp_read_span(&reader, scopes_size);
+    usp_span codes = usp_read_span(&reader, codes_size);
     if (reader.problem)
         return usp_pdata_cut(table, image, rva, answer);
     if ((header >> 18) & 3)
@@ -332,7 +337,7 @@ static usp_range range_of(const usp_function_table *table, const usp_image *imag
     const uint8_t *entry = table->entries.data + index * ENTRY_SIZE;
     uint32_t word = usp_load32(entry + 4), length = (word >> 2) & 0x7ff;
     if ((word & 3) == FULL) {
-        usp_reader reader = {.span = usp_image_bytes(image, table->base + word)};
+        usp_reader reader = {.span = usp_image_bytes(image, table->base + word, 4)};
         length = usp_read32(&reader) & 0x3ffff;
     }
     uint64_t start = table->base + usp_load32(entry);
@@ -348,7 +353,7 @@ static usp_lookup find_rule(const void *data, const usp_image *image, usp_query 
         return usp_pdata_miss(table, image, query, answer);
     const uint8_t *entry = table->entries.data + (rank - 1) * ENTRY_SIZE;
     uint32_t word = usp_load32(entry + 4);
-    if ((word & 3) == FULL && usp_image_bytes(image, table->base + word).size < 4)
+    if ((word & 3) == FULL && usp_image_bytes(image, table->base + word, 4).size < 4)
         return usp_pdata_cut(table, image, word, answer);
     answer->function = range_of(table, image, rank - 1);
     if (!usp_range_holds(answer->function, address))

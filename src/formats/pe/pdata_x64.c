@@ -63,14 +63,17 @@ static bool find_entry(const usp_function_table *table, uint64_t address, entry 
 static usp_lookup read_info(const decoder *in, entry function, unwind_info *info) {
     for (unsigned depth = 0; function.info & INDIRECT; depth++) {
         uint32_t rva = function.info - INDIRECT;
-        usp_span bytes = usp_image_bytes(in->image, in->table->base + rva);
+        usp_span bytes = usp_image_bytes(in->image, in->table->base + rva,
+                                         usp_function_entry_size(USP_CPU_X86_64));
         if (depth == MAX_CHAIN)
             return usp_pdata_damaged(in->answer, "indirect entries form a loop", rva);
         if (bytes.size < ENTRY_SIZE)
             return usp_pdata_cut(in->table, in->image, rva, in->answer);
         function = entry_from(bytes.data);
     }
-    usp_reader reader = {.span = usp_image_bytes(in->image, in->table->base + function.info)};
+    enum { LARGEST_INFO = 4 + 2 * 256 + 12 }; /* The header, the codes and a chained entry. */
+    usp_reader reader = {
+        .span = usp_image_bytes(in->image, in->table->base + function.info, LARGEST_INFO)};
     uint32_t header = usp_read32(&reader), count = (header >> 16) & 0xff;
     *info = (unwind_info){.function = function,
                           .version = header & 7,
@@ -274,7 +277,8 @@ typedef enum { NOT_EPILOGUE, GOES_ON, LEAVES } effect;
 static effect run_instruction(const decoder *in, const unwind_info *info, uint64_t *pc,
                               bool is_first) {
     usp_rule *rule = &in->answer->rule;
-    usp_reader code = {.span = usp_image_bytes(in->image, *pc)};
+    enum { LONGEST_INSTRUCTION = 15 };
+    usp_reader code = {.span = usp_image_bytes(in->image, *pc, LONGEST_INSTRUCTION)};
     unsigned opcode = usp_read8(&code), rex = 0;
     if (opcode == 0xf2 || opcode == 0xf3) /* bnd, rep */
         opcode = usp_read8(&code);
@@ -336,7 +340,7 @@ static usp_lookup find_rule(const void *data, const usp_image *image, usp_query 
     unwind_info info;
     usp_lookup result = read_info(&in, function, &info);
     /* Without the code no epilogue can be seen, so one rule holds for all of the body. */
-    if (result == USP_LOOKUP_FOUND && !usp_image_bytes(image, address).size && info.version == 1 &&
+    if (result == USP_LOOKUP_FOUND && !usp_image_stored(image, address).size && info.version == 1 &&
         prologue_progress(&info, (uint32_t)(query.pc - table->base)) == UINT8_MAX)
         answer->row_end =
             usp_min(answer->function.end, usp_pdata_next_start(table, ENTRY_SIZE, address));

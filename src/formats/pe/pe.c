@@ -6,6 +6,7 @@
 #include "formats/postfix/postfix.h"
 
 enum {
+    SIGNATURE_OFFSET_AT = 0x3c,
     HEADERS_LIMIT = 0x10000,
     SECTION_HEADER_SIZE = 40,
     COFF_SYMBOL_SIZE = 18,
@@ -81,18 +82,19 @@ static usp_span stored_bytes(usp_image *image, uint64_t offset, uint64_t size) {
 static void find_coff_symbols(usp_pe *pe, usp_image *image, uint32_t offset, uint32_t count) {
     uint64_t size = (uint64_t)count * COFF_SYMBOL_SIZE;
     usp_span length = offset ? stored_bytes(image, offset + size, 4) : (usp_span){0};
-    if (length.size < 4)
+    if (usp_file_load(image->storage, length).size < 4)
         return;
     pe->coff_symbols = stored_bytes(image, offset, size);
     pe->coff_strings = stored_bytes(image, offset + size, usp_load32(length.data));
 }
 
 /* "/4" is an offset into the COFF string table. */
-static const char *section_name(const usp_pe *pe, usp_arena *arena, const uint8_t *field) {
+static const char *section_name(const usp_image *image, usp_arena *arena, const uint8_t *field) {
     uint32_t offset = 0;
     for (size_t i = 1; field[0] == '/' && i < 8 && field[i] >= '0' && field[i] <= '9'; i++)
         offset = offset * 10 + (uint32_t)(field[i] - '0');
-    const char *name = offset ? usp_span_string(pe->coff_strings, offset) : NULL;
+    const char *name =
+        offset ? usp_file_string(image->storage, usp_image_pe(image)->coff_strings, offset) : NULL;
     return name ? name : usp_arena_text(arena, field, 8);
 }
 
@@ -103,7 +105,7 @@ static void read_section(const usp_image_source *source, usp_image *image, const
     section->size = usp_load32(header + 8) ? usp_load32(header + 8) : stored;
     section->is_code = flags & (SECTION_EXECUTABLE | SECTION_HOLDS_CODE);
     if (!source->mapped) {
-        section->bytes =
+        section->stored =
             stored_bytes(image, usp_load32(header + 20), usp_min(stored, section->size));
         return;
     }
@@ -114,8 +116,8 @@ static void read_section(const usp_image_source *source, usp_image *image, const
                     : is_unused      ? 0
                                      : usp_min(stored, section->size);
     if (size && section->rva < image->size)
-        section->bytes = source->mapped(source->context, section->rva,
-                                        usp_min(size, image->size - section->rva));
+        section->stored = source->mapped(source->context, section->rva,
+                                         usp_min(size, image->size - section->rva));
 }
 
 static bool read_sections(const usp_image_source *source, usp_arena *arena, usp_span headers,
@@ -129,7 +131,7 @@ static bool read_sections(const usp_image_source *source, usp_arena *arena, usp_
     for (size_t i = 0; i < count; i++) {
         const uint8_t *header = headers.data + i * SECTION_HEADER_SIZE;
         usp_pe_section *section = &pe->sections[pe->section_count++];
-        section->name = section_name(pe, arena, header);
+        section->name = section_name(image, arena, header);
         if (!section->name)
             return false;
         /* The loader insists on this order, and it bounds how much memory can be copied. */
@@ -139,7 +141,7 @@ static bool read_sections(const usp_image_source *source, usp_arena *arena, usp_
         end = (uint64_t)section->rva + section->size;
         if (section->size)
             image->segments[image->segment_count++] = (usp_segment){
-                image->base + section->rva, section->size, section->bytes, section->is_code};
+                image->base + section->rva, section->size, section->stored, section->is_code};
     }
     usp_image_settle_segments(image);
     return true;
@@ -147,7 +149,7 @@ static bool read_sections(const usp_image_source *source, usp_arena *arena, usp_
 
 usp_span usp_pe_directory_bytes(const usp_image *image, usp_pe_directory_kind kind) {
     usp_pe_directory directory = usp_image_pe(image)->directories[kind];
-    return usp_span_clip(usp_pe_bytes(image, directory.rva), 0, directory.size);
+    return usp_pe_bytes(image, directory.rva, directory.size);
 }
 
 const usp_pe_section *usp_pe_section_named(const usp_pe *pe, const char *name) {
@@ -192,10 +194,12 @@ static void read_debug_directory(usp_pe *pe, usp_image *image) {
     for (size_t at = 0; entries.size - at >= DEBUG_ENTRY_SIZE; at += DEBUG_ENTRY_SIZE) {
         const uint8_t *entry = entries.data + at;
         uint32_t type = usp_load32(entry + 12), size = usp_load32(entry + 16);
-        usp_span data = usp_span_clip(usp_pe_bytes(image, usp_load32(entry + 20)), 0, size);
+        if (type != DEBUG_CODEVIEW && type != DEBUG_FPO)
+            continue;
+        usp_span data = usp_pe_bytes(image, usp_load32(entry + 20), size);
         /* Old linkers put the data after the last section, where it is not mapped. */
         if (!data.size)
-            data = usp_span_clip(image->file, usp_load32(entry + 24), size);
+            data = usp_file_load_part(image->storage, image->file, usp_load32(entry + 24), size);
         if (type == DEBUG_CODEVIEW && !pe->pdb_path)
             pe->pdb_path = usp_pe_read_codeview(data, image->debug_id);
         else if (type == DEBUG_FPO)
@@ -219,13 +223,14 @@ static bool add_pdata(usp_image *image, usp_arena *arena) {
 
 static bool add_dwarf(usp_image *image, usp_arena *arena, const char *name, bool is_debug_frame) {
     const usp_pe_section *section = usp_pe_section_named(usp_image_pe(image), name);
-    if (!section || !section->bytes.size)
+    if (!section || !section->stored.size)
         return true;
-    return usp_cfi_add_table(image, arena,
-                             &(usp_cfi_section){.arch = image->arch,
-                                                .bytes = section->bytes,
-                                                .address = image->base + section->rva,
-                                                .is_debug_frame = is_debug_frame});
+    return usp_cfi_add_table(
+        image, arena,
+        &(usp_cfi_section){.arch = image->arch,
+                           .bytes = usp_file_load(image->storage, section->stored),
+                           .address = image->base + section->rva,
+                           .is_debug_frame = is_debug_frame});
 }
 
 static bool add_tables(usp_image *image, usp_arena *arena) {
@@ -238,11 +243,23 @@ static bool add_tables(usp_image *image, usp_arena *arena) {
            (!has_fpo || usp_fpo_add_table(image, arena, pe->fpo));
 }
 
+/* From the start to the end of the section headers, or beyond. */
+static usp_span read_headers(const usp_image_source *source) {
+    enum { SECTION_COUNT_AT = 6, OPTIONAL_SIZE_AT = 20, FILE_HEADER_SIZE = 24 };
+    if (source->mapped)
+        return usp_source_bytes(source, 0, HEADERS_LIMIT);
+    usp_reader stub = {.span = usp_source_bytes(source, SIGNATURE_OFFSET_AT, 4)};
+    uint64_t start = usp_read32(&stub), end = start + FILE_HEADER_SIZE;
+    usp_span header = usp_source_bytes(source, start, FILE_HEADER_SIZE);
+    if (header.size == FILE_HEADER_SIZE)
+        end += usp_load16(header.data + OPTIONAL_SIZE_AT) +
+               (uint64_t)usp_load16(header.data + SECTION_COUNT_AT) * SECTION_HEADER_SIZE;
+    return usp_source_bytes(source, 0, usp_max(end, SIGNATURE_OFFSET_AT + 4));
+}
+
 usp_status usp_pe_read_image(const usp_image_source *source, usp_arena *arena, usp_image *image,
                              usp_error *error) {
-    usp_span start =
-        source->mapped ? source->mapped(source->context, 0, HEADERS_LIMIT) : source->file;
-    usp_reader reader = usp_reader_at(start, 0x3c);
+    usp_reader reader = usp_reader_at(read_headers(source), SIGNATURE_OFFSET_AT);
     usp_reader_seek(&reader, usp_read32(&reader));
     if (!usp_span_starts_with(usp_read_span(&reader, 4), "PE\0", 4))
         return usp_fail(error, USP_ERROR_FORMAT, "begins like a PE image, but has no PE header");
@@ -252,6 +269,7 @@ usp_status usp_pe_read_image(const usp_image_source *source, usp_arena *arena, u
     /* `entry` stays 0: no thread starts at a program's entry point, which the system calls. */
     *image = (usp_image){.format = USP_FORMAT_PE,
                          .file = source->file,
+                         .storage = source->storage,
                          .each_function = usp_pe_each_function,
                          .import_at = usp_pe_import_at,
                          .details = pe};

@@ -24,7 +24,7 @@ typedef struct usp_pe_section {
     const char *name; /* MinGW's long names, such as ".debug_info", are known in files only. */
     uint32_t rva;
     uint32_t size;
-    usp_span bytes; /* Without the file's padding; may be shorter than `size`. */
+    usp_span stored; /* Without the file's padding; may be shorter than `size`. */
     bool is_code;
 } usp_pe_section;
 
@@ -34,7 +34,7 @@ typedef struct usp_pe {
     usp_pe_directory directories[USP_PE_DIRECTORY_COUNT];
     usp_pe_section *sections; /* In the header's order: COFF and PDB number them from 1. */
     size_t section_count;
-    usp_span coff_symbols; /* These two are in files only. */
+    usp_span coff_symbols; /* These two are in files only, and are not loaded. */
     usp_span coff_strings;
     const char *pdb_path; /* As the linker wrote it, or NULL. */
     usp_span fpo;         /* An array of FPO_DATA. */
@@ -49,9 +49,9 @@ static inline const usp_pe *usp_image_pe(const usp_image *image) {
     return image->details;
 }
 
-/* The bytes from `rva` to the end of its section. */
-static inline usp_span usp_pe_bytes(const usp_image *image, uint32_t rva) {
-    return usp_image_bytes(image, image->base + rva);
+/* The `size` bytes at `rva`, or fewer where its section ends. */
+static inline usp_span usp_pe_bytes(const usp_image *image, uint32_t rva, uint64_t size) {
+    return usp_image_bytes(image, image->base + rva, size);
 }
 
 usp_span usp_pe_directory_bytes(const usp_image *image, usp_pe_directory_kind kind);

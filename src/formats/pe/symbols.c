@@ -4,7 +4,7 @@
 #include "base/alloc.h"
 
 static const char *string_at(const usp_image *image, uint32_t rva) {
-    return usp_span_string(usp_pe_bytes(image, rva), 0);
+    return usp_file_string(image->storage, usp_image_stored(image, image->base + rva), 0);
 }
 
 static bool is_code(const usp_image *image, uint32_t rva) {
@@ -13,8 +13,15 @@ static bool is_code(const usp_image *image, uint32_t rva) {
 }
 
 static usp_span array_at(const usp_image *image, uint32_t rva, uint64_t count, size_t item_size) {
-    usp_span bytes = usp_pe_bytes(image, rva);
-    return usp_span_clip(bytes, 0, usp_min(count, bytes.size / item_size) * item_size);
+    size_t room = usp_image_stored(image, image->base + rva).size / item_size;
+    return usp_pe_bytes(image, rva, usp_min(count, room) * item_size);
+}
+
+/* An item of an array that only its content ends; empty unless it is whole. */
+static usp_span item_at(const usp_image *image, uint32_t rva, uint64_t offset, size_t item_size) {
+    usp_span stored = usp_image_stored(image, image->base + rva);
+    usp_span item = usp_file_load_part(image->storage, stored, offset, item_size);
+    return item.size == item_size ? item : (usp_span){0};
 }
 
 typedef struct {
@@ -62,8 +69,10 @@ void usp_pe_each_export(const usp_image *image, usp_pe_symbol_fn visit, void *co
 void usp_pe_each_coff_symbol(const usp_image *image, usp_pe_symbol_fn visit, void *context) {
     enum { SYMBOL_SIZE = 18, CLASS_EXTERNAL = 2, CLASS_STATIC = 3, TYPE_FUNCTION = 0x20 };
     const usp_pe *pe = usp_image_pe(image);
-    for (size_t at = 0; usp_span_holds(pe->coff_symbols, at, SYMBOL_SIZE);) {
-        const uint8_t *entry = pe->coff_symbols.data + at;
+    usp_span symbols = usp_file_load(image->storage, pe->coff_symbols);
+    usp_span strings = usp_file_load(image->storage, pe->coff_strings);
+    for (size_t at = 0; usp_span_holds(symbols, at, SYMBOL_SIZE);) {
+        const uint8_t *entry = symbols.data + at;
         at += SYMBOL_SIZE * (1 + (size_t)entry[17]);
         size_t number = usp_load16(entry + 12);
         bool is_global = entry[16] == CLASS_EXTERNAL;
@@ -73,9 +82,8 @@ void usp_pe_each_coff_symbol(const usp_image *image, usp_pe_symbol_fn visit, voi
         uint32_t offset = usp_load32(entry + 8);
         char short_name[9] = {0};
         memcpy(short_name, entry, 8);
-        const char *name = usp_load32(entry)
-                               ? short_name
-                               : usp_span_string(pe->coff_strings, usp_load32(entry + 4));
+        const char *name =
+            usp_load32(entry) ? short_name : usp_span_string(strings, usp_load32(entry + 4));
         bool is_label = section->is_code && !is_global && usp_load16(entry + 14) != TYPE_FUNCTION;
         if (name && *name && *name != '.' && !is_label && offset < section->size)
             visit(context,
@@ -114,9 +122,9 @@ static void visit_guarded(const function_visitor *visitor) {
     enum { SAFE_HANDLERS_32 = 64, GUARD_TABLE_32 = 80, GUARD_TABLE_64 = 128 };
     const usp_image *image = visitor->image;
     /* The structure's own size counts: the directory's is fixed at 64 for old systems. */
-    usp_reader header = usp_reader_at(
-        usp_pe_bytes(image, usp_image_pe(image)->directories[USP_PE_LOAD_CONFIG].rva), 0);
-    usp_span config = usp_span_clip(header.span, 0, usp_read32(&header));
+    uint32_t rva = usp_image_pe(image)->directories[USP_PE_LOAD_CONFIG].rva;
+    usp_reader header = {.span = usp_pe_bytes(image, rva, 4)};
+    usp_span config = usp_pe_bytes(image, rva, usp_read32(&header));
     size_t word_size = image->arch->word_size;
     size_t table = word_size == 8 ? GUARD_TABLE_64 : GUARD_TABLE_32;
     usp_reader flags = usp_reader_at(config, table + 2 * word_size);
@@ -142,23 +150,25 @@ typedef struct {
 } import_layout;
 
 static const char *find_import(const usp_image *image, const import_layout *layout, uint32_t slot) {
-    usp_span descriptors =
-        usp_pe_bytes(image, usp_image_pe(image)->directories[layout->directory].rva);
+    uint32_t rva = usp_image_pe(image)->directories[layout->directory].rva;
     uint32_t nearest = 0, names = 0;
-    for (size_t at = 0; descriptors.size - at >= layout->size; at += layout->size) {
-        uint32_t slots = usp_load32(descriptors.data + at + layout->slots_offset);
+    usp_span descriptor;
+    for (size_t at = 0; (descriptor = item_at(image, rva, at, layout->size)).size;
+         at += layout->size) {
+        uint32_t slots = usp_load32(descriptor.data + layout->slots_offset);
         if (!slots)
             break;
         if (slots <= slot && slots > nearest) {
             nearest = slots;
-            names = usp_load32(descriptors.data + at + layout->names_offset);
+            names = usp_load32(descriptor.data + layout->names_offset);
         }
     }
     unsigned word_size = image->arch->word_size;
     if (!nearest || (slot - nearest) % word_size)
         return NULL;
     /* Some linkers leave the names in the slots alone, where the loader overwrites them. */
-    usp_reader reader = usp_reader_at(usp_pe_bytes(image, names ? names : nearest), 0);
+    usp_reader reader = {
+        .span = usp_pe_bytes(image, names ? names : nearest, (uint64_t)slot - nearest + word_size)};
     uint64_t entry = usp_read_word(&reader, word_size);
     while (entry && reader.offset <= slot - nearest)
         entry = usp_read_word(&reader, word_size);

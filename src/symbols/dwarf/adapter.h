@@ -87,7 +87,11 @@ void usp_dwarf_close(usp_dwarf *dwarf);
 /* Frees what libdwarf has set up, if that has become much. Not during a walk of entries. */
 void usp_dwarf_trim(usp_dwarf *dwarf);
 
+/* Entries, lines and strings are loaded piece by piece, so of them only the extent may be used. */
 usp_span usp_dwarf_bytes(const usp_dwarf *dwarf, usp_dwarf_section section);
+
+/* The string at `offset` in .debug_str, or NULL. */
+const char *usp_dwarf_string_at(const usp_dwarf *dwarf, uint64_t offset);
 
 /* Steps to the next unit that can hold code. False at the end. Of the root's fields it gives only
  * those that say where the code is. */

@@ -29,7 +29,8 @@ usp_dwarf *usp_dwarf_supplement(usp_dwarf_reader *reader) {
     if (supplement->was_sought)
         return supplement->dwarf;
     supplement->was_sought = true;
-    usp_reader link = usp_reader_at(usp_raw_section(&reader->file->image, ".gnu_debugaltlink"), 0);
+    usp_reader link =
+        usp_reader_at(usp_section_bytes(&reader->file->image, ".gnu_debugaltlink"), 0);
     const char *name = usp_read_string(&link);
     usp_span id = usp_read_span(&link, usp_reader_left(&link));
     usp_error error;
@@ -50,8 +51,7 @@ const char *usp_dwarf_string(usp_dwarf_reader *reader, usp_value value) {
     if (value.kind != USP_VALUE_IN_SUPPLEMENT)
         return value.string;
     const usp_dwarf *supplement = usp_dwarf_supplement(reader);
-    return supplement ? usp_span_string(usp_dwarf_bytes(supplement, USP_DEBUG_STR), value.number)
-                      : NULL;
+    return supplement ? usp_dwarf_string_at(supplement, value.number) : NULL;
 }
 
 typedef struct {

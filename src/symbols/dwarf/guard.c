@@ -31,9 +31,13 @@ static bool skip_attributes(usp_reader *table) {
 }
 
 /* Each unit gets a copy of its abbreviations up to the root's, though all may share one table. */
-const char *usp_guard_roots(usp_span *info, usp_span abbreviations) {
+const char *usp_guard_roots(const usp_file *storage, usp_span *info, usp_span abbreviations) {
     uint64_t budget = 8 * (info->size + (uint64_t)abbreviations.size) + (8 << 20);
     for (size_t offset = 0; offset < info->size;) {
+        if (!usp_file_load_part(storage, *info, offset, USP_LONGEST_UNIT_HEADER).size) {
+            info->size = offset;
+            return "a unit can no longer be read";
+        }
         usp_raw_unit in = usp_raw_entries(*info, offset);
         uint64_t root = usp_read_uleb(&in.body);
         usp_reader table = usp_reader_at(abbreviations, in.abbreviations);

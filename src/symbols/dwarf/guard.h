@@ -4,10 +4,11 @@
 #ifndef USP_SYMBOLS_DWARF_GUARD_H
 #define USP_SYMBOLS_DWARF_GUARD_H
 
-#include "base/bytes.h"
+#include "base/file.h"
 
-/* Before libdwarf sees .debug_info. Cuts it short before the first unit whose root is unsafe. */
-const char *usp_guard_roots(usp_span *info, usp_span abbreviations);
+/* Before libdwarf sees .debug_info. Cuts it short before the first unit whose root is unsafe.
+ * Loads the header of each unit. */
+const char *usp_guard_roots(const usp_file *storage, usp_span *info, usp_span abbreviations);
 
 /* Before it steps through the entries of the unit at `offset`. */
 const char *usp_guard_entries(usp_span info, usp_span abbreviations, uint64_t offset);

@@ -144,18 +144,55 @@ bool usp_dwarf_check(usp_dwarf *dwarf, int result) {
     return false;
 }
 
+/* This takes the place of any earlier problem, since it is the one that the user can mend. */
+static bool check_storage(const usp_dwarf *dwarf, bool was_loaded) {
+    const usp_error *lost = was_loaded ? NULL : usp_file_problem(dwarf->storage);
+    if (lost && dwarf->problem->status != lost->status)
+        *dwarf->problem = *lost;
+    return was_loaded;
+}
+
+bool usp_dwarf_load(const usp_dwarf *dwarf, usp_span stored) {
+    return check_storage(dwarf, usp_file_load(dwarf->storage, stored).size == stored.size);
+}
+
+const char *usp_dwarf_load_string(const usp_dwarf *dwarf, const char *string) {
+    usp_span strings = dwarf->sections[USP_DEBUG_STR];
+    usp_span rest = usp_span_from(strings, (uintptr_t)string - (uintptr_t)strings.data);
+    bool is_loaded = !rest.size || usp_file_load_text(dwarf->storage, rest).size;
+    return check_storage(dwarf, is_loaded) ? string : NULL;
+}
+
+const char *usp_dwarf_string_at(const usp_dwarf *dwarf, uint64_t offset) {
+    const char *string = usp_file_string(dwarf->storage, dwarf->sections[USP_DEBUG_STR], offset);
+    return check_storage(dwarf, string != NULL) ? string : NULL;
+}
+
 /* libdwarf reads strings up to their terminator, which a damaged table may lack. */
-static void drop_unterminated_string(usp_span *strings) {
-    while (strings->size && strings->data[strings->size - 1])
+static void drop_unterminated_string(const usp_dwarf *dwarf, usp_span *strings) {
+    while (strings->size && usp_dwarf_load(dwarf, usp_span_from(*strings, strings->size - 1)) &&
+           strings->data[strings->size - 1])
         strings->size--;
 }
 
-static void divide_forms(usp_dwarf *dwarf) {
+/* These are the largest, and little of them is ever read. libdwarf looks at a string before we
+ * know where it is, which needs pages that read as zeros until they are loaded. */
+static bool is_loaded_piecemeal(size_t section) {
+    return section == USP_DEBUG_INFO || section == USP_DEBUG_LINE ||
+           (section == USP_DEBUG_STR && USP_UNLOADED_IS_READABLE);
+}
+
+/* Loads the other sections, and mends forms that libdwarf would misread. */
+static void prepare_tables(usp_dwarf *dwarf) {
     usp_span *sections = dwarf->sections;
+    for (size_t i = 0; i < USP_DEBUG_SECTION_COUNT; i++)
+        if (!is_loaded_piecemeal(i) && !usp_dwarf_load(dwarf, sections[i]))
+            sections[i] = sections[USP_DEBUG_INFO] = (usp_span){0};
     bool has_indexes = sections[USP_DEBUG_STR_OFFSETS].size || sections[USP_DEBUG_ADDR].size;
     if (USP_LIBDWARF_IS_OLD && has_indexes &&
-        !usp_divide_three_byte_forms(sections, &dwarf->arena)) {
+        !usp_divide_three_byte_forms(sections, dwarf->storage, &dwarf->arena)) {
         usp_dwarf_guard(dwarf, "out of memory");
+        check_storage(dwarf, false);
         sections[USP_DEBUG_INFO] = (usp_span){0};
     }
 }
@@ -178,7 +215,9 @@ static bool list_parts(usp_dwarf *dwarf) {
 /* A supplement may have only strings, which need no help. */
 static void start(usp_dwarf *dwarf) {
     usp_span *sections = dwarf->sections;
-    usp_dwarf_guard(dwarf, usp_guard_roots(&sections[USP_DEBUG_INFO], sections[USP_DEBUG_ABBREV]));
+    const char *problem =
+        usp_guard_roots(dwarf->storage, &sections[USP_DEBUG_INFO], sections[USP_DEBUG_ABBREV]);
+    check_storage(dwarf, usp_dwarf_guard(dwarf, problem));
     /* Most tables are read once or twice, but after link-time optimisation units may share one. */
     dwarf->line_budget = 4 * (uint64_t)sections[USP_DEBUG_LINE].size + (16 << 20);
     if (sections[USP_DEBUG_ABBREV].size && !list_parts(dwarf)) {
@@ -188,16 +227,17 @@ static void start(usp_dwarf *dwarf) {
 }
 
 static usp_dwarf *open_part(const usp_dwarf *file, uint64_t start, uint64_t end) {
-    usp_dwarf *part = usp_alloc(1, sizeof *part);
+    usp_span units = usp_span_clip(file->sections[USP_DEBUG_INFO], start, end - start);
+    usp_dwarf *part = usp_dwarf_load(file, units) ? usp_alloc(1, sizeof *part) : NULL;
     if (!part)
         return NULL;
     *part = (usp_dwarf){.problem = file->problem,
                         .is_split = file->is_split,
                         .word_size = file->word_size,
+                        .storage = file->storage,
                         .start = start};
     memcpy(part->sections, file->sections, sizeof part->sections);
-    part->sections[USP_DEBUG_INFO] =
-        usp_span_clip(file->sections[USP_DEBUG_INFO], start, end - start);
+    part->sections[USP_DEBUG_INFO] = units;
     errno = 0;
     if (!usp_dwarf_check(part, open_library(part)))
         part->debug = NULL;
@@ -226,18 +266,23 @@ usp_dwarf *usp_dwarf_open(const usp_image *image, bool is_split, usp_error *prob
     usp_dwarf *dwarf = usp_alloc(1, sizeof *dwarf);
     if (!dwarf)
         return NULL;
-    *dwarf =
-        (usp_dwarf){.problem = problem, .is_split = is_split, .word_size = image->arch->word_size};
+    *dwarf = (usp_dwarf){.problem = problem,
+                         .is_split = is_split,
+                         .word_size = image->arch->word_size,
+                         .storage = image->storage};
     for (size_t i = 0; i < USP_DEBUG_SECTION_COUNT; i++) {
         const char *name = section_names[i][is_split];
         if (name && usp_section_content(image, name, &dwarf->arena, &dwarf->sections[i],
                                         problem->status == USP_OK ? problem : NULL) != USP_OK)
             dwarf->sections[i] = (usp_span){0};
     }
-    drop_unterminated_string(&dwarf->sections[USP_DEBUG_STR]);
-    drop_unterminated_string(&dwarf->sections[USP_DEBUG_LINE_STR]);
-    if (!dwarf->sections[USP_DEBUG_CU_INDEX].size) /* A package's are divided unit by unit. */
-        divide_forms(dwarf);
+    drop_unterminated_string(dwarf, &dwarf->sections[USP_DEBUG_STR]);
+    drop_unterminated_string(dwarf, &dwarf->sections[USP_DEBUG_LINE_STR]);
+    usp_span *index = &dwarf->sections[USP_DEBUG_CU_INDEX];
+    if (!index->size) /* A package's are prepared unit by unit. */
+        prepare_tables(dwarf);
+    else if (!usp_dwarf_load(dwarf, *index))
+        *index = dwarf->sections[USP_DEBUG_INFO] = (usp_span){0};
     if (!is_split)
         start(dwarf);
     return dwarf;
@@ -252,7 +297,7 @@ usp_dwarf *usp_dwarf_open_split_unit(const usp_dwarf *file, uint64_t id, uint64_
     if (!dwarf->sections[USP_DEBUG_CU_INDEX].size) {
         start(dwarf);
     } else if (usp_package_select(dwarf->sections, id)) {
-        divide_forms(dwarf);
+        prepare_tables(dwarf);
         start(dwarf);
     }
     usp_unit_header header;

@@ -33,6 +33,7 @@ struct usp_dwarf {
     bool is_split;
     uint8_t word_size;
     usp_span sections[USP_DEBUG_SECTION_COUNT];
+    const usp_file *storage;
     uint64_t start; /* Where a part's .debug_info begins in the file's. */
 
     /* For a file only. */
@@ -51,6 +52,12 @@ bool usp_dwarf_check(usp_dwarf *dwarf, int result);
 
 /* Whether a check of guard.h passed. Records its problem otherwise. */
 bool usp_dwarf_guard(usp_dwarf *dwarf, const char *problem);
+
+/* Loads part of a section, and returns whether it could. Records the problem otherwise. */
+bool usp_dwarf_load(const usp_dwarf *dwarf, usp_span stored);
+
+/* libdwarf finds strings whether or not they are loaded. Loads one, and returns it or NULL. */
+const char *usp_dwarf_load_string(const usp_dwarf *dwarf, const char *string);
 
 #define TRY(dwarf, function, ...) usp_dwarf_check(dwarf, function(__VA_ARGS__, &(dwarf)->error))
 

@@ -116,7 +116,8 @@ static usp_value read_value(usp_dwarf *dwarf, Dwarf_Attribute attribute) {
     case DW_FORM_strx3:
     case DW_FORM_strx4:
     case DW_FORM_GNU_str_index:
-        if (TRY(dwarf, dwarf_formstring, attribute, &string))
+        if (TRY(dwarf, dwarf_formstring, attribute, &string) &&
+            usp_dwarf_load_string(dwarf, string))
             return (usp_value){USP_VALUE_STRING, 0, string};
         return (usp_value){0};
     default:
@@ -160,7 +161,8 @@ static usp_value read_divided_value(usp_dwarf *dwarf, Dwarf_Die die, Dwarf_Attri
     usp_span text =
         usp_span_from(dwarf->sections[USP_DEBUG_STR], usp_read_word(&offsets, offset_size));
     bool is_there = text.size && !offsets.problem;
-    return usp_dwarf_guard(dwarf, is_there ? NULL : "a string's index leads nowhere")
+    return usp_dwarf_guard(dwarf, is_there ? NULL : "a string's index leads nowhere") &&
+                   usp_dwarf_load_string(dwarf, (const char *)text.data)
                ? (usp_value){USP_VALUE_STRING, 0, (const char *)text.data}
                : (usp_value){0};
 }

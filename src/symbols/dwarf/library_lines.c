@@ -23,7 +23,8 @@ static void visit_files(usp_dwarf *dwarf, Dwarf_Line_Context table, Dwarf_Unsign
         /* Before version 5, directory 0 is the unit's own and is not in the table. */
         if (index || version >= 5)
             TRY(dwarf, dwarf_srclines_include_dir_data, table, (Dwarf_Signed)index, &directory);
-        visitor->file(visitor->context, (uint64_t)i, directory, name);
+        visitor->file(visitor->context, (uint64_t)i, usp_dwarf_load_string(dwarf, directory),
+                      usp_dwarf_load_string(dwarf, name));
     }
 }
 
@@ -104,7 +105,10 @@ static bool has_fit_table(usp_dwarf *dwarf, Dwarf_Die root, uint64_t *budget) {
         return false;
     bool has_offset = TRY(dwarf, dwarf_global_formref, attribute, &offset);
     dwarf_dealloc_attribute(attribute);
-    return has_offset && usp_dwarf_guard(dwarf, usp_guard_lines(lines, offset, budget));
+    return has_offset &&
+           usp_dwarf_load(dwarf, usp_span_clip(lines, offset, USP_LONGEST_UNIT_HEADER)) &&
+           usp_dwarf_load(dwarf, usp_raw_line_table(lines, offset).unit.body.span) &&
+           usp_dwarf_guard(dwarf, usp_guard_lines(lines, offset, budget));
 }
 
 void usp_dwarf_lines(usp_dwarf *file, uint64_t root_offset, const usp_line_visitor *visitor) {

@@ -5,6 +5,9 @@
 
 #include "base/bytes.h"
 
+/* Enough for the fixed part of either kind of header, and the code of a root. */
+enum { USP_LONGEST_UNIT_HEADER = 64 };
+
 /* A unit of entries or of lines. */
 typedef struct usp_raw_unit {
     usp_reader body; /* Spans the unit, and stands after what has been read of it. */

@@ -35,12 +35,15 @@ static usp_value_kind kind_of_form(uint64_t form) {
 
 /* A damaged table may have some, and reading it will tell what is wrong. */
 static bool may_have_rows(const usp_dwarf *dwarf, uint64_t offset) {
-    usp_raw_lines table = usp_raw_line_table(dwarf->sections[USP_DEBUG_LINE], offset);
+    usp_span lines = dwarf->sections[USP_DEBUG_LINE];
+    if (!usp_dwarf_load(dwarf, usp_span_clip(lines, offset, USP_LONGEST_UNIT_HEADER)))
+        return false;
+    usp_raw_lines table = usp_raw_line_table(lines, offset);
     return table.program.size || table.unit.body.problem;
 }
 
-static void take(const usp_dwarf *dwarf, uint64_t attribute, usp_value value,
-                 usp_unit_header *header, usp_entry *root) {
+static void take(uint64_t attribute, usp_value value, usp_unit_header *header, usp_entry *root,
+                 usp_value *line_table) {
     switch (attribute) {
     case DW_AT_low_pc:
         root->fields[USP_FIELD_LOW_PC] = value;
@@ -63,7 +66,7 @@ static void take(const usp_dwarf *dwarf, uint64_t attribute, usp_value value,
         header->split_id = value.number;
         break;
     case DW_AT_stmt_list:
-        header->may_have_rows = may_have_rows(dwarf, value.number);
+        *line_table = (usp_value){USP_VALUE_NUMBER, value.number, NULL};
         break;
     default:
         break;
@@ -82,8 +85,15 @@ static uint64_t seek_abbreviation(usp_reader *table, uint64_t code) {
     return 0;
 }
 
-static bool read_root(usp_dwarf *dwarf, usp_raw_unit unit, uint64_t start, usp_unit_header *header,
+/* Reads no further than `limit` bytes into the unit, unless the root turns out to be longer. */
+static bool read_root(usp_dwarf *dwarf, uint64_t start, size_t limit, usp_unit_header *header,
                       usp_entry *root) {
+    usp_raw_unit unit = usp_raw_entries(dwarf->sections[USP_DEBUG_INFO], start);
+    bool is_whole = unit.body.span.size <= limit;
+    unit.body.span = usp_span_clip(unit.body.span, 0, limit);
+    if (!usp_dwarf_load(dwarf, unit.body.span))
+        return false;
+    usp_value line_table = {0};
     *root = (usp_entry){.offset = start + unit.body.offset};
     *header = (usp_unit_header){.version = (uint16_t)unit.version,
                                 .address_size = (uint8_t)unit.address_size,
@@ -99,20 +109,25 @@ static bool read_root(usp_dwarf *dwarf, usp_raw_unit unit, uint64_t start, usp_u
         if (USP_LIBDWARF_IS_OLD && before.name == USP_AT_LOW_BYTES)
             number = number << 16 | low_bytes;
         low_bytes = number;
-        take(dwarf, attribute.name, (usp_value){kind_of_form(attribute.form), number, NULL}, header,
-             root);
+        take(attribute.name, (usp_value){kind_of_form(attribute.form), number, NULL}, header, root,
+             &line_table);
     }
+    if (unit.body.problem && !is_whole)
+        return read_root(dwarf, start, SIZE_MAX, header, root);
+    bool tells_code = root->fields[USP_FIELD_RANGES].kind || root->fields[USP_FIELD_HIGH_PC].kind;
+    header->may_have_rows =
+        line_table.kind && (tells_code || may_have_rows(dwarf, line_table.number));
     return usp_dwarf_guard(dwarf, table.problem ? table.problem : unit.body.problem) && has_code;
 }
 
 /* usp_guard_roots has left only units whose headers are sound. */
 bool usp_dwarf_next_unit(usp_dwarf *dwarf, usp_unit_header *header, usp_entry *root) {
+    enum { USUAL_ROOT = 512 };
     usp_span info = dwarf->sections[USP_DEBUG_INFO];
     while (dwarf->parts.count && dwarf->next_unit < info.size) {
         size_t start = dwarf->next_unit;
-        usp_raw_unit unit = usp_raw_entries(info, start);
-        dwarf->next_unit += unit.body.span.size;
-        if (read_root(dwarf, unit, start, header, root))
+        dwarf->next_unit += usp_raw_entries(info, start).body.span.size;
+        if (read_root(dwarf, start, USUAL_ROOT, header, root))
             return true;
     }
     return false;

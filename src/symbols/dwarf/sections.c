@@ -19,31 +19,38 @@ usp_span usp_raw_section(const usp_image *image, const char *name) {
     if (format == USP_FORMAT_ELF) {
         usp_elf_section section;
         if (usp_elf_find_section(usp_image_elf(image), name, &section))
-            return section.bytes;
+            return section.stored;
     } else if (format == USP_FORMAT_PE) {
         const usp_pe_section *section = usp_pe_section_named(usp_image_pe(image), name);
         if (section)
-            return section->bytes;
+            return section->stored;
     } else if (format == USP_FORMAT_MACHO) {
         char cut[17];
         (void)snprintf(cut, sizeof cut, "__%.14s", name + 1);
         const usp_macho_section *section = usp_macho_section_named(usp_image_macho(image), cut);
         if (section)
-            return section->bytes;
+            return section->stored;
     }
     return (usp_span){0};
 }
 
+usp_span usp_section_bytes(const usp_image *image, const char *name) {
+    return usp_file_load(image->storage, usp_raw_section(image, name));
+}
+
 /* Nearly every section has others around it, and needs no copy. */
-static usp_status give_margins(usp_span file, usp_arena *arena, usp_span *content,
+static usp_status give_margins(const usp_image *image, usp_arena *arena, usp_span *content,
                                usp_error *error) {
+    usp_span file = image->file;
     size_t before = (size_t)(content->data - file.data);
     if (before >= USP_MARGIN && file.size - before - content->size >= USP_MARGIN)
         return USP_OK;
     uint8_t *copy = usp_alloc_with_margins(arena, content->size);
     if (!copy)
         return usp_fail_no_memory(error);
-    content->data = memcpy(copy, content->data, content->size);
+    if (!usp_file_read(image->storage, *content, copy))
+        return usp_fail_as(error, usp_file_problem(image->storage));
+    content->data = copy;
     return USP_OK;
 }
 
@@ -53,10 +60,11 @@ usp_status usp_section_content(const usp_image *image, const char *name, usp_are
     usp_elf_section section;
     usp_status status = USP_OK;
     if (raw.size && container_of(image) == USP_FORMAT_ELF &&
-        usp_elf_find_section(usp_image_elf(image), name, &section))
+        usp_elf_find_section(usp_image_elf(image), name, &section) &&
+        usp_elf_is_compressed(&section))
         status = usp_elf_section_content(usp_image_elf(image), &section, arena, content, error);
     return status == USP_OK && raw.size && content->data == raw.data
-               ? give_margins(image->file, arena, content, error)
+               ? give_margins(image, arena, content, error)
                : status;
 }
 

@@ -6,10 +6,14 @@
 #include "base/intervals.h"
 #include "formats/image.h"
 
-/* A section as it is stored, by its name in ELF. Empty if there is none. */
+/* A section as it is stored, by its name in ELF, and not yet loaded. Empty if there is none. */
 usp_span usp_raw_section(const usp_image *image, const char *name);
 
-/* The same, inflated into the arena if need be, and with USP_MARGIN bytes on each side. */
+/* The same, loaded. */
+usp_span usp_section_bytes(const usp_image *image, const char *name);
+
+/* A section with USP_MARGIN bytes on each side, inflated into the arena if need be. If it was not,
+ * it is still to be loaded. */
 usp_status usp_section_content(const usp_image *image, const char *name, usp_arena *arena,
                                usp_span *content, usp_error *error);
 

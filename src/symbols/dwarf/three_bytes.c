@@ -62,7 +62,8 @@ static void redirect_units(uint8_t *info, size_t size, const usp_dict *moved) {
     }
 }
 
-bool usp_divide_three_byte_forms(usp_span sections[USP_DEBUG_SECTION_COUNT], usp_arena *arena) {
+bool usp_divide_three_byte_forms(usp_span sections[USP_DEBUG_SECTION_COUNT],
+                                 const usp_file *storage, usp_arena *arena) {
     usp_span info = sections[USP_DEBUG_INFO], tables = sections[USP_DEBUG_ABBREV];
     copier copy = {.from = usp_reader_at(tables, 0)};
     while (usp_reader_left(&copy.from))
@@ -74,21 +75,21 @@ bool usp_divide_three_byte_forms(usp_span sections[USP_DEBUG_SECTION_COUNT], usp
     copy = (copier){.from = usp_reader_at(tables, 0), .to = usp_alloc_with_margins(arena, size)};
     uint8_t *units = usp_alloc_with_margins(arena, info.size);
     usp_dict moved = {0};
-    bool has_memory = copy.to && units;
-    while (has_memory && usp_reader_left(&copy.from)) {
+    bool is_sound = copy.to && units && usp_file_read(storage, info, units);
+    while (is_sound && usp_reader_left(&copy.from)) {
         size_t offset = copy.from.offset;
         if (tables.data[offset]) /* Not padding. */
-            has_memory = usp_dict_put(&moved, offset, offset + copy.growth + 1);
+            is_sound = usp_dict_put(&moved, offset, offset + copy.growth + 1);
         divide_table(&copy);
     }
-    if (has_memory) {
+    if (is_sound) {
         copy_until(&copy, tables.size);
-        redirect_units(memcpy(units, info.data, info.size), info.size, &moved);
+        redirect_units(units, info.size, &moved);
         sections[USP_DEBUG_ABBREV] = (usp_span){copy.to, size};
         sections[USP_DEBUG_INFO] = (usp_span){units, info.size};
     }
     usp_dict_free(&moved);
-    return has_memory;
+    return is_sound;
 }
 
 #endif

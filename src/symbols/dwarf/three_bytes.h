@@ -10,7 +10,9 @@
 enum { USP_AT_LOW_BYTES = 0x3fff };
 
 /* If any abbreviation has such a form, replaces .debug_abbrev with a copy in which it is those two
- * attributes, and .debug_info with one whose units point there. False if out of memory. */
-bool usp_divide_three_byte_forms(usp_span sections[USP_DEBUG_SECTION_COUNT], usp_arena *arena);
+ * attributes, and .debug_info with one whose units point there. False if out of memory, or if
+ * .debug_info cannot be read. */
+bool usp_divide_three_byte_forms(usp_span sections[USP_DEBUG_SECTION_COUNT],
+                                 const usp_file *storage, usp_arena *arena);
 
 #endif

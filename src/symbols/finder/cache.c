@@ -43,7 +43,7 @@ static usp_status verify(const usp_search *search, const usp_file *file, bool is
         return usp_fail(error, USP_ERROR_FORMAT, "is a web page, not the file");
     usp_arena arena = {0};
     usp_image image;
-    usp_image_source source = {.file = file->bytes, .cpu = search->module->cpu};
+    usp_image_source source = {.file = file->bytes, .storage = file, .cpu = search->module->cpu};
     usp_status status = usp_image_read(&source, &arena, &image, error);
     if (status == USP_ERROR_FORMAT && is_unframed)
         usp_blame(error, status, "the download may have been cut");
@@ -78,8 +78,9 @@ static usp_status admit_plain(usp_search *search, usp_arrival arrival, const cha
     bool is_whole = false;
     status = verify(search, &file, arrival.is_unframed, &is_whole, error);
     if (status == USP_OK && !is_whole) {
-        status = usp_request_offer_bytes(search->request, arrival.name, file.bytes.data,
-                                         file.bytes.size, error);
+        usp_span bytes = usp_file_load(&file, file.bytes);
+        status =
+            usp_request_offer_bytes(search->request, arrival.name, bytes.data, bytes.size, error);
         *is_accepted = status == USP_OK;
     }
     usp_file_close(&file);

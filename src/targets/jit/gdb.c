@@ -66,9 +66,9 @@ static bool visit_with_name(void *context, const usp_jit_code *unnamed) {
 
 static bool visit_tables(reader *state, const usp_elf *elf) {
     usp_elf_section section, text;
-    if (!usp_elf_find_section(elf, ".eh_frame", &section) || !section.bytes.size)
+    if (!usp_elf_find_section(elf, ".eh_frame", &section) || !section.stored.size)
         return true;
-    usp_cfi_section cfi = {state->arch, section.bytes, .address = section.address};
+    usp_cfi_section cfi = {state->arch, section.stored, .address = section.address};
     if (usp_elf_find_section(elf, ".text", &text))
         cfi.text_base = text.address;
     /* LLVM relocates only the copy that it loaded. */

@@ -24,10 +24,10 @@ typedef struct usp_jit_visitor {
     void *context;
 } usp_jit_visitor;
 
-/* Both read on from `*offset`, which starts at 0, and leave it after the last whole record. */
-usp_status usp_read_perf_map(const char *path, uint64_t *offset, usp_jit_visitor visitor,
+/* Both read on from `*mark`, which starts as zero, and leave it after the last whole record. */
+usp_status usp_read_perf_map(const char *path, usp_landmark *mark, usp_jit_visitor visitor,
                              usp_error *error);
-usp_status usp_read_jitdump(const char *path, uint64_t *offset, usp_jit_visitor visitor,
+usp_status usp_read_jitdump(const char *path, usp_landmark *mark, usp_jit_visitor visitor,
                             usp_error *error);
 
 /* The offset of __jit_debug_descriptor from the image's base, or 0. */

@@ -34,9 +34,9 @@ bool usp_journal_read_files(usp_jit_journal *journal) {
     usp_jit_visitor visitor = usp_journal_visitor(journal);
     usp_status status = USP_OK;
     if (journal->jitdump)
-        status = usp_read_jitdump(journal->jitdump, &journal->jitdump_offset, visitor, NULL);
+        status = usp_read_jitdump(journal->jitdump, &journal->jitdump_mark, visitor, NULL);
     if (journal->perf_map && status != USP_ERROR_NO_MEMORY)
-        status = usp_read_perf_map(journal->perf_map, &journal->perf_map_offset, visitor, NULL);
+        status = usp_read_perf_map(journal->perf_map, &journal->perf_map_mark, visitor, NULL);
     return status != USP_ERROR_NO_MEMORY;
 }
 

@@ -15,7 +15,7 @@ typedef struct usp_jit_name {
 /* Zero is empty. */
 typedef struct usp_jit_journal {
     const char *perf_map, *jitdump; /* Paths, or NULL. */
-    uint64_t perf_map_offset, jitdump_offset;
+    usp_landmark perf_map_mark, jitdump_mark;
     usp_interner gdb_objects;
     USP_VECTOR(usp_jit_name) names;
     size_t indexed;

@@ -13,19 +13,18 @@ static bool parse_map_line(char *line, usp_jit_code *code) {
     return size != line && code->name != name && code->range.end > start;
 }
 
-usp_status usp_read_perf_map(const char *path, uint64_t *offset, usp_jit_visitor visitor,
+usp_status usp_read_perf_map(const char *path, usp_landmark *mark, usp_jit_visitor visitor,
                              usp_error *error) {
     usp_input input;
     usp_status status = usp_input_open_regular(&input, path, error);
     if (status != USP_OK)
         return status;
-    /* A file that has shrunk was written anew. */
-    usp_input_seek(&input, *offset <= input.size ? *offset : 0);
+    usp_input_resume(&input, mark);
     usp_jit_code code;
     for (char *line; status == USP_OK && (line = usp_input_line(&input));)
         if (parse_map_line(line, &code) && !visitor.visit(visitor.context, &code))
             status = usp_fail_no_memory(error);
-    *offset = input.offset;
+    usp_input_mark(&input, input.offset, mark);
     return usp_input_finish(&input, status, path, error);
 }
 
@@ -70,14 +69,16 @@ static bool read_code(jitdump *dump, uint32_t kind, uint64_t time, usp_reader *b
            dump->visitor.visit(dump->visitor.context, &code);
 }
 
-static usp_status read_records(jitdump *dump, usp_input *input, uint64_t *offset,
-                               usp_error *error) {
+static usp_status read_records(jitdump *dump, usp_input *input, const usp_landmark *mark,
+                               uint64_t *offset, usp_error *error) {
     enum { MAGIC = 0x4a695444, FILE_HEADER = 40, ARCH_TIMESTAMP = 1 };
     usp_span header = usp_input_peek(input, FILE_HEADER);
     if (header.size < FILE_HEADER || usp_load32(header.data) != MAGIC)
         return usp_fail(error, USP_ERROR_FORMAT, "it is not a little-endian jitdump file");
     dump->has_own_clock = usp_load64(header.data + 32) & ARCH_TIMESTAMP;
-    usp_input_seek(input, *offset ? *offset : usp_max(usp_load32(header.data + 8), FILE_HEADER));
+    uint64_t first = usp_max(usp_load32(header.data + 8), FILE_HEADER);
+    usp_input_resume(input, mark);
+    usp_input_seek(input, *offset = usp_max(input->offset, first));
     while ((header = usp_input_peek(input, RECORD_HEADER)).size == RECORD_HEADER) {
         uint32_t kind = usp_load32(header.data), size = usp_load32(header.data + 4);
         uint64_t time = usp_load64(header.data + 8);
@@ -96,14 +97,16 @@ static usp_status read_records(jitdump *dump, usp_input *input, uint64_t *offset
     return USP_OK;
 }
 
-usp_status usp_read_jitdump(const char *path, uint64_t *offset, usp_jit_visitor visitor,
+usp_status usp_read_jitdump(const char *path, usp_landmark *mark, usp_jit_visitor visitor,
                             usp_error *error) {
     usp_input input;
     usp_status status = usp_input_open_regular(&input, path, error);
     if (status != USP_OK)
         return status;
     jitdump dump = {visitor, .names = {.value_size = sizeof(const char *)}};
-    status = usp_blame(error, read_records(&dump, &input, offset, error), path);
+    uint64_t offset = 0;
+    status = usp_blame(error, read_records(&dump, &input, mark, &offset, error), path);
+    usp_input_mark(&input, offset, mark);
     usp_free(dump.eh_frame.items);
     usp_interner_free(&dump.names);
     return usp_input_finish(&input, status, path, error);

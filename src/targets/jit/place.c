@@ -87,13 +87,13 @@ static bool place(void *space, const usp_jit_code *code) {
 }
 
 usp_status usp_space_add_perf_map(usp_space *space, const char *path, usp_error *error) {
-    uint64_t offset = 0;
-    return usp_read_perf_map(path, &offset, (usp_jit_visitor){place, space}, error);
+    usp_landmark start = {0};
+    return usp_read_perf_map(path, &start, (usp_jit_visitor){place, space}, error);
 }
 
 usp_status usp_space_add_jitdump(usp_space *space, const char *path, usp_error *error) {
-    uint64_t offset = 0;
-    return usp_read_jitdump(path, &offset, (usp_jit_visitor){place, space}, error);
+    usp_landmark start = {0};
+    return usp_read_jitdump(path, &start, (usp_jit_visitor){place, space}, error);
 }
 
 static usp_status add_objects(usp_space *space, uint64_t descriptor, usp_error *error) {

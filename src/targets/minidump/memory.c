@@ -1,4 +1,5 @@
-/* The memory in a minidump, which stays where the file is mapped, and what it says of the rest. */
+/* The memory in a minidump, which stays in the file until it is read, and what it says of the rest.
+ */
 #include "targets/minidump/source.h"
 
 #include <inttypes.h>

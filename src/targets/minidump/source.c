@@ -156,7 +156,7 @@ static bool add_thread(const source *in, size_t index) {
                          : in->is_wow64 ? "the dump does not hold its 32-bit registers"
                                         : "the dump does not hold its registers";
     thread.stack_address = usp_load64(entry + USP_THREAD_STACK_ADDRESS);
-    thread.stack = usp_minidump_location(&in->dump, entry + USP_THREAD_STACK);
+    thread.stack = usp_minidump_stored(&in->dump, entry + USP_THREAD_STACK);
     bool is_stored = usp_load32(entry + USP_THREAD_STACK + 4) != 0;
     thread.stack_is_cut = is_stored && (thread.stack.size < usp_load32(entry + USP_THREAD_STACK) ||
                                         is_cut_by_writer(in, &thread));
@@ -243,7 +243,7 @@ static bool add_threads(const source *in) {
 
 usp_status usp_target_read_minidump(usp_target *target, usp_span file, usp_error *error) {
     source in = {.target = target};
-    usp_status status = usp_minidump_open(&in.dump, file, error);
+    usp_status status = usp_minidump_open(&in.dump, &target->file, file, error);
     if (status != USP_OK)
         return status;
     if (in.dump.is_cut)

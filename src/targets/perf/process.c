@@ -77,8 +77,9 @@ static size_t read_code(void *context, uint64_t address, void *buffer, size_t si
         return process->machine->live
                    ? process->machine->live->read(process->pid, address, buffer, size)
                    : 0;
-    usp_span bytes = usp_span_clip(mapping->binary->file->image.file,
-                                   address - mapping->range.start + mapping->offset, size);
+    const usp_image *image = &mapping->binary->file->image;
+    usp_span bytes = usp_file_load_part(image->storage, image->file,
+                                        address - mapping->range.start + mapping->offset, size);
     if (bytes.size)
         memcpy(buffer, bytes.data, bytes.size);
     return bytes.size;
@@ -95,10 +96,10 @@ static bool find_base(usp_code_mapping *mapping, const usp_image *image) {
     uint64_t length = mapping->range.end - mapping->range.start;
     for (size_t i = 0; i < image->segment_count; i++) {
         const usp_segment *segment = &image->segments[i];
-        if (!segment->is_code || !segment->bytes.size)
+        if (!segment->is_code || !segment->stored.size)
             continue;
-        uint64_t offset = (uint64_t)(segment->bytes.data - image->file.data);
-        if (offset < mapping->offset + length && mapping->offset < offset + segment->bytes.size) {
+        uint64_t offset = (uint64_t)(segment->stored.data - image->file.data);
+        if (offset < mapping->offset + length && mapping->offset < offset + segment->stored.size) {
             mapping->base += offset - (segment->address - image->base);
             return mapping->offset <= offset;
         }
@@ -248,7 +249,7 @@ bool usp_process_prepare(usp_process *process, usp_cpu cpu, uint64_t time) {
         return false;
     const usp_machine *machine = process->machine;
     usp_jit_journal *journal = &process->journal;
-    bool is_unread = journal->jitdump && !journal->jitdump_offset;
+    bool is_unread = journal->jitdump && !journal->jitdump_mark.size;
     if (process->generated && (process->journal_round != machine->round || is_unread)) {
         process->journal_round = machine->round;
         if (!usp_journal_read_files(journal) || (machine->live && !read_gdb_objects(process)))

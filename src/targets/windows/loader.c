@@ -12,10 +12,11 @@ static usp_image_file *open_file(const usp_module_info *info) {
     if (!file)
         return NULL;
     file->path = usp_arena_string(&file->arena, info->path);
-    bool is_usable = file->path && usp_file_open(&file->file, info->path, NULL) == USP_OK &&
-                     usp_image_read(&(usp_image_source){.file = file->file.bytes}, &file->arena,
-                                    &file->image, NULL) == USP_OK &&
-                     usp_check_identity(info, &file->image, NULL) == USP_OK && !file->image.problem;
+    bool is_usable =
+        file->path && usp_file_open(&file->file, info->path, NULL) == USP_OK &&
+        usp_image_read(&(usp_image_source){.file = file->file.bytes, .storage = &file->file},
+                       &file->arena, &file->image, NULL) == USP_OK &&
+        usp_check_identity(info, &file->image, NULL) == USP_OK && !file->image.problem;
     if (is_usable)
         return file;
     usp_image_file_release(file);

@@ -34,7 +34,7 @@ usp_verdict usp_find_derived_rule(const usp_image_file *file, usp_query query, u
 
 static const usp_derived_row *row_at(usp_image_file *file, uint64_t address) {
     const usp_derived_row *row = usp_find_row(file, address);
-    if (row || !usp_image_bytes(&file->image, address).size || !usp_lock_program(file))
+    if (row || !usp_image_stored(&file->image, address).size || !usp_lock_program(file))
         return row;
     row = usp_derive_row(file, address);
     usp_unlock_program(file);
@@ -135,7 +135,7 @@ usp_reach usp_call_reaches(usp_image_file *file, uint64_t target, usp_query quer
     if (function_at(file, address, &function) && function.start == target)
         return USP_REACH_YES;
     usp_program *program =
-        usp_image_bytes(&file->image, target).size ? usp_lock_program(file) : NULL;
+        usp_image_stored(&file->image, target).size ? usp_lock_program(file) : NULL;
     if (!program)
         return USP_REACH_MAYBE;
     usp_reach reach =

@@ -216,7 +216,7 @@ const usp_derived_row *usp_derive_row(usp_image_file *file, uint64_t address) {
     collector all = {.file = file, .function = UINT32_MAX};
     usp_solver_init(&all.solver, program);
     usp_sweep(&all.solver, stretch);
-    if (collect(&all, stretch) && all.rows.count &&
+    if (collect(&all, stretch) && all.rows.count && !usp_file_problem(file->image.storage) &&
         !usp_ran_short(atomic_load(&file->derived)->mark))
         publish(file, all.rows.items, all.rows.count);
     usp_free(all.rows.items);

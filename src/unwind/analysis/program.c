@@ -20,7 +20,7 @@ usp_span usp_program_code(const usp_program *program, uint32_t address) {
     uint64_t limit = usp_min(program->image->size, INT32_MAX);
     if (!segment || !usp_range_holds(code, linked) || address >= limit)
         return (usp_span){0};
-    return usp_span_clip(segment->bytes, linked - segment->address,
+    return usp_span_clip(segment->stored, linked - segment->address,
                          usp_min(code.end - linked, limit - address));
 }
 
@@ -71,6 +71,9 @@ bool usp_program_open(usp_program *program, const usp_image *image) {
         usp_stretch whole = usp_program_segment(program, &image->segments[i]);
         usp_span code =
             usp_span_clip(usp_program_code(program, whole.start), 0, whole.end - whole.start);
+        /* All the code is loaded here, once, so that nothing else needs to ask. */
+        if (usp_file_load(image->storage, code).size < code.size)
+            return false;
         program->lifter->find_transfers(code, whole.start, add_transfer, program);
     }
     if (image->each_function)
