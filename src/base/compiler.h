@@ -24,6 +24,8 @@
 /* For code that reads live stacks, whose red zones and races are not ours. */
 #define USP_NO_SANITIZE __attribute__((no_sanitize("address", "thread")))
 #define USP_PREFETCH(address) __builtin_prefetch(address)
+/* On the true stack, where a sanitizer may not keep locals. */
+#define USP_STACK_POSITION() ((uintptr_t)__builtin_frame_address(0))
 /* Hides what the optimiser knows about a value, so it cannot swap in an equal but slower one. */
 #define USP_OPAQUE(variable) __asm__ volatile("" : "+r"(variable))
 
@@ -51,6 +53,7 @@ static inline unsigned usp_highest_bit(uint64_t value) {
 #define USP_PRINTF(string, first)
 #define USP_NO_SANITIZE
 #define USP_PREFETCH(address) (void)(address)
+#define USP_STACK_POSITION() ((uintptr_t)_AddressOfReturnAddress())
 #define USP_OPAQUE(variable) (void)(variable)
 
 typedef uint32_t usp_unaligned32;

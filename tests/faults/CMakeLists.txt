@@ -4,7 +4,7 @@ endforeach()
 
 unspool_test_program(sweep sweep.c allocator.c walks.c profiles.c)
 target_link_options(sweep PRIVATE "LINKER:--wrap=calloc,--wrap=realloc,--wrap=mmap64,--wrap=munmap"
-                    "LINKER:--wrap=poll,--wrap=usp_llvm_demangle")
+                    "LINKER:--wrap=poll")
 string(COMPARE NOTEQUAL "${UNSPOOL_SANITIZE}" "" is_sanitized)
 target_compile_definitions(sweep PRIVATE IS_SANITIZED=${is_sanitized})
 

@@ -74,26 +74,12 @@ size_t memory_in_use(void) {
     return heap_in_use() + mapped_bytes;
 }
 
-/* LLVM's demanglers are linked statically, so the linker sends their allocations here too. */
-static fault_kind linked_kind = FAULT_OWN;
-
-#if USP_WITH_LLVM_DEMANGLE
-char *__real_usp_llvm_demangle(const char *name);
-
-char *__wrap_usp_llvm_demangle(const char *name) {
-    linked_kind = FAULT_LIBRARIES;
-    char *readable = __real_usp_llvm_demangle(name);
-    linked_kind = FAULT_OWN;
-    return readable;
-}
-#endif
-
 void *__wrap_calloc(size_t count, size_t size) {
-    return FAILS(linked_kind) ? NULL : take_zeroed(count, size);
+    return FAILS(FAULT_OWN) ? NULL : take_zeroed(count, size);
 }
 
 void *__wrap_realloc(void *block, size_t size) {
-    return FAILS(linked_kind) ? NULL : resize(block, size);
+    return FAILS(FAULT_OWN) ? NULL : resize(block, size);
 }
 
 void *__real_mmap64(void *address, size_t size, int access, int flags, int file, off_t offset);

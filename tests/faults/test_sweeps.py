@@ -257,12 +257,10 @@ def test_own_allocations(workflow, duration):
 
 @only_in_full
 def test_allocations_of_libraries(workflow):
-    """docs/limits.md says what capstone, libdwarf and LLVM leave unchecked."""
+    """docs/limits.md says what capstone and libdwarf leave unchecked."""
     folder, words = workflow
     faults, _ = sweep(folder, "libraries", "once", *words)
     known = r"crashed \S*/libcapstone|(crashed|leaked) \S*/libdwarf"
-    if words[0] == "demangle" or folder / "mangled" in words:
-        known = r"crashed \S*/(libstdc\+\+\S*|sweep) .*\(-6\)"  # By std::terminate.
     assert not [fault for fault in faults if not re.match(known, fault)]
 
 

@@ -3,31 +3,20 @@
 #include "base/alloc.h"
 #include "base/shortage.h"
 #include "base/text.h"
+#include "symbols/demangle/budget.h"
+#include "symbols/demangle/gnu.h"
 #include "symbols/demangle/llvm.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <unspool/symbols.h>
 
-/* The libraries recurse as deep as a name nests, on a stack that is the embedder's. */
 enum { LONGEST_NAME = 4096, RUST_HASH_LENGTH = 17 };
-
-#if !USP_WITH_LLVM_DEMANGLE && USP_WITH_CXXABI
-// NOLINTNEXTLINE(*-reserved-identifier,cert-dcl*): the C++ runtime's, declared only for C++.
-char *__cxa_demangle(const char *name, char *buffer, size_t *size, int *status);
-#endif
 
 static char *by_library(const char *name) {
 #if USP_WITH_LLVM_DEMANGLE
-    /* They end the process when most of their allocations fail. usp_has_room would take longer
-     * than they do, so the heap is asked for more than an ordinary name needs. */
-    void *room = usp_realloc(NULL, 1024 + strlen(name), 24);
-    bool has_room = room != NULL;
-    usp_free(room);
-    return has_room ? usp_llvm_demangle(name) : NULL;
+    return usp_demangle_within_budget(usp_llvm_demangle, name);
 #elif USP_WITH_CXXABI
-    int status;
-    return name[0] == '_' && name[1] == 'Z' ? __cxa_demangle(name, NULL, NULL, &status) : NULL;
+    return usp_demangle_within_budget(usp_gnu_demangle, name);
 #else
     (void)name;
     return NULL;
@@ -122,13 +111,8 @@ static char *without_version(const char *name) {
     char *rust = legacy_rust(name);
     if (rust || strlen(name) > LONGEST_NAME)
         return rust;
-    errno = 0;
     char *made = by_library(name);
-    if (!made && errno == ENOMEM)
-        usp_note_shortage();
-    char *copy = made ? usp_strdup(made) : name[0] == '?' ? plain_msvc(name) : NULL;
-    free(made);
-    return copy;
+    return made || name[0] != '?' ? made : plain_msvc(name);
 }
 
 static char *with_any_suffix(const char *name) {

@@ -1,10 +1,11 @@
 #include "symbols/demangle/llvm.h"
 
 extern "C" {
-#include "symbols/demangle/growth.h"
+#include "symbols/demangle/budget.h"
 }
 
 #include <algorithm>
+#include <cstring>
 #include <llvm/Config/llvm-config.h>
 #include <llvm/Demangle/Demangle.h>
 #include <llvm/Demangle/ItaniumDemangle.h>
@@ -14,7 +15,8 @@ namespace {
 
 using namespace llvm::itanium_demangle;
 
-// How far an Itanium name grows, measured on the graph that LLVM has parsed it into.
+// The work of printing an Itanium name, measured on the graph that LLVM has parsed it into. The
+// budget cannot see it: what is printed for an empty pack is taken back, and so needs no memory.
 class Growth {
   public:
     bool is_bounded(const Node *root) {
@@ -23,16 +25,17 @@ class Growth {
     }
 
   private:
-    static constexpr unsigned deepest = 512;
+    static constexpr unsigned deepest = 256;
+    static constexpr uint64_t most = 1 << 20;
     uint64_t size = 0, visits = 0, longest_pack = 1;
     unsigned depth = 0;
 
     bool is_over() const {
-        return std::max(size, visits) > USP_MOST_GROWTH;
+        return std::max(size, visits) > most;
     }
 
     void add(const Node *node) {
-        visits += depth < deepest ? 1 : USP_MOST_GROWTH;
+        visits += depth < deepest ? 1 : most;
         if (!node || is_over())
             return;
         size++;
@@ -84,27 +87,56 @@ class Growth {
     }
 };
 
-// The graph is a private member, which an explicit instantiation is allowed to name.
-const Node *root_of(const llvm::ItaniumPartialDemangler &parsed);
+struct Nodes {
+    void reset() {
+    }
 
-template <void *llvm::ItaniumPartialDemangler::*root> struct Access {
-    friend const Node *root_of(const llvm::ItaniumPartialDemangler &parsed) {
-        return static_cast<const Node *>(parsed.*root);
+    template <typename T, typename... Fields> T *makeNode(Fields &&...fields) {
+        return new (usp_budget_malloc(sizeof(T))) T(std::forward<Fields>(fields)...);
+    }
+
+    void *allocateNodeArray(size_t count) {
+        return usp_budget_malloc(count * sizeof(Node *));
     }
 };
 
-template struct Access<&llvm::ItaniumPartialDemangler::RootNode>;
+// These productions can nest without making a node on the way down.
+struct Parser : AbstractManglingParser<Parser, Nodes> {
+    using AbstractManglingParser::AbstractManglingParser;
+
+#define CHECKING_STACK(production) \
+    template <typename... Arguments> Node *production(Arguments... arguments) { \
+        usp_budget_check_stack(); \
+        return AbstractManglingParser::production(arguments...); \
+    }
+    CHECKING_STACK(parseBracedExpr)
+    CHECKING_STACK(parseEncoding)
+    CHECKING_STACK(parseExpr)
+    CHECKING_STACK(parseName)
+    CHECKING_STACK(parseQualifiedType)
+    CHECKING_STACK(parseTemplateArg)
+    CHECKING_STACK(parseType)
+};
 
 char *itanium(const char *name) {
-    llvm::ItaniumPartialDemangler parsed;
-    bool is_malformed = parsed.partialDemangle(name);
-    return !is_malformed && Growth().is_bounded(root_of(parsed))
-               ? parsed.finishDemangle(nullptr, nullptr)
-               : nullptr;
+    Parser parser(name, name + std::strlen(name));
+    const Node *root = parser.parse();
+    if (!root || !Growth().is_bounded(root))
+        return nullptr;
+    constexpr size_t ample = 1024;
+    OutputBuffer text(static_cast<char *>(usp_budget_malloc(ample)), ample);
+    root->print(text);
+    text += '\0';
+    return text.getBuffer();
 }
 
 // Older versions also take a buffer and its size.
 char *microsoft(const char *name) {
+    // Templates can nest without allocating, which is when the budget sees the stack.
+    unsigned templates = 0;
+    for (const char *at = name; (at = std::strstr(at, "?$")); at++)
+        if (++templates > 256)
+            return nullptr;
     // What an Itanium name shows: no access, calling convention or return type.
     const auto brief =
         llvm::MSDemangleFlags(llvm::MSDF_NoAccessSpecifier | llvm::MSDF_NoReturnType |
@@ -126,10 +158,8 @@ char *rust(const char *name) {
 
 } // namespace
 
-char *usp_llvm_demangle(const char *name) {
+const char *usp_llvm_demangle(const char *name) {
     if (name[0] == '?')
-        return usp_msvc_name_is_bounded(name) ? microsoft(name) : nullptr;
-    if (name[0] == '_' && name[1] == 'R')
-        return usp_rust_name_is_bounded(name) ? rust(name) : nullptr;
-    return itanium(name);
+        return microsoft(name);
+    return name[0] == '_' && name[1] == 'R' ? rust(name) : itanium(name);
 }

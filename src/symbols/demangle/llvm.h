@@ -4,8 +4,7 @@
 
 #include <unspool/export.h>
 
-/* For Itanium, MSVC and Rust v0 names. The result is from malloc; NULL if the name is malformed or
- * would grow past the limit in growth.h. */
-USP_LINKAGE char *usp_llvm_demangle(const char *name);
+/* A usp_demangler for Itanium, MSVC and Rust v0 names. */
+USP_LINKAGE const char *usp_llvm_demangle(const char *name);
 
 #endif
