@@ -115,6 +115,8 @@ static void print_symbol_json(const usp_symbol *symbol) {
         json_number("column", symbol->column);
     if (symbol->flags & USP_SYMBOL_AMBIGUOUS)
         json_bool("ambiguous", true);
+    if (symbol->flags & USP_SYMBOL_NEAREST)
+        json_bool("nearest", true);
 }
 
 static void print_symbols_json(const char *key, const usp_symbol *symbols, size_t count) {
@@ -164,6 +166,8 @@ static void print_symbol_text(const usp_symbol *symbol) {
         print_styled(STYLE_FAINT, " (inlined)");
     if (symbol->flags & USP_SYMBOL_TAIL_CALL)
         print_styled(STYLE_FAINT, " (tail call)");
+    if (symbol->flags & USP_SYMBOL_NEAREST)
+        print_styled(STYLE_DOUBTFUL, " (nearest)");
     if (symbol->flags & USP_SYMBOL_AMBIGUOUS)
         print_styled(STYLE_DOUBTFUL, " (or another function with the same code)");
 }

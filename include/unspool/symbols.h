@@ -1,7 +1,8 @@
 /* From addresses to functions, files, lines, and inlined and tail calls.
  *
- * An address gets the name of the function that it is in, never of one nearby. A function with
- * known bounds but no name is called after its offset in the module, such as "sub_1a40". */
+ * An address gets the name of the function that it is in, never of one nearby, unless that is
+ * marked USP_SYMBOL_NEAREST. A function with known bounds but no name is called after its offset in
+ * the module, such as "sub_1a40". */
 #ifndef UNSPOOL_SYMBOLS_H
 #define UNSPOOL_SYMBOLS_H
 
@@ -34,7 +35,10 @@ enum {
     USP_SYMBOL_TAIL_CALL = 2, /* It jumped to its callee and left no frame. */
     USP_SYMBOL_UNNAMED = 4,   /* Only its bounds are known: the name is sub_ and its offset. */
     USP_SYMBOL_AMBIGUOUS = 8, /* The linker folded several functions into this code. */
-    USP_SYMBOL_THUNK = 16     /* A PLT entry or import thunk, named for its target. */
+    USP_SYMBOL_THUNK = 16,    /* A PLT entry or import thunk, named for its target. */
+    /* A guess: this public symbol is the nearest before the address, and nothing tells where its
+     * function ends. The address may be in an unlisted function after it. */
+    USP_SYMBOL_NEAREST = 32
 };
 
 /* A function, and a position in it. What is not known is NULL or 0. The strings come from the

@@ -79,6 +79,7 @@ static uint32_t name_of(usp_profile *profile, const usp_sample_frame *frame,
             usp_put_text(name, "!");
         }
         usp_put_clean(name, symbol->function);
+        usp_put_text(name, symbol->flags & USP_SYMBOL_NEAREST ? " (nearest)" : "");
     } else if (!profile->options.symbolizer && frame->module) {
         char offset[24];
         usp_text text = usp_text_in(offset, sizeof offset);

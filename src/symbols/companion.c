@@ -52,13 +52,7 @@ static bool has_lost_sections(const usp_image *image) {
     return usp_read_word(&header, elf->word_size) && !elf->section_names.size;
 }
 
-static usp_status test_debug_file(void *context, const usp_image_file *file, usp_error *error) {
-    const debug_link *link = context;
-    const usp_image *image = &file->image;
-    if (has_lost_sections(image))
-        return usp_fail(error, USP_ERROR_FORMAT, "is cut or damaged: its sections cannot be read");
-    if (!usp_image_is_pdb(image) && !usp_is_debug_file(image))
-        return usp_fail(error, USP_ERROR_NOT_FOUND, "has no debug information");
+static usp_status check_link(const debug_link *link, const usp_image *image, usp_error *error) {
     if (!link->must_match)
         return USP_OK;
     if (!link->name)
@@ -73,6 +67,29 @@ static usp_status test_debug_file(void *context, const usp_image_file *file, usp
     return usp_fail(error, USP_ERROR_MISMATCH,
                     "its checksum is %08" PRIx32 " and the module's debug link wants %08" PRIx32,
                     checksum, link->checksum);
+}
+
+typedef struct {
+    debug_link link;
+    /* A copy of the binary that is less stripped ends no search, but is better than nothing. */
+    usp_image_file *fallback;
+    size_t table_size; /* Its symbol table's, or else the binary's. */
+} debug_search;
+
+static usp_status test_debug_file(void *context, const usp_image_file *file, usp_error *error) {
+    debug_search *search = context;
+    const usp_image *image = &file->image;
+    if (has_lost_sections(image))
+        return usp_fail(error, USP_ERROR_FORMAT, "is cut or damaged: its sections cannot be read");
+    if (usp_image_is_pdb(image) || usp_is_debug_file(image))
+        return check_link(&search->link, image, error);
+    size_t table_size = usp_symbol_table_size(image);
+    if (table_size > search->table_size && check_link(&search->link, image, NULL) == USP_OK) {
+        usp_image_file_release(search->fallback);
+        search->fallback = usp_image_file_retain((usp_image_file *)file);
+        search->table_size = table_size;
+    }
+    return usp_fail(error, USP_ERROR_NOT_FOUND, "has no debug information");
 }
 
 usp_status usp_seek_debug_file(usp_provider provider, const usp_module_info *module,
@@ -100,9 +117,15 @@ usp_status usp_seek_debug_file(usp_provider provider, const usp_module_info *mod
     /* objcopy gives a MinGW debug file a size and a time of its own. */
     if (wanted.format == USP_FORMAT_PE && link.name)
         wanted.code_id = "";
+    debug_search search = {link, NULL, binary ? usp_symbol_table_size(&binary->image) : 0};
     usp_status status = usp_request_tested_file(
-        provider, &wanted, USP_FILE_DEBUG, (usp_file_test){test_debug_file, &link}, file, error);
+        provider, &wanted, USP_FILE_DEBUG, (usp_file_test){test_debug_file, &search}, file, error);
     usp_free(path);
+    if (status != USP_OK && search.fallback) {
+        *file = search.fallback;
+        return USP_OK;
+    }
+    usp_image_file_release(search.fallback);
     return status;
 }
 

@@ -90,6 +90,37 @@ static bool reaches(const usp_module_symbols *symbols, const usp_table_entry *en
             usp_tables_are_silent(symbols, entry->code.start, offset));
 }
 
+static bool is_in_same_code(const usp_module_symbols *symbols, uint64_t start, uint64_t offset) {
+    const usp_image *image = symbols->binary ? &symbols->binary->image : NULL;
+    if (!image || !image->segment_count)
+        return true;
+    const usp_segment *segment = usp_image_segment(image, image->base + start);
+    return segment && usp_range_holds(usp_image_code_in(image, segment), image->base + offset);
+}
+
+/* Whether the file knows of a function from `start` on that has ended by `offset`. */
+static USP_NOINLINE bool knows_an_end(usp_symbol_file *file, uint64_t start, uint64_t offset) {
+    const usp_table_entry *entry = usp_table_at(&file->table, start);
+    if (usp_table_has_start_in(&file->table, start, offset) || (entry && entry->code.end <= offset))
+        return true;
+    usp_chain chain = {0};
+    usp_symbol_file_locate(file, start, &chain);
+    return chain.has_function;
+}
+
+/* For an offset that is in no function of known bounds: whether nothing that is known stands
+ * between it and the public symbol before it. */
+static bool may_reach(const usp_module_symbols *symbols, const usp_table_entry *entry,
+                      uint64_t offset) {
+    uint64_t start = entry->code.start;
+    bool may = entry->extent == USP_EXTENT_PUBLIC && entry->name &&
+               usp_tables_are_silent(symbols, start, offset) &&
+               is_in_same_code(symbols, start, offset);
+    for (size_t i = 0; may && i < symbols->file_count; i++)
+        may = !knows_an_end(symbols->files[i], start, offset);
+    return may;
+}
+
 static void name_without_debug_information(usp_module_symbols *symbols, table_hit hit,
                                            uint64_t offset, usp_symbol *symbol) {
     if (!hit.entry ||
@@ -97,9 +128,15 @@ static void name_without_debug_information(usp_module_symbols *symbols, table_hi
         usp_range bounds;
         uint64_t entry;
         bool is_tabled = !usp_tables_are_silent(symbols, offset, offset);
-        if ((!is_tabled && name_import_thunk(symbols, offset, symbol)) ||
-            !usp_function_bounds(symbols, offset, &bounds, &entry))
+        if (!is_tabled && name_import_thunk(symbols, offset, symbol))
             return;
+        if (!usp_function_bounds(symbols, offset, &bounds, &entry)) {
+            if (hit.entry && may_reach(symbols, hit.entry, offset)) {
+                name_by_entry(symbol, hit, NULL);
+                symbol->flags |= USP_SYMBOL_NEAREST;
+            }
+            return;
+        }
         if (!hit.entry || hit.entry->code.start < bounds.start)
             hit = search_tables(symbols, entry);
         if (!hit.entry ||

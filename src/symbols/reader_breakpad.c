@@ -52,7 +52,7 @@ static void add_symbol(void *context, uint64_t start, uint64_t size, usp_span na
         table,
         (usp_table_entry){.code = {start, size ? start + size : UINT64_MAX, 0},
                           .name = size ? NULL : usp_arena_text(&table->arena, name.data, name.size),
-                          .extent = size ? USP_EXTENT_EXACT : USP_EXTENT_UNTIL_NEXT,
+                          .extent = size ? USP_EXTENT_EXACT : USP_EXTENT_PUBLIC,
                           .is_ambiguous = is_ambiguous && !size});
 }
 

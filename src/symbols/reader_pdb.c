@@ -33,7 +33,7 @@ static void add_public(void *table, usp_range code, uint64_t start, const char *
     usp_table_add(table, (usp_table_entry){.code = {code.start, code.end, 0},
                                            .function = start,
                                            .name = usp_table_undecorate(table, name),
-                                           .extent = USP_EXTENT_UNTIL_NEXT});
+                                           .extent = USP_EXTENT_PUBLIC});
 }
 
 void usp_open_pdb(const usp_image_file *file, usp_debug_reader *reader, usp_symbol_table *table) {

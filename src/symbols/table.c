@@ -134,6 +134,12 @@ const usp_table_entry *usp_table_at(const usp_symbol_table *table, uint64_t addr
     return nearest;
 }
 
+bool usp_table_has_start_in(const usp_symbol_table *table, uint64_t start, uint64_t address) {
+    size_t rank = usp_count_up_to(table->entries.items, table->entries.count,
+                                  sizeof(usp_table_entry), address);
+    return rank && table->entries.items[rank - 1].code.start > start;
+}
+
 static const usp_table_entry several;
 
 static void index_names(usp_symbol_table *table) {

@@ -11,6 +11,7 @@
 /* How far an entry's end can be believed, least first. */
 typedef enum usp_extent {
     USP_EXTENT_UNKNOWN,    /* Other functions may hide before it, as between exports. */
+    USP_EXTENT_PUBLIC,     /* Fewer may: a linker's publics lack only static functions. */
     USP_EXTENT_UNTIL_NEXT, /* The table should list all functions, unless bounds say otherwise. */
     USP_EXTENT_EXACT
 } usp_extent;
@@ -44,6 +45,9 @@ void usp_table_free(usp_symbol_table *table);
 
 /* The innermost entry that reaches `address`, or NULL. */
 const usp_table_entry *usp_table_at(const usp_symbol_table *table, uint64_t address);
+
+/* Whether an entry begins after `start` and no later than `address`. */
+bool usp_table_has_start_in(const usp_symbol_table *table, uint64_t start, uint64_t address);
 
 /* The one function of this name, or NULL if there are none or several. Not thread-safe. */
 const usp_table_entry *usp_table_named(usp_symbol_table *table, const char *name);

@@ -1,5 +1,6 @@
 /* Functions that left no frame. If the caller provably called F and the frame is G's, then F jumped
  * away; and if F's recorded jumps lead to G in exactly one way, that way was taken. */
+#include "symbols/dwarf/sections.h"
 #include "symbols/symbolizer.h"
 
 enum { LONGEST_PATH = 8, MOST_FUNCTIONS = 64 };
@@ -90,6 +91,25 @@ static bool follow_thunk(const path_search *search, const char *thunk_name, func
     return found;
 }
 
+/* Linkers route calls through code of their own, which is no function: PLT entries of many shapes,
+ * the jumps of an incremental link, and veneers for far targets. Code without a name is known to
+ * be a compiler's only if it lies in .text and has an unwind entry. */
+static bool may_be_from_linker(const usp_module_symbols *symbols, const usp_symbol *symbol) {
+    static const char *const marks[] = {"ILT+",   "$plt",    "$thunk", "_veneer",
+                                        "Thunk_", ".island", ".thunk."};
+    if (symbol->flags & USP_SYMBOL_UNNAMED) {
+        const usp_image *image = &symbols->binary->image;
+        usp_span text = usp_raw_section(image, ".text");
+        usp_span code = usp_image_stored(image, image->base + symbol->start);
+        return (uintptr_t)code.data - (uintptr_t)text.data >= text.size ||
+               usp_tables_are_silent(symbols, symbol->start, symbol->start);
+    }
+    for (size_t i = 0; i < USP_COUNT(marks); i++)
+        if (strstr(symbol->function, marks[i]))
+            return true;
+    return false;
+}
+
 static bool callee_by_code(const path_search *search, usp_module_symbols *caller,
                            uint64_t return_offset, function *callee) {
     if (!caller->binary)
@@ -105,12 +125,8 @@ static bool callee_by_code(const path_search *search, usp_module_symbols *caller
         return false;
     if (symbol.flags & USP_SYMBOL_THUNK)
         return follow_thunk(search, symbol.raw_name, callee);
-    /* An incremental link routes every call through a lone jump, which is no function. */
-    bool is_linker_jump = image->format == USP_FORMAT_PE &&
-                          (symbol.flags & USP_SYMBOL_UNNAMED || strstr(symbol.function, "ILT+")) &&
-                          usp_span_starts_with(usp_image_bytes(image, target, 1), "\xe9", 1);
     *callee = (function){caller, symbol.start};
-    return !is_linker_jump;
+    return !may_be_from_linker(caller, &symbol);
 }
 
 static bool callee_by_record(const path_search *search, usp_module_symbols *caller,
@@ -176,7 +192,7 @@ size_t usp_symbolize_tail_calls(usp_symbolizer *symbolizer, usp_module *module, 
     uint64_t return_offset = return_address - caller_module->info.base;
     /* Unnamed code may be a cold part of the very function called, and a thunk leads to it. */
     if (!search.goal_module || !caller || !outermost(search.goal_module, offset, &search.goal) ||
-        search.goal.flags & (USP_SYMBOL_UNNAMED | USP_SYMBOL_THUNK))
+        search.goal.flags & (USP_SYMBOL_UNNAMED | USP_SYMBOL_THUNK | USP_SYMBOL_NEAREST))
         return 0;
     usp_shortage_mark mark = usp_mark_shortages();
     function first;

@@ -3,6 +3,7 @@
 #include "base/shortage.h"
 #include "base/text.h"
 #include "formats/elf/elf_image.h"
+#include "formats/macho/macho.h"
 #include "unwind/image_cache.h"
 
 struct usp_request {
@@ -54,6 +55,36 @@ usp_status usp_check_identity(const usp_module_info *module, const usp_image *im
     return USP_OK;
 }
 
+usp_span usp_slice_for(const usp_module_info *module, usp_span file, const usp_file *storage) {
+    usp_image_source source = {.storage = storage};
+    for (size_t i = 0; (source.file = usp_macho_slice(file, i)).size; i++) {
+        usp_arena arena = {0};
+        usp_image image;
+        bool matches = usp_image_read(&source, &arena, &image, NULL) == USP_OK &&
+                       usp_check_identity(module, &image, NULL) == USP_OK;
+        usp_arena_free(&arena);
+        if (matches)
+            return source.file;
+    }
+    return file;
+}
+
+/* Puts the module's own slice in place of the one that its CPU chose. */
+static usp_status choose_slice(const usp_module_info *module, usp_image_file **file,
+                               usp_error *error) {
+    usp_image_file *first = *file;
+    if (first->image.format != USP_FORMAT_MACHO ||
+        usp_check_identity(module, &first->image, NULL) == USP_OK)
+        return USP_OK;
+    usp_span whole = first->file.bytes;
+    uint64_t offset = (uint64_t)(usp_slice_for(module, whole, &first->file).data - whole.data);
+    if (!offset)
+        return USP_OK;
+    usp_status status = usp_image_cache_open(first->path, offset, module->cpu, file, error);
+    usp_image_file_release(first);
+    return status;
+}
+
 static int weight_of(usp_status status) {
     if (status == USP_ERROR_NOT_FOUND)
         return 1;
@@ -98,6 +129,8 @@ usp_status usp_request_offer_path(usp_request *request, const char *path, usp_er
         status = usp_image_cache_open(path, module->file_offset, module->cpu, &file, NULL);
     if (status != USP_OK)
         status = usp_image_cache_open(path, 0, module->cpu, &file, outcome);
+    if (status == USP_OK)
+        status = choose_slice(module, &file, outcome);
     return judge(request, status, file, path, outcome);
 }
 
@@ -105,8 +138,9 @@ usp_status usp_request_offer_bytes(usp_request *request, const char *name, const
                                    size_t size, usp_error *error) {
     usp_error own_error, *outcome = error ? error : &own_error;
     usp_image_file *file = NULL;
-    usp_status status = usp_image_file_from_bytes(name, (usp_span){bytes, size}, true,
-                                                  request->module->cpu, &file, outcome);
+    usp_span slice = usp_slice_for(request->module, (usp_span){bytes, size}, NULL);
+    usp_status status =
+        usp_image_file_from_bytes(name, slice, true, request->module->cpu, &file, outcome);
     return judge(request, status, file, name, outcome);
 }
 

@@ -29,6 +29,10 @@ usp_status usp_request_tested_file(usp_provider provider, const usp_module_info 
 /* For a provider that had nothing to offer from some place, for a reason other than absence. */
 void usp_request_note_refusal(usp_request *request, const usp_error *refusal);
 
+/* The slice of a universal binary that is of the module's build, or else all of `file`. Several
+ * can be for one CPU, as arm64 and arm64e are, and a module's CPU need not be known. */
+usp_span usp_slice_for(const usp_module_info *module, usp_span file, const usp_file *storage);
+
 /* Whether `image` is of the CPU and build that `module` names. Ids that either lacks pass. */
 usp_status usp_check_identity(const usp_module_info *module, const usp_image *image,
                               usp_error *error);

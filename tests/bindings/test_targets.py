@@ -180,3 +180,21 @@ def test_threads_that_share_a_stack_share_a_limit():
 def test_trust_is_ordered_from_the_surest():
     assert sorted(reversed(unspool.Trust)) == list(unspool.Trust)
     assert unspool.Trust.CFI < unspool.Trust.ANALYSIS <= "scan"
+
+
+def test_a_misspelt_folder_is_an_error(tmp_path):
+    with pytest.raises(FileNotFoundError, match="typo: no such folder"):
+        unspool.open("crash.dmp", tmp_path / "typo")
+
+
+def test_a_name_that_is_only_the_nearest_is_marked(tmp_path):
+    (tmp_path / "app.sym").write_text(
+        f"MODULE windows x86_64 {'1' * 33} app.pdb\nPUBLIC 10 0 last\n"
+    )
+    dump = Dump()
+    dump.list(3, dump.thread(1, x64(APP + 0x800, STACK)))
+    dump.list(4, dump.module(codeview=b"RSDS" + bytes([0x11] * 16) + b"\1\0\0\0app.pdb\0"))
+    with unspool.open(dump.content(), tmp_path) as target:
+        frames = target.threads[0].frames
+    assert frames[0].function == "last" and frames[0].nearest and "(nearest)" in str(frames[0])
+    assert unspool.signature(frames) == "last (nearest)"

@@ -3,10 +3,11 @@ cap on memory and CPU time. Most have many records that point to one large thing
 
 import json
 import random
+import resource
 from struct import pack
 
 import pytest
-from harness import capped, unspool
+from harness import IS_SANITIZED, capped, unspool
 from images import TEXT, elf, pe, uleb
 from minidumps import APP, GUID, STACK, Dump, x64
 
@@ -235,6 +236,36 @@ def test_names_that_grow_without_end(ask, make, small):
     modest, endless = objects(ask(file, "symbolize", hex(TEXT), hex(TEXT + 1)))
     assert modest["function"].startswith(small)
     assert endless["function"] in (make(60), "f")
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("_Z1f" + part * (4000 // len(part)) for part in ["P", "1aI", "U1a", "Z1a", "DTng", "A_"]),
+        *("_Z1fI" + part * (4000 // len(part)) for part in ["J", "Xng", "L_Z1fI", "Xtl1adi1a"]),
+        "_Z1f" + "P" * 4000 + "i",
+        *("?f@@YAX" + part * (4000 // len(part)) for part in ["PA", "V?$a@", "P6A", "V?1??f@@YAX"]),
+        "?" + "?$" * 2000,
+        *("_R" + part * (4000 // len(part)) for part in ["Nv", "I", "IC1a"]),
+    ],
+    ids=lambda name: name[:14],
+)
+def test_names_that_nest_without_end(tmp_path, name):
+    def small_stack():
+        resource.setrlimit(resource.RLIMIT_STACK, ((2048 if IS_SANITIZED else 256) << 10,) * 2)
+
+    (tmp_path / "file").write_bytes(elf({}, [(name, TEXT, 1)]))
+    assert unspool("symbolize", tmp_path / "file", hex(TEXT), preexec_fn=small_stack).stdout
+
+
+def test_arm64ec_is_refused_by_name(ask):
+    """Its header says x86-64. Only its load configuration points to the hybrid metadata."""
+
+    def answer(size, pointer):
+        return ask(pe(pack("<I196xQ", size, pointer), {10: (TEXT, 64)}), "rules", status=None)
+
+    assert "ARM64EC" in str(answer(208, 0x180001000))
+    assert "ARM64EC" not in str(answer(208, 0)) + str(answer(200, 0x180001000))
 
 
 def dump_with_thread():

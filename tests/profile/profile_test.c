@@ -86,6 +86,31 @@ TEST(names_stay_text) {
     usp_profile_destroy(profile);
 }
 
+static void provide_publics(void *context, const usp_module_info *module, usp_file_kind kind,
+                            usp_request *request) {
+    static const char text[] = "MODULE Linux x86_64 1230 app\nPUBLIC 10 0 last\n";
+    (void)context, (void)module;
+    if (kind == USP_FILE_BREAKPAD)
+        assert_ok(usp_request_offer_bytes(request, "app.sym", text, sizeof text - 1, &error));
+}
+
+TEST(a_name_that_is_only_the_nearest_is_marked) {
+    usp_symbolizer_options names = {sizeof names, .provider = provide_publics};
+    usp_profile_options options = {.size = sizeof options};
+    usp_module_info info = {sizeof info, .name = "app", .debug_id = "1230"};
+    usp_sample_frame frame = {.offset = 0x7000000};
+    usp_sample sample = {sizeof sample, .frames = &frame, .frame_count = 1};
+    usp_profile *profile;
+    assert_ok(usp_symbolizer_create(&names, &options.symbolizer, &error));
+    assert_ok(usp_module_declare(&info, &frame.module, &error));
+    assert_ok(usp_profile_create(&options, &profile, &error));
+    assert_ok(usp_profile_add(profile, &sample, &error));
+    assert_string_equal(text_of(profile, USP_PROFILE_FOLDED, 0), "last (nearest) 1\n");
+    usp_profile_destroy(profile);
+    usp_module_release(frame.module);
+    usp_symbolizer_destroy(options.symbolizer);
+}
+
 static usp_status read_back(const char *path, usp_read_summary *summary) {
     usp_profile *profile;
     assert_ok(usp_profile_create(NULL, &profile, &error));
@@ -126,6 +151,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(stacks_add_up_and_recursion_counts_once),
         cmocka_unit_test(names_stay_text),
+        cmocka_unit_test(a_name_that_is_only_the_nearest_is_marked),
         cmocka_unit_test(a_recording_is_read_up_to_any_cut),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -100,6 +100,19 @@ def test_split_units_in_a_package(tmp_path, compiler, version):
     assert names(program, addresses) == expected
 
 
+@pytest.mark.parametrize("package", ["app.dwp", "app.debug.dwp"])
+@pytest.mark.parametrize("asked", ["app", "app.debug"])
+def test_a_package_goes_with_a_separate_debug_file(tmp_path, asked, package):
+    code = build(tmp_path / "app.o", "-c", "-gsplit-dwarf", compiler="clang")
+    program = tmp_path / "app"
+    run(tool("clang"), code, "-o", program)
+    addresses = sample(program)
+    run(tool("llvm-dwp"), "-e", program, "-o", tmp_path / package)
+    (tmp_path / "app.dwo").unlink()
+    split_debug(program, tmp_path / "app.debug")
+    assert has_parser_chain(names(tmp_path / asked, addresses))
+
+
 @pytest.mark.parametrize("flags", ["", "-gsplit-dwarf", "-gdwarf64", "-flto -fuse-ld=lld"])
 def test_a_unit_with_over_65535_strings(tmp_path, flags):
     """clang gives the later ones an index of three bytes. The units around it must not suffer."""

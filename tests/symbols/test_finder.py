@@ -1,6 +1,7 @@
 """Where files are looked for, and what is said when they are not there."""
 
 import shutil
+import struct
 
 import pytest
 from harness import run, tool, unspool, unspool_json
@@ -183,3 +184,91 @@ def test_a_cut_debug_file_and_a_missing_part_are_reported(tmp_path, form):
     split_debug(app, debug)
     debug.write_bytes(debug.read_bytes()[:-100])
     assert "app.debug: is cut" in unspool("symbolize", "--format", form, app, address).stderr
+
+
+def test_a_public_is_bounded_by_all_that_is_known_or_else_marked(tmp_path):
+    records = [
+        "FUNC 300 10 0 sized",
+        "PUBLIC 100 0 tabled",
+        "PUBLIC 200 0 bare",
+        "PUBLIC 400 0 last",
+    ]
+    records += [f"STACK CFI INIT {at} 10 .cfa: $rsp 8 + .ra: .cfa -8 + ^" for at in (100, 140)]
+    offsets = ["108", "120", "148", "200", "208", "320", "7000000"]
+    frames = named_by(tmp_path, records, *(f"App/{UUID}+{offset}" for offset in offsets))
+    assert [(frame.get("function"), frame.get("nearest", False)) for frame in frames] == [
+        ("tabled", False),
+        (None, False),
+        ("sub_140", False),
+        ("bare", False),
+        ("bare", True),
+        (None, False),
+        ("last", True),
+    ]
+    assert "bare (nearest)" in unspool("symbolize", tmp_path / "App.sym", "208").stdout
+
+
+def test_the_older_inline_records(tmp_path):
+    records = [
+        "FILE 0 a.cc",
+        "FILE 1 b.h",
+        "INLINE_ORIGIN 0 1 outer()",
+        "INLINE_ORIGIN 1 -1 inner()",
+    ]
+    records += [
+        "FUNC 10 20 0 main",
+        "INLINE 0 42 0 14 10",
+        "INLINE 1 7 1 18 4",
+        "10 4 41 0",
+        "18 4 3 1",
+    ]
+    [frame] = named_by(tmp_path, records, f"App/{UUID}+18")
+    assert [
+        (call["function"], call["file"], call["line"]) for call in [*frame["inlined"], frame]
+    ] == [
+        ("inner()", "b.h", 3),
+        ("outer()", "b.h", 7),
+        ("main", "a.cc", 42),
+    ]
+
+
+@pytest.mark.parametrize("keep", ["--only-keep-debug", "--strip-debug"])
+@pytest.mark.parametrize("compiler", ["gcc", "x86_64-w64-mingw32-gcc"])
+def test_a_debug_file_with_symbols_but_no_dwarf(tmp_path, compiler, keep):
+    program, debug = build(tmp_path / "parser.exe", compiler=compiler), tmp_path / "kept.debug"
+    listed = [line.split() for line in run(tool("nm"), program).stdout.splitlines()]
+    hidden = [int(words[0], 16) for words in listed if words[-1] == "hidden"]
+    run(tool("objcopy"), "--strip-debug", program)
+    run(tool("objcopy"), keep, program, debug)
+    run(tool("objcopy"), "--strip-all", f"--add-gnu-debuglink={debug}", program)
+    assert names(program, hidden)[0]["function"] == "hidden"
+
+
+def test_a_copy_with_symbols_does_not_hide_one_with_dwarf(tmp_path):
+    program = build(tmp_path / "parser")
+    (tmp_path / "first").mkdir()
+    run(tool("objcopy"), "--strip-debug", program, tmp_path / "first/parser")
+    split_debug(program, tmp_path / "second/parser.debug")
+    folders = "--search", tmp_path / "first", "--search", tmp_path / "second"
+    assert has_parser_chain(names(program, code_of(program), *folders))
+
+
+def test_each_slice_of_a_universal_binary_is_found_by_its_uuid(tmp_path):
+    slices = {}
+    for name, cpu in ("first", "arm64"), ("second", "arm64"), ("third", "x86_64"):
+        flags = "-c", f"--target={cpu}-apple-macos11", f"-Dparse={name}"
+        code = build(tmp_path / f"{name}.o", *flags, compiler="clang")
+        version = "-platform_version", "macos", "11", "11"
+        run(tool("ld64.lld"), "-arch", cpu, *version, "-e", "_main", code, "-o", tmp_path / name)
+        slices[name] = (tmp_path / name).read_bytes()
+    head, step = struct.pack(">II", 0xCAFEBABE, len(slices)), 1 << 17
+    for number, content in enumerate(slices.values(), 1):
+        head += content[4:8][::-1] + struct.pack(">4I", 0, number * step, len(content), 14)
+    (tmp_path / "App").write_bytes(
+        b"".join(part.ljust(step, b"\0") for part in [head, *slices.values()])
+    )
+    for name in slices:
+        uuid = run(tool("llvm-dwarfdump"), "--uuid", tmp_path / name).stdout.split()[1]
+        offset = code_of(tmp_path / name).start - (1 << 32)
+        [frame] = unspool_json("symbolize", "--search", tmp_path, f"App/{uuid}+{offset:x}")
+        assert frame["function"] == name

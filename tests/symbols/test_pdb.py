@@ -1,10 +1,11 @@
 """Program databases."""
 
 import random
+import re
 import struct
 
 import pytest
-from harness import unspool, unspool_json
+from harness import SHARED, needs_shared, unspool, unspool_json
 from naming import (
     PROGRAMS,
     as_input,
@@ -130,8 +131,9 @@ def test_a_public_symbol_does_not_name_the_static_function_after_it(tmp_path, cp
     }
 
 
+@pytest.mark.parametrize("headers", ["kept apart", "left", "overwritten"])
 @pytest.mark.parametrize("publics_only", [False, True])
-def test_omap_translates_addresses(tmp_path, publics_only):
+def test_omap_translates_addresses(tmp_path, publics_only, headers):
     program = build_pe(tmp_path / "parser.exe", "i686")
     code, pdb = code_of(program), tmp_path / "parser.pdb"
     streams = Streams(pdb.read_bytes())
@@ -145,7 +147,10 @@ def test_omap_translates_addresses(tmp_path, publics_only):
     seam = end - 10
     streams.set_optional(3, struct.pack("<6I", start, cut, seam, start, end, 0))
     streams.set_optional(4, struct.pack("<6I", start, seam, cut, start, end, 0))
-    streams.set_optional(10, streams.optional(5))
+    if headers == "kept apart":
+        streams.set_optional(10, bytes(streams.optional(5)))
+    if headers != "left":
+        struct.pack_into("<II", streams.optional(5), 8, 0x5000, 0x3000)
     streams.write(pdb)
     after = [chain(frame) for frame in names(program, code)]
     for found, expected in zip(after, before[10:] + before[:10], strict=True):
@@ -169,6 +174,99 @@ def test_frame_data_gives_rules_and_follows_omap(tmp_path):
     streams.set_optional(10, streams.optional(5))
     streams.write(pdb)
     assert [rule_at(0x5000), rule_at(0x5001)] == before
+
+
+@needs_shared
+@pytest.mark.parametrize("name", ["omap_reorder_funcs", "omap_stretched"])
+def test_real_omap_agrees_with_dia(name):
+    pdb = SHARED / f"corpus/pdb/{name}.pdb"
+    answers = pdb.with_suffix(".sym")
+    text = answers.read_text(errors="replace")
+    rows = re.findall(r"^([0-9a-f]+) [1-9a-f]\w* (\d+) \d+$", text, re.M)
+    lines = {int(address, 16): int(line) for address, line in rows}
+    assert [frame.get("line", 0) for frame in names(pdb, lines)] == list(lines.values())
+
+    def rule_at(rows, address):
+        return [
+            row["rule"] for row in rows if int(row["start"], 16) <= address < int(row["end"], 16)
+        ]
+
+    ours, theirs = (unspool_json("rules", file) for file in (pdb, answers))
+    starts = [int(start, 16) for start in re.findall(r"^STACK WIN . (\w+)", text, re.M)]
+    # dump_syms can move two records to one address, and then does not say which holds.
+    starts = [start for start in starts if starts.count(start) == 1]
+    assert len(starts) > 200 and all(rule_at(ours, start) for start in starts)
+    assert [rule_at(ours, at) for at in starts] == [rule_at(theirs, at) for at in starts]
+
+
+def test_a_public_without_bounds_is_marked_and_ends_with_its_object(tmp_path):
+    source = tmp_path / "two.c"
+    source.write_text(
+        "volatile int x;\nstatic int inner(int);\nint main(void) { return inner(x) + inner(2); }\n"
+        "static __attribute__((noinline)) int inner(int n) { return n * x; }\n"
+    )
+    program, pdb = build_pe(tmp_path / "two.exe", source=source), tmp_path / "two.pdb"
+    truth = names(program, code_of(program))
+    inner = next(int(frame["offset"], 16) for frame in truth if frame.get("function") == "inner")
+    streams = Streams(pdb.read_bytes())
+    strip_to_publics(streams)
+    streams.write(pdb)
+    assert {
+        frame.get("nearest")
+        for frame in names(program, code_of(program))
+        if frame.get("function") != "main"
+    } == {None}
+    assert names(program, [0x140000000 + inner])[0]["function"] == f"sub_{inner:x}"
+    found = [
+        (frame.get("function"), frame.get("nearest"))
+        for frame in names(pdb, [0x1000, inner, 0x1800])
+    ]
+    assert found == [("main", None), ("main", True), (None, None)]
+
+
+def test_an_inlined_function_in_an_anonymous_namespace(tmp_path):
+    source = tmp_path / "hidden.cpp"
+    source.write_text(
+        "volatile int x;\n"
+        "namespace a { namespace QA0xc3a0617d { inline void crash() { x = 1; } } }\n"
+        "int main() { a::QA0xc3a0617d::crash(); }\n"
+    )
+    program, pdb = build_pe(tmp_path / "hidden.exe", source=source), tmp_path / "hidden.pdb"
+    pdb.write_bytes(pdb.read_bytes().replace(b"QA0x", b"?A0x"))  # As MSVC writes it.
+    found = {name for frame in names(program, code_of(program)) for name, _ in chain(frame)}
+    assert "a::`anonymous namespace'::crash" in found
+
+
+def test_inlined_calls_in_separated_code(tmp_path):
+    """Only MSVC splits functions, so the second half of one is declared to be split off."""
+    source = tmp_path / "split.c"
+    source.write_text(
+        "volatile int x;\nstatic inline void inner(void) {\nx = 1;\nx = 2; }\n"
+        "int main(void) { x = 0;\ninner(); return 0; }\n"
+    )
+    program, pdb = build_pe(tmp_path / "split.exe", source=source), tmp_path / "split.pdb"
+    before = [chain(frame) for frame in names(program, code_of(program))]
+    assert before[10][0] == ("inner", 3) and before[20][0] == ("inner", 4)
+
+    streams = Streams(pdb.read_bytes())
+    number, symbols_size = struct.unpack_from("<HI", streams[3], 64 + 34)
+    module, at, records = streams[number], 4, {}
+    while at < symbols_size:
+        length, kind = struct.unpack_from("<HH", module, at)
+        records[kind], at = at, at + 2 + length
+    procedure, site = records[0x1110], records[0x114D]
+    (size,) = struct.unpack_from("<I", module, procedure + 16)
+    struct.pack_into("<I", module, procedure + 16, 20)
+    # One row at offset 10; then in chunk 1, a line further on, one of 10 bytes at offset 0.
+    site_end = site + 2 + struct.unpack_from("<H", module, site)[0]
+    notes = bytes([11, 2 << 4 | 10, 2, 1, 11, 2 << 4, 4, 10])
+    assert site_end - site - 16 == len(notes)
+    module[site + 16 : site_end] = notes
+    separated = struct.pack("<HH6I2H2H", 30, 0x1132, 0, 0, size - 20, 0, 20, 0, 1, 1, 2, 6)
+    module[symbols_size:symbols_size] = separated
+    struct.pack_into("<I", streams[3], 64 + 36, symbols_size + len(separated))
+    streams.write(pdb)
+    assert [chain(frame) for frame in names(program, code_of(program))] == before
 
 
 def test_a_damaged_list_of_modules_is_reported(tmp_path):

@@ -7,7 +7,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from harness import unspool, unspool_json
+from harness import run, tool, unspool, unspool_json
 from naming import PROGRAMS, addresses_of, build, build_id, line_of, split_debug
 
 JUMPS = PROGRAMS / "jumps.c"
@@ -60,6 +60,33 @@ def test_a_direct_call_proves_one_tail_call(tmp_path):
         assert list(frames_by_function(pid, "--no-symbols")) == [None]
         modules = unspool_json("pid", pid)[0]["modules"]
     assert next(module for module in modules if module["name"] == "jumps")["symbols"] == "table"
+
+
+def test_a_function_without_a_name_can_be_a_tail_call(tmp_path):
+    program = build(tmp_path / "jumps", "-g0", source=JUMPS)
+    outer = addresses_of("outer", program).start
+    run(tool("objcopy"), "--strip-symbol=outer", program)
+    with waiting(program) as pid:
+        assert tail_calls(frames_by_function(pid)["leaf"]) == [(f"sub_{outer:x}", None)]
+
+
+@pytest.mark.parametrize(
+    "flags", ["", "-Wl,-z,ibtplt", "-fuse-ld=mold", "-fuse-ld=lld -Wl,-z,retpolineplt,-z,now"]
+)
+@pytest.mark.parametrize("has_sections", [True, False])
+def test_a_plt_entry_is_no_tail_call(tmp_path, flags, has_sections):
+    library = build(tmp_path / "jumps.so", "-shared", "-fPIC", "-Dmain=callee", source=JUMPS)
+    source = tmp_path / "main.c"
+    source.write_text(
+        "int callee(int, char **);\nint (*volatile taken)(int, char **);\n"
+        "int main(int n, char **w) { taken = callee; return callee(n, w) + 1; }\n"
+    )
+    compiler = "clang" if "lld" in flags else "gcc"
+    program = build(tmp_path / "main", library, *flags.split(), source=source, compiler=compiler)
+    if not has_sections:
+        run(tool("llvm-objcopy"), "--strip-sections", program)
+    with waiting(program) as pid:
+        assert tail_calls(frames_by_function(pid)["callee"]) == []
 
 
 def test_each_library_in_an_apk_is_its_own_module(tmp_path):

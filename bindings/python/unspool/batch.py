@@ -36,6 +36,7 @@ class FrameRecord(TypedDict):
     file: str | None
     line: int | None
     trust: str
+    nearest: bool
 
 
 class Record(TypedDict):
@@ -97,6 +98,7 @@ def _frame_record(frame: bytes) -> FrameRecord:
         "file": symbol.file if symbol else None,
         "line": symbol.line if symbol else None,
         "trust": place.trust._value_,
+        "nearest": symbol.nearest if symbol else False,
     }
 
 

@@ -25,6 +25,7 @@ _DECORATION = re.compile(
     r" \[clone [^\]]*\]|(\.(cold|isra|part|constprop|lto_priv|llvm|__uniq)(\.\d+)*)+$"
     r"|::h[0-9a-f]{16}$"
 )
+_NEAREST = " (nearest)"
 _MOST_FRAMES = 256  # Recursion adds no names, and can be a million frames deep.
 
 
@@ -39,6 +40,7 @@ def _names(frames: Iterable[Frame | Place]) -> Iterator[str]:
         for symbol in (*frame.inlined, frame.symbol, *frame.tail_calls):
             if symbol and symbol.function:
                 name = _undecorated(symbol.function)
+                name += _NEAREST * symbol.nearest
                 yield f"{frame.module}!{name}" if symbol.unnamed else name
             elif symbol is frame.symbol:
                 yield "??" if frame.module is None else f"{frame.module}+{frame.offset:#x}"
@@ -58,7 +60,8 @@ def signature(
     skipped: list[str] = []
     chosen: list[str] = []
     for name, _ in itertools.groupby(_names(frames)):
-        (chosen if chosen or not skip.fullmatch(name) else skipped).append(name)
+        is_noise = not chosen and skip.fullmatch(name.removesuffix(_NEAREST))
+        (skipped if is_noise else chosen).append(name)
         if len(chosen) == depth:
             break
     return " | ".join(chosen or skipped[:depth])

@@ -33,6 +33,11 @@ class Frame:
         return self.symbol.function if self.symbol else None
 
     @property
+    def nearest(self) -> bool:
+        """Whether `function` is only a guess: the nearest symbol before, of unknown size."""
+        return self.symbol.nearest if self.symbol else False
+
+    @property
     def file(self) -> str | None:
         return self.symbol.file if self.symbol else None
 

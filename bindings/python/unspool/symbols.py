@@ -31,7 +31,10 @@ _allocate = ffi.new_allocator(should_clear_after_alloc=False)
 
 @dataclass(frozen=True, slots=True)
 class Symbol:
-    """A function, and a position in it. `start` is its offset in the module."""
+    """A function, and a position in it. `start` is its offset in the module.
+
+    `nearest` marks a guess: the last public symbol before the address, whose end is not known.
+    """
 
     function: str | None
     raw_name: str | None
@@ -44,11 +47,13 @@ class Symbol:
     unnamed: bool
     ambiguous: bool
     thunk: bool
+    nearest: bool = False
 
     def __str__(self) -> str:
         line = f":{self.line}" if self.line else ""
         place = f" at {self.file}{line}" if self.file else ""
         note = " (inlined)" * self.inlined + " (tail call)" * self.tail_call
+        note += " (nearest)" * self.nearest
         return printable(f"{self.function or '??'}{place}{note}")
 
     def __repr__(self) -> str:
@@ -71,6 +76,7 @@ def make_symbol(
         bool(flags & lib.USP_SYMBOL_UNNAMED),
         bool(flags & lib.USP_SYMBOL_AMBIGUOUS),
         bool(flags & lib.USP_SYMBOL_THUNK),
+        bool(flags & lib.USP_SYMBOL_NEAREST),
     )
 
 

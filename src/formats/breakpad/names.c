@@ -97,6 +97,17 @@ static usp_span numbered(const usp_records *records, uint64_t number) {
     return usp_take_line(&text);
 }
 
+/* INLINE_ORIGIN number name; an older form has the number of its file, or -1, before the name. */
+static usp_breakpad_place origin_of(const usp_breakpad_names *names, uint64_t number) {
+    usp_span name = numbered(&names->records[ORIGINS], number), rest = name;
+    uint64_t file = UINT64_MAX;
+    bool is_older =
+        (usp_take_prefix(&rest, "-1 ") || usp_take_number(&rest, 10, &file)) && rest.size;
+    if (!is_older)
+        return (usp_breakpad_place){.function = name};
+    return (usp_breakpad_place){.function = rest, .file = numbered(&names->records[FILES], file)};
+}
+
 static bool take_range(usp_span *line, usp_interval *code) {
     uint64_t size;
     if (!usp_take_number(line, 16, &code->start) || !usp_take_number(line, 16, &size))
@@ -161,6 +172,14 @@ static pieces *read_body(usp_span text, usp_arena *arena) {
     return items ? body : NULL;
 }
 
+/* A function's own file is taken to be that of its first line. */
+static uint64_t first_file(const pieces *body) {
+    for (size_t i = 0; i < body->count; i++)
+        if (!body->items[i].depth)
+            return body->items[i].file;
+    return UINT64_MAX;
+}
+
 /* Of several line records the last in the file counts, and of several calls the first. */
 static void follow_pieces(const usp_breakpad_names *names, const pieces *body, uint64_t address,
                           usp_breakpad_chain *chain) {
@@ -181,10 +200,14 @@ static void follow_pieces(const usp_breakpad_names *names, const pieces *body, u
         row = next->depth ? row : next;
         if (next->depth != chain->count || chain->count == USP_COUNT(chain->places))
             continue;
-        chain->places[chain->count - 1].file = numbered(&names->records[FILES], next->file);
-        chain->places[chain->count - 1].line = next->line;
-        chain->places[chain->count++] =
-            (usp_breakpad_place){.function = numbered(&names->records[ORIGINS], next->origin)};
+        /* In the older form, a call is in the file of the function that makes it. */
+        usp_breakpad_place *caller = &chain->places[chain->count - 1];
+        if (next->file != UINT64_MAX)
+            caller->file = numbered(&names->records[FILES], next->file);
+        else if (chain->count == 1)
+            caller->file = numbered(&names->records[FILES], first_file(body));
+        caller->line = next->line;
+        chain->places[chain->count++] = origin_of(names, next->origin);
     }
     if (row) {
         chain->places[chain->count - 1].file = numbered(&names->records[FILES], row->file);

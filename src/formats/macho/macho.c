@@ -58,6 +58,16 @@ static const char *cpu_name(uint32_t type) {
     }
 }
 
+usp_span usp_macho_slice(usp_span file, size_t index) {
+    if (!is_universal(file) || index >= load_big32(file.data + 4))
+        return (usp_span){0};
+    size_t word_size = file.data[3] & 1 ? 8 : 4, entry_size = word_size == 8 ? 32 : 20;
+    usp_span entry = usp_span_clip(file, 8 + index * entry_size, entry_size);
+    return entry.size < entry_size ? (usp_span){0}
+                                   : usp_span_clip(file, load_big(entry.data + 8, word_size),
+                                                   load_big(entry.data + 8 + word_size, word_size));
+}
+
 static usp_status choose_slice(usp_span file, usp_cpu wanted, usp_image *image, usp_error *error) {
     size_t word_size = file.data[3] & 1 ? 8 : 4, entry_size = word_size == 8 ? 32 : 20;
     size_t count = load_big32(file.data + 4);

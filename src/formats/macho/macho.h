@@ -31,6 +31,10 @@ bool usp_is_macho(usp_span start);
 usp_status usp_macho_read_image(const usp_image_source *source, usp_arena *arena, usp_image *image,
                                 usp_error *error);
 
+/* The slice of a universal binary at `index`, as it is stored. Empty past the last, and for any
+ * other file. */
+usp_span usp_macho_slice(usp_span file, size_t index);
+
 /* The container of an image of USP_FORMAT_MACHO that has segments. */
 static inline const usp_macho *usp_image_macho(const usp_image *image) {
     return image->details;

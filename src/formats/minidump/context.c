@@ -96,17 +96,30 @@ usp_status usp_registers_to_windows_context(const usp_registers *registers, void
     return USP_OK;
 }
 
-usp_cpu usp_context_cpu(usp_span context) {
+/* Flags are the CPU's mark, between a byte of register groups and bits that the kernel sets. */
+static bool has_mark(usp_span context, const layout *form, size_t whole_size, uint32_t mark) {
+    const uint32_t bits_of_marks = 0x03ffff00;
+    return context.size >= whole_size &&
+           (usp_load32(context.data + form->flags_offset) & bits_of_marks) == mark;
+}
+
+static bool fits(usp_cpu cpu, usp_span context) {
     enum { X86_SIZE = 716, OLD_ARM64_SIZE = 796, ARM64_SIZE = 912, X64_SIZE = 1232 };
-    if (context.size < x86.least_size)
-        return USP_CPU_UNKNOWN;
-    uint32_t flags = usp_load32(context.data);
-    if (context.size >= X64_SIZE && (usp_load32(context.data + x64.flags_offset) & X64_MARK))
-        return USP_CPU_X86_64;
-    if ((context.size >= ARM64_SIZE && (flags & ARM64_MARK)) ||
-        (context.size >= OLD_ARM64_SIZE && flags >> 8 == OLD_ARM64_MARK >> 8))
-        return USP_CPU_ARM64;
-    return context.size >= X86_SIZE && (flags & X86_MARK) ? USP_CPU_X86 : USP_CPU_UNKNOWN;
+    if (cpu == USP_CPU_X86)
+        return has_mark(context, &x86, X86_SIZE, X86_MARK);
+    if (cpu == USP_CPU_X86_64)
+        return has_mark(context, &x64, X64_SIZE, X64_MARK);
+    return cpu == USP_CPU_ARM64 && (has_mark(context, &arm64, ARM64_SIZE, ARM64_MARK) ||
+                                    (context.size >= OLD_ARM64_SIZE &&
+                                     usp_load32(context.data) >> 8 == OLD_ARM64_MARK >> 8));
+}
+
+usp_cpu usp_context_cpu(usp_span context, usp_cpu likeliest) {
+    const usp_cpu order[] = {likeliest, USP_CPU_X86_64, USP_CPU_ARM64, USP_CPU_X86};
+    for (size_t i = 0; i < USP_COUNT(order); i++)
+        if (fits(order[i], context))
+            return order[i];
+    return USP_CPU_UNKNOWN;
 }
 
 bool usp_context_read(usp_cpu cpu, usp_span context, usp_registers *registers) {

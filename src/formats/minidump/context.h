@@ -6,8 +6,9 @@
 
 #include <unspool/registers.h>
 
-/* The CPU that a context's size and flags point to, or USP_CPU_UNKNOWN. */
-usp_cpu usp_context_cpu(usp_span context);
+/* The CPU that a context's size and flags point to, or USP_CPU_UNKNOWN. Where one CPU has its
+ * flags another has a register, so `likeliest` goes first. */
+usp_cpu usp_context_cpu(usp_span context, usp_cpu likeliest);
 
 /* As usp_registers_from_windows_context, but also takes what Breakpad writes: its older arm64
  * layout, and flags that name only the CPU. False without a pc and an sp. */

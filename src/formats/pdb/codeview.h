@@ -24,6 +24,9 @@ typedef struct usp_cv_procedure {
     usp_interval code;
     uint64_t entry; /* Differs from the start for code that was split off. */
     const char *name;
+    const struct usp_cv_procedure *parent; /* Of code that was split off. */
+    uint32_t chunk; /* Such parts are numbered from 1, in the order of their records. */
+    uint32_t part_count;
     size_t children; /* Offsets in the module's symbols. */
     size_t children_end;
 } usp_cv_procedure;

@@ -16,11 +16,21 @@ enum {
 };
 
 typedef struct {
-    uint64_t offset; /* From the start of the procedure. */
+    uint32_t chunk;  /* The procedure's main part, or one that was split off. */
+    uint64_t offset; /* From the start of that. */
+} position;
+
+typedef struct {
+    position code;
     uint32_t file;
     uint32_t line;
     uint32_t column;
 } row;
+
+static bool covers(position start, uint64_t length, position wanted) {
+    return wanted.chunk == start.chunk && wanted.offset >= start.offset &&
+           wanted.offset - start.offset < length;
+}
 
 /* One, two or four bytes, the most significant first. */
 static uint32_t read_number(usp_reader *reader) {
@@ -38,19 +48,21 @@ static uint32_t line_delta(uint32_t number) {
     return number & 1 ? 0 - (number >> 1) : number >> 1;
 }
 
-/* Runs the annotations from `*found` until a row covers `offset`. */
-static bool find_row(usp_reader *annotations, uint64_t offset, row *found) {
+/* Runs the annotations from `*found` until a row covers `wanted`. */
+static bool find_row(usp_reader *annotations, position wanted, row *found) {
     row next = *found;
     bool is_open = false; /* `*found` has begun, and lasts until something ends it. */
     for (uint32_t operation; (operation = read_number(annotations)) != END;) {
         uint32_t operand = read_number(annotations), length = 0;
         switch (operation) {
         case SET_OFFSET:
-            next.offset = operand;
+            next.code.offset = operand;
             continue;
-        case SET_CHUNK: /* What follows is in code that was split off. */
-            if (operand)
-                return false;
+        case SET_CHUNK: /* A row that is still open lasts to the end of its chunk. */
+            if (is_open && covers(found->code, UINT64_MAX, wanted))
+                return true;
+            is_open = false;
+            next.code = (position){.chunk = operand};
             continue;
         case SET_FILE:
             next.file = operand;
@@ -75,11 +87,11 @@ static bool find_row(usp_reader *annotations, uint64_t offset, row *found) {
         default:
             continue;
         }
-        next.offset += operand;
-        if (is_open && offset >= found->offset && offset < next.offset)
+        next.code.offset += operand;
+        if (is_open && wanted.offset < next.code.offset && covers(found->code, UINT64_MAX, wanted))
             return true;
         *found = next;
-        if (offset >= next.offset && offset - next.offset < length)
+        if (covers(next.code, length, wanted))
             return true;
         is_open = operation != CLOSE_WITH_LENGTH && operation != ADVANCE_WITH_LENGTH;
     }
@@ -94,12 +106,12 @@ static usp_cv_inlinee *find_inlinee(const usp_cv_module *module, uint32_t id) {
 }
 
 static bool locate_in_site(usp_pdb_names *names, usp_cv_module *module, usp_cv_record *site,
-                           uint64_t offset, usp_pdb_place *place) {
+                           position wanted, usp_pdb_place *place) {
     usp_cv_inlinee *inlinee = find_inlinee(module, usp_read32(&site->fields));
     if (site->kind == S_INLINESITE2)
         usp_reader_skip(&site->fields, 4);
     row found = {.file = inlinee ? inlinee->file : 0, .line = inlinee ? inlinee->line : 0};
-    if (!find_row(&site->fields, offset, &found))
+    if (!find_row(&site->fields, wanted, &found))
         return false;
     *place = (usp_pdb_place){0};
     if (!inlinee)
@@ -111,9 +123,9 @@ static bool locate_in_site(usp_pdb_names *names, usp_cv_module *module, usp_cv_r
     return true;
 }
 
-size_t usp_cv_inlined_calls(usp_pdb_names *names, usp_cv_module *module,
-                            const usp_cv_procedure *procedure, uint64_t address,
-                            usp_pdb_place *places, size_t capacity) {
+static size_t search_sites(usp_pdb_names *names, usp_cv_module *module,
+                           const usp_cv_procedure *procedure, position wanted,
+                           usp_pdb_place *places, size_t capacity) {
     usp_reader records = usp_reader_at(module->symbols, procedure->children);
     size_t count = 0, end = procedure->children_end;
     usp_cv_record record;
@@ -122,8 +134,7 @@ size_t usp_cv_inlined_calls(usp_pdb_names *names, usp_cv_module *module,
             continue;
         usp_reader_skip(&record.fields, 4);
         uint32_t site_end = usp_read32(&record.fields);
-        if (locate_in_site(names, module, &record, address - procedure->code.start,
-                           &places[count])) {
+        if (locate_in_site(names, module, &record, wanted, &places[count])) {
             count++;
             end = site_end;
         } else if (site_end > records.offset) {
@@ -131,4 +142,15 @@ size_t usp_cv_inlined_calls(usp_pdb_names *names, usp_cv_module *module,
         }
     }
     return count;
+}
+
+size_t usp_cv_inlined_calls(usp_pdb_names *names, usp_cv_module *module,
+                            const usp_cv_procedure *procedure, uint64_t address,
+                            usp_pdb_place *places, size_t capacity) {
+    position wanted = {procedure->chunk, address - procedure->code.start};
+    size_t count = procedure->parent
+                       ? search_sites(names, module, procedure->parent, wanted, places, capacity)
+                       : 0;
+    wanted.chunk = 0; /* A record's own sites count from its own start. */
+    return count ? count : search_sites(names, module, procedure, wanted, places, capacity);
 }

@@ -53,27 +53,43 @@ static bool has_code(uint16_t kind) {
            kind == S_THUNK32 || kind == S_SEPCODE;
 }
 
+/* A part that was split off has its procedure's name, and its procedure's inline sites cover it. */
+static void join_separated_code(usp_cv_module *module, const uint64_t *starts, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        size_t rank = usp_count_up_to(module->procedures.items, module->procedures.count,
+                                      sizeof(usp_cv_procedure), starts[i]);
+        usp_cv_procedure *part = &module->procedures.items[rank - 1];
+        usp_interval_search search = usp_intervals_at(&module->procedures, part->entry);
+        const usp_cv_procedure *found = usp_intervals_next(&search);
+        if (part->name || !found || found->chunk || !found->name)
+            continue;
+        usp_cv_procedure *parent = &module->procedures.items[found - module->procedures.items];
+        part->name = parent->name;
+        part->entry = parent->entry;
+        part->parent = parent;
+        part->chunk = ++parent->part_count;
+    }
+}
+
 static void read_procedures(usp_pdb_names *names, usp_cv_module *module) {
     usp_reader records = usp_reader_at(module->symbols, 4);
+    USP_VECTOR(uint64_t) separated = {0}; /* Their starts, in the order of their records. */
     for (usp_cv_record record; usp_cv_next_record(&records, &record);) {
         usp_cv_procedure procedure;
         if (!has_code(record.kind) || !read_procedure(names->pdb, record, &procedure))
             continue;
         procedure.children = records.offset;
-        if (!usp_cv_check_memory(names, usp_vector_push(&module->procedures, procedure)))
+        if (!usp_cv_check_memory(names, usp_vector_push(&module->procedures, procedure) &&
+                                            (record.kind != S_SEPCODE ||
+                                             usp_vector_push(&separated, procedure.code.start))))
             break;
     }
     if (records.problem && module->symbols.size)
         names->problem = "a module's symbols are cut";
     usp_intervals_index(module->procedures.items, module->procedures.count,
                         sizeof(usp_cv_procedure));
-    for (size_t i = 0; i < module->procedures.count; i++) {
-        usp_cv_procedure *part = &module->procedures.items[i];
-        usp_interval_search search = usp_intervals_at(&module->procedures, part->entry);
-        const usp_cv_procedure *parent = part->name ? NULL : usp_intervals_next(&search);
-        if (parent)
-            part->name = parent->name;
-    }
+    join_separated_code(module, separated.items, separated.count);
+    usp_free(separated.items);
 }
 
 /* Rows have only a start: each ends where the next of any file begins. */

@@ -117,14 +117,15 @@ typedef struct {
 
 typedef USP_VECTOR(public_symbol) public_symbols;
 
-/* Each reaches to the next one, or to the end of what its object file contributed. */
+/* Each reaches to the next one, or to the end of its section or of what its object file
+ * contributed. */
 static void bound_publics(const usp_pdb_names *names, public_symbols *publics) {
     usp_sort_by_key(publics->items, publics->count, sizeof(public_symbol));
     uint64_t next = UINT32_MAX;
     for (size_t i = publics->count; i-- > 0;) {
         usp_interval *code = &publics->items[i].code;
         const usp_cv_contribution *contribution = contribution_at(names, code->start);
-        code->end = contribution ? usp_min(next, contribution->code.end) : next;
+        code->end = usp_min(usp_min(code->end, next), contribution ? contribution->code.end : next);
         if (i && publics->items[i - 1].code.start < code->start)
             next = code->start;
     }
@@ -141,9 +142,10 @@ static public_symbols read_publics(usp_pdb_names *names) {
             continue;
         usp_reader_skip(&record.fields, 4);
         uint32_t offset = usp_read32(&record.fields);
-        uint64_t start = usp_pdb_code_address(pdb, usp_read16(&record.fields), offset);
-        public_symbol symbol = {{start, 0, 0}, usp_read_string(&record.fields)};
-        if (start && symbol.name[0] &&
+        usp_range section = usp_pdb_code_section(pdb, usp_read16(&record.fields));
+        public_symbol symbol = {{section.start + offset, section.end, 0},
+                                usp_read_string(&record.fields)};
+        if (section.start && symbol.name[0] &&
             !usp_cv_check_memory(names, usp_vector_push(&publics, symbol)))
             break;
     }

@@ -3,7 +3,7 @@
 #include "formats/pe/pe.h"
 
 enum { INFO_STREAM = 1, DEBUG_INFO_STREAM = 3, NO_STREAM = UINT16_MAX };
-enum { SECTION_HEADER_SIZE = 40, SECTION_IS_CODE = 0x20000020, OMAP_ENTRY_SIZE = 8 };
+enum { SECTION_HEADER_SIZE = 40, MAP_ENTRY_SIZE = 20, OMAP_ENTRY_SIZE = 8 };
 
 /* Positions in the list of optional streams. */
 enum {
@@ -20,6 +20,7 @@ typedef struct {
     usp_arena *arena;
     const char *problem;
     usp_span optional_streams;
+    usp_span section_map;
     uint32_t age;
     uint16_t machine;
 } opening;
@@ -61,8 +62,9 @@ static const char *read_debug_info(opening *open) {
     open->pdb->symbols_stream = usp_read16(&reader);
     usp_reader_skip(&reader, 2);
     uint32_t modules_size = usp_read32(&reader), contributions_size = usp_read32(&reader);
+    uint32_t map_size = usp_read32(&reader);
     uint64_t unused_size = 0;
-    for (int i = 0; i < 3; i++) /* The section map, source files and type servers. */
+    for (int i = 0; i < 2; i++) /* Source files and type servers. */
         unused_size += usp_read32(&reader);
     usp_reader_skip(&reader, 4);
     uint32_t optional_size = usp_read32(&reader);
@@ -72,6 +74,7 @@ static const char *read_debug_info(opening *open) {
     usp_reader_skip(&reader, 4);
     open->pdb->modules = usp_read_span(&reader, modules_size);
     open->pdb->contributions = usp_read_span(&reader, contributions_size);
+    open->section_map = usp_read_span(&reader, map_size);
     usp_reader_skip(&reader, unused_size);
     open->optional_streams = usp_read_span(&reader, optional_size);
     return reader.problem;
@@ -92,15 +95,64 @@ static usp_cpu cpu_of(uint16_t machine) {
     }
 }
 
-static void read_layout(opening *open) {
-    usp_pdb *pdb = open->pdb;
-    pdb->sections = optional_stream(open, SOURCE_SECTIONS);
-    if (!pdb->sections.size) {
-        pdb->sections = optional_stream(open, SECTIONS);
-        return;
+static bool allocate_sections(opening *open, size_t count) {
+    open->pdb->sections = usp_arena_alloc(open->arena, count, sizeof(usp_range));
+    open->pdb->section_count = open->pdb->sections ? count : 0;
+    return open->pdb->sections != NULL;
+}
+
+static bool read_section_headers(opening *open, usp_span headers) {
+    enum { IS_CODE = 0x20000020 };
+    if (!allocate_sections(open, headers.size / SECTION_HEADER_SIZE))
+        return false;
+    for (size_t i = 0; i < open->pdb->section_count; i++) {
+        const uint8_t *header = headers.data + i * SECTION_HEADER_SIZE;
+        uint64_t start = usp_load32(header + 12), size = usp_load32(header + 8);
+        if (usp_load32(header + 36) & IS_CODE)
+            open->pdb->sections[i] =
+                (usp_range){start, start + (size ? size : usp_load32(header + 16))};
     }
+    return true;
+}
+
+/* The section map has the sizes of the linker's sections, which lay on successive pages. */
+static bool read_section_map(opening *open, usp_span map) {
+    enum { IS_CODE = 4, PAGE = 0x1000 };
+    if (!allocate_sections(open, map.size / MAP_ENTRY_SIZE))
+        return false;
+    uint64_t start = PAGE;
+    for (size_t i = 0; i < open->pdb->section_count; i++) {
+        const uint8_t *entry = map.data + i * MAP_ENTRY_SIZE;
+        uint64_t end = start + usp_load32(entry + 16);
+        if (usp_load16(entry) & IS_CODE)
+            open->pdb->sections[i] = (usp_range){start, end};
+        start = usp_align_up(end, PAGE);
+    }
+    return true;
+}
+
+static bool sizes_agree(usp_span headers, usp_span map) {
+    size_t count = (size_t)usp_min(headers.size / SECTION_HEADER_SIZE, map.size / MAP_ENTRY_SIZE);
+    for (size_t i = 0; i < count; i++)
+        if (usp_load32(headers.data + i * SECTION_HEADER_SIZE + 8) !=
+            usp_load32(map.data + i * MAP_ENTRY_SIZE + 16))
+            return false;
+    return true;
+}
+
+/* Microsoft's tools keep the linker's section headers in a stream of their own when they rearrange
+ * a binary. Others leave them where they were, or overwrite them. False if out of memory. */
+static bool read_layout(opening *open) {
+    usp_pdb *pdb = open->pdb;
     pdb->to_source = optional_stream(open, TO_SOURCE);
     pdb->from_source = optional_stream(open, FROM_SOURCE);
+    usp_span headers = optional_stream(open, SOURCE_SECTIONS);
+    if (headers.size)
+        return read_section_headers(open, headers);
+    headers = optional_stream(open, SECTIONS);
+    usp_span map = usp_span_from(open->section_map, 4);
+    bool are_the_linkers = headers.size && (!pdb->to_source.size || sizes_agree(headers, map));
+    return are_the_linkers ? read_section_headers(open, headers) : read_section_map(open, map);
 }
 
 usp_status usp_pdb_read_image(const usp_image_source *source, usp_arena *arena, usp_image *image,
@@ -121,8 +173,10 @@ usp_status usp_pdb_read_image(const usp_image_source *source, usp_arena *arena, 
     open.pdb->strings_stream = find_named_stream(&info, "/names");
     usp_cpu cpu = cpu_of(open.machine);
     if (cpu == USP_CPU_UNKNOWN)
-        return usp_fail(error, USP_ERROR_UNSUPPORTED, "is a PDB for machine 0x%x", open.machine);
-    read_layout(&open);
+        return usp_fail(error, USP_ERROR_UNSUPPORTED, "is a PDB for %s (machine 0x%x)",
+                        usp_pe_machine_name(open.machine), open.machine);
+    if (!read_layout(&open))
+        return usp_fail_no_memory(error);
 
     *image = (usp_image){
         .format = USP_FORMAT_PE,
@@ -150,12 +204,13 @@ usp_span usp_pdb_strings(const usp_pdb *pdb, usp_arena *arena, const char **prob
     return usp_read_span(&reader, usp_read32(&reader));
 }
 
+usp_range usp_pdb_code_section(const usp_pdb *pdb, uint16_t section) {
+    return section && section <= pdb->section_count ? pdb->sections[section - 1] : (usp_range){0};
+}
+
 uint64_t usp_pdb_code_address(const usp_pdb *pdb, uint16_t section, uint32_t offset) {
-    if (!section || section > pdb->sections.size / SECTION_HEADER_SIZE)
-        return 0;
-    const uint8_t *header = pdb->sections.data + (size_t)(section - 1) * SECTION_HEADER_SIZE;
-    return usp_load32(header + 36) & SECTION_IS_CODE ? (uint64_t)usp_load32(header + 12) + offset
-                                                     : 0;
+    uint64_t start = usp_pdb_code_section(pdb, section).start;
+    return start ? start + offset : 0;
 }
 
 uint64_t usp_omap_translate(usp_span omap, uint64_t address, usp_range *block) {

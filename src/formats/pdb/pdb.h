@@ -14,7 +14,8 @@ typedef struct usp_pdb {
     uint32_t symbols_stream; /* The records of public and global symbols. */
     usp_span modules;        /* These two are parts of the debug information stream. */
     usp_span contributions;
-    usp_span sections; /* Section headers, in source addresses. */
+    usp_range *sections; /* In source addresses. Those without code are empty. */
+    size_t section_count;
     usp_span to_source;
     usp_span from_source;
 } usp_pdb;
@@ -36,7 +37,10 @@ static inline const usp_pdb *usp_image_pdb(const usp_image *image) {
 /* The buffer that file names and frame programs are offsets into. */
 usp_span usp_pdb_strings(const usp_pdb *pdb, usp_arena *arena, const char **problem);
 
-/* The source address of an offset in a code section, numbered from 1; else 0. */
+/* A code section, numbered from 1; else an empty range. */
+usp_range usp_pdb_code_section(const usp_pdb *pdb, uint16_t section);
+
+/* The source address of an offset in a code section; else 0. */
 uint64_t usp_pdb_code_address(const usp_pdb *pdb, uint16_t section, uint32_t offset);
 
 /* Translates through an OMAP table, of which an empty one changes nothing. Gives 0 for an address

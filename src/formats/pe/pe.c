@@ -24,33 +24,54 @@ bool usp_is_pe(usp_span start) {
     return usp_span_starts_with(start, "MZ", 2);
 }
 
-static usp_status choose_cpu(uint16_t machine, usp_image *image, usp_error *error) {
-    static const struct {
-        uint16_t machine;
-        usp_cpu cpu;
-        const char *name;
-    } machines[] = {
-        {0x014c, USP_CPU_X86, NULL},
-        {0x8664, USP_CPU_X86_64, NULL},
-        {0xaa64, USP_CPU_ARM64, NULL},
-        {0x01c0, USP_CPU_UNKNOWN, "32-bit ARM"},
-        {0x01c4, USP_CPU_UNKNOWN, "32-bit ARM"},
-        {0x0200, USP_CPU_UNKNOWN, "Itanium"},
-        {0x5064, USP_CPU_UNKNOWN, "RISC-V"},
-        {0x6264, USP_CPU_UNKNOWN, "LoongArch"},
-    };
-    const char *name = "an unknown CPU";
-    for (size_t i = 0; i < USP_COUNT(machines); i++) {
-        if (machines[i].machine != machine)
-            continue;
-        image->arch = usp_arch_for(machines[i].cpu);
-        name = machines[i].name;
+enum { MACHINE_X86 = 0x14c, MACHINE_X64 = 0x8664, MACHINE_ARM64 = 0xaa64 };
+enum { MACHINE_HYBRID_X86 = 0x3a64, MACHINE_ARM64EC = 0xa641 };
+
+const char *usp_pe_machine_name(uint16_t machine) {
+    switch (machine) {
+    case 0x01c0:
+    case 0x01c4:
+        return "32-bit ARM";
+    case 0x0200:
+        return "Itanium";
+    case MACHINE_HYBRID_X86:
+        return "CHPE, a hybrid of x86 and arm64";
+    case 0x5064:
+        return "RISC-V";
+    case 0x6264:
+        return "LoongArch";
+    case MACHINE_ARM64EC:
+        return "ARM64EC";
+    default:
+        return "an unknown CPU";
     }
-    if (!image->arch)
-        return usp_fail(error, USP_ERROR_UNSUPPORTED,
-                        "a PE image for %s (machine 0x%x); x86, x86_64 and arm64 are supported",
-                        name, machine);
-    return USP_OK;
+}
+
+static usp_cpu cpu_of(uint16_t machine) {
+    return machine == MACHINE_X86     ? USP_CPU_X86
+           : machine == MACHINE_X64   ? USP_CPU_X86_64
+           : machine == MACHINE_ARM64 ? USP_CPU_ARM64
+                                      : USP_CPU_UNKNOWN;
+}
+
+static usp_status refuse(uint16_t machine, usp_error *error) {
+    return usp_fail(error, USP_ERROR_UNSUPPORTED,
+                    "a PE image for %s (machine 0x%x); x86, x86_64 and arm64 are supported",
+                    usp_pe_machine_name(machine), machine);
+}
+
+/* A hybrid has the header of an x86 or x86-64 image, but arm64 code. Only the pointer to its
+ * metadata tells. ARM64X has one too, but its header and .pdata are truly arm64's. */
+static bool is_hybrid(const usp_image *image) {
+    unsigned word_size = image->arch->word_size;
+    uint32_t rva = usp_image_pe(image)->directories[USP_PE_LOAD_CONFIG].rva;
+    if (!rva || image->arch->cpu == USP_CPU_ARM64)
+        return false;
+    uint64_t pointer_at = word_size == 8 ? 200 : 124;
+    usp_reader config = usp_reader_at(usp_pe_bytes(image, rva, pointer_at + word_size), 0);
+    uint32_t size = usp_read32(&config);
+    usp_reader_seek(&config, pointer_at);
+    return usp_read_word(&config, word_size) && config.offset <= size;
 }
 
 static void read_optional_header(usp_reader *header, usp_pe *pe, usp_image *image) {
@@ -285,9 +306,9 @@ usp_status usp_pe_read_image(const usp_image_source *source, usp_arena *arena, u
     usp_span sections = usp_read_span(&reader, (uint64_t)section_count * SECTION_HEADER_SIZE);
     if (reader.problem)
         return usp_fail(error, USP_ERROR_FORMAT, "the PE headers are cut");
-    usp_status status = choose_cpu(machine, image, error);
-    if (status != USP_OK)
-        return status;
+    image->arch = usp_arch_for(cpu_of(machine));
+    if (!image->arch)
+        return refuse(machine, error);
     read_optional_header(&optional, pe, image);
     if (optional.problem)
         return usp_fail(error, USP_ERROR_FORMAT, "the PE optional header is damaged: %s",
@@ -296,6 +317,8 @@ usp_status usp_pe_read_image(const usp_image_source *source, usp_arena *arena, u
     usp_pe_code_id(pe->timestamp, (uint32_t)image->size, image->code_id);
     if (!read_sections(source, arena, sections, pe, image))
         return usp_fail_no_memory(error);
+    if (is_hybrid(image))
+        return refuse(machine == MACHINE_X64 ? MACHINE_ARM64EC : MACHINE_HYBRID_X86, error);
     read_debug_directory(pe, image);
     return add_tables(image, arena) ? USP_OK : usp_fail_no_memory(error);
 }

@@ -44,6 +44,9 @@ bool usp_is_pe(usp_span start);
 usp_status usp_pe_read_image(const usp_image_source *source, usp_arena *arena, usp_image *image,
                              usp_error *error);
 
+/* For messages about a machine that is not supported. Static. */
+const char *usp_pe_machine_name(uint16_t machine);
+
 /* The container of an image of USP_FORMAT_PE that has segments. */
 static inline const usp_pe *usp_image_pe(const usp_image *image) {
     return image->details;

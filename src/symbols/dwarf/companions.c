@@ -97,15 +97,26 @@ static bool seek(split_search *search, usp_dwarf_companion *companion, const cha
     return status == USP_OK;
 }
 
-static bool seek_in_package(split_search *search) {
-    usp_dwarf_reader *reader = search->reader;
-    usp_dwarf_companion *package = &reader->package;
-    if (package->was_sought)
-        return open_unit(search, package->dwarf);
-    char *name = usp_format_string("%s.dwp", usp_path_name(reader->binary_path));
-    bool found = seek(search, package, reader->binary_path, name, NULL);
+/* Seeks the package named for the file at `path`, less `cut` letters, beside that file. */
+static bool seek_package_of(split_search *search, const char *path, size_t cut) {
+    const char *file_name = usp_path_name(path);
+    char *name = usp_format_string("%.*s.dwp", (int)(strlen(file_name) - cut), file_name);
+    bool found = seek(search, &search->reader->package, path, name, NULL);
     usp_free(name);
     return found;
+}
+
+/* With app and app.debug it is app.dwp or app.debug.dwp, whichever of the two was asked about. */
+static bool seek_in_package(split_search *search) {
+    const usp_dwarf_reader *reader = search->reader;
+    if (reader->package.was_sought)
+        return open_unit(search, reader->package.dwarf);
+    const char *last_dot = strrchr(usp_path_name(reader->path), '.');
+    return seek_package_of(search, reader->binary_path, 0) ||
+           (strcmp(reader->path, reader->binary_path) != 0 &&
+            seek_package_of(search, reader->path, 0)) ||
+           (last_dot && (strcmp(last_dot, ".debug") == 0 || strcmp(last_dot, ".dbg") == 0) &&
+            seek_package_of(search, reader->path, strlen(last_dot)));
 }
 
 /* Where the compiler wrote it, or else beside the binary. After link-time optimisation, one file

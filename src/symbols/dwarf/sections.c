@@ -72,9 +72,16 @@ bool usp_has_dwarf(const usp_image *image) {
     return usp_raw_section(image, ".debug_info").size > 0;
 }
 
+size_t usp_symbol_table_size(const usp_image *image) {
+    usp_format format = container_of(image);
+    return format == USP_FORMAT_PE      ? usp_image_pe(image)->coff_symbols.size
+           : format == USP_FORMAT_MACHO ? usp_image_macho(image)->symbols.size
+                                        : usp_raw_section(image, ".symtab").size;
+}
+
 bool usp_is_debug_file(const usp_image *image) {
     return usp_has_dwarf(image) ||
-           (usp_raw_section(image, ".symtab").size && !usp_raw_section(image, ".text").size);
+           (usp_symbol_table_size(image) && !usp_raw_section(image, ".text").size);
 }
 
 static bool add(usp_code_ranges *code, bool is_code, uint64_t address, uint64_t size) {

@@ -19,6 +19,9 @@ usp_status usp_section_content(const usp_image *image, const char *name, usp_are
 
 bool usp_has_dwarf(const usp_image *image);
 
+/* In bytes; 0 if the file has none. ELF's dynamic symbols and PE's exports do not count. */
+size_t usp_symbol_table_size(const usp_image *image);
+
 /* Whether the image has DWARF, or is what was stripped from a binary that had only symbols. */
 bool usp_is_debug_file(const usp_image *image);
 

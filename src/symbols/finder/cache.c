@@ -49,6 +49,9 @@ static usp_status verify(const usp_search *search, const usp_file *file, bool is
         usp_blame(error, status, "the download may have been cut");
     if (status == USP_OK)
         status = check_end(&image, is_unframed, is_whole, error);
+    source.file = usp_slice_for(search->module, file->bytes, file);
+    if (status == USP_OK && source.file.data != file->bytes.data)
+        status = usp_image_read(&source, &arena, &image, error);
     if (status == USP_OK)
         status = usp_check_identity(search->module, &image, error);
     if (status == USP_OK && !image.code_id[0] && !image.debug_id[0])

@@ -87,7 +87,7 @@ static usp_status read_system(source *in, usp_error *error) {
     /* The stream can describe the machine rather than an emulated process. */
     usp_cpu shown = USP_CPU_UNKNOWN;
     for (size_t i = 0; i < in->threads.count && shown == USP_CPU_UNKNOWN; i++)
-        shown = usp_context_cpu(context_of(in, i));
+        shown = usp_context_cpu(context_of(in, i), in->cpu);
     if (shown != USP_CPU_UNKNOWN && (in->cpu == USP_CPU_UNKNOWN || in->os == USP_OS_WINDOWS))
         in->cpu = shown;
     if (in->cpu == USP_CPU_UNKNOWN)
@@ -97,20 +97,23 @@ static usp_status read_system(source *in, usp_error *error) {
 }
 
 /* A thread of a WOW64 process is either in 32-bit code, or has parked that code's registers where
- * the second TLS slot of its 64-bit TEB points. */
+ * the second TLS slot of its 64-bit TEB points. Any other process may keep anything there. */
 static bool read_wow64_registers(const source *in, usp_span context, uint64_t teb,
                                  usp_registers *registers) {
-    enum { CPU_AREA_SLOT = 0x1488, CPU_AREA_HEADER = 4 };
+    enum { CPU_AREA_SLOT = 0x1488, CPU_AREA_HEADER = 4, MACHINE_X86 = 0x14c };
     if (in->cpu != USP_CPU_ARM64 && usp_context_read_compatibility(context, registers))
         return true;
     const usp_regions *memory = &in->target->regions;
     uint64_t area = 0;
-    uint8_t saved[716];
-    return usp_regions_read(memory, teb + CPU_AREA_SLOT, &area, sizeof area) == sizeof area &&
-           area &&
-           usp_regions_read(memory, area + CPU_AREA_HEADER, saved, sizeof saved) == sizeof saved &&
-           usp_context_cpu(USP_SPAN_OF(saved)) == USP_CPU_X86 &&
-           usp_context_read(USP_CPU_X86, USP_SPAN_OF(saved), registers);
+    uint8_t content[CPU_AREA_HEADER + 716];
+    if (usp_regions_read(memory, teb + CPU_AREA_SLOT, &area, sizeof area) != sizeof area || !area ||
+        usp_regions_read(memory, area, content, sizeof content) != sizeof content)
+        return false;
+    uint16_t machine = usp_load16(content + 2); /* 0 before Windows 10. */
+    usp_span saved = usp_span_from(USP_SPAN_OF(content), CPU_AREA_HEADER);
+    return (!machine || machine == MACHINE_X86) &&
+           usp_context_cpu(saved, USP_CPU_X86) == USP_CPU_X86 &&
+           usp_context_read(USP_CPU_X86, saved, registers);
 }
 
 static uint64_t teb_of(const source *in, size_t thread) {
@@ -120,15 +123,17 @@ static uint64_t teb_of(const source *in, size_t thread) {
 static void detect_wow64(source *in) {
     usp_registers registers;
     bool is_possible = in->os == USP_OS_WINDOWS && in->cpu != USP_CPU_X86;
+    /* The TEBs of a WOW64 process lie where its 32-bit code can reach them. */
     for (size_t i = 0; is_possible && !in->is_wow64 && i < in->threads.count; i++)
-        in->is_wow64 = read_wow64_registers(in, context_of(in, i), teb_of(in, i), &registers);
+        in->is_wow64 = teb_of(in, i) <= UINT32_MAX &&
+                       read_wow64_registers(in, context_of(in, i), teb_of(in, i), &registers);
     if (in->is_wow64)
         in->cpu = USP_CPU_X86;
 }
 
 static bool read_registers(const source *in, usp_span context, uint64_t teb,
                            usp_registers *registers) {
-    if (in->is_wow64 && usp_context_cpu(context) != USP_CPU_X86)
+    if (in->is_wow64 && usp_context_cpu(context, USP_CPU_UNKNOWN) != USP_CPU_X86)
         return read_wow64_registers(in, context, teb, registers);
     return usp_context_read(in->cpu, context, registers);
 }

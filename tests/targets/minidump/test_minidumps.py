@@ -55,6 +55,29 @@ def test_wow64_threads_in_both_layers(tmp_path):
     assert [offsets(thread) for thread in result["threads"]] == [[0x100, 0x200], [0x104, 0x200]]
 
 
+@pytest.mark.parametrize(
+    "content",
+    [b"some log text. " * 60, bytes([1]) * 900, b"ab\x64\x86" + x86(APP, STACK)],
+    ids=["text", "ones", "another machine"],
+)
+def test_a_native_process_may_keep_anything_in_a_tls_slot(tmp_path, content):
+    dump, teb = Dump(), 0x70000
+    dump.list(3, dump.thread(1, x64(APP + 0x100, STACK), teb=teb))
+    dump.list(5, dump.memory(teb + 0x1488, pack("<Q", 0x80000)), dump.memory(0x80000, content))
+    assert walk(dump, tmp_path)["cpu"] == "x86_64"
+
+
+@pytest.mark.parametrize("processor", [0, 9])
+@pytest.mark.parametrize("word", [0xD3F6A0, 0xFFFFFFFF])
+def test_an_x86_context_with_extended_state(tmp_path, processor, word):
+    """It is as long as an x86-64 context, and has an FPU register where that has its flags."""
+    context, dump = bytearray(x86(APP + 0x100, STACK).ljust(1663, b"\0")), Dump(processor)
+    context[:4], context[48:52] = pack("<I", 0xC001007F), pack("<I", word)
+    dump.list(3, dump.thread(1, bytes(context)))
+    result = walk(dump, tmp_path)
+    assert (result["cpu"], result["threads"][0]["frames"][0]["pc"]) == ("x86", hex(APP + 0x100))
+
+
 def test_an_exception_whose_stack_is_in_other_memory(tmp_path):
     dump, other = Dump(0), 0x30000
     dump.list(3, dump.thread(1, x86(APP, STACK)), dump.thread(2, x86(APP, STACK), bytes(64)))
