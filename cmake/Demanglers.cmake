@@ -23,7 +23,12 @@ unspool_dependency(LLVM_DEMANGLE OPTIONAL FOR "Demangle MSVC and Rust v0 names"
                    HEADER llvm/Demangle/Demangle.h LIBRARY LLVMDemangle HINTS ${llvm_prefixes}
                    PACKAGE "llvm-dev and g++")
 # LLVM's library needs the runtime. The runtime's own demangler can be bounded only through an entry
-# that is in its static part.
+# that is in its static part. So what was found for the one use does not serve the other.
+if(NOT "${CXXABI_FOUND_FOR_LLVM}" STREQUAL "${UNSPOOL_HAS_LLVM_DEMANGLE}")
+  unset(CXXABI_LIBRARY CACHE)
+  unset(CXXABI_LINKS CACHE)
+  set(CXXABI_FOUND_FOR_LLVM ${UNSPOOL_HAS_LLVM_DEMANGLE} CACHE INTERNAL "")
+endif()
 if(UNSPOOL_HAS_LLVM_DEMANGLE)
   unspool_dependency(CXXABI OPTIONAL FOR "Link the C++ runtime for that"
                      LIBRARY stdc++ libstdc++.so.6 c++abi FUNCTION __cxa_demangle PACKAGE libstdc++6)

@@ -6,8 +6,9 @@ import random
 import resource
 from struct import pack
 
+import harness
 import pytest
-from harness import IS_SANITIZED, capped, unspool
+from harness import IS_SANITIZED, capped, run, tool, unspool
 from images import TEXT, elf, pe, uleb
 from minidumps import APP, GUID, STACK, Dump, x64
 
@@ -256,6 +257,35 @@ def test_names_that_nest_without_end(tmp_path, name):
 
     (tmp_path / "file").write_bytes(elf({}, [(name, TEXT, 1)]))
     assert unspool("symbolize", tmp_path / "file", hex(TEXT), preexec_fn=small_stack).stdout
+
+
+def searched_pack(levels):
+    """GCC's demangler searches the whole pattern for its pack, and writes nothing meanwhile."""
+    digits = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+    ends = "".join(f"S{base(digits, levels - 1 + i)}_E" for i in range(levels))
+    return "_Z1fDp" + "1aI" * levels + "1b" + ends
+
+
+def test_names_that_grow_in_builds_without_llvm(tmp_path):
+    (tmp_path / "main.c").write_text(
+        "#include <stdio.h>\n#include <unspool/symbols.h>\n"
+        "int main(int n, char **w) { char t[999]; while (*++w) usp_demangle(*w, t, 999), puts(t); }"
+    )
+    parts = [f"base/{name}.c" for name in ("alloc", "arena", "os_linux", "shortage", "text")]
+    parts += [f"symbols/demangle/{name}.c" for name in ("budget", "demangle", "gnu")]
+    flags = "-D_GNU_SOURCE", "-DUSP_WITH_CXXABI=1", "-I.", "-I../include", "-lsupc++"
+    run(
+        tool("gcc"),
+        tmp_path / "main.c",
+        *parts,
+        *flags,
+        "-o",
+        tmp_path / "main",
+        cwd=harness.ROOT / "src",
+    )
+    endless = [make(60) for make in (itanium, empty_packs, searched_pack)]
+    found = run(tmp_path / "main", itanium(1), searched_pack(1), *endless, **capped())
+    assert found.stdout.splitlines() == ["f(a, void (a, a))", "f((a<b, a>)...)", *endless]
 
 
 def test_arm64ec_is_refused_by_name(ask):
