@@ -18,9 +18,7 @@ static int print_counts(FILE *stream, const usp_stack_table *stacks, _Atomic uin
     usp_error error;
     usp_profile *profile = NULL;
     usp_profile_options options = {.size = sizeof options};
-    usp_status status = usp_self_refresh(&error); /* Libraries may have been loaded since. */
-    if (status == USP_OK)
-        status = usp_symbolizer_create(NULL, &options.symbolizer, &error);
+    usp_status status = usp_symbolizer_create(NULL, &options.symbolizer, &error);
     if (status == USP_OK)
         status = usp_profile_create(&options, &profile, &error);
     for (uint32_t id = 0; status == USP_OK && id <= MAX_STACKS; id++) {

@@ -40,7 +40,14 @@ static usp_status fail(usp_error *error, usp_status status, const char *message)
 
 usp_status usp_fetcher_create(const usp_fetcher_options *options, usp_fetcher **fetcher,
                               usp_error *error) {
+    static const usp_fetcher_options defaults = {0};
+    enum { FIRST_SIZE = offsetof(usp_fetcher_options, progress_context) + sizeof(void *) };
     *fetcher = NULL;
+    if (options && options->size <= sizeof options->size &&
+        memcmp((const char *)options, (const char *)&defaults, FIRST_SIZE) != 0)
+        return fail(error, USP_ERROR_ARGUMENT,
+                    "the `size` of a usp_fetcher_options is too small, so its other fields cannot "
+                    "be read; set it to sizeof(usp_fetcher_options)");
     usp_libcurl curl;
     usp_status status = usp_libcurl_find(&curl, error);
     if (status != USP_OK)

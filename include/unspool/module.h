@@ -39,6 +39,9 @@ typedef struct usp_module_info {
     const char *debug_id;   /* GUID and age, as symbol stores and Breakpad write them. */
     const char *debug_file; /* The name under which symbols are filed, such as "app.pdb". */
     uint64_t file_offset;   /* Where the image begins in `path`, for a library inside an APK. */
+    /* Stands in for the build id that an ELF image lacks: hashes of its content, or zeros. The
+     * library fills it in; whoever copies a module to another space should pass it along. */
+    uint64_t fingerprint[3];
 } usp_module_info;
 
 /* Fills `info` up to its `size`. The strings live as long as the handle. Async-signal-safe. */

@@ -24,6 +24,11 @@ typedef void (*usp_provider_fn)(void *context, const usp_module_info *module, us
  * it, naming both ids for USP_ERROR_MISMATCH. */
 USP_API usp_status usp_request_offer_path(usp_request *request, const char *path, usp_error *error);
 
+/* The same for a path that comes from the module's own `path` or `debug_file` rather than from the
+ * user. It honours USP_MODULE_UNTRUSTED_PATH. */
+USP_API usp_status usp_request_offer_own_path(usp_request *request, const char *path,
+                                              usp_error *error);
+
 /* Offers a file's content, which is copied. `name` is for messages. */
 USP_API usp_status usp_request_offer_bytes(usp_request *request, const char *name,
                                            const void *bytes, size_t size, usp_error *error);

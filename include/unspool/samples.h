@@ -36,8 +36,10 @@ typedef uint32_t usp_unit;
 enum { USP_UNIT_EVENTS = 0, USP_UNIT_CPU_NS = 1, USP_UNIT_WALL_NS = 2, USP_UNIT_BYTES = 3 };
 
 /* Turns a walk's addresses into frames. `first_flags` is USP_FRAME_AFTER_CALL for a stack from
- * usp_backtrace and 0 for an interrupted one. The modules are not retained: use the frames before
- * any is removed from the space. Async-signal-safe. */
+ * usp_backtrace and 0 for an interrupted one. Addresses from usp_stack_table_get get the modules
+ * that were there when they were interned, and all others those that are there now. The modules are
+ * not retained. Those of this process's libraries outlast their unloading; use any other before it
+ * is removed from the space. Async-signal-safe. */
 USP_API void usp_locate_frames(usp_space *space, const uint64_t *pcs, size_t count,
                                uint32_t first_flags, usp_sample_frame *frames);
 

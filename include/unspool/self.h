@@ -5,8 +5,7 @@
 #include <unspool/walk.h>
 
 enum {
-    /* Linux: never call process_vm_readv. A filter that makes it fail needs no flag; one that
-     * kills the caller does. */
+    /* Linux: never call process_vm_readv. No walk of this process does, with or without it. */
     USP_SELF_NO_PROCESS_VM_READV = 1
 };
 
@@ -23,12 +22,12 @@ typedef struct usp_self_options {
 USP_API usp_status usp_self_init(void);
 USP_API usp_status usp_self_init_with(const usp_self_options *options, usp_error *error);
 
-/* Brings the module list up to date. Walks need this after dlopen only where the C library has no
- * _dl_find_object (glibc before 2.35, musl); naming frames and analysing code need it always. */
+/* Brings the module list up to date. Only walks that may not block need this, after dlopen, and
+ * only where the C library has no _dl_find_object (glibc before 2.35, musl). */
 USP_API usp_status usp_self_refresh(usp_error *error);
 
 /* Everything below is async-signal-safe, and returns 0 or NULL before usp_self_init. A corrupt
- * stack ends a walk without a fault; docs/api.md has the rare races that are the exception. */
+ * stack ends a walk without a fault; docs/api.md describes the one race that is the exception. */
 
 /* This process's address space, for cursors, usp_walk and runtime code. The library owns it. */
 USP_API usp_space *usp_self_space(void);
@@ -51,7 +50,7 @@ USP_API void usp_self_context_registers(const void *context, usp_registers *regi
 
 /* Copies this thread's stack from just below the sp in `registers` toward its base, to be walked
  * later or elsewhere, and points the `stack` fields and flags of `options` at the copy. Returns its
- * size, or 0 if `options` lacks its own `size`. */
+ * size, or 0 if `options` set fields but not their `size`. */
 USP_API size_t usp_self_copy_stack(const usp_registers *registers, void *buffer, size_t capacity,
                                    usp_walk_options *options);
 

@@ -63,12 +63,29 @@ USP_API usp_status usp_space_add_module_bytes(usp_space *space, const usp_module
 USP_API usp_status usp_space_add_module_mapped(usp_space *space, const usp_module_info *info,
                                                usp_error *error);
 
-/* Removes every module and runtime range that overlaps `length` bytes at `address`, and returns
- * once no walker uses their data. Must not be called from a callback of this space. */
+/* Removes every module and runtime range that overlaps `length` bytes at `address`. If they use
+ * data of the caller's (a step callback, a file's bytes, or a `view`), this returns once the walks
+ * that are reading that very data have left it. It waits for no other walk. Must not be called
+ * from a callback of this space. */
 USP_API usp_status usp_space_remove(usp_space *space, uint64_t address, uint64_t length,
                                     usp_error *error);
 
-/* The module that covers `address`, or NULL. The caller releases it. */
+typedef void (*usp_retired_fn)(void *context);
+
+/* The same without waiting, for programs whose walks may be stopped or abandoned. If it succeeds,
+ * `on_retired`, which may be NULL, is called once when the data can be freed: during this call if
+ * no walk is reading it, and otherwise from a later removal, usp_space_reclaim or
+ * usp_space_destroy. It is never called from a signal handler. */
+USP_API usp_status usp_space_retire(usp_space *space, uint64_t address, uint64_t length,
+                                    usp_retired_fn on_retired, void *context, usp_error *error);
+
+/* Frees the removed modules that walks have left by now, and makes their calls of `on_retired`. */
+USP_API void usp_space_reclaim(usp_space *space);
+
+/* The next two ask the loader first if the space is this process's, so they are not
+ * async-signal-safe. In a signal handler, use usp_locate_frames. */
+
+/* The module that covers `address` now, or NULL. The caller releases it. */
 USP_API usp_module *usp_space_module_at(usp_space *space, uint64_t address);
 
 /* The module with the lowest base at or above `address`, or NULL. The caller releases it. To list

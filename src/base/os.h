@@ -2,7 +2,7 @@
 #ifndef USP_BASE_OS_H
 #define USP_BASE_OS_H
 
-#include "base/compiler.h"
+#include "base/bytes.h"
 
 #include <stdatomic.h>
 
@@ -25,6 +25,9 @@ static inline bool usp_mutex_reset(usp_mutex *mutex) {
 
 /* Differs among live threads. Async-signal-safe. */
 uintptr_t usp_thread_handle(void);
+
+/* The file of the vDSO that this process has, or an empty span. */
+usp_span usp_own_vdso(void);
 
 /* A monotonic clock. */
 uint64_t usp_now_ns(void);

@@ -2,8 +2,10 @@
 
 #include "base/shortage.h"
 
+#include <link.h>
 #include <pthread.h>
 #include <sched.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -53,4 +55,13 @@ void usp_back_off(unsigned attempt) {
     }
     struct timespec pause = {.tv_nsec = attempt < 32 ? 20000 : 1000000};
     nanosleep(&pause, NULL);
+}
+
+usp_span usp_own_vdso(void) {
+    const ElfW(Ehdr) *header = (const ElfW(Ehdr) *)getauxval(AT_SYSINFO_EHDR);
+    if (!header)
+        return (usp_span){0};
+    /* The kernel maps the whole file, which ends with its section headers. */
+    return (usp_span){(const uint8_t *)header,
+                      header->e_shoff + (size_t)header->e_shnum * header->e_shentsize};
 }

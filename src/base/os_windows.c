@@ -42,3 +42,7 @@ void usp_back_off(unsigned attempt) {
     else
         Sleep(1);
 }
+
+usp_span usp_own_vdso(void) {
+    return (usp_span){0};
+}

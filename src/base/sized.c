@@ -13,7 +13,7 @@ usp_status usp_sized_read_other(void *ours, usp_sized_type type, const void *the
     memset(ours, 0, type.size);
     if (!theirs || (!size && is_zero(theirs, 0, type.first_size)))
         return USP_OK;
-    if (size < type.first_size || size > LARGEST)
+    if (size <= sizeof size || size > LARGEST)
         return usp_fail(error, USP_ERROR_ARGUMENT,
                         "the `size` of a %s is %u, so its other fields cannot be read; set it to "
                         "sizeof(%s)",

@@ -149,8 +149,10 @@ typedef struct usp_image_source {
      * from the header, fewer than `size` if the rest is unreadable. They outlive the image. */
     usp_span (*mapped)(void *context, uint64_t offset, uint64_t size);
     void *context;
-    uint64_t mapped_at; /* The header's address in the target. */
-    usp_cpu cpu;        /* The slice wanted of a universal binary, or USP_CPU_UNKNOWN. */
+    uint64_t mapped_at;       /* The header's address in the target. */
+    uint64_t mapped_size;     /* How far it may reach from there, if that is known. */
+    usp_span program_headers; /* ELF: those that the loader uses, if they are known. */
+    usp_cpu cpu;              /* The slice wanted of a universal binary, or USP_CPU_UNKNOWN. */
     bool is_lazy; /* Most likely no table will be needed, so none of their pages is touched yet. */
 } usp_image_source;
 

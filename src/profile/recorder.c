@@ -72,6 +72,8 @@ static uint32_t define_module(usp_recorder *recorder, usp_module *module) {
         put_string(&recorder->body, strings[i]);
     usp_put_uleb(&recorder->body,
                  info->format == USP_FORMAT_RUNTIME ? number_generated(recorder, module) : 0);
+    for (size_t i = 0; info->fingerprint[0] && i < USP_COUNT(info->fingerprint); i++)
+        usp_put_uleb(&recorder->body, info->fingerprint[i]);
     return define(recorder, USP_RECORDED_MODULE);
 }
 

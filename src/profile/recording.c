@@ -48,6 +48,12 @@ static bool read_module(recording *state, usp_reader *body) {
                               &info.debug_file};
     for (size_t i = 0; i < USP_COUNT(strings); i++)
         *strings[i] = usp_read_string(body);
+    /* The first number tells modules of generated code apart, as their ids here do already. */
+    for (size_t i = 0; i <= USP_COUNT(info.fingerprint) && usp_reader_left(body); i++) {
+        uint64_t number = usp_read_uleb(body);
+        if (i)
+            info.fingerprint[i - 1] = number;
+    }
     usp_module *module =
         usp_vector_reserve(&state->modules, 1) ? usp_module_create(&info, NULL, false) : NULL;
     if (!module)

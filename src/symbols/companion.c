@@ -119,7 +119,8 @@ usp_status usp_seek_debug_file(usp_provider provider, const usp_module_info *mod
         wanted.code_id = "";
     debug_search search = {link, NULL, binary ? usp_symbol_table_size(&binary->image) : 0};
     usp_status status = usp_request_tested_file(
-        provider, &wanted, USP_FILE_DEBUG, (usp_file_test){test_debug_file, &search}, file, error);
+        provider, &wanted, USP_FILE_DEBUG,
+        (usp_file_test){test_debug_file, &search, link.must_match}, file, error);
     usp_free(path);
     if (status != USP_OK && search.fallback) {
         *file = search.fallback;

@@ -3,6 +3,7 @@
 
 #include "base/sized.h"
 #include "base/text.h"
+#include "formats/elf/fingerprint.h"
 #include "symbols/companion.h"
 
 #include <stdlib.h>
@@ -72,14 +73,16 @@ void usp_symbolizer_destroy(usp_symbolizer *symbolizer) {
     usp_free(symbolizer);
 }
 
-/* Two files of one build and size are copies, wherever they lie. But `a` may have been kept from
- * long ago, and been overwritten since. */
+/* Two files of one build and size are copies, wherever they lie, unless they differ in the names of
+ * local functions, which GNU ld leaves out of the build id. But `a` may have been kept from long
+ * ago, and been overwritten since. */
 static bool is_same_file(const usp_image_file *a, const usp_image_file *b) {
     return a == b || (can_outlive_module(a) && a->image.debug_id[0] &&
                       a->image.file.size == b->image.file.size &&
                       strcmp(a->image.debug_id, b->image.debug_id) == 0 &&
                       strcmp(a->image.code_id, b->image.code_id) == 0 &&
-                      (!a->file.pager || b->file.pager) && usp_file_is_intact(&a->file, a->path));
+                      (!a->file.pager || b->file.pager) && usp_file_is_intact(&a->file, a->path) &&
+                      usp_fingerprint_symbols(&a->image) == usp_fingerprint_symbols(&b->image));
 }
 
 static usp_symbol_file *share(usp_symbolizer *symbolizer, usp_image_file *file) {
@@ -140,18 +143,42 @@ static bool has_own_provider(usp_module *module, usp_provider provider) {
     return is_same;
 }
 
+static bool is_whole_file(const usp_image_file *file) {
+    return file && file->image.file.size;
+}
+
+/* The binary of one of this process's modules that has not looked for its own. */
+static usp_image_file *seek_own_binary(usp_symbolizer *symbolizer, usp_module *module,
+                                       usp_error *error) {
+    usp_image_file *file = NULL;
+    (void)usp_fail(error, USP_ERROR_NOT_FOUND,
+                   "it is unloaded, and its file is gone or has changed");
+    if (*module->info.code_id && usp_request_file(symbolizer->provider, &module->info,
+                                                  USP_FILE_IMAGE, &file, error) == USP_OK)
+        return file;
+    file = usp_module_open_mapped(module);
+    return file ? file : usp_image_file_retain(usp_module_part(module, USP_FILE_IMAGE));
+}
+
 /* An image in memory has no symbol table, so a file is better if our provider has one. */
 static usp_image_file *seek_binary(usp_symbolizer *symbolizer, usp_module_symbols *symbols) {
     usp_module *module = symbols->module;
+    usp_error error;
+    if (module->open_mapped && (module->is_permanent || module->keeps_no_files)) {
+        usp_image_file *own = seek_own_binary(symbolizer, module, &error);
+        if (!is_whole_file(own))
+            note(symbols, &error);
+        return own;
+    }
     usp_image_file *loaded = usp_module_load_part(module, USP_FILE_IMAGE), *file;
-    if (loaded && loaded->image.file.size)
+    if (is_whole_file(loaded))
         return usp_image_file_retain(loaded);
     const usp_part *part = &module->parts[USP_FILE_IMAGE];
     /* Without an id, we could not refuse a file that the module has refused by its headers. */
-    bool is_final = atomic_load(&part->is_settled) && part->status != USP_OK &&
-                    (has_own_provider(module, symbolizer->provider) ||
-                     (part->status == USP_ERROR_MISMATCH && !module->info.code_id[0]));
-    usp_error error;
+    bool is_final =
+        atomic_load(&part->is_settled) && part->status != USP_OK &&
+        (has_own_provider(module, symbolizer->provider) ||
+         ((part->status == USP_ERROR_MISMATCH || module->open_mapped) && !module->info.code_id[0]));
     if (is_final)
         usp_error_set(&error, part->status, "%s", part->problem);
     else if (usp_request_file(symbolizer->provider, &module->info, USP_FILE_IMAGE, &file, &error) ==

@@ -2,7 +2,7 @@
 
 #include "base/sorted.h"
 #include "base/text.h"
-#include "formats/elf/elf.h"
+#include "formats/elf/fingerprint.h"
 
 enum { PAGE = 4096 };
 
@@ -42,6 +42,23 @@ static void read_build_id(usp_space *space, const usp_elf *elf, uint64_t bias, u
     }
 }
 
+/* patchelf and BOLT move the program headers far into the file, and so into a later mapping. */
+static bool read_program_headers(const layout *all, size_t index, usp_elf *elf, uint8_t *headers,
+                                 size_t capacity) {
+    enum { MOST_MAPPINGS = 64 };
+    const usp_file_mapping *first = &all->mappings[index];
+    for (size_t i = index; elf->is_cut && i < usp_min(all->count, index + MOST_MAPPINGS); i++) {
+        const usp_file_mapping *mapping = &all->mappings[i];
+        uint64_t inside = first->offset + elf->program_headers_offset - mapping->offset;
+        if (inside >= mapping->end - mapping->start || strcmp(mapping->path, first->path) != 0)
+            continue;
+        size_t size = usp_space_read(all->target->space, mapping->start + inside, headers,
+                                     usp_clamp(elf->program_headers_size, capacity));
+        usp_elf_take_program_headers(elf, (usp_span){headers, size});
+    }
+    return !elf->is_cut;
+}
+
 /* The headers say how far a module reaches, whatever has since been mapped over parts of it. */
 static bool describe_from_header(const layout *all, const usp_elf *elf, usp_module_info *info,
                                  usp_text *id) {
@@ -51,10 +68,12 @@ static bool describe_from_header(const layout *all, const usp_elf *elf, usp_modu
         return false;
     info->length = extent.end - extent.start;
     read_build_id(all->target->space, elf, bias, id);
+    if (!id->length)
+        info->fingerprint[USP_FINGERPRINT_HEADERS] = usp_fingerprint_headers(elf);
     return info->base + info->length > info->base;
 }
 
-/* With the header not in the dump, a module is the mappings of one file that include code. */
+/* With the headers not in the dump, a module is the mappings of one file that include code. */
 static bool describe_from_mappings(const layout *all, size_t index, usp_module_info *info) {
     const usp_file_mapping *first = &all->mappings[index];
     bool has_code = false;
@@ -96,26 +115,30 @@ bool usp_target_add_elf_modules(usp_target *target, usp_file_mapping *mappings, 
     uint64_t covered = 0;
     for (size_t i = 0; i < count; i++) {
         const usp_file_mapping *mapping = &mappings[i];
-        bool may_be_module =
-            !mapping->is_writable || mapping->protection == USP_PROTECTION_EXECUTABLE;
+        /* patchelf gives a program that cannot move a writable page for its header. */
+        bool may_be_module = !mapping->is_writable ||
+                             mapping->protection == USP_PROTECTION_EXECUTABLE ||
+                             (mapping->path[0] == '/' && !mapping->offset);
         /* Reading a device's memory can have effects. */
         bool is_device = strstr(mapping->path, "/dev/") == mapping->path &&
                          strstr(mapping->path, "/dev/shm/") != mapping->path;
         if (mapping->start < covered || !mapping->is_readable || !may_be_module || is_device)
             continue;
-        uint8_t header[PAGE];
+        uint8_t header[PAGE], moved[PAGE];
         size_t size = usp_space_read(target->space, mapping->start, header, sizeof header);
         char code_id[USP_ID_CAPACITY];
         usp_text id = usp_text_in(code_id, sizeof code_id);
         usp_module_info info = {
             .format = USP_FORMAT_ELF, .base = mapping->start, .code_id = code_id};
         usp_elf elf;
-        bool is_module = size ? usp_elf_open(&elf, (usp_span){header, size}, NULL) == USP_OK &&
-                                    describe_from_header(&all, &elf, &info, &id)
-                              : describe_from_mappings(&all, i, &info);
+        if (size && usp_elf_open(&elf, (usp_span){header, size}, NULL) != USP_OK)
+            continue;
+        bool is_module = size && read_program_headers(&all, i, &elf, moved, sizeof moved)
+                             ? describe_from_header(&all, &elf, &info, &id)
+                             : describe_from_mappings(&all, i, &info);
         if (is_module && !add_module(&all, i, &info))
             return false;
-        covered = info.base + info.length;
+        covered = is_module ? info.base + info.length : covered;
     }
     return true;
 }

@@ -4,12 +4,14 @@
 #include "base/sized.h"
 #include "unwind/bulk.h"
 #include "unwind/retrace.h"
+#include "unwind/step.h"
 
 typedef struct {
     _Alignas(128) atomic_uint is_taken; /* Processors fetch cache lines in pairs. */
     usp_trail *trail;                   /* Made on first use, so that idle slots cost no pages. */
     uint64_t thread;                    /* Whose `stack` is, if that lasts; or 0. */
     usp_stack stack;
+    _Atomic(void **) pcs; /* Where its last walk went. */
 } trail_slot;
 
 static struct {
@@ -45,7 +47,7 @@ static usp_status start(const usp_self_options *options, usp_error *error) {
     if (!self.space.host) {
         usp_space_options described = {.size = sizeof described,
                                        .cache_bytes = options->cache_bytes};
-        usp_host_describe(options->flags, &described);
+        usp_host_describe(&described);
         usp_status status = usp_space_init(&self.space, &described, error);
         if (status != USP_OK)
             return status;
@@ -177,11 +179,19 @@ static USP_ALWAYS_INLINE size_t walk_from(const void *context, void **pcs, size_
         trail_slot *slot = take_slot(registers->value[USP_HOST_SP]);
         bool is_done = walk_stack(&walk, usp_pcs_of((void *)pcs, sizeof *pcs, capacity), slot,
                                   !context, is_first, stop);
-        if (slot)
+        if (slot) {
+            atomic_store_explicit(&slot->pcs, pcs, memory_order_relaxed);
             atomic_store_explicit(&slot->is_taken, 0, memory_order_release);
+        }
         if (is_done)
             return walk.count;
     }
+}
+
+bool usp_self_has_just_taken(void *const *pcs) {
+    return usp_self_space() &&
+           atomic_load_explicit(&self.slots[usp_host_thread() & self.slot_mask].pcs,
+                                memory_order_relaxed) == pcs;
 }
 
 USP_NOINLINE size_t usp_backtrace(void **pcs, size_t capacity) {
@@ -190,6 +200,25 @@ USP_NOINLINE size_t usp_backtrace(void **pcs, size_t capacity) {
 
 size_t usp_backtrace_from(const void *context, void **pcs, size_t capacity, usp_stop *stop) {
     return walk_from(context, pcs, capacity, stop);
+}
+
+/* Where a coroutine's stack ends is not known, and what follows it may be unmapped at any time. So
+ * it is taken to reach as far as its frames can be followed. */
+static USP_NOINLINE uint64_t end_of_frames(const usp_registers *registers, uint64_t end,
+                                           uint64_t limit) {
+    usp_walker walker;
+    usp_copy_registers(&walker.registers, registers);
+    if (usp_walker_start(&walker, &self.space, &(usp_walk_options){.flags = USP_WALK_NO_SCAN}))
+        return end;
+    for (bool goes_on = true; goes_on && end < limit;) {
+        goes_on = usp_step(&walker) == USP_STOP_NONE;
+        if (!walker.stack.can_grow || (goes_on && !(walker.frame_flags & USP_FRAME_AFTER_CALL)))
+            break; /* It has moved to another stack. */
+        if (walker.stack.end > end)
+            end += usp_memory_readable(&self.space.memory, end,
+                                       usp_min(walker.stack.end, limit) - end);
+    }
+    return end;
 }
 
 size_t usp_self_copy_stack(const usp_registers *registers, void *buffer, size_t capacity,
@@ -207,13 +236,11 @@ size_t usp_self_copy_stack(const usp_registers *registers, void *buffer, size_t 
         sp = usp_align_up(sp + 1, PAGE);
         usp_this_host.open_stack(sp, &stack);
     }
+    if (stack.can_grow)
+        stack.end = end_of_frames(registers, stack.end, sp + usp_min(capacity, UINT64_MAX - sp));
     uint64_t start = usp_max(stack.start, sp - usp_min(sp, RED_ZONE));
     size_t size = stack.end > start ? usp_clamp(stack.end - start, capacity) : 0;
     usp_copy_unchecked(buffer, stack.bytes + (start - stack.start), size);
-    /* Where such a stack ends is not known, and what follows it may be unmapped at any time. */
-    for (size_t part = PAGE; stack.can_grow && part == PAGE; size += part)
-        part = usp_memory_read(&space->memory, start + size, (uint8_t *)buffer + size,
-                               usp_clamp(capacity - size, PAGE));
 
     options.stack = buffer;
     options.stack_address = start;

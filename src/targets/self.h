@@ -13,14 +13,17 @@ extern const usp_host usp_this_host;
 /* Not 0, and differs among threads, also in its low bits. Async-signal-safe. */
 uint64_t usp_host_thread(void);
 
-/* Fills in the CPU, the system and the memory callbacks. `flags` are usp_self_options'. */
-void usp_host_describe(uint32_t flags, usp_space_options *options);
+/* Fills in the CPU, the system and the memory callbacks. */
+void usp_host_describe(usp_space_options *options);
 
 /* Adds the modules that are loaded now, without calling malloc. */
 usp_status usp_host_start(usp_space *space, usp_error *error);
 
 /* Runs once, after walks have become possible, so it may call malloc. */
 void usp_host_started(void);
+
+/* Whether this thread's last backtrace went to `pcs`, so that its libraries are still in use. */
+bool usp_self_has_just_taken(void *const *pcs);
 
 /* For the host to call in a forked child. */
 void usp_self_after_fork(void);

@@ -84,6 +84,7 @@ usp_module *usp_target_add_module(usp_target *target, const usp_module_info *giv
         target->excess = "100,000 modules";
     usp_module_info info = *given;
     info.cpu = info.cpu ? info.cpu : target->info.cpu;
+    info.flags |= target->read_live ? 0 : USP_MODULE_UNTRUSTED_PATH;
     usp_module *module = target->excess ? NULL : usp_module_create(&info, NULL, false);
     if (!module || !usp_vector_push(&target->modules, module)) {
         usp_module_release(module);

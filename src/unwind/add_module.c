@@ -32,8 +32,12 @@ static const char *name_of(const usp_module_info *info) {
 static usp_status add_with_image(usp_space *space, const usp_module_info *info,
                                  usp_image_file *file, const char *source, usp_error *error) {
     usp_status status = usp_blame(error, usp_check_identity(info, &file->image, error), source);
-    if (status == USP_OK)
-        status = usp_space_adopt(space, usp_module_create(info, file, false), error);
+    if (status == USP_OK) {
+        usp_module *module = usp_module_create(info, file, false);
+        if (module) /* An image of bytes that are not a file's of its own. */
+            module->is_borrowed = file->image.file.size && !*file->path;
+        status = usp_space_adopt(space, module, error);
+    }
     usp_image_file_release(file);
     return status;
 }
@@ -76,6 +80,7 @@ usp_status usp_space_add_module_mapped(usp_space *space, const usp_module_info *
     if (status != USP_OK)
         return status;
     usp_image_file *file;
-    status = usp_image_file_from_memory(name_of(&info), &space->memory, info.base, &file, error);
+    status = usp_image_file_from_memory(name_of(&info), &space->memory, info.base, info.length,
+                                        &file, error);
     return status == USP_OK ? add_with_image(space, &info, file, name_of(&info), error) : status;
 }

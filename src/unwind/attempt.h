@@ -1,5 +1,4 @@
-/* Trying one rule on a frame: whether the caller that it leads to can be believed.
- * Everything here runs inside the space's gate. */
+/* Trying one rule on a frame: whether the caller that it leads to can be believed. */
 #ifndef USP_UNWIND_ATTEMPT_H
 #define USP_UNWIND_ATTEMPT_H
 

@@ -7,7 +7,7 @@ enum { DEFAULT_BYTES = 1 << 20, LEAST_BYTES = 1 << 14, MOST_PROBES = 32 };
 static _Atomic uint64_t last_generation;
 
 static void start_generation(usp_cache *cache) {
-    atomic_store(&cache->generation, atomic_fetch_add(&last_generation, 1) + 1);
+    atomic_store(&cache->generation, atomic_fetch_add(&last_generation, 2) + 2);
 }
 
 static void *carve(uint8_t **next, size_t size) {
@@ -152,10 +152,25 @@ static _Atomic uint64_t *choose_entry(usp_cache *cache, const usp_cache_item *it
     return choices[usp_hash(count_miss(cache, USP_MISS_EVICTING)) >> 31];
 }
 
+/* A removal does not wait for walkers, so one of them may come here with the rule of a module that
+ * is gone. It first reserves the entry, with a key that no lookup matches. Then either it sees that
+ * the generation has changed, or the removal sees the reservation and clears it. */
+static bool publish(usp_cache *cache, const usp_cache_item *item, uint64_t entry) {
+    const uint64_t tickets = ((uint64_t)USP_LOWEST_KEY << USP_RULE_INDEX_BITS) - 1;
+    _Atomic uint64_t *slot = choose_entry(cache, item);
+    uint64_t ticket =
+        1 + atomic_fetch_add_explicit(&cache->tickets, 1, memory_order_relaxed) % tickets;
+    atomic_store(slot, ticket);
+    bool is_current =
+        item->generation % 2 == 0 && atomic_load(&cache->generation) == item->generation;
+    return atomic_compare_exchange_strong(slot, &ticket, is_current ? entry : 0) && is_current;
+}
+
 const usp_cached_rule *usp_cache_store(usp_cache *cache, const usp_arch *arch,
                                        const usp_cache_item *item) {
     /* Bytecode stays in its module, which may be unloaded while the pool lives on. */
-    if (!item->key || item->key >= 2 * USP_ADDRESS_KEYS || usp_rule_has_expression(item->rule)) {
+    if (item->key < USP_LOWEST_KEY || item->key >= 2 * USP_ADDRESS_KEYS ||
+        usp_rule_has_expression(item->rule)) {
         count_miss(cache, USP_MISS_UNFIT);
         return NULL;
     }
@@ -164,16 +179,16 @@ const usp_cached_rule *usp_cache_store(usp_cache *cache, const usp_arch *arch,
         count_miss(cache, USP_MISS_FULL);
         return NULL;
     }
-    atomic_store_explicit(choose_entry(cache, item), item->key << USP_RULE_INDEX_BITS | place,
-                          memory_order_release);
-    return usp_cache_rule(cache->pool, place);
+    return publish(cache, item, item->key << USP_RULE_INDEX_BITS | place)
+               ? usp_cache_rule(cache->pool, place)
+               : NULL;
 }
 
 static void drop_entry(const usp_cache_table *table, uint64_t index, uint64_t first,
                        uint64_t last) {
     _Atomic uint64_t *entry = &table->entries[index & table->mask];
-    uint64_t key = atomic_load_explicit(entry, memory_order_relaxed) >> USP_RULE_INDEX_BITS;
-    if (key && key >= first && key <= last)
+    uint64_t value = atomic_load(entry), key = value >> USP_RULE_INDEX_BITS;
+    if (value && (key < USP_LOWEST_KEY || (key >= first && key <= last)))
         atomic_store(entry, 0);
 }
 
@@ -189,7 +204,13 @@ static void drop_from(const usp_cache_table *table, bool after_call, uint64_t fi
 }
 
 void usp_cache_drop(usp_cache *cache, uint64_t first, uint64_t last) {
+    atomic_fetch_or(&cache->generation, 1);
     drop_from(&cache->returns, true, first, last);
     drop_from(&cache->samples, false, first, last);
     start_generation(cache);
+}
+
+void usp_cache_after_fork(usp_cache *cache) {
+    if (atomic_load(&cache->generation) % 2)
+        usp_cache_drop(cache, 0, 2 * USP_ADDRESS_KEYS);
 }

@@ -15,6 +15,9 @@
 /* Keys below this are addresses. Those from here up to twice this are aliases; see aliases.h. */
 #define USP_ADDRESS_KEYS USP_BIT(48)
 
+/* Lower keys mark entries that are empty or being written. */
+enum { USP_LOWEST_KEY = 256 };
+
 enum { USP_RULE_INDEX_BITS = 15, USP_POOL_UNIT = 16 };
 
 /* The shapes of rule that can be applied with no more than the sp and fp. In both, the return
@@ -72,9 +75,10 @@ typedef struct usp_cache {
     _Atomic uint16_t *interned; /* A hash set of places in the pool. */
     uint32_t interned_mask;
     size_t bytes;
-    /* Changes whenever entries are dropped, and is never the same in two caches. */
+    /* Is odd while entries are dropped and new afterwards, and is never the same in two caches. */
     _Atomic uint64_t generation;
     char apart_from_readers[64];
+    atomic_uint tickets;
     atomic_uint pool_used;
     atomic_uint rule_count;
     atomic_size_t misses[USP_MISS_KINDS];
@@ -110,7 +114,7 @@ static inline uint64_t usp_cache_entry(const usp_cache_table *table, uint64_t in
     return atomic_load_explicit(&table->entries[index & table->mask], memory_order_acquire);
 }
 
-/* 0 on a miss. `key` must not be 0, which an empty entry would match. */
+/* 0 on a miss. `key` must be at least USP_LOWEST_KEY. */
 static inline uint64_t usp_cache_find_entry(const usp_cache *cache, uint64_t key, bool after_call) {
     const usp_cache_table *table = after_call ? &cache->returns : &cache->samples;
     uint64_t granule = usp_cache_granule(key, after_call), entry = usp_cache_entry(table, granule);
@@ -152,14 +156,18 @@ typedef struct usp_cache_item {
     bool after_call;
     bool follows_call;
     const usp_rule *rule;
+    uint64_t generation; /* The cache's, from before the rule was looked up. */
 } usp_cache_item;
 
-/* NULL if the rule cannot be cached. Call it inside the gate that protects the rule's module. */
+/* NULL if the rule cannot be cached, or if its module may have been removed since. */
 const usp_cached_rule *usp_cache_store(usp_cache *cache, const usp_arch *arch,
                                        const usp_cache_item *item);
 
 /* Drops the entries for keys from `first` to `last`. */
 void usp_cache_drop(usp_cache *cache, uint64_t first, uint64_t last);
+
+/* In a forked child, finishes the drop that another thread was making. */
+void usp_cache_after_fork(usp_cache *cache);
 
 static inline usp_trust usp_rule_trust(const usp_rule *rule) {
     if (rule->flags & USP_RULE_FRAME_POINTER)

@@ -43,21 +43,45 @@ static usp_status finish(usp_image_file *file, const usp_image_source *source, c
     return status;
 }
 
-usp_status usp_image_file_from_path(const char *path, uint64_t offset, usp_cpu cpu,
-                                    usp_image_file **result, usp_error *error) {
+static usp_image_file *create_for_path(const char *path) {
     usp_image_file *file = usp_image_file_create(false);
-    if (file)
-        file->path = usp_arena_string(&file->arena, path);
-    usp_status status =
-        file && file->path ? usp_file_open(&file->file, path, error) : usp_fail_no_memory(error);
+    if (file && (file->path = usp_arena_string(&file->arena, path)))
+        return file;
+    usp_image_file_release(file);
+    return NULL;
+}
+
+/* `status` is that of opening `file`. */
+static usp_status read_opened(usp_image_file *file, usp_status status, usp_cpu cpu,
+                              usp_image_file **result, usp_error *error) {
     if (status != USP_OK) {
         usp_image_file_release(file);
         return status;
     }
+    usp_image_source source = {.file = usp_span_from(file->file.bytes, file->file_offset),
+                               .storage = &file->file,
+                               .cpu = cpu};
+    return finish(file, &source, file->path, result, error);
+}
+
+usp_status usp_image_file_from_path(const char *path, uint64_t offset, usp_cpu cpu,
+                                    usp_image_file **result, usp_error *error) {
+    usp_image_file *file = create_for_path(path);
+    if (!file)
+        return usp_fail_no_memory(error);
     file->file_offset = offset;
-    usp_image_source source = {
-        .file = usp_span_from(file->file.bytes, offset), .storage = &file->file, .cpu = cpu};
-    return finish(file, &source, path, result, error);
+    return read_opened(file, usp_file_open(&file->file, path, error), cpu, result, error);
+}
+
+usp_status usp_image_file_adopt(const char *path, usp_file *opened, usp_image_file **result,
+                                usp_error *error) {
+    usp_image_file *file = create_for_path(path);
+    if (!file) {
+        usp_file_close(opened);
+        return usp_fail_no_memory(error);
+    }
+    file->file = *opened;
+    return read_opened(file, USP_OK, USP_CPU_UNKNOWN, result, error);
 }
 
 usp_status usp_image_file_from_bytes(const char *name, usp_span bytes, bool copy, usp_cpu cpu,
@@ -108,20 +132,23 @@ static usp_span read_mapping(void *context, uint64_t offset, uint64_t size) {
     _Atomic int64_t *allowance = image->memory->image_allowance;
     image->is_refused |= allowance && atomic_load(allowance) <= 0;
     usp_span bytes = image->is_refused ? (usp_span){0} : view_or_copy(image, offset, size);
-    if (allowance)
-        atomic_fetch_sub(allowance, (int64_t)bytes.size);
+    if (allowance) /* A read that fails takes time too. */
+        atomic_fetch_sub(allowance, (int64_t)usp_max(bytes.size, 64));
     return bytes;
 }
 
 usp_status usp_image_file_from_memory(const char *name, const usp_memory *memory, uint64_t base,
-                                      usp_image_file **result, usp_error *error) {
+                                      uint64_t length, usp_image_file **result, usp_error *error) {
     enum { MOST_COPIED = 1 << 30 };
     usp_image_file *file = usp_image_file_create(false);
     if (!file)
         return usp_fail_no_memory(error);
     mapping image = {memory, base, &file->arena, MOST_COPIED, false};
-    usp_image_source source = {
-        .storage = memory->storage, .mapped = read_mapping, .context = &image, .mapped_at = base};
+    usp_image_source source = {.storage = memory->storage,
+                               .mapped = read_mapping,
+                               .context = &image,
+                               .mapped_at = base,
+                               .mapped_size = length};
     usp_status status = finish(file, &source, name, result, error);
     if (!image.is_refused)
         return status;

@@ -50,13 +50,17 @@ uint64_t usp_memory_readable(const usp_memory *memory, uint64_t address, uint64_
 usp_status usp_image_file_from_path(const char *path, uint64_t offset, usp_cpu cpu,
                                     usp_image_file **file, usp_error *error);
 
+/* Reads a file that is already open, and takes it over even on failure. */
+usp_status usp_image_file_adopt(const char *path, usp_file *opened, usp_image_file **file,
+                                usp_error *error);
+
 /* Reads a file's content, which must outlive the image unless it is to be copied. */
 usp_status usp_image_file_from_bytes(const char *name, usp_span bytes, bool copy, usp_cpu cpu,
                                      usp_image_file **file, usp_error *error);
 
-/* Reads the image mapped at `base`, copying whatever `memory` has no view of. */
+/* Reads the image mapped at `base`, copying whatever `memory` has no view of. `length` may be 0. */
 usp_status usp_image_file_from_memory(const char *name, const usp_memory *memory, uint64_t base,
-                                      usp_image_file **file, usp_error *error);
+                                      uint64_t length, usp_image_file **file, usp_error *error);
 
 /* An empty image for the caller to fill from the file's arena, or NULL. */
 usp_image_file *usp_image_file_create(bool avoids_malloc);

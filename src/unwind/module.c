@@ -3,6 +3,7 @@
 #include "base/shortage.h"
 #include "base/sized.h"
 #include "base/text.h"
+#include "formats/elf/fingerprint.h"
 #include "unwind/image_cache.h"
 
 static const char *either(const char *given, const char *fallback) {
@@ -18,6 +19,8 @@ static void complete_from(const usp_image_file *file, usp_module_info *info) {
     info->code_id = either(info->code_id, image->code_id);
     info->debug_id = either(info->debug_id, image->debug_id);
     info->debug_file = either(info->debug_file, image->debug_file);
+    if (!info->fingerprint[USP_FINGERPRINT_SEGMENTS] && !*image->code_id)
+        usp_fingerprint_image(image, info->fingerprint);
 }
 
 /* Embedders often know only a build id, and Breakpad files go by the id that follows from it. */
@@ -98,7 +101,12 @@ void usp_module_describe(const usp_module *module, usp_module_info *info) {
     USP_SIZED_WRITE(usp_module_info, file_offset, info, &module->info);
 }
 
-static usp_image_file *file_at(const usp_module *module, const char *path) {
+bool usp_is_same_build(const usp_module_info *a, const usp_module_info *b) {
+    return a->length == b->length && strcmp(a->code_id, b->code_id) == 0 &&
+           usp_fingerprints_agree(a->fingerprint, b->fingerprint);
+}
+
+usp_image_file *usp_module_file_at(const usp_module *module, const char *path) {
     usp_module_info info = module->info;
     info.path = path;
     usp_image_file *file;
@@ -106,50 +114,56 @@ static usp_image_file *file_at(const usp_module *module, const char *path) {
     return file;
 }
 
-/* Leaves `error` alone, unless a limit is in the way. */
-static usp_image_file *mapped_image(const usp_module *module, usp_error *error) {
-    usp_image_file *file;
-    usp_error own;
-    usp_status status =
-        usp_image_file_from_memory("", &module->memory, module->info.base, &file, &own);
-    if (status == USP_ERROR_LIMIT)
-        *error = own;
-    if (status != USP_OK)
-        return NULL;
-    if (usp_check_identity(&module->info, &file->image, NULL) == USP_OK)
+usp_image_file *usp_module_open_mapped(const usp_module *module) {
+    if (module->mapped_path)
+        return usp_module_file_at(module, module->mapped_path);
+    return module->open_mapped ? module->open_mapped(module) : NULL;
+}
+
+usp_image_file *usp_module_accept(const usp_module *module, usp_image_file *file) {
+    if (file && usp_check_identity(&module->info, &file->image, NULL) == USP_OK)
         return file;
     usp_image_file_release(file);
     return NULL;
 }
 
-/* Without an id, only the headers can tell a replaced file from the one that is mapped. */
-static bool headers_differ(const usp_module *module, const usp_image *image) {
-    uint8_t mapped[1024];
-    if (*module->info.code_id || image->format != USP_FORMAT_ELF)
-        return false;
-    usp_span stored = usp_image_bytes(image, image->base, sizeof mapped);
-    size_t size = usp_memory_read(&module->memory, module->info.base, mapped, stored.size);
-    /* Stripping moves the section headers, so their place in the first 64 bytes does not count. */
-    return size > 64 && memcmp(mapped + 64, stored.data + 64, size - 64) != 0;
+usp_image_file *usp_module_mapped_image(const usp_module *module, const usp_memory *memory,
+                                        usp_error *error) {
+    usp_image_file *file;
+    usp_error own;
+    usp_status status =
+        usp_image_file_from_memory("", memory, module->info.base, module->info.length, &file, &own);
+    if (status == USP_ERROR_LIMIT && error)
+        *error = own;
+    return status == USP_OK ? usp_module_accept(module, file) : NULL;
+}
+
+/* An embedder may give no id, and then the headers in memory can still tell a replaced file. */
+static void fingerprint_headers(const usp_module *module, usp_module_info *info) {
+    uint8_t page[4096];
+    usp_elf elf;
+    if (*info->code_id || info->fingerprint[USP_FINGERPRINT_HEADERS])
+        return;
+    size_t size = usp_memory_read(&module->memory, info->base, page, sizeof page);
+    if (usp_elf_open(&elf, (usp_span){page, size}, NULL) == USP_OK)
+        info->fingerprint[USP_FINGERPRINT_HEADERS] = usp_fingerprint_headers(&elf);
 }
 
 /* The status and message are the file's, even if memory stands in for it: a dump often holds the
  * headers and nothing more, and then the missing file is what the user needs to hear of. */
 static usp_status seek_image(const usp_module *module, usp_image_file **file, usp_error *error) {
-    *file = module->mapped_path ? file_at(module, module->mapped_path) : NULL;
+    *file = usp_module_open_mapped(module);
     if (*file)
         return USP_OK;
-    usp_status status =
-        usp_request_file(module->provider, &module->info, USP_FILE_IMAGE, file, error);
-    if (status == USP_OK && headers_differ(module, &(*file)->image)) {
-        status = usp_fail(error, USP_ERROR_MISMATCH,
-                          "%s: it has no build id, and its headers differ from the module's",
-                          (*file)->path);
-        usp_image_file_release(*file);
-    }
+    if (module->open_mapped)
+        return usp_fail(error, USP_ERROR_NOT_FOUND,
+                        "it is unloaded, and its file is gone or has changed");
+    usp_module_info info = module->info;
+    fingerprint_headers(module, &info);
+    usp_status status = usp_request_file(module->provider, &info, USP_FILE_IMAGE, file, error);
     if (status == USP_OK)
         return status;
-    *file = mapped_image(module, error);
+    *file = usp_module_mapped_image(module, &module->memory, error);
     return error->status == USP_ERROR_LIMIT ? USP_ERROR_LIMIT : status;
 }
 
@@ -158,7 +172,8 @@ static usp_status seek_tables(const usp_module *module, usp_file_kind kind, usp_
     /* An image in memory lacks the sections that are not loaded, such as .debug_frame. */
     const usp_image_file *image = usp_module_part(module, USP_FILE_IMAGE);
     if (kind == USP_FILE_DEBUG && image && !image->image.file.size && !module->provider.provide) {
-        *file = file_at(module, module->mapped_path ? module->mapped_path : module->info.path);
+        *file = module->open_mapped ? module->open_mapped(module)
+                                    : usp_module_file_at(module, module->info.path);
         if (*file)
             return USP_OK;
     }

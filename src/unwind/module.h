@@ -23,11 +23,17 @@ struct usp_module {
     usp_runtime_step_fn step; /* For runtime code that steps itself. */
     void *step_context;
     bool keeps_frame_pointers; /* Its runtime says so. */
+    bool is_borrowed;  /* Walks through it read data that the embedder frees after its removal. */
+    bool is_permanent; /* Nothing else will ever be at its addresses. */
     /* A loader can unmap it without telling the space, so it is believed only after the space's
      * host has confirmed it. */
     bool is_unloadable;
     /* A path that reaches the very file that is mapped, such as one under /proc; or NULL. */
     const char *mapped_path;
+    /* Or else, optionally: opens that file, or failing that the image in memory. */
+    usp_image_file *(*open_mapped)(const usp_module *module);
+    uint64_t seen_ns;    /* For that: when the module was first seen, by the clock of file times. */
+    bool keeps_no_files; /* It is never freed, so naming must not leave files with it. */
 
     usp_mutex loading; /* Guards the fields below, and parts that are not settled. */
     usp_provider provider;
@@ -54,6 +60,19 @@ static inline usp_image_file *usp_module_part(const usp_module *module, usp_file
     const usp_part *part = &module->parts[kind];
     return atomic_load_explicit(&part->is_settled, memory_order_acquire) ? part->file : NULL;
 }
+
+/* These give a reference to an image that is of the module's build, or NULL. The module does not
+ * keep it. */
+usp_image_file *usp_module_open_mapped(const usp_module *module);
+usp_image_file *usp_module_file_at(const usp_module *module, const char *path);
+/* Leaves `error` alone, unless a limit is in the way. */
+usp_image_file *usp_module_mapped_image(const usp_module *module, const usp_memory *memory,
+                                        usp_error *error);
+/* Takes over the reference to `file`, which may be NULL. */
+usp_image_file *usp_module_accept(const usp_module *module, usp_image_file *file);
+
+/* Whether two descriptions have the same size, build id and fingerprint. Async-signal-safe. */
+bool usp_is_same_build(const usp_module_info *a, const usp_module_info *b);
 
 /* Cuts the module off from its space's callbacks. What is not loaded by now never will be. */
 void usp_module_detach(usp_module *module);

@@ -17,11 +17,8 @@ static bool has_other_code(const usp_place *place, uint64_t address) {
 /* Reads the tables of the library that is there now, and keeps the space's module, which may know
  * more, only if it is still that library. */
 static void confirm_loaded(usp_place *place, uint64_t address) {
-    memset(place->storage, 0, sizeof place->storage);
-    usp_arena arena = usp_arena_over(place->storage, sizeof place->storage);
-    usp_image_source source = usp_source_in_place(&place->listing.range);
-    if (usp_image_read(&source, &arena, &place->loaded, NULL) == USP_OK)
-        place->image = &place->loaded;
+    if (usp_read_loaded(&place->listing, &place->loaded))
+        place->image = &place->loaded.image;
     place->base = place->listing.range.start;
     place->is_unloadable = true;
     const usp_module *module = place->module;
@@ -34,14 +31,15 @@ static void confirm_loaded(usp_place *place, uint64_t address) {
 }
 
 bool usp_place_find(usp_place *place, usp_space *space, uint64_t address, bool may_block) {
-    usp_module *module = usp_map_at(&space->modules, address);
+    place->pin = usp_map_pin(&space->modules, address);
+    usp_module *module = place->pin.module;
     place->space = space;
     place->module = module;
     place->image = NULL;
     place->base = module ? module->info.base : 0;
     place->is_unloadable = false;
     if (space->host && (!module || module->is_unloadable)) {
-        if (space->host->find_loaded(address, &place->listing))
+        if (space->host->find_loaded(address, module, &place->listing))
             confirm_loaded(place, address);
         else
             place->module = NULL;
@@ -127,14 +125,15 @@ usp_site usp_inspect(const usp_walker *walker, usp_query query, unsigned how) {
         usp_place_find(&place, walker->space, address, walker->flags & USP_WALK_MAY_BLOCK);
     const usp_stack *stack = &walker->stack;
     bool is_on_stack = (stack->is_whole || stack->is_cut) && usp_stack_holds(stack, address, 1);
-    if (!site.in_module && (is_on_stack || ((how & USP_INSPECT_CHEAPLY) && walker->space->host)))
-        return site;
-    site.in_runtime_code = place.module && place.module->info.format == USP_FORMAT_RUNTIME;
-    site.protection =
-        site.in_runtime_code ? USP_PROTECTION_EXECUTABLE : protection_at(&place, address);
-    if ((how & USP_INSPECT_CALL) && !site.in_runtime_code &&
-        site.protection != USP_PROTECTION_NOT_EXECUTABLE)
-        inspect_call(&place, query.pc, &site);
+    if (site.in_module || !(is_on_stack || ((how & USP_INSPECT_CHEAPLY) && walker->space->host))) {
+        site.in_runtime_code = place.module && place.module->info.format == USP_FORMAT_RUNTIME;
+        site.protection =
+            site.in_runtime_code ? USP_PROTECTION_EXECUTABLE : protection_at(&place, address);
+        if ((how & USP_INSPECT_CALL) && !site.in_runtime_code &&
+            site.protection != USP_PROTECTION_NOT_EXECUTABLE)
+            inspect_call(&place, query.pc, &site);
+    }
+    usp_unpin(&place.pin);
     return site;
 }
 

@@ -1,5 +1,5 @@
 /* Which module an address is in, and what the code there looks like.
- * Everything here runs inside the space's gate, and blocks only if the walk may. */
+ * Everything here blocks only if the walk may. */
 #ifndef USP_UNWIND_PLACE_H
 #define USP_UNWIND_PLACE_H
 
@@ -7,17 +7,18 @@
 
 typedef struct usp_place {
     usp_space *space;
+    usp_pin pin;
     usp_module *module;     /* NULL if the space has none here. */
     const usp_image *image; /* The binary, if it is at hand. */
     uint64_t base;          /* Where its header is mapped. */
     bool is_unloadable;     /* The loader has a module here, whether or not the space knows. */
     /* For such a module: what the loader says, and the image as read in place just now. */
     usp_loaded listing;
-    usp_image loaded;
-    _Alignas(16) uint8_t storage[512];
+    usp_loaded_image loaded;
 } usp_place;
 
-/* False if neither the space nor the loader has a module at `address`. */
+/* False if neither the space nor the loader has a module at `address`. In either case the caller
+ * releases `pin`. */
 bool usp_place_find(usp_place *place, usp_space *space, uint64_t address, bool may_block);
 
 /* Copies code from the image, or else from memory. Works after a failed usp_place_find too. */

@@ -3,6 +3,7 @@
 #include "base/shortage.h"
 #include "base/text.h"
 #include "formats/elf/elf_image.h"
+#include "formats/elf/fingerprint.h"
 #include "formats/macho/macho.h"
 #include "unwind/image_cache.h"
 
@@ -11,6 +12,7 @@ struct usp_request {
     usp_file_kind kind;
     usp_file_test test;
     bool allows_mismatch;
+    bool needs_proof; /* The offer at hand is of a path that a stranger chose. */
     usp_image_file *accepted;
     usp_error refusal; /* The most telling so far. */
 };
@@ -26,6 +28,32 @@ static bool is_id(const char *id) {
 
 static const char *format_name(usp_format format) {
     return format == USP_FORMAT_ELF ? "ELF" : format == USP_FORMAT_PE ? "PE" : "Mach-O";
+}
+
+static bool has_fingerprint(const usp_module_info *module) {
+    return module->fingerprint[USP_FINGERPRINT_HEADERS] && !is_id(module->code_id);
+}
+
+static usp_status check_fingerprint(const usp_module_info *module, const usp_image *image,
+                                    usp_error *error) {
+    uint64_t fingerprint[USP_FINGERPRINT_SIZE];
+    usp_fingerprint_image(image, fingerprint);
+    if (usp_fingerprints_agree(module->fingerprint, fingerprint))
+        return USP_OK;
+    return usp_fail(error, USP_ERROR_MISMATCH,
+                    "the module has no build id, and its content differs from this file's");
+}
+
+/* For an image that has passed usp_check_identity: whether that compared anything. */
+static bool is_proven(const usp_request *request, const usp_image *image) {
+    const usp_module_info *module = request->module;
+    if (request->test.is_proof ||
+        (is_id(module->code_id) && usp_equal_ignoring_case(module->code_id, image->code_id)) ||
+        (is_id(module->debug_id) && is_id(image->debug_id)))
+        return true;
+    uint64_t fingerprint[USP_FINGERPRINT_SIZE];
+    usp_fingerprint_image(image, fingerprint);
+    return has_fingerprint(module) && fingerprint[USP_FINGERPRINT_HEADERS];
 }
 
 usp_status usp_check_identity(const usp_module_info *module, const usp_image *image,
@@ -52,7 +80,7 @@ usp_status usp_check_identity(const usp_module_info *module, const usp_image *im
         !usp_equal_ignoring_case(module->debug_id, image->debug_id))
         return usp_fail(error, USP_ERROR_MISMATCH, "its debug id is %s, but the module's is %s",
                         image->debug_id, module->debug_id);
-    return USP_OK;
+    return has_fingerprint(module) ? check_fingerprint(module, image, error) : USP_OK;
 }
 
 usp_span usp_slice_for(const usp_module_info *module, usp_span file, const usp_file *storage) {
@@ -104,6 +132,10 @@ static usp_status judge(usp_request *request, usp_status status, usp_image_file 
     if (status == USP_OK && !request->allows_mismatch)
         status =
             usp_blame(outcome, usp_check_identity(request->module, &file->image, outcome), name);
+    if (status == USP_OK && request->needs_proof && !is_proven(request, &file->image))
+        status = usp_fail(
+            outcome, USP_ERROR_MISMATCH,
+            "%s: the dump has no id to match it by; put it in a search folder to use it", name);
     if (status == USP_OK && request->test.run) {
         status = usp_blame(outcome, request->test.run(request->test.context, file, outcome), name);
         if (status == USP_ERROR_MISMATCH && request->allows_mismatch)
@@ -114,7 +146,7 @@ static usp_status judge(usp_request *request, usp_status status, usp_image_file 
         return USP_OK;
     }
     usp_image_file_release(file);
-    if (status != USP_OK)
+    if (status != USP_OK && !request->needs_proof)
         usp_request_note_refusal(request, outcome);
     return status;
 }
@@ -132,6 +164,14 @@ usp_status usp_request_offer_path(usp_request *request, const char *path, usp_er
     if (status == USP_OK)
         status = choose_slice(module, &file, outcome);
     return judge(request, status, file, path, outcome);
+}
+
+usp_status usp_request_offer_own_path(usp_request *request, const char *path, usp_error *error) {
+    request->needs_proof =
+        (request->module->flags & USP_MODULE_UNTRUSTED_PATH) && !request->allows_mismatch;
+    usp_status status = usp_request_offer_path(request, path, error);
+    request->needs_proof = false;
+    return status;
 }
 
 usp_status usp_request_offer_bytes(usp_request *request, const char *name, const void *bytes,
@@ -171,9 +211,23 @@ static usp_status test_role(void *kind, const usp_image_file *file, usp_error *e
     return usp_fail(error, USP_ERROR_NOT_FOUND, "it has no further unwind tables");
 }
 
+/* The vDSO has no file, but every process under one kernel has the same. */
+static void offer_own_vdso(usp_request *request) {
+    static const char *const names[] = {"[vdso]", "linux-vdso.so.1", "linux-gate.so.1",
+                                        "linux-gate.so"};
+    const usp_module_info *module = request->module;
+    usp_span vdso =
+        is_given(module->path) && is_id(module->code_id) ? usp_own_vdso() : (usp_span){0};
+    usp_error refusal = request->refusal;
+    for (size_t i = 0; vdso.size && i < USP_COUNT(names); i++)
+        if (strcmp(module->path, names[i]) == 0)
+            usp_request_offer_bytes(request, module->path, vdso.data, vdso.size, NULL);
+    request->refusal = refusal;
+}
+
 usp_status usp_request_file(usp_provider provider, const usp_module_info *module,
                             usp_file_kind kind, usp_image_file **file, usp_error *error) {
-    usp_file_test test = {test_role, &kind};
+    usp_file_test test = {test_role, &kind, false};
     return usp_request_tested_file(provider, module, kind, test, file, error);
 }
 
@@ -181,12 +235,16 @@ usp_status usp_request_tested_file(usp_provider provider, const usp_module_info 
                                    usp_file_kind kind, usp_file_test test, usp_image_file **file,
                                    usp_error *error) {
     usp_request request = {.module = module, .kind = kind, .test = test};
-    usp_error_set(&request.refusal, USP_ERROR_NOT_FOUND, "its file was not found");
+    bool is_untrusted = module->flags & USP_MODULE_UNTRUSTED_PATH;
+    usp_error_set(&request.refusal, USP_ERROR_NOT_FOUND,
+                  is_untrusted ? "no file of this build was found" : "its file was not found");
     usp_shortage_mark mark = usp_mark_shortages();
     if (provider.provide)
         provider.provide(provider.context, module, kind, &request);
     else if (kind == USP_FILE_IMAGE && is_given(module->path))
-        usp_request_offer_path(&request, module->path, &request.refusal);
+        usp_request_offer_own_path(&request, module->path, is_untrusted ? NULL : &request.refusal);
+    if (!request.accepted && kind == USP_FILE_IMAGE)
+        offer_own_vdso(&request);
     if (usp_ran_short(mark)) /* The right file may have been passed over. */
         (void)usp_fail_no_memory(&request.refusal);
     *file = request.accepted;

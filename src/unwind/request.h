@@ -20,6 +20,7 @@ usp_status usp_request_file(usp_provider provider, const usp_module_info *module
 typedef struct usp_file_test {
     usp_status (*run)(void *context, const usp_image_file *file, usp_error *error);
     void *context;
+    bool is_proof; /* Only the right file can pass, so it needs no id. */
 } usp_file_test;
 
 usp_status usp_request_tested_file(usp_provider provider, const usp_module_info *module,

@@ -187,7 +187,11 @@ static uint64_t distance_past_entry(const question *asked) {
 void usp_resolve(usp_space *space, usp_query query, uint32_t flags, usp_resolution *out) {
     usp_place place;
     start(out);
-    if (!usp_place_find(&place, space, usp_query_address(query), flags & USP_WALK_MAY_BLOCK)) {
+    usp_unpin(&out->pin);
+    bool is_in_module =
+        usp_place_find(&place, space, usp_query_address(query), flags & USP_WALK_MAY_BLOCK);
+    out->pin = place.pin;
+    if (!is_in_module) {
         out->reason = USP_STOP_NO_MODULE;
         out->has_rule = take_trampoline(&place, query, out);
         if (space->host)

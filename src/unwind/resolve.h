@@ -9,6 +9,7 @@ enum { USP_LONGEST_ENTRY = 96 };
 
 typedef struct usp_resolution {
     usp_answer answer;
+    usp_pin pin;        /* Of the module that holds the rule's bytecode. */
     const char *source; /* The table that answered, or that is at fault. */
     bool has_rule;
     bool is_body_only;  /* As USP_LOOKUP_BODY_ONLY. */
@@ -25,7 +26,8 @@ typedef struct usp_resolution {
     uint64_t work;   /* Of all the tables that were asked; see usp_answer. */
 } usp_resolution;
 
-/* Runs inside the gate. Without USP_WALK_MAY_BLOCK it notes the work that it had to leave. */
+/* Replaces the resolution's `pin`, which starts as zero and which the caller releases. Without
+ * USP_WALK_MAY_BLOCK it notes the work that it had to leave. */
 void usp_resolve(usp_space *space, usp_query query, uint32_t flags, usp_resolution *resolution);
 
 /* The same within a module, for addresses as it is mapped; also those of the answer.

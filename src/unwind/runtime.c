@@ -91,6 +91,7 @@ usp_status usp_space_add_held_code(usp_space *space, const usp_runtime_code *cod
     usp_image_file_release(file);
     if (module) {
         module->step = code->kind == USP_RUNTIME_CALLBACK ? code->step : NULL;
+        module->is_borrowed = module->step != NULL;
         module->step_context = code->context;
         module->keeps_frame_pointers = code->kind == USP_RUNTIME_FRAME_POINTER;
         for (size_t kind = 0; kind < USP_PART_COUNT; kind++) /* There are no files to seek. */

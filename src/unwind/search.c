@@ -8,9 +8,8 @@ enum { SCANNED_WORDS = 1024, MOST_CANDIDATES = 12 };
 typedef enum { IMPOSSIBLE, ELSEWHERE, POSSIBLE, CERTAIN } fit;
 
 /* Whether a call to `target` can have led to the walker's pc, perhaps through tail calls. */
-static fit fit_of_target(const usp_walker *walker, uint64_t target) {
+static fit fit_of_target(const usp_walker *walker, const usp_module *module, uint64_t target) {
     usp_query query = usp_walker_query(walker);
-    usp_module *module = usp_map_at(&walker->space->modules, target);
     usp_image_file *file = module ? usp_module_part(module, USP_FILE_IMAGE) : NULL;
     if (!file || !(walker->flags & USP_WALK_MAY_BLOCK) || (walker->flags & USP_WALK_NO_ANALYSIS))
         return POSSIBLE;
@@ -27,9 +26,8 @@ static fit fit_of_target(const usp_walker *walker, uint64_t target) {
 }
 
 /* Without a module's code, its headers and its symbol file still rule some addresses out. */
-static bool is_surely_no_return(const usp_walker *walker, uint64_t pc) {
+static bool is_surely_no_return(const usp_module *module, uint64_t pc) {
     enum { SMALLEST_HEADERS = 512 };
-    const usp_module *module = usp_map_at(&walker->space->modules, pc);
     if (!module || module->info.format == USP_FORMAT_RUNTIME)
         return false;
     uint64_t offset = pc - module->info.base;
@@ -47,10 +45,16 @@ static fit fit_of_return(const usp_walker *walker, uint64_t pc) {
     usp_site site =
         usp_inspect(walker, (usp_query){pc, true}, USP_INSPECT_CALL | USP_INSPECT_CHEAPLY);
     if (!usp_site_is_return(&site) ||
-        !(site.in_module || site.protection == USP_PROTECTION_EXECUTABLE) ||
-        (!site.has_code && is_surely_no_return(walker, pc)))
+        !(site.in_module || site.protection == USP_PROTECTION_EXECUTABLE))
         return IMPOSSIBLE;
-    return site.call == USP_CALL_DIRECT ? fit_of_target(walker, site.call_target) : POSSIBLE;
+    if (site.has_code && site.call != USP_CALL_DIRECT)
+        return POSSIBLE;
+    usp_pin pin = usp_map_pin(&walker->space->modules, site.has_code ? site.call_target : pc);
+    fit found = site.has_code ? fit_of_target(walker, pin.module, site.call_target)
+                : is_surely_no_return(pin.module, pc) ? IMPOSSIBLE
+                                                      : POSSIBLE;
+    usp_unpin(&pin);
+    return found;
 }
 
 /* Whether the caller's own rule, if it has one, leads on to a return address in turn. The stale
@@ -60,24 +64,25 @@ static USP_NOINLINE bool unwinds_onward(const usp_walker *walker, const usp_rule
     usp_walker trial = *walker;
     usp_enter_caller(&trial, rule, caller, USP_TRUST_ANALYSIS);
     usp_resolution next;
+    next.pin = (usp_pin){0};
     usp_resolve(trial.space, usp_walker_query(&trial), trial.flags, &next);
     const usp_rule *onward = &next.answer.rule;
-    if (!next.has_rule || (onward->flags & (USP_RULE_OUTERMOST | USP_RULE_SIGNAL_FRAME)) ||
-        (onward->flags & USP_RULE_SEARCH) || onward->cfa.base != trial.arch->sp)
-        return true;
     usp_caller above = {0};
     usp_stop failure;
-    return !usp_locate_caller(&trial, onward, &above, &failure) || !above.pc ||
-           fit_of_return(&trial, above.pc) > ELSEWHERE;
+    bool goes_on =
+        !next.has_rule ||
+        (onward->flags & (USP_RULE_OUTERMOST | USP_RULE_SIGNAL_FRAME | USP_RULE_SEARCH)) ||
+        onward->cfa.base != trial.arch->sp ||
+        !usp_locate_caller(&trial, onward, &above, &failure) || !above.pc ||
+        fit_of_return(&trial, above.pc) > ELSEWHERE;
+    usp_unpin(&next.pin);
+    return goes_on;
 }
 
 /* The nearest candidate that nothing speaks against; failing that, the least doubtful one. */
 static bool choose(usp_walker *walker, const usp_rule *rule, uint64_t least, uint64_t words,
                    uint64_t *bias) {
     unsigned best = 0, candidates = 0;
-    /* A search can run off the stack, into memory that is not safe to read in place. */
-    bool can_grow = walker->stack.can_grow;
-    walker->stack.can_grow = false;
     for (uint64_t word = 0; word <= words && candidates < MOST_CANDIDATES; word++) {
         usp_caller caller = {.sp_bias = least + word * walker->arch->word_size};
         usp_stop failure;
@@ -101,7 +106,6 @@ static bool choose(usp_walker *walker, const usp_rule *rule, uint64_t least, uin
             break;
         }
     }
-    walker->stack.can_grow = can_grow;
     return best > 0;
 }
 
@@ -157,9 +161,18 @@ bool usp_scan(usp_walker *walker) {
     usp_stop failure;
     /* A function cannot call itself with an empty frame. dyld leaves such a copy above main's. */
     uint64_t top;
-    bool repeats = usp_walker_load(walker, usp_walker_sp(walker), arch->word_size, &top) &&
+    bool repeats = usp_stack_holds(&walker->stack, usp_walker_sp(walker), arch->word_size) &&
+                   usp_walker_load(walker, usp_walker_sp(walker), arch->word_size, &top) &&
                    top == usp_walker_pc(walker);
-    if (!choose(walker, &rule, repeats ? arch->word_size : 0, SCANNED_WORDS - 1, &caller.sp_bias) ||
+    uint64_t words = SCANNED_WORDS - 1;
+    /* What follows a coroutine's stack may be anyone's, and be unmapped at any time. */
+    if (walker->stack.can_grow) {
+        uint64_t known = (walker->stack.end - usp_walker_sp(walker)) / arch->word_size;
+        if (known <= repeats)
+            return false;
+        words = usp_min(words, known - repeats - 1);
+    }
+    if (!choose(walker, &rule, repeats ? arch->word_size : 0, words, &caller.sp_bias) ||
         !usp_locate_caller(walker, &rule, &caller, &failure) ||
         usp_check_progress(walker, &caller, false))
         return false;

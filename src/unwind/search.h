@@ -1,4 +1,4 @@
-/* Letting the stack decide, where the code alone cannot. Runs inside the space's gate. */
+/* Letting the stack decide, where the code alone cannot. */
 #ifndef USP_UNWIND_SEARCH_H
 #define USP_UNWIND_SEARCH_H
 

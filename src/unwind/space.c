@@ -69,6 +69,8 @@ void usp_space_destroy(usp_space *space) {
         next = usp_map_from(&space->modules, end_of(module));
         let_go(module);
     }
+    usp_map_forget_pins(&space->modules);
+    usp_space_reclaim(space);
     usp_arena_free(&space->modules.arena);
     usp_cache_free(&space->cache);
     usp_free(space);
@@ -94,6 +96,7 @@ static usp_status insert_locked(usp_space *space, usp_module *module, usp_error 
                         module->info.name, module->info.base, other->info.name, other->info.base);
     module->provider = space->provider;
     module->memory = space->memory;
+    module->is_borrowed |= space->memory.view && module->info.format != USP_FORMAT_RUNTIME;
     if (!usp_map_insert(&space->modules, module))
         return usp_fail_no_memory(error);
     usp_module_retain(module);
@@ -111,43 +114,147 @@ usp_status usp_space_insert(usp_space *space, usp_module *module, usp_error *err
     return status;
 }
 
-usp_status usp_space_remove(usp_space *space, uint64_t address, uint64_t length, usp_error *error) {
+/* One call that removes modules, and those of them whose data walks may still be reading. */
+typedef struct {
+    atomic_size_t pending;
+    usp_retired_fn on_retired; /* NULL if the caller waits. */
+    void *context;
+    atomic_bool has_failed; /* Some of the range is still in the space. */
+} removal;
+
+static void count_down(removal *call) {
+    bool is_awaited = !call->on_retired; /* Then it is gone as soon as it has counted down. */
+    if (atomic_fetch_sub(&call->pending, 1) > 1 || is_awaited)
+        return;
+    if (!atomic_load(&call->has_failed))
+        call->on_retired(call->context);
+    usp_free(call);
+}
+
+static void reclaim(usp_space *space, bool may_call_back) {
+    for (;;) {
+        void *call = NULL;
+        usp_mutex_lock(&space->changing);
+        usp_module *module = usp_map_reclaim(&space->modules, may_call_back ? &call : NULL);
+        usp_mutex_unlock(&space->changing);
+        if (!module)
+            return;
+        let_go(module);
+        if (call)
+            count_down(call);
+    }
+}
+
+void usp_space_reclaim(usp_space *space) {
+    reclaim(space, true);
+}
+
+void usp_space_reclaim_own(usp_space *space) {
+    reclaim(space, false);
+}
+
+static usp_status retire(usp_space *space, uint64_t address, uint64_t length, removal *call,
+                         usp_error *error) {
     uint64_t end = address + usp_min(length, UINT64_MAX - address);
     usp_status status = USP_OK;
     usp_mutex_lock(&space->changing);
     for (usp_module *module;
          length && (module = usp_map_from(&space->modules, address)) && module->info.base < end;) {
-        if (!usp_map_remove(&space->modules, module)) {
+        removal *waiting = module->is_borrowed ? call : NULL;
+        if (!usp_map_retire(&space->modules, module, waiting)) {
             status = usp_fail_no_memory(error);
             break;
         }
-        /* The walkers that could still cache its rules have left the gate by now. */
+        if (waiting)
+            atomic_fetch_add(&waiting->pending, 1);
         usp_cache_drop(&space->cache, module->info.base, end_of(module));
-        let_go(module);
     }
     usp_mutex_unlock(&space->changing);
     return status;
 }
 
-usp_module *usp_space_module_at(usp_space *space, uint64_t address) {
-    usp_gate_pass pass = usp_gate_enter(&space->modules.gate);
-    usp_module *module = usp_module_retain(usp_map_at(&space->modules, address));
-    usp_gate_leave(pass);
+usp_status usp_space_unlist(usp_space *space, uint64_t address, uint64_t length, usp_error *error) {
+    return retire(space, address, length, NULL, error);
+}
+
+usp_status usp_space_remove(usp_space *space, uint64_t address, uint64_t length, usp_error *error) {
+    removal call = {0};
+    usp_status status = retire(space, address, length, &call, error);
+    usp_space_reclaim(space);
+    for (unsigned attempt = 0; atomic_load(&call.pending); attempt++) {
+        usp_back_off(attempt);
+        usp_space_reclaim(space);
+    }
+    return status;
+}
+
+usp_status usp_space_retire(usp_space *space, uint64_t address, uint64_t length,
+                            usp_retired_fn on_retired, void *context, usp_error *error) {
+    removal *call = on_retired ? usp_alloc(1, sizeof *call) : NULL;
+    if (on_retired && !call)
+        return usp_fail_no_memory(error);
+    if (call)
+        *call = (removal){.pending = 1, .on_retired = on_retired, .context = context};
+    usp_status status = retire(space, address, length, call, error);
+    usp_space_reclaim(space);
+    if (call) {
+        atomic_store(&call->has_failed, status != USP_OK);
+        count_down(call);
+    }
+    return status;
+}
+
+static usp_module *retain_pinned(usp_pin pin) {
+    usp_module *module = usp_module_retain(pin.module);
+    usp_unpin(&pin);
     return module;
+}
+
+static bool is_loaders_to_tell(const usp_space *space, const usp_module *listed) {
+    return space->host && space->host->find_library && (!listed || listed->is_unloadable);
+}
+
+usp_pin usp_space_pin_current(usp_space *space, uint64_t address, bool is_on_stack) {
+    usp_pin pin = usp_map_pin(&space->modules, address);
+    if (!is_loaders_to_tell(space, pin.module))
+        return pin;
+    usp_module *library = space->host->find_library(address, pin.module, is_on_stack);
+    usp_unpin(&pin);
+    return (usp_pin){.module = library};
+}
+
+usp_module *usp_space_module_at(usp_space *space, uint64_t address) {
+    usp_module *module = retain_pinned(usp_map_pin(&space->modules, address));
+    if (!space->host || (module && !module->is_unloadable))
+        return module;
+    usp_module_release(module);
+    /* If the list is not up to date, what it has at the address may be another library by now. */
+    module = space->host->refresh(NULL) == USP_OK
+                 ? retain_pinned(usp_map_pin(&space->modules, address))
+                 : NULL;
+    /* The loader does not list the libraries of other namespaces. */
+    return module ? module : retain_pinned(usp_space_pin_current(space, address, false));
+}
+
+usp_module *usp_space_next_listed(usp_space *space, uint64_t address) {
+    usp_pin pin = usp_map_pin_range(&space->modules, address, UINT64_MAX);
+    if (pin.module && pin.module->info.base < address) {
+        uint64_t end = end_of(pin.module);
+        usp_unpin(&pin);
+        pin = usp_map_pin_range(&space->modules, end, UINT64_MAX);
+    }
+    return retain_pinned(pin);
 }
 
 usp_module *usp_space_next_module(usp_space *space, uint64_t address) {
-    usp_gate_pass pass = usp_gate_enter(&space->modules.gate);
-    usp_module *module = usp_map_from(&space->modules, address);
-    if (module && module->info.base < address)
-        module = usp_map_from(&space->modules, end_of(module));
-    usp_module_retain(module);
-    usp_gate_leave(pass);
-    return module;
+    if (space->host)
+        space->host->refresh(NULL);
+    return usp_space_next_listed(space, address);
 }
 
 void usp_space_after_fork(usp_space *space) {
-    memset(&space->modules.gate, 0, sizeof space->modules.gate);
+    usp_map_forget_pins(&space->modules);
+    usp_cache_after_fork(&space->cache);
     usp_mutex_reset(&space->changing);
     usp_image_cache_after_fork();
     for (usp_module *module = usp_map_from(&space->modules, 0); module;

@@ -34,6 +34,19 @@ usp_status usp_space_init(usp_space *space, const usp_space_options *options, us
 /* Adds a module and takes a reference to it. */
 usp_status usp_space_insert(usp_space *space, usp_module *module, usp_error *error);
 
+/* The two halves of usp_space_retire, for a host. The first is safe under the loader's lock. The
+ * second frees modules, but leaves those whose embedder waits to be called back. */
+usp_status usp_space_unlist(usp_space *space, uint64_t address, uint64_t length, usp_error *error);
+void usp_space_reclaim_own(usp_space *space);
+
+/* As usp_space_next_module, without asking the loader first. */
+usp_module *usp_space_next_listed(usp_space *space, uint64_t address);
+
+/* The module that is at `address` now, though the list may be out of date. If it is a library that
+ * can be unloaded, it lasts as long as the process. `is_on_stack` is as for the host's
+ * `find_library`. Async-signal-safe. */
+usp_pin usp_space_pin_current(usp_space *space, uint64_t address, bool is_on_stack);
+
 /* In a forked child, forgets the walkers and writers that were left behind in other threads. */
 void usp_space_after_fork(usp_space *space);
 

@@ -2,45 +2,31 @@
 
 #include "unwind/place.h"
 
-/* Memory above a stack of unknown extent. It may be anyone's, and be unmapped at any time, so it is
- * copied and not read in place. */
-typedef struct {
-    uint64_t start;
-    size_t size;
-    uint8_t bytes[128];
-} chunk;
-
-static bool load_slot(usp_walker *walker, chunk *above, uint64_t slot, uint64_t *value) {
-    unsigned word = walker->arch->word_size;
-    if (!walker->stack.can_grow || usp_stack_holds(&walker->stack, slot, word))
-        return usp_walker_load(walker, slot, word, value);
-    if (slot - above->start + word > above->size) {
-        above->start = slot;
-        above->size =
-            usp_memory_read(&walker->space->memory, slot, above->bytes, sizeof above->bytes);
-    }
-    if (above->size < word)
-        return false;
-    *value = usp_load_stack(above->bytes + (slot - above->start), word);
-    return true;
-}
-
-bool usp_is_at_stack_base(usp_walker *walker, uint64_t sp) {
+/* `is_expected` if a table has led to a zero return address just below. */
+static bool has_no_frames_above(usp_walker *walker, uint64_t sp, bool is_expected) {
     enum { WORDS = 65536 }; /* Enough for a program's environment, or a thread's local storage. */
+    const usp_stack *stack = &walker->stack;
+    const usp_memory *memory = &walker->space->memory;
     unsigned word = walker->arch->word_size;
-    chunk above = {0};
     for (uint64_t slot = sp, value; slot - sp < (uint64_t)WORDS * word; slot += word) {
-        if (walker->stack.is_whole && slot >= walker->stack.end)
+        if (stack->is_whole && slot >= stack->end)
             return true;
-        if (!load_slot(walker, &above, slot, &value))
-            return !usp_walker_is_past_copy(walker, slot) &&
-                   !usp_file_problem(walker->space->memory.storage);
+        /* What follows a coroutine's stack may be anyone's, and be unmapped at any time. */
+        if (stack->can_grow && !usp_stack_holds(stack, slot, word))
+            return is_expected ||
+                   memory->protection(memory->context, stack->end) == USP_PROTECTION_NOT_EXECUTABLE;
+        if (!usp_walker_load(walker, slot, word, &value))
+            return !usp_walker_is_past_copy(walker, slot) && !usp_file_problem(memory->storage);
         usp_site site = usp_inspect(walker, (usp_query){value & walker->space->address_mask, true},
                                     USP_INSPECT_CALL | USP_INSPECT_CHEAPLY);
         if (site.in_module && usp_site_is_return(&site))
             return false;
     }
     return false;
+}
+
+bool usp_is_at_stack_base(usp_walker *walker, uint64_t sp) {
+    return has_no_frames_above(walker, sp, false);
 }
 
 /* Whether `sp` is so close to the base that what lies above is debris from the thread's start. */
@@ -72,5 +58,6 @@ bool usp_is_terminator(usp_walker *walker, const usp_caller *caller, usp_trust t
         return !stack->bytes && usp_is_at_stack_base(walker, caller->sp);
     /* On arm64 return addresses lie at the bottom of their frames, so a wrong CFA can be above all
      * of them. */
-    return usp_is_at_stack_base(walker, walker->arch->link != USP_NO_REGISTER ? sp : caller->sp);
+    return has_no_frames_above(walker, walker->arch->link != USP_NO_REGISTER ? sp : caller->sp,
+                               true);
 }

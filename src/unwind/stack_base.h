@@ -1,4 +1,4 @@
-/* Telling the base of a stack from a place that only looks like it. Runs inside the gate. */
+/* Telling the base of a stack from a place that only looks like it. */
 #ifndef USP_UNWIND_STACK_BASE_H
 #define USP_UNWIND_STACK_BASE_H
 

@@ -11,7 +11,6 @@ typedef struct {
     usp_walker *walker;
     usp_resolution found; /* Its rule doubles as scratch space for the later strategies. */
     usp_stop failure;
-    usp_gate_pass pass;
 } step;
 
 static USP_NOINLINE usp_outcome try_rule(step *state, const usp_rule *rule, usp_trust trust) {
@@ -98,22 +97,21 @@ static USP_NOINLINE bool try_second_opinion(step *state) {
     usp_walker *walker = state->walker;
     usp_resolution second;
     usp_stop failure;
-    return derive_rule(walker, &second) && !leads_outside_code(walker, &second.answer.rule) &&
-           usp_attempt(walker, &second.answer.rule, USP_TRUST_ANALYSIS, &failure) == USP_STEPPED;
+    second.pin = (usp_pin){0};
+    bool has_stepped =
+        derive_rule(walker, &second) && !leads_outside_code(walker, &second.answer.rule) &&
+        usp_attempt(walker, &second.answer.rule, USP_TRUST_ANALYSIS, &failure) == USP_STEPPED;
+    usp_unpin(&second.pin);
+    return has_stepped;
 }
 
-/* Outside the gate: the host may wait for the loader, whose lock a refresh holds while it waits for
- * the gate. */
 static USP_NOINLINE bool ask_host(step *state) {
     usp_walker *walker = state->walker;
     const usp_host *host = walker->space->host;
     if (!host || !host->find_generated || (walker->flags & USP_WALK_NO_TABLES))
         return false;
     uint32_t flags = walker->flags | (walker->stack.is_own ? USP_WALK_OWN_THREAD : 0);
-    usp_gate_leave(state->pass);
-    bool has_rule = host->find_generated(usp_walker_query(walker), flags, &state->found.answer);
-    state->pass = usp_gate_enter(&walker->space->modules.gate);
-    return has_rule;
+    return host->find_generated(usp_walker_query(walker), flags, &state->found.answer);
 }
 
 /* A trail takes a derived frame only once its address is known to follow a call. No step checks
@@ -252,6 +250,7 @@ static USP_NOINLINE bool is_outside_frame(const usp_walker *walker, usp_rule *ru
     uint64_t pc = usp_walker_pc(walker);
     usp_place_find(&place, walker->space, pc, walker->flags & USP_WALK_MAY_BLOCK);
     usp_span bytes = {code, usp_place_read_code(&place, pc, code, sizeof code)};
+    usp_unpin(&place.pin);
     return walker->arch->outside_frame(bytes, rule);
 }
 
@@ -317,9 +316,8 @@ static USP_NOINLINE void refresh_if_stale(const usp_walker *walker) {
     if (!space->host || walker->cached)
         return;
     usp_place place;
-    usp_gate_pass pass = usp_gate_enter(&space->modules.gate);
     usp_place_find(&place, space, usp_query_address(usp_walker_query(walker)), false);
-    usp_gate_leave(pass);
+    usp_unpin(&place.pin);
     if (!place.module)
         space->host->refresh(NULL);
 }
@@ -328,9 +326,10 @@ static USP_NOINLINE usp_stop_reason step_carefully(usp_walker *walker) {
     step state;
     state.walker = walker;
     state.failure = (usp_stop){0};
-    state.pass = usp_gate_enter(&walker->space->modules.gate);
+    state.found.pin = (usp_pin){0};
+    walker->generation = atomic_load(&walker->space->cache.generation);
     usp_outcome outcome = try_in_order(&state);
-    usp_gate_leave(state.pass);
+    usp_unpin(&state.found.pin);
     if (outcome == USP_STEPPED)
         return USP_STOP_NONE;
     const usp_resolution *found = &state.found;

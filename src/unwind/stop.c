@@ -131,8 +131,6 @@ size_t usp_stop_describe(usp_space *space, const usp_stop *stop, char *buffer, s
                      space && stop->cause ? stop->cause : usp_without_space);
         return text.length;
     }
-    if (space->host)
-        space->host->refresh(NULL);
     usp_module *module = usp_space_module_at(space, address);
     usp_text_add(&text, "At 0x%" PRIx64, stop->pc);
     if (module)

@@ -6,6 +6,7 @@
 static bool follows_system_call(const usp_walker *walker, usp_place *place, size_t reach) {
     const usp_arch *arch = walker->arch;
     usp_query query = usp_walker_query(walker);
+    place->pin = (usp_pin){0};
     if (query.after_call)
         return false;
     usp_place_find(place, walker->space, query.pc, walker->flags & USP_WALK_MAY_BLOCK);
@@ -22,16 +23,22 @@ static bool follows_system_call(const usp_walker *walker, usp_place *place, size
 bool usp_is_in_signal_return(const usp_walker *walker, usp_rule *rule) {
     usp_place place;
     usp_query at_call = {usp_walker_pc(walker) - walker->arch->system_call_size, false};
-    return follows_system_call(walker, &place, 0) && usp_place_trampoline(&place, at_call, rule) &&
-           (rule->flags & USP_RULE_SIGNAL_FRAME);
+    bool is_in = follows_system_call(walker, &place, 0) &&
+                 usp_place_trampoline(&place, at_call, rule) &&
+                 (rule->flags & USP_RULE_SIGNAL_FRAME);
+    usp_unpin(&place.pin);
+    return is_in;
 }
 
 /* Out of line, so that the place is not on the stack while tables are read. */
 static USP_NOINLINE bool was_given_zero(const usp_walker *walker) {
     enum { RESULT = 0, LONGEST_TEST = 16 }; /* rax, eax or x0 */
     usp_place place;
-    return usp_walker_knows(walker, RESULT) && !walker->registers.value[RESULT] &&
-           follows_system_call(walker, &place, LONGEST_TEST);
+    if (!usp_walker_knows(walker, RESULT) || walker->registers.value[RESULT])
+        return false;
+    bool follows = follows_system_call(walker, &place, LONGEST_TEST);
+    usp_unpin(&place.pin);
+    return follows;
 }
 
 /* The child shares a few instructions with its parent, and then goes on to outermost code:

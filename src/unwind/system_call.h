@@ -6,7 +6,7 @@
 
 #include "unwind/resolve.h"
 
-/* All run inside the space's gate. The first two are asked once the frame's own rule has failed. */
+/* The first two are asked once the frame's own rule has failed. */
 
 /* Whether the frame is on its way back from a signal handler, and its rule if so. */
 bool usp_is_in_signal_return(const usp_walker *walker, usp_rule *rule);

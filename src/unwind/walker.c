@@ -53,7 +53,9 @@ static uint64_t load_from(const usp_stack *stack, uint64_t address, unsigned siz
 
 bool usp_walker_load(usp_walker *walker, uint64_t address, unsigned size, uint64_t *value) {
     usp_stack *stack = &walker->stack;
-    if (usp_stack_holds(stack, address, size) ||
+    /* A runtime may protect pages that the thread once used, as the JVM does with its guards. */
+    bool is_unused = stack->is_lasting && address < (usp_walker_sp(walker) & ~(uint64_t)4095);
+    if ((usp_stack_holds(stack, address, size) && !is_unused) ||
         (stack->can_grow && address >= stack->start && address + size > address &&
          walker->space->host->grow_stack(stack, address + size))) {
         *value = load_from(stack, address, size);
@@ -81,10 +83,15 @@ const usp_cached_rule *usp_walker_find_cached(usp_walker *walker, usp_query quer
     if (!usp_window_holds(&walker->window, query.pc))
         walker->window = usp_plain_addresses();
     const usp_cached_rule *cached = usp_window_find(&walker->window, &space->cache, query);
-    usp_loaded loaded;
-    if (cached || walker->window.delta || !space->host ||
-        !space->host->find_loaded(query.pc, &loaded))
+    if (cached || walker->window.delta || !space->host)
         return cached;
+    usp_loaded loaded;
+    usp_pin pin = usp_map_pin(&space->modules, query.pc);
+    bool is_loaded = (!pin.module || pin.module->is_unloadable) &&
+                     space->host->find_loaded(query.pc, pin.module, &loaded);
+    usp_unpin(&pin);
+    if (!is_loaded)
+        return NULL;
     walker->window = usp_window_of(space, &loaded);
     return usp_window_find(&walker->window, &space->cache, query);
 }
@@ -94,6 +101,7 @@ const usp_cached_rule *usp_walker_cache(usp_walker *walker, usp_query query, con
     const usp_key_window *window = &walker->window;
     if ((walker->flags & USP_BYPASSES_CACHE) || !usp_window_holds(window, query.pc))
         return NULL;
-    usp_cache_item item = {query.pc + window->delta, query.after_call, follows_call, rule};
+    usp_cache_item item = {query.pc + window->delta, query.after_call, follows_call, rule,
+                           walker->generation};
     return usp_cache_store(&walker->space->cache, walker->arch, &item);
 }

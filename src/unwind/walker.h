@@ -12,9 +12,8 @@ typedef struct usp_key_window {
     uint64_t delta;
 } usp_key_window;
 
-/* Address 0 is left out: its key is that of an empty entry. */
 static inline usp_key_window usp_plain_addresses(void) {
-    return (usp_key_window){1, USP_ADDRESS_KEYS - 1, 0};
+    return (usp_key_window){USP_LOWEST_KEY, USP_ADDRESS_KEYS - USP_LOWEST_KEY, 0};
 }
 
 static inline bool usp_window_holds(const usp_key_window *window, uint64_t address) {
@@ -53,6 +52,7 @@ typedef struct usp_walker {
     const usp_cached_rule *cached; /* This frame's rule, if a lookup has found it. */
     _Atomic uint64_t *account;     /* With the space's budget, or NULL. */
     uint64_t cost;                 /* Words that scans have passed over, and a cursor's steps. */
+    uint64_t generation;           /* The cache's, before this step looked at any module. */
     usp_stop stop;
     /* Registers that a call may clobber stay known here: a table that reads one after a call knows
      * that this callee keeps it. They are hidden from the embedder. */

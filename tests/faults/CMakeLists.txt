@@ -26,7 +26,6 @@ foreach(program races signal_safety swapped_library)
 endforeach()
 add_test(NAME faults_races COMMAND races $<TARGET_FILE:traced> $<TARGET_FILE:traced_bare>)
 add_test(NAME faults_signal_safety COMMAND signal_safety $<TARGET_FILE:traced>)
-add_test(NAME faults_signal_safety_probing COMMAND signal_safety $<TARGET_FILE:traced> probing)
 add_test(NAME faults_swapped_library
          COMMAND swapped_library $<TARGET_FILE:traced> $<TARGET_FILE:traced_large>)
 set_tests_properties(faults_swapped_library PROPERTIES SKIP_RETURN_CODE 77)
@@ -37,5 +36,4 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64 AND CMAKE_SIZEOF_VOID_P EQUAL 8)
 endif()
 
 # A sanitizer holds freed memory back, and its own code is not re-entrant.
-set_tests_properties(faults_soak faults_signal_safety faults_signal_safety_probing
-                     PROPERTIES LABELS unsanitized)
+set_tests_properties(faults_soak faults_signal_safety PROPERTIES LABELS unsanitized)

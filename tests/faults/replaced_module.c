@@ -2,7 +2,6 @@
  * must be those of the old module or those of the new one, and never come of a mixture of the two.
  * The trap flag does the interleaving, so this is for x86-64 hosts. */
 #include "support/check.h"
-#include "unwind/space.h"
 
 #include <signal.h>
 #include <sys/wait.h>
@@ -101,14 +100,6 @@ static void switch_to(layout build, function root, usp_trail *trail) {
     CHECK(walk(trail) == pc_in(root) && walk(trail) == pc_in(root));
 }
 
-static bool is_gate_empty(void) {
-    unsigned inside = 0;
-    for (size_t lane = 0; lane < USP_GATE_LANES; lane++)
-        inside +=
-            space->modules.gate.lanes[lane].inside[0] + space->modules.gate.lanes[lane].inside[1];
-    return !inside;
-}
-
 enum { SAW_OLD = 10, SAW_NEW };
 static volatile bool is_stepping, is_replaced;
 static volatile long saw_old, saw_new;
@@ -128,17 +119,18 @@ static void replace_in_child(void) {
     *(WEXITSTATUS(status) == SAW_OLD ? &saw_old : &saw_new) += 1;
 }
 
-/* A removal waits for a walker that is inside the gate, so none can take effect there. */
 static void on_step(int signal, siginfo_t *info, void *context) {
     (void)signal, (void)info;
-    if (is_stepping && is_gate_empty())
+    if (is_stepping)
         replace_in_child();
     greg_t *flags = &((ucontext_t *)context)->uc_mcontext.gregs[REG_EFL];
     *flags = is_stepping ? *flags | TRAP_FLAG : *flags & ~TRAP_FLAG;
 }
 
-static void replace_at_each_step(usp_trail *trail) {
+static void replace_at_each_step(usp_trail *trail, bool is_cached) {
     switch_to(old_build, OLD_ROOT, trail);
+    if (!is_cached) /* The walk then stores a rule, which must not outlive its module. */
+        load(REPLACED, old_build);
     saw_old = saw_new = 0;
     is_stepping = true;
     CHECK(raise(SIGUSR1) == 0);
@@ -160,8 +152,9 @@ int main(void) {
     build_program();
     usp_trail *trail;
     CHECK(usp_trail_create(0, &trail, NULL) == USP_OK);
-    replace_at_each_step(NULL);
-    replace_at_each_step(trail);
+    replace_at_each_step(NULL, true);
+    replace_at_each_step(trail, true);
+    replace_at_each_step(trail, false);
     usp_trail_destroy(trail);
     usp_space_destroy(space);
     return 0;

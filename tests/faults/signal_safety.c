@@ -120,9 +120,7 @@ KEEP static void check_reentry(traced_fn enter) {
 #endif
 
 int main(int count, char **words) {
-    CHECK(count >= 2);
-    usp_self_options options = {sizeof options, count > 2 ? USP_SELF_NO_PROCESS_VM_READV : 0};
-    CHECK(usp_self_init_with(&options, NULL) == USP_OK);
+    CHECK(count == 2 && usp_self_init() == USP_OK);
     CHECK(usp_stack_table_create(NULL, &stacks, NULL) == USP_OK);
     traced_fn enter = (traced_fn)dlsym(dlopen(words[1], RTLD_NOW), "enter");
 #if defined(__x86_64__)

@@ -35,10 +35,10 @@ static void swap_to(const char *path) {
 static const usp_host *real_host;
 static int questions_left;
 
-static bool find_loaded_after_swap(uint64_t address, usp_loaded *loaded) {
+static bool find_loaded_after_swap(uint64_t address, const usp_module *listed, usp_loaded *loaded) {
     if (questions_left-- == 0)
         swap_to(other_build);
-    return real_host->find_loaded(address, loaded);
+    return real_host->find_loaded(address, listed, loaded);
 }
 
 static usp_registers copied_registers;

@@ -14,4 +14,7 @@ set_tests_properties(self_startup_preloaded PROPERTIES LABELS unsanitized
 
 unspool_test_program(neighbour neighbour.c)
 add_test(NAME self_neighbour COMMAND neighbour)
-set_tests_properties(self_neighbour PROPERTIES LABELS unsanitized SKIP_RETURN_CODE 77)
+set_tests_properties(self_neighbour PROPERTIES LABELS unsanitized)
+
+unspool_script_test(identity test_identity.py)
+set_tests_properties(identity PROPERTIES LABELS unsanitized)

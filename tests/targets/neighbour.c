@@ -8,11 +8,10 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
-#include <sys/uio.h>
 #include <unistd.h>
 #include <unspool/unspool.h>
 
-enum { SIZE = 1 << 16, SKIPPED = 77 };
+enum { SIZE = 1 << 16 };
 
 static uint8_t *neighbour;
 
@@ -71,13 +70,10 @@ static void check_copy(void) {
     usp_registers registers = start_of_coroutine(0);
     usp_walk_options options = {.size = sizeof options};
     size_t size = usp_self_copy_stack(&registers, copy, sizeof copy, &options);
-    CHECK(options.stack_address + size == (uintptr_t)neighbour + SIZE);
+    CHECK(options.stack_address + size == (uintptr_t)neighbour);
 }
 
 int main(void) {
-    char from = 1, to;
-    if (process_vm_readv(getpid(), &(struct iovec){&to, 1}, 1, &(struct iovec){&from, 1}, 1, 0) < 0)
-        return SKIPPED;
     uint8_t *all =
         mmap(NULL, (size_t)3 * SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     CHECK(all != MAP_FAILED && usp_self_init() == USP_OK);

@@ -100,10 +100,12 @@ def test_wrong_build_is_refused_with_both_ids(tmp_path, crash):
     (tmp_path / "kept").mkdir()
     (tmp_path / "app").rename(tmp_path / "kept/app")
     build(tmp_path / "app", "-O0")
-    [result] = unspool_json("dump", "--no-scan", core)
+    unasked = unspool("dump", "--no-scan", core).stdout
+    assert wanted in unasked and build_id() not in unasked
+    [result] = unspool_json("dump", "--no-scan", "--search", tmp_path, core)
     detail = result["threads"][0]["stop_detail"]
     assert wanted in detail
     assert build_id() in detail
     assert len(result["threads"][0]["frames"]) == 1
-    assert wanted in unspool("dump", core).stderr
+    assert wanted in unspool("dump", "--search", tmp_path, core).stderr
     target.check(unspool_json("dump", "--search", tmp_path / "kept", core)[0])

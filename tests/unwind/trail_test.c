@@ -45,7 +45,7 @@ static void define(uint64_t key, function given) {
         usp_rule_set(&rule, RBX, usp_at(USP_CFA, -24));
     rule.flags = given.flags;
     rule.argument_bytes = given.argument_bytes;
-    usp_cache_item item = {key, true, !given.follows_no_call, &rule};
+    usp_cache_item item = {key, true, !given.follows_no_call, &rule, space->cache.generation};
     assert_non_null(usp_cache_store(&space->cache, space->arch, &item));
 }
 

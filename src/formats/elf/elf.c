@@ -67,6 +67,8 @@ usp_status usp_elf_open_stored(usp_elf *elf, const usp_file *storage, usp_span s
     elf->segment_count =
         usp_clamp(segment_count, elf->program_headers.size / program_header_size(elf));
     elf->is_cut = elf->segment_count < segment_count;
+    elf->program_headers_offset = segments_at;
+    elf->program_headers_size = segment_count * program_header_size(elf);
     uint64_t held = usp_min(section_count, sections.size / section_header_size(elf));
     elf->section_headers =
         usp_file_load_part(storage, sections, 0, held * section_header_size(elf));
@@ -76,6 +78,15 @@ usp_status usp_elf_open_stored(usp_elf *elf, const usp_file *storage, usp_span s
         elf->section_names =
             usp_file_load(storage, usp_elf_section_at(elf, (size_t)names_index).stored);
     return USP_OK;
+}
+
+bool usp_elf_take_program_headers(usp_elf *elf, usp_span headers) {
+    if (headers.size < elf->program_headers_size)
+        return false;
+    elf->program_headers = headers;
+    elf->segment_count = (size_t)elf->program_headers_size / program_header_size(elf);
+    elf->is_cut = false;
+    return true;
 }
 
 usp_status usp_elf_arch(const usp_elf *elf, const usp_arch **arch, usp_error *error) {

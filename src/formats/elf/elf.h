@@ -22,6 +22,7 @@ typedef struct usp_elf {
     uint64_t entry;
     usp_span program_headers; /* As many as `bytes` holds. */
     size_t segment_count;
+    uint64_t program_headers_offset, program_headers_size; /* As the header states them. */
     usp_span section_headers;
     size_t section_count;
     usp_span section_names;
@@ -79,6 +80,17 @@ usp_status usp_elf_open(usp_elf *elf, usp_span bytes, usp_error *error);
 /* The same for bytes that are still to be loaded. */
 usp_status usp_elf_open_stored(usp_elf *elf, const usp_file *storage, usp_span stored,
                                usp_error *error);
+
+/* Takes the program headers from a copy of their own. False, with nothing changed, if that is cut.
+ */
+bool usp_elf_take_program_headers(usp_elf *elf, usp_span headers);
+
+/* Opens the headers of an image that is mapped in memory. patchelf and BOLT move the program
+ * headers to a segment of their own, where they are sought. Async-signal-safe as above. */
+usp_status usp_elf_open_mapped(usp_elf *elf, const usp_image_source *source, usp_error *error);
+
+/* Its build id, or an empty span. */
+usp_span usp_elf_mapped_build_id(const usp_elf *elf, const usp_image_source *source);
 
 /* Fails, naming the machine, unless we can unwind it. */
 usp_status usp_elf_arch(const usp_elf *elf, const usp_arch **arch, usp_error *error);

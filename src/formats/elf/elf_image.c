@@ -7,18 +7,6 @@ const usp_elf *usp_image_elf(const usp_image *image) {
     return &((const usp_elf_details *)image->details)->elf;
 }
 
-static usp_status open_source(const usp_image_source *source, usp_elf *elf, usp_error *error) {
-    /* A page holds 70 program headers, which is nearly always all of them. */
-    enum { PAGE = 4096, MOST_HEADERS = 16 * PAGE };
-    if (!source->mapped)
-        return usp_elf_open_stored(elf, source->storage, source->file, error);
-    usp_status status = usp_elf_open(elf, usp_source_bytes(source, 0, PAGE), error);
-    if (status == USP_OK && elf->is_cut)
-        status = usp_elf_open(elf, usp_source_bytes(source, 0, MOST_HEADERS), error);
-    elf->section_count = 0;
-    return status;
-}
-
 static bool read_segments(const usp_image_source *source, const usp_elf *elf, usp_arena *arena,
                           usp_image *image) {
     size_t count = 0;
@@ -147,7 +135,9 @@ usp_status usp_elf_read_image(const usp_image_source *source, usp_arena *arena, 
     if (!details)
         return usp_fail_no_memory(error);
     usp_elf *elf = &details->elf;
-    usp_status status = open_source(source, elf, error);
+    usp_status status = source->mapped
+                            ? usp_elf_open_mapped(elf, source, error)
+                            : usp_elf_open_stored(elf, source->storage, source->file, error);
     if (status == USP_OK)
         status = usp_elf_arch(elf, &image->arch, error);
     if (status != USP_OK)

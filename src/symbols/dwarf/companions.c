@@ -38,8 +38,8 @@ usp_dwarf *usp_dwarf_supplement(usp_dwarf_reader *reader) {
         usp_error_set(usp_dwarf_problem(reader), USP_ERROR_UNSUPPORTED,
                       "its DWARF needs a supplement that .gnu_debugaltlink does not name");
     else if (usp_seek_companion(reader->provider, reader->path, name, id,
-                                (usp_file_test){test_supplement, NULL}, &supplement->file,
-                                &error) == USP_OK)
+                                (usp_file_test){test_supplement, .context = NULL},
+                                &supplement->file, &error) == USP_OK)
         supplement->dwarf = usp_dwarf_open(&supplement->file->image, false, &reader->problem);
     else
         usp_error_set(usp_dwarf_problem(reader), error.status, "its supplement %s is missing: %s",
@@ -88,7 +88,8 @@ static bool seek(split_search *search, usp_dwarf_companion *companion, const cha
     companion->was_sought = true;
     usp_status status =
         name ? usp_seek_companion(search->reader->provider, referrer, name, (usp_span){0},
-                                  (usp_file_test){test_split_file, search}, &companion->file, error)
+                                  (usp_file_test){test_split_file, .context = search},
+                                  &companion->file, error)
              : usp_fail_no_memory(error);
     if (status == USP_OK && !companion->dwarf) /* A mismatch was allowed, but is of no use. */
         status = usp_fail(error, USP_ERROR_MISMATCH, "it is of another build");

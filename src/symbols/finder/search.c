@@ -40,11 +40,12 @@ static void report_absent(const usp_search *search, const char *place) {
         usp_search_report(search, place, &absent);
 }
 
-bool usp_search_offer(usp_search *search, const char *path) {
+static bool offer(usp_search *search, const char *path, bool is_own) {
     if (!path)
         return false;
     usp_error error;
-    usp_status status = usp_request_offer_path(search->request, path, &error);
+    usp_status status = (is_own ? usp_request_offer_own_path
+                                : usp_request_offer_path)(search->request, path, &error);
     search->found_no_match |= status == USP_ERROR_MISMATCH;
     uint64_t modified_ns;
     if (status == USP_ERROR_NOT_FOUND && search->finder->options.on_attempt &&
@@ -53,6 +54,14 @@ bool usp_search_offer(usp_search *search, const char *path) {
     else
         usp_search_report(search, path, status == USP_OK ? NULL : &error);
     return status == USP_OK;
+}
+
+bool usp_search_offer(usp_search *search, const char *path) {
+    return offer(search, path, false);
+}
+
+static bool offer_own(usp_search *search, const char *path) {
+    return offer(search, path, true);
 }
 
 static bool search_folder(usp_search *search, const char *folder) {
@@ -93,9 +102,9 @@ static const char *own_path(const usp_search *search) {
 static bool search_beside(usp_search *search, const char *root, const char *path,
                           const char *subfolder, const char *name, const char *suffix) {
     int folder_length = (int)(usp_path_name(path) - path);
-    return name && usp_search_offer(search, usp_wanted_format(&search->wanted, "%s%.*s%s%s%s", root,
-                                                              folder_length, path, subfolder, name,
-                                                              suffix));
+    return name &&
+           offer_own(search, usp_wanted_format(&search->wanted, "%s%.*s%s%s%s", root, folder_length,
+                                               path, subfolder, name, suffix));
 }
 
 static bool search_own_path(usp_search *search) {
@@ -105,16 +114,16 @@ static bool search_own_path(usp_search *search) {
     if (!path || search->kind == USP_FILE_BREAKPAD)
         return false;
     if (search->kind == USP_FILE_IMAGE)
-        return usp_search_offer(search, path);
+        return offer_own(search, path);
     if (module->format == USP_FORMAT_MACHO)
-        return name && usp_search_offer(
-                           search, usp_wanted_format(wanted, "%s.dSYM/Contents/Resources/DWARF/%s",
-                                                     path, name));
+        return name &&
+               offer_own(search, usp_wanted_format(wanted, "%s.dSYM/Contents/Resources/DWARF/%s",
+                                                   path, name));
     if (search_beside(search, "", path, "", debug_name, ""))
         return true;
     if (module->format == USP_FORMAT_PE)
         return debug_name && usp_path_is_local(module->debug_file) &&
-               usp_search_offer(search, module->debug_file);
+               offer_own(search, module->debug_file);
     return search_beside(search, "", path, ".debug/", debug_name, "") ||
            search_beside(search, "", path, "", name, ".debug");
 }

@@ -58,18 +58,21 @@ static bool add(usp_space *space, const usp_jit_code *code) {
 
 /* False if a binary lies in `range`. Otherwise widens `regions` by those that reach out of it. */
 static bool can_replace(usp_space *space, usp_range range, usp_range *regions) {
-    usp_gate_pass pass = usp_gate_enter(&space->modules.gate);
-    const usp_module *module = usp_map_from(&space->modules, range.start);
-    while (module && module->info.base < range.end && module->info.format == USP_FORMAT_RUNTIME) {
-        uint64_t end = module->info.base + module->info.length;
-        if (strcmp(module->info.name, USP_JIT_REGION) == 0)
+    for (uint64_t from = range.start; from < range.end;) {
+        usp_pin pin = usp_map_pin_range(&space->modules, from, range.end - 1);
+        if (!pin.module)
+            break;
+        const usp_module_info *info = &pin.module->info;
+        bool is_generated = info->format == USP_FORMAT_RUNTIME;
+        from = info->base + info->length;
+        if (strcmp(info->name, USP_JIT_REGION) == 0)
             *regions =
-                (usp_range){usp_min(regions->start, module->info.base), usp_max(regions->end, end)};
-        module = usp_map_from(&space->modules, end);
+                (usp_range){usp_min(regions->start, info->base), usp_max(regions->end, from)};
+        usp_unpin(&pin);
+        if (!is_generated)
+            return false;
     }
-    bool is_free = !module || module->info.base >= range.end;
-    usp_gate_leave(pass);
-    return is_free;
+    return true;
 }
 
 bool usp_space_place_code(usp_space *space, const usp_jit_code *code) {

@@ -1,5 +1,7 @@
 /* Linux as the host of a process that walks itself. */
 #include "targets/linux/self_generated.h"
+#include "targets/linux/self_libraries.h"
+#include "targets/linux/self_loader.h"
 #include "targets/linux/self_memory.h"
 #include "targets/linux/self_modules.h"
 #include "targets/self.h"
@@ -11,6 +13,8 @@ const usp_host usp_this_host = {
     .open_stack = usp_linux_open_stack,
     .grow_stack = usp_linux_grow_stack,
     .find_loaded = usp_linux_find_loaded,
+    .find_library = usp_linux_find_library,
+    .finds_new_libraries = USP_HAS_DL_FIND_OBJECT,
     .refresh = usp_linux_refresh,
     .find_generated = usp_linux_find_generated,
 };
@@ -21,8 +25,8 @@ void usp_self_context_registers(const void *context, usp_registers *registers) {
         ->from_linux_mcontext((usp_span){(const uint8_t *)machine, sizeof *machine}, registers);
 }
 
-void usp_host_describe(uint32_t flags, usp_space_options *options) {
-    usp_linux_start_memory(flags);
+void usp_host_describe(usp_space_options *options) {
+    usp_linux_start_memory();
     options->cpu = USP_HOST_CPU;
     options->os = USP_OS_LINUX;
     options->read = usp_linux_read;

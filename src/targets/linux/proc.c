@@ -126,8 +126,24 @@ uint32_t usp_proc_tracer(uint32_t thread) {
 
 static bool reaches(const char *path, const usp_file_mapping *mapping) {
     usp_file_identity identity;
-    return usp_file_identify(path, &identity, NULL) == USP_OK && identity.inode == mapping->inode &&
-           access(path, R_OK) == 0;
+    return usp_file_identify(path, &identity, NULL) == USP_OK &&
+           (!mapping->inode || identity.inode == mapping->inode) && access(path, R_OK) == 0;
+}
+
+/* A library that is loaded from a memfd or a deleted file often still has its descriptor. */
+static bool find_descriptor(uint32_t pid, const usp_file_mapping *mapping, proc_path *path) {
+    usp_thread_ids descriptors = {0};
+    bool is_found = false;
+    if (mapping->inode && strstr(mapping->path, " (deleted)"))
+        list_ids(path_of(path, pid, "fd"), &descriptors);
+    for (size_t i = 0; i < descriptors.count && !is_found; i++) {
+        char name[32], target[PATH_MAX] = "";
+        (void)snprintf(name, sizeof name, "fd/%" PRIu32, descriptors.items[i]);
+        is_found = readlink(path_of(path, pid, name), target, sizeof target - 1) > 0 &&
+                   strcmp(target, mapping->path) == 0 && reaches(path->text, mapping);
+    }
+    usp_free(descriptors.items);
+    return is_found;
 }
 
 const char *usp_proc_mapped_path(uint32_t pid, const usp_file_mapping *mapping, usp_arena *arena) {
@@ -149,7 +165,7 @@ const char *usp_proc_mapped_path(uint32_t pid, const usp_file_mapping *mapping, 
                    mapping->end);
     /* map_files needs CAP_SYS_ADMIN. */
     if (access(path_of(&path, pid, name), R_OK) == 0 ||
-        reaches(path_of(&path, pid, "exe"), mapping))
+        reaches(path_of(&path, pid, "exe"), mapping) || find_descriptor(pid, mapping, &path))
         return usp_arena_string(arena, path.text);
     return NULL;
 }

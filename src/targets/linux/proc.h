@@ -38,7 +38,8 @@ bool usp_proc_has_exited(uint32_t thread);
 uint32_t usp_proc_tracer(uint32_t thread);
 
 /* A path that reaches the very file of a mapping, though it be deleted, replaced or in another
- * mount namespace; NULL if none does. */
+ * mount namespace; NULL if none does. If the mapping's inode is not known, the caller must check
+ * the file's id. */
 const char *usp_proc_mapped_path(uint32_t pid, const usp_file_mapping *mapping, usp_arena *arena);
 
 #endif

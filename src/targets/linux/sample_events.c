@@ -41,6 +41,7 @@ static void describe(usp_perf_events *events) {
         .inherit = 1,
         .mmap = 1,
         .mmap2 = 1,
+        .build_id = 1,
         .comm = 1,
         .comm_exec = 1,
         .task = 1,
@@ -57,6 +58,10 @@ static int open_event(usp_perf_events *events, uint32_t thread, size_t cpu) {
     for (;;) {
         long file = syscall(SYS_perf_event_open, &events->attr, (pid_t)thread, (int)cpu, -1,
                             PERF_FLAG_FD_CLOEXEC);
+        if (file < 0 && errno == EINVAL && events->attr.build_id) { /* Before Linux 5.12. */
+            events->attr.build_id = 0;
+            continue;
+        }
         if (file >= 0 || errno != EACCES || events->attr.exclude_kernel)
             return (int)file;
         events->attr.exclude_kernel = events->attr.exclude_hv = 1;

@@ -1,11 +1,14 @@
 /* Starting and following the sampled program. */
 #include "targets/linux/sampler.h"
 
+#include "base/hash.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/uio.h>
 #include <sys/utsname.h>
 #include <sys/wait.h>
@@ -32,6 +35,27 @@ static const char *reach(uint32_t pid, const usp_code_mapping *mapping, usp_aren
     return usp_proc_mapped_path(pid, &file, arena);
 }
 
+static uint64_t nanoseconds(struct timespec time) {
+    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+}
+
+static uint64_t version_of(uint32_t pid, const usp_code_mapping *mapping) {
+    usp_arena arena = {0};
+    const char *reached = reach(pid, mapping, &arena);
+    struct stat facts;
+    bool exists = mapping->path[0] == '/' && stat(reached ? reached : mapping->path, &facts) == 0;
+    usp_arena_free(&arena);
+    if (!exists)
+        return 0;
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    /* A running program cannot be written, but its file's status changes when it is deleted. */
+    uint64_t age = nanoseconds(now) - nanoseconds(reached ? facts.st_mtim : facts.st_ctim);
+    if (mapping->time && age < usp_now_ns() - mapping->time)
+        return USP_OVERWRITTEN;
+    return usp_hash_step(nanoseconds(facts.st_ctim), (uint64_t)facts.st_size) / 2;
+}
+
 /* NULL if the process sees the same /tmp and pid as we do, since that path outlasts it. */
 static const char *find_perf_map(uint32_t pid, usp_arena *arena) {
     char status[4096], path[80];
@@ -46,7 +70,7 @@ static const char *find_perf_map(uint32_t pid, usp_arena *arena) {
     return own_pid == pid ? NULL : usp_arena_string(arena, path);
 }
 
-static const usp_live_access live_access = {usp_read_process, reach, find_perf_map};
+static const usp_live_access live_access = {usp_read_process, reach, version_of, find_perf_map};
 
 static usp_span span_of(const char *text) {
     return (usp_span){(const uint8_t *)text, strlen(text) + 1};

@@ -3,12 +3,12 @@
 #include "targets/self.h"
 
 #include <errno.h>
+#include <linux/futex.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <sys/auxv.h>
-#include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
-#include <sys/uio.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -29,8 +29,7 @@ enum { ID_BITS = 22 };
 static struct {
     uint32_t main_thread; /* 0 in the child of a fork by another thread. */
     uint64_t main_stack_base;
-    uint64_t page_size;
-    atomic_bool avoids_readv;
+    uint64_t main_stack_reach; /* The kernel maps nothing else this far below the base. */
     _Atomic uint64_t stacks[KNOWN_STACKS];
 } memory;
 
@@ -48,12 +47,14 @@ uint64_t usp_host_thread(void) {
     return (uint64_t)(uintptr_t)descriptor >> 6 << ID_BITS | id_of(descriptor);
 }
 
-void usp_linux_start_memory(uint32_t flags) {
+void usp_linux_start_memory(void) {
+    enum { LEAST_GAP = 128 << 20 };
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_STACK, &limit);
+    memory.main_stack_reach = usp_max(limit.rlim_cur, LEAST_GAP);
     memory.main_thread = (uint32_t)getpid();
     /* The kernel puts these bytes above the first frame. */
     memory.main_stack_base = getauxval(AT_RANDOM) & ~(uint64_t)15;
-    memory.page_size = getauxval(AT_PAGESZ);
-    atomic_store(&memory.avoids_readv, flags & USP_SELF_NO_PROCESS_VM_READV);
 }
 
 static _Atomic(pthread_t) main_thread_handle;
@@ -82,32 +83,26 @@ bool usp_linux_is_readable(uint64_t address) {
     return is_readable;
 }
 
-/* Unlike process_vm_readv, this can lose a race with another thread's munmap. */
-static size_t probe_and_copy(uint64_t address, uint8_t *buffer, size_t size) {
-    size_t done = 0;
-    while (done < size && usp_linux_is_readable(address + done)) {
-        size_t part = usp_clamp(PAGE - (address + done) % PAGE, size - done);
-        usp_copy_unchecked(buffer + done, (const void *)(uintptr_t)(address + done), part);
-        done += part;
-    }
-    return done;
+bool usp_linux_holds(uint64_t address, uint32_t value) {
+    /* Asked to move no waiters from one futex to another, the kernel only compares. */
+    static uint32_t unused;
+    int saved = errno;
+    bool holds = syscall(SYS_futex, (uintptr_t)address, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0L, &unused,
+                         value) == 0;
+    errno = saved;
+    return holds;
 }
 
 size_t usp_linux_read(void *context, uint64_t address, void *buffer, size_t size) {
     (void)context;
-    if (address != (uintptr_t)address)
-        return 0;
-    if (!atomic_load_explicit(&memory.avoids_readv, memory_order_relaxed)) {
-        int saved = errno;
-        struct iovec to = {buffer, size}, from = {(void *)(uintptr_t)address, size};
-        long done = syscall(SYS_process_vm_readv, syscall(SYS_gettid), &to, 1L, &from, 1L, 0L);
-        bool is_refused = done < 0 && errno != EFAULT && errno != ENOMEM;
-        errno = saved;
-        if (!is_refused)
-            return done < 0 ? 0 : (size_t)done;
-        atomic_store(&memory.avoids_readv, true);
+    size_t done = 0;
+    while (done < size && usp_linux_is_readable(address + done)) {
+        size_t part = usp_clamp(PAGE - (address + done) % PAGE, size - done);
+        usp_copy_unchecked((uint8_t *)buffer + done, (const void *)(uintptr_t)(address + done),
+                           part);
+        done += part;
     }
-    return probe_and_copy(address, buffer, size);
+    return done;
 }
 
 usp_protection usp_linux_protection(void *context, uint64_t address) {
@@ -115,26 +110,50 @@ usp_protection usp_linux_protection(void *context, uint64_t address) {
     return usp_linux_is_readable(address) ? USP_PROTECTION_UNKNOWN : USP_PROTECTION_NOT_EXECUTABLE;
 }
 
-static bool has_hole(uint64_t start, uint64_t end) {
-    int saved = errno;
-    start &= ~(memory.page_size - 1);
-    bool fails = syscall(SYS_msync, (uintptr_t)start, (size_t)(end - start), MS_ASYNC) != 0;
-    bool is_hole = fails && errno == ENOMEM;
-    errno = saved;
-    return is_hole;
+/* A stack without a guard page may adjoin a coroutine's, which can be freed. glibc and musl note
+ * the start and size of the stack's block side by side in the descriptor, at a place that differs
+ * between versions. A pair that is mistaken for them can only make the stack seem shorter. */
+static uint64_t lowest_address_of(pthread_t descriptor) {
+    enum {
+        DESCRIPTOR_SIZE = 2048,
+        LEAST_STACK = 2 * PAGE,
+        LARGEST_TLS = 16 << 20,
+        WORD = sizeof(uintptr_t)
+    };
+    uint64_t base = (uintptr_t)descriptor, lowest = 0;
+    for (uint64_t at = base; at < base + DESCRIPTOR_SIZE; at += WORD) {
+        if ((at + WORD) % PAGE == 0 && !usp_linux_is_readable(at + WORD))
+            break;
+        uintptr_t pair[2];
+        usp_copy_unchecked(pair, (const void *)(uintptr_t)at, sizeof pair);
+        if (pair[0] > PAGE && pair[0] < base && base - pair[0] >= LEAST_STACK &&
+            (uint64_t)pair[0] + pair[1] - base < LARGEST_TLS)
+            lowest = usp_max(lowest, pair[0]);
+    }
+    return lowest;
 }
 
-/* Learns more of a thread's stack, from the base down to `sp` or to the guard page. The part above
+/* The next two learn more of a thread's stack, down to `sp` if that is part of it. The part above
  * an sp that the thread has had stays mapped for as long as the thread lives. */
-static USP_NOINLINE uint64_t explore(uint64_t known, uint64_t top, uint64_t sp) {
-    uint64_t pages = known % IS_ALL;
-    /* Probing below the main thread's stack would make the kernel grow it. */
-    if ((known & IS_ALL) || (top - sp) / PAGE >= IS_ALL - 1 || has_hole(sp, top - pages * PAGE))
-        return known;
-    for (; top - pages * PAGE > sp; pages++, known++)
-        if (!usp_linux_is_readable(top - (pages + 1) * PAGE))
+
+static USP_NOINLINE uint64_t explore_thread(uint64_t known, pthread_t descriptor, uint64_t top,
+                                            uint64_t sp) {
+    uint64_t lowest = lowest_address_of(descriptor);
+    for (uint64_t start = top - known % IS_ALL * PAGE; start > sp; start -= PAGE, known++)
+        if (start <= lowest || !usp_linux_is_readable(start - PAGE))
             return known | IS_ALL;
     return known;
+}
+
+/* Upward, since a probe below the main thread's stack would make the kernel grow it. */
+static USP_NOINLINE uint64_t explore_main_thread(uint64_t known, uint64_t top, uint64_t sp) {
+    uint64_t lowest = sp - sp % PAGE, start = top - known % IS_ALL * PAGE;
+    if (top - sp > memory.main_stack_reach)
+        return known;
+    for (uint64_t page = lowest; page < start; page += PAGE)
+        if (!usp_linux_is_readable(page))
+            return known;
+    return known + (start - lowest) / PAGE;
 }
 
 /* A coroutine's or signal stack: nothing about it can be remembered, since it may be freed. */
@@ -156,8 +175,10 @@ void usp_linux_open_stack(uint64_t sp, usp_stack *stack) {
     uint64_t known = atomic_load_explicit(slot, memory_order_relaxed);
     if (USP_UNLIKELY(known >> OWNER_SHIFT != owner))
         known = owner << OWNER_SHIFT;
-    if (USP_UNLIKELY(sp < top - known % IS_ALL * PAGE)) {
-        known = explore(known, top, sp);
+    if (USP_UNLIKELY(sp < top - known % IS_ALL * PAGE) && !(known & IS_ALL) &&
+        (top - sp) / PAGE < IS_ALL - 1) {
+        known = thread == memory.main_thread ? explore_main_thread(known, top, sp)
+                                             : explore_thread(known, descriptor, top, sp);
         atomic_store_explicit(slot, known, memory_order_relaxed);
     }
     uint64_t start = top - known % IS_ALL * PAGE;

@@ -1,13 +1,15 @@
 #include "targets/linux/self_modules.h"
 
-#include "base/text.h"
 #include "formats/elf/elf_image.h"
-#include "targets/linux/self_memory.h"
+#include "formats/elf/fingerprint.h"
+#include "targets/linux/self_files.h"
+#include "targets/linux/self_loader.h"
 #include "targets/linux/startup.h"
 
-#include <dlfcn.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <link.h>
+#include <stdio.h>
 #include <sys/auxv.h>
 #include <unistd.h>
 
@@ -16,72 +18,10 @@ enum { PAGE = 4096 };
 static struct {
     usp_space *space;
     usp_mutex refreshing;
-    atomic_int in_loader; /* How many refreshes may hold the loader's lock; -1 during a fork. */
+    atomic_int in_loader; /* How many threads may hold the loader's lock; -1 during a fork. */
     size_t startup_count;
-    uint64_t changes; /* The loader's count of loads and unloads at the last refresh. */
+    uint64_t loads, unloads; /* The loader's counts at the last refresh. */
 } modules;
-
-static usp_span bytes_at(uint64_t address, uint64_t size) {
-    return (usp_span){(const uint8_t *)(uintptr_t)address, (size_t)size};
-}
-
-static usp_span build_id_at(uint64_t base) {
-    usp_elf elf;
-    usp_span id = {0};
-    if (usp_elf_open(&elf, bytes_at(base, PAGE), NULL) != USP_OK)
-        return id;
-    uint64_t bias = base - usp_elf_extent(&elf).start;
-    for (size_t i = 0; i < elf.segment_count && !id.size; i++) {
-        usp_elf_segment notes = usp_elf_segment_at(&elf, i);
-        if (notes.type == USP_PT_NOTE)
-            id = usp_elf_build_id_in(bytes_at(notes.address + bias, notes.file_size),
-                                     notes.alignment);
-    }
-    return id;
-}
-
-#if defined(DLFO_STRUCT_HAS_EH_DBASE) && !defined(USP_WITHOUT_DL_FIND_OBJECT)
-
-static bool find_object(uint64_t address, usp_range known, usp_range *range) {
-    (void)known;
-    struct dl_find_object object;
-    if (address != (uintptr_t)address || _dl_find_object((void *)(uintptr_t)address, &object) != 0)
-        return false;
-    *range = (usp_range){(uintptr_t)object.dlfo_map_start, (uintptr_t)object.dlfo_map_end};
-    return true;
-}
-
-#else
-
-/* Only what the last refresh saw can be found, and only while a library of its size is there. */
-static bool find_object(uint64_t address, usp_range known, usp_range *range) {
-    (void)address;
-    usp_elf elf;
-    if (!usp_linux_is_readable(known.start) ||
-        usp_elf_open(&elf, bytes_at(known.start, PAGE), NULL) != USP_OK)
-        return false;
-    usp_range extent = usp_elf_extent(&elf);
-    *range = known;
-    return extent.end - extent.start == known.end - known.start &&
-           usp_linux_is_readable(known.end - 1);
-}
-
-#endif
-
-bool usp_linux_find_loaded(uint64_t address, usp_loaded *loaded) {
-    usp_module_map *map = &modules.space->modules;
-    usp_gate_pass pass = usp_gate_enter(&map->gate);
-    const usp_module *module = usp_map_at(map, address);
-    bool is_fixed = module && !module->is_unloadable;
-    usp_range known = {0};
-    if (module)
-        known = (usp_range){module->info.base, module->info.base + module->info.length};
-    usp_gate_leave(pass);
-    if (is_fixed || !find_object(address, known, &loaded->range))
-        return false;
-    loaded->id = build_id_at(loaded->range.start);
-    return true;
-}
 
 static uint64_t header_address(const struct dl_phdr_info *object) {
     for (const ElfW(Phdr) *segment = object->dlpi_phdr;
@@ -91,49 +31,82 @@ static uint64_t header_address(const struct dl_phdr_info *object) {
     return 0;
 }
 
-typedef struct {
-    size_t index;
-    uint64_t changes;
-    usp_status status;
-    usp_error *error;
-} survey;
+/* The kernel's name for the file whose first segment is mapped at `base`, or NULL. */
+static const char *path_of_mapping(const struct dl_phdr_info *object, uint64_t base,
+                                   char path[PATH_MAX]) {
+    static const char deleted[] = " (deleted)";
+    const ElfW(Phdr) *first = object->dlpi_phdr;
+    while (first->p_type != PT_LOAD)
+        first++;
+    char link[64] = "/proc/self/exe";
+    uint64_t end =
+        usp_align_up(object->dlpi_addr + first->p_vaddr + first->p_filesz, getauxval(AT_PAGESZ));
+    /* A program that was started through the loader is not the `exe`. */
+    if (*object->dlpi_name || !getauxval(AT_BASE))
+        (void)snprintf(link, sizeof link, "/proc/self/map_files/%" PRIx64 "-%" PRIx64, base, end);
+    ssize_t length = readlink(link, path, PATH_MAX - 1);
+    if (length <= 0 && !*object->dlpi_name)
+        length = readlink("/proc/self/exe", path, PATH_MAX - 1);
+    if (length <= 0)
+        return NULL;
+    path[length] = 0;
+    char *suffix = path + length - usp_clamp(sizeof deleted - 1, (size_t)length);
+    if (strcmp(suffix, deleted) == 0)
+        *suffix = 0;
+    return path;
+}
 
-static usp_status add(const struct dl_phdr_info *object, const usp_module_info *known,
-                      usp_image_file *file, usp_error *error) {
-    char program[PATH_MAX];
-    usp_module_info info = *known;
-    info.path = object->dlpi_name;
-    bool is_program = (uintptr_t)object->dlpi_phdr == getauxval(AT_PHDR);
-    ssize_t length = is_program ? readlink("/proc/self/exe", program, sizeof program - 1) : 0;
-    if (length > 0) {
-        program[length] = 0;
-        info.path = program;
-    }
-    usp_module *module = usp_module_create(&info, file, true);
+static bool is_vdso(uint64_t base) {
+    return base == getauxval(AT_SYSINFO_EHDR);
+}
+
+/* The loader's name for a library may depend on the working folder or on a descriptor. */
+static const char *path_of(const struct dl_phdr_info *object, uint64_t base,
+                           char buffer[PATH_MAX]) {
+    const char *name = object->dlpi_name;
+    bool is_unstable =
+        *name != '/' || strstr(name, "/proc/") == name || strstr(name, "/dev/fd/") == name;
+    const char *path = is_unstable && !is_vdso(base) ? path_of_mapping(object, base, buffer) : NULL;
+    return path ? path : name;
+}
+
+static usp_status add(const usp_module_info *info, usp_image_file *file, usp_error *error) {
+    usp_module *module = usp_module_create(info, file, true);
     if (!module)
         return usp_fail_no_memory(error);
+    module->is_permanent = file;
     module->is_unloadable = !file;
-    module->mapped_path = is_program ? "/proc/self/exe" : NULL;
-    usp_status status = usp_space_remove(modules.space, info.base, info.length, error);
+    if (!is_vdso(info->base))
+        usp_linux_attach_file(module);
+    usp_status status = usp_space_unlist(modules.space, info->base, info->length, error);
     if (status == USP_OK)
         status = usp_space_insert(modules.space, module, error);
     usp_module_release(module);
     return status;
 }
 
+static usp_loaded listing_of(const struct dl_phdr_info *object, uint64_t base) {
+    usp_span headers = {(const uint8_t *)object->dlpi_phdr,
+                        object->dlpi_phnum * sizeof(ElfW(Phdr))};
+    return (usp_loaded){{base, UINTPTR_MAX}, .program_headers = headers};
+}
+
 /* Its tables are read where they lie, for good. */
 static usp_status add_permanent(const struct dl_phdr_info *object, uint64_t base,
                                 usp_error *error) {
-    usp_range range = {base, UINTPTR_MAX};
-    usp_image_source source = usp_source_in_place(&range);
+    usp_loaded loaded = listing_of(object, base);
+    usp_image_source source = usp_source_in_place(&loaded.range);
+    source.program_headers = loaded.program_headers;
     source.is_lazy = true;
     usp_image_file *file = usp_image_file_create(true);
     if (!file)
         return usp_fail_no_memory(error);
     usp_status status = usp_elf_read_image(&source, &file->arena, &file->image, error);
-    usp_module_info info = {.base = base, .length = file->image.size};
+    char path[PATH_MAX];
+    usp_module_info info = {
+        .base = base, .length = file->image.size, .path = path_of(object, base, path)};
     if (status == USP_OK)
-        status = add(object, &info, file, error);
+        status = add(&info, file, error);
     usp_image_file_release(file);
     return status;
 }
@@ -141,43 +114,45 @@ static usp_status add_permanent(const struct dl_phdr_info *object, uint64_t base
 /* The module keeps no pointer into a library that can vanish; it loads its file if it must. */
 static usp_status add_unloadable(const struct dl_phdr_info *object, uint64_t base,
                                  const usp_module *listed, usp_error *error) {
-    usp_elf elf;
-    if (usp_elf_open(&elf, bytes_at(base, PAGE), NULL) != USP_OK)
+    char code_id[USP_ID_CAPACITY], path[PATH_MAX];
+    usp_module_info info;
+    usp_loaded loaded = listing_of(object, base);
+    if (!usp_linux_identify(&loaded))
         return USP_OK;
-    char code_id[USP_ID_CAPACITY];
-    usp_text text = usp_text_in(code_id, sizeof code_id);
-    usp_text_add_hex(&text, build_id_at(base), false);
-    usp_range extent = usp_elf_extent(&elf);
-    usp_module_info info = {.format = USP_FORMAT_ELF,
-                            .cpu = modules.space->arch->cpu,
-                            .base = base,
-                            .length = extent.end - extent.start,
-                            .code_id = code_id};
-    /* Without an id there is no telling whether it is still the same library. */
-    if (listed && *code_id && listed->info.base == info.base &&
-        listed->info.length == info.length && strcmp(listed->info.code_id, info.code_id) == 0 &&
-        strcmp(listed->info.path, object->dlpi_name) == 0)
+    usp_linux_describe(&loaded, code_id, &info);
+    info.path = path_of(object, base, path);
+    /* Without an id, a library that differs only in its names would pass for the listed one. */
+    if (listed && *code_id && listed->info.base == base &&
+        usp_is_same_build(&listed->info, &info) && strcmp(listed->info.path, info.path) == 0)
         return USP_OK;
-    return add(object, &info, NULL, error);
+    return add(&info, NULL, error);
 }
+
+typedef struct {
+    size_t index;
+    uint64_t loads, unloads;
+    usp_status status;
+    usp_error *error;
+} survey;
 
 static int visit_object(struct dl_phdr_info *object, size_t size, void *context) {
     (void)size;
     survey *state = context;
-    state->changes = object->dlpi_adds + object->dlpi_subs + 1;
-    if (state->changes == modules.changes)
+    state->loads = object->dlpi_adds + 1;
+    state->unloads = object->dlpi_subs;
+    bool has_unloaded = state->unloads != modules.unloads;
+    if (state->loads == modules.loads && !has_unloaded)
         return 1;
     uint64_t base = header_address(object);
-    bool is_permanent =
-        state->index++ < modules.startup_count || base == getauxval(AT_SYSINFO_EHDR);
+    bool is_permanent = state->index++ < modules.startup_count || is_vdso(base);
     if (!base)
         return 0;
-    usp_module *listed = usp_space_module_at(modules.space, base);
-    if (!is_permanent)
-        state->status = add_unloadable(object, base, listed, state->error);
-    else if (!listed)
+    usp_pin listed = usp_map_pin(&modules.space->modules, base);
+    if (!listed.module && is_permanent)
         state->status = add_permanent(object, base, state->error);
-    usp_module_release(listed);
+    else if (!is_permanent && (!listed.module || !listed.module->is_unloadable || has_unloaded))
+        state->status = add_unloadable(object, base, listed.module, state->error);
+    usp_unpin(&listed);
     /* An object with headers that we cannot read costs only its own frames. */
     state->status = state->status == USP_ERROR_NO_MEMORY ? state->status : USP_OK;
     return state->status != USP_OK;
@@ -190,48 +165,66 @@ static int has_header_at(struct dl_phdr_info *object, size_t size, void *base) {
 
 /* A library that another thread is still loading is listed, and counted as loaded, before it can be
  * found by address. No later refresh would bring it back. */
-static bool is_loaded(usp_range known) {
-    usp_range now;
-    return (find_object(known.start, known, &now) && now.start == known.start) ||
-           dl_iterate_phdr(has_header_at, &known.start);
+static bool is_loaded(const usp_module *module) {
+    usp_loaded now;
+    uint64_t base = module->info.base;
+    return usp_linux_is_loaded(module, &now) || dl_iterate_phdr(has_header_at, &base);
 }
 
-static void drop_unloaded(void) {
+static usp_status drop_unloaded(usp_error *error) {
+    usp_status status = USP_OK;
     usp_module *module;
-    for (uint64_t from = 0; (module = usp_space_next_module(modules.space, from));) {
-        usp_range known = {module->info.base, module->info.base + module->info.length};
-        if (module->is_unloadable && !is_loaded(known))
-            usp_space_remove(modules.space, known.start, 1, NULL);
-        from = known.start + 1;
+    for (uint64_t from = 0;
+         status == USP_OK && (module = usp_space_next_listed(modules.space, from));) {
+        if (module->is_unloadable && !is_loaded(module))
+            status = usp_space_unlist(modules.space, module->info.base, 1, error);
+        from = module->info.base + 1;
         usp_module_release(module);
     }
+    return status;
 }
 
-/* Runs as dl_iterate_phdr's callback, so that nothing is unmapped while we look at it, and so that
- * the loader's lock always comes before ours. */
-static int refresh_locked(struct dl_phdr_info *first, size_t size, void *context) {
-    (void)first, (void)size;
+static void refresh_locked(void *context) {
     survey *state = context;
     usp_mutex_lock(&modules.refreshing);
     dl_iterate_phdr(visit_object, state);
-    if (state->status == USP_OK && state->changes != modules.changes) {
-        drop_unloaded();
-        modules.changes = state->changes;
+    if (state->status == USP_OK && state->unloads != modules.unloads)
+        state->status = drop_unloaded(state->error);
+    if (state->status == USP_OK) {
+        modules.loads = state->loads;
+        modules.unloads = state->unloads;
     }
     usp_mutex_unlock(&modules.refreshing);
+}
+
+typedef struct {
+    void (*run)(void *context);
+    void *context;
+} locked_call;
+
+/* The loader holds its lock while it calls back, and needs it to unmap a library. */
+static int run_locked(struct dl_phdr_info *first, size_t size, void *context) {
+    (void)first, (void)size;
+    const locked_call *call = context;
+    call->run(call->context);
     return 1;
 }
 
-usp_status usp_linux_refresh(usp_error *error) {
-    survey state = {.error = error};
+void usp_linux_with_loader_locked(void (*run)(void *context), void *context) {
     for (unsigned attempt = 0;; attempt++) {
         int count = atomic_load(&modules.in_loader);
         if (count >= 0 && atomic_compare_exchange_strong(&modules.in_loader, &count, count + 1))
             break;
         usp_back_off(attempt);
     }
-    dl_iterate_phdr(refresh_locked, &state);
+    dl_iterate_phdr(run_locked, &(locked_call){run, context});
     atomic_fetch_sub(&modules.in_loader, 1);
+}
+
+usp_status usp_linux_refresh(usp_error *error) {
+    survey state = {.error = error};
+    usp_linux_with_loader_locked(refresh_locked, &state);
+    usp_space_reclaim_own(modules.space);
     return state.status;
 }
 

@@ -11,7 +11,9 @@ void usp_linux_modules_before_fork(void);
 void usp_linux_modules_after_fork(void);
 
 /* As in usp_host. */
-bool usp_linux_find_loaded(uint64_t address, usp_loaded *loaded);
 usp_status usp_linux_refresh(usp_error *error);
+
+/* Calls `run` while no library can be unmapped. */
+void usp_linux_with_loader_locked(void (*run)(void *context), void *context);
 
 #endif

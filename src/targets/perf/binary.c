@@ -1,9 +1,17 @@
 /* Finding the file behind a mapping. */
 #include "base/folder.h"
+#include "formats/elf/fingerprint.h"
 #include "targets/perf/machine.h"
 
-/* `perf record` keeps a copy of each binary that had samples, under its build id. */
-static void offer_from_perf_cache(const usp_module_info *info, usp_request *request) {
+static void provide_spare(void *context, const usp_module_info *info, usp_file_kind kind,
+                          usp_request *request) {
+    (void)context, (void)kind;
+    /* A process that still runs is under our own kernel, though nothing tells its vDSO's id. */
+    usp_span vdso = strcmp(info->path, "[vdso]") == 0 ? usp_own_vdso() : (usp_span){0};
+    if (vdso.size &&
+        usp_request_offer_bytes(request, info->path, vdso.data, vdso.size, NULL) == USP_OK)
+        return;
+    /* `perf record` keeps a copy of each binary that had samples, under its build id. */
     char *home = strlen(info->code_id) > 2 ? usp_environment("HOME") : NULL;
     char *path = home ? usp_format_string("%s/.debug/.build-id/%.2s/%s/%s", home, info->code_id,
                                           info->code_id + 2, *info->path == '[' ? "vdso" : "elf")
@@ -14,21 +22,13 @@ static void offer_from_perf_cache(const usp_module_info *info, usp_request *requ
     usp_free(home);
 }
 
-static void provide_spare(void *context, const usp_module_info *info, usp_file_kind kind,
-                          usp_request *request) {
-    (void)context, (void)kind;
-    usp_span vdso = strcmp(info->path, "[vdso]") == 0 ? usp_own_vdso() : (usp_span){0};
-    if (!vdso.size ||
-        usp_request_offer_bytes(request, info->path, vdso.data, vdso.size, NULL) != USP_OK)
-        offer_from_perf_cache(info, request);
-}
-
-static usp_status seek(usp_machine *machine, uint32_t pid, const usp_code_mapping *mapping,
-                       const usp_module_info *info, usp_image_file **file, usp_error *error) {
-    usp_module_info reached = *info;
-    reached.path = machine->live ? machine->live->reach(pid, mapping, &machine->texts.arena) : NULL;
-    if (reached.path)
-        return usp_request_file((usp_provider){0}, &reached, USP_FILE_IMAGE, file, error);
+static usp_status seek(usp_machine *machine, const char *reached, const usp_module_info *info,
+                       usp_image_file **file, usp_error *error) {
+    usp_module_info there = *info;
+    there.path = reached;
+    if (reached &&
+        usp_request_file((usp_provider){0}, &there, USP_FILE_IMAGE, file, error) == USP_OK)
+        return USP_OK;
     usp_status status = usp_request_file(machine->provider, info, USP_FILE_IMAGE, file, error);
     if (status == USP_OK)
         return status;
@@ -46,8 +46,11 @@ usp_binary *usp_machine_binary(usp_machine *machine, uint32_t pid,
                                const usp_code_mapping *mapping) {
     /* 32-bit processes have another vDSO of the same name, and it lies low. */
     bool is_low_vdso = *mapping->path == '[' && mapping->range.start <= UINT32_MAX;
+    /* Where the kernel has not told the build, a file that is written again is another one. */
+    const usp_live_access *live = machine->live;
+    uint64_t version = live && !*mapping->build_id ? live->version(pid, mapping) : 0;
     uint64_t key[] = {(uintptr_t)mapping->path, (uintptr_t)mapping->build_id, mapping->inode,
-                      is_low_vdso};
+                      version, is_low_vdso};
     usp_binary *binary = usp_intern_value(&machine->binaries, key, sizeof key);
     if (!binary || binary->module)
         return binary;
@@ -63,8 +66,16 @@ usp_binary *usp_machine_binary(usp_machine *machine, uint32_t pid,
     if (!wanted)
         return NULL;
     usp_error error;
-    usp_status status = seek(machine, pid, mapping, &wanted->info, &binary->file, &error);
+    usp_status status =
+        version == USP_OVERWRITTEN
+            ? usp_fail(&error, USP_ERROR_MISMATCH, "%s: it was overwritten before it could be read",
+                       info.path)
+            : seek(machine, live ? live->reach(pid, mapping, &machine->texts.arena) : NULL,
+                   &wanted->info, &binary->file, &error);
     if (status != USP_OK) {
+        if (live &&
+            !*info.code_id) /* So that no file that comes to be at its path passes for it. */
+            wanted->info.fingerprint[USP_FINGERPRINT_HEADERS] = USP_FINGERPRINT_OF_NOTHING;
         usp_part *image = &wanted->parts[USP_FILE_IMAGE];
         image->status = status;
         image->problem = usp_arena_string(&wanted->arena, error.message);

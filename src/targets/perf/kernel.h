@@ -31,7 +31,4 @@ void usp_kernel_load(usp_kernel *kernel);
 const char *usp_kernel_frame_name(usp_kernel *kernel, const usp_sample_frame *frame);
 void usp_kernel_free(usp_kernel *kernel);
 
-/* The image of this process's vDSO; empty on a host that has none. */
-usp_span usp_own_vdso(void);
-
 #endif

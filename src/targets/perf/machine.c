@@ -80,6 +80,7 @@ static bool map(usp_machine *machine, const usp_event *event) {
         .range = {event->address, event->address + event->length},
         .offset = event->offset,
         .inode = event->inode,
+        .time = event->time,
         .path = usp_intern_text(&machine->texts, (const char *)event->text.data),
         .build_id = hex_of(machine, event->build_id)};
     return process && mapping.path && mapping.build_id &&

@@ -35,11 +35,15 @@ typedef struct usp_process {
     usp_interner unnamed; /* Addresses of generated code that samples gave without a name. */
 } usp_process;
 
+#define USP_OVERWRITTEN UINT64_MAX
+
 /* What can be asked of processes that still run. */
 typedef struct usp_live_access {
     size_t (*read)(uint32_t pid, uint64_t address, void *buffer, size_t size);
     /* As usp_proc_mapped_path. */
     const char *(*reach)(uint32_t pid, const usp_code_mapping *mapping, usp_arena *arena);
+    /* Differs whenever the mapping's file is written; USP_OVERWRITTEN if it has been since. */
+    uint64_t (*version)(uint32_t pid, const usp_code_mapping *mapping);
     /* Where the process writes its perf map, which differs in a container. */
     const char *(*perf_map)(uint32_t pid, usp_arena *arena);
 } usp_live_access;

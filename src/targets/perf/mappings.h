@@ -9,6 +9,7 @@
 typedef struct usp_code_mapping {
     usp_range range;
     uint64_t offset, inode;
+    uint64_t time;               /* When it was made, or 0. */
     const char *path, *build_id; /* In the machine's `texts`. */
     /* Set once a sample has needed the process's space. */
     struct usp_binary *binary; /* NULL for generated code. */

@@ -48,8 +48,8 @@ uint64_t usp_host_thread(void) {
     return GetCurrentThreadId() / 4; /* Ids are multiples of 4. */
 }
 
-static bool find_loaded(uint64_t address, usp_loaded *loaded) {
-    (void)address, (void)loaded;
+static bool find_loaded(uint64_t address, const usp_module *listed, usp_loaded *loaded) {
+    (void)address, (void)listed, (void)loaded;
     return false;
 }
 
@@ -69,8 +69,7 @@ const usp_host usp_this_host = {.open_stack = open_stack,
                                 .refresh = refresh,
                                 .find_generated = find_generated};
 
-void usp_host_describe(uint32_t flags, usp_space_options *options) {
-    (void)flags;
+void usp_host_describe(usp_space_options *options) {
     options->cpu = USP_HOST_CPU;
     options->os = USP_OS_WINDOWS;
     options->read = usp_windows_read;

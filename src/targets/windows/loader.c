@@ -36,7 +36,8 @@ static bool add_image(usp_space *space, void *base) {
     identity.info.path = path;
     usp_image_file *file = open_file(&identity.info);
     if (!file)
-        usp_image_file_from_memory(path, &space->memory, identity.info.base, &file, NULL);
+        usp_image_file_from_memory(path, &space->memory, identity.info.base, identity.info.length,
+                                   &file, NULL);
     usp_module *module = usp_module_create(&identity.info, file, false);
     bool has_memory = module && usp_space_insert(space, module, NULL) != USP_ERROR_NO_MEMORY;
     usp_module_release(module);

@@ -1,1 +1,2 @@
 unspool_script_test(minidumps test_minidumps.py)
+unspool_script_test(minidump_local_files test_local_files.py)

@@ -100,7 +100,8 @@ int main(int count, char **words) {
         SCENARIO(wild_call),   SCENARIO(small_stack), SCENARIO(storm),
         SCENARIO(constructor), SCENARIO(replaced),    SCENARIO(prepared),
         SCENARIO(overflow),    SCENARIO(refresh),     SCENARIO(range_in_library),
-        SCENARIO(forged),      SCENARIO(cloned),
+        SCENARIO(forged),      SCENARIO(cloned),      SCENARIO(adjoining),
+        SCENARIO(jumped_out),  SCENARIO(stalled),     SCENARIO(located_late),
     };
     CHECK(count == 3);
     plugin_folder = words[2];

@@ -33,5 +33,7 @@ void scenario_signals(void), scenario_wild_call(void), scenario_small_stack(void
     scenario_storm(void), scenario_overflow(void);
 void scenario_constructor(void), scenario_replaced(void), scenario_prepared(void),
     scenario_refresh(void), scenario_range_in_library(void), scenario_forged(void);
+void scenario_adjoining(void), scenario_jumped_out(void), scenario_stalled(void),
+    scenario_located_late(void);
 
 #endif

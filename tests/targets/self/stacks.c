@@ -289,22 +289,112 @@ void scenario_corrupt(void) {
     CHECK(usp_cursor_step(&cursor) == USP_STOP_MEMORY_UNREADABLE);
 }
 
-void scenario_seccomp(void) {
+enum { POOL = 1 << 18, STACK = 1 << 20 };
+static ucontext_t in_thread;
+static char *own_stack_start;
+
+static void walk_into_freed_neighbour(void) {
+    check_stack();
+    char *freed = own_stack_start - getpagesize();
+    walk_from(own_stack_start - POOL, NULL);
+    CHECK(munmap(freed, (size_t)getpagesize()) == 0);
+    CHECK(walk_from(own_stack_start - POOL, freed) == USP_STOP_NO_MODULE);
+}
+
+static void *switch_to_lower_stack(void *lowest) {
+    ucontext_t coroutine;
+    getcontext(&coroutine);
+    coroutine.uc_stack = (stack_t){.ss_sp = lowest, .ss_size = 1 << 16};
+    coroutine.uc_link = &in_thread;
+    makecontext(&coroutine, walk_into_freed_neighbour, 0);
+    swapcontext(&in_thread, &coroutine);
+    check_stack();
+    return NULL;
+}
+
+/* A pool of coroutines' stacks lies just below a thread's, with no guard page between. */
+void scenario_adjoining(void) {
+    char *all =
+        mmap(NULL, POOL + STACK, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    own_stack_start = all + POOL;
+    pthread_attr_t attributes;
+    pthread_t thread;
+    pthread_attr_init(&attributes);
+    CHECK(pthread_attr_setstack(&attributes, own_stack_start, STACK) == 0);
+    CHECK(pthread_create(&thread, &attributes, switch_to_lower_stack, all) == 0);
+    pthread_join(thread, NULL);
+}
+
+static size_t least_frames = SIZE_MAX;
+
+KEEP static void count_frames(void) {
+    void *pcs[DEEPEST];
+    size_t count = usp_backtrace(pcs, DEEPEST);
+    least_frames = count < least_frames ? count : least_frames;
+}
+
+static void count_in_handler(int signal) {
+    (void)signal;
+    count_frames();
+    NO_TAIL_CALL();
+}
+
+static void count_in_coroutine(void) {
+    descend(3, count_frames);
+    NO_TAIL_CALL();
+}
+
+static void count_deep_down(void) {
+    descend(20000, count_frames);
+    NO_TAIL_CALL();
+}
+
+/* Any system call is fatal, but for the documented one and those that this test makes itself. */
+static void forbid_system_calls(void) {
+#define ALLOW(call) \
+    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1), BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)
     struct sock_filter filter[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+        ALLOW(SYS_rt_sigprocmask),
+        ALLOW(SYS_tgkill),
+        ALLOW(SYS_rt_sigreturn),
+        ALLOW(SYS_exit_group),
+        ALLOW(SYS_write),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
     };
-    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-    prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, filter});
-    /* An emulator has neither filters nor the call, which comes to the same. */
-    CHECK(syscall(SYS_process_vm_readv, getpid(), NULL, 0L, NULL, 0L, 0L) < 0);
+    CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+    CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){COUNT(filter), filter}) ==
+          0);
+}
+
+void scenario_seccomp(void) {
+    static char alternate[1 << 16], coroutine_stack[1 << 16];
+    plugin_fn small = (plugin_fn)dlsym(load_plugin("small"), "enter");
+    plugin_fn bare = (plugin_fn)dlsym(load_plugin("bare"), "enter");
+    sigaltstack(&(stack_t){.ss_sp = alternate, .ss_size = sizeof alternate}, NULL);
+    sigaction(
+        SIGUSR1,
+        &(struct sigaction){.sa_handler = count_in_handler, .sa_flags = SA_ONSTACK | SA_SIGINFO},
+        NULL);
+    pid_t self = getpid();
+    ucontext_t caller, coroutine;
+    getcontext(&coroutine);
+    coroutine.uc_stack = (stack_t){.ss_sp = coroutine_stack, .ss_size = sizeof coroutine_stack};
+    coroutine.uc_link = &caller;
+    makecontext(&coroutine, count_in_coroutine, 0);
+    forbid_system_calls();
+    count_frames();
+    count_deep_down();
+    small(count_frames);
+    syscall(SYS_tgkill, self, self, SIGUSR1);
+    swapcontext(&caller, &coroutine);
+    CHECK(least_frames >= 4);
+    bare(count_frames);
     int copy = 0;
     CHECK(usp_space_read(usp_self_space(), (uintptr_t)&seed, &copy, sizeof copy) == sizeof copy &&
           copy == 1);
-    scenario_corrupt();
-    scenario_coroutine();
+    CHECK(walk_from(alternate, (char *)4096) == USP_STOP_NO_MODULE);
+    _exit(0);
 }
 
 void scenario_descriptors(void) {

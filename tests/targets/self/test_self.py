@@ -60,7 +60,6 @@ def scenario(tmp_path_factory):
         "copy",
         "descriptors",
         "corrupt",
-        "seccomp",
         "signals",
         "wild_call",
         "constructor",
@@ -69,6 +68,11 @@ def scenario(tmp_path_factory):
         "refresh",
         "range_in_library",
         "forged",
+        "adjoining",
+        "jumped_out",
+        "stalled",
+        "located_late",
+        *([] if RUNNER else ["seccomp"]),  # An emulator has no filters.
     ],
 )
 def test_scenario(scenario, name):
