@@ -17,7 +17,8 @@ add_custom_target(fuzzers DEPENDS ${harnesses})
 
 # Tracing comparisons finds the magic numbers of formats. Elsewhere it only doubles the time.
 set(src ${PROJECT_SOURCE_DIR}/src)
-file(GLOB_RECURSE untraced *.c ${src}/arch/*.c ${src}/base/*.c ${src}/profile/*.c ${src}/unwind/*.c)
+file(GLOB_RECURSE untraced *.c ${src}/arch/*.c ${src}/base/*.c ${src}/profile/*.c
+     ${src}/analysis/*.c ${src}/space/*.c ${src}/unwind/*.c ${src}/inspect/*.c)
 if(CMAKE_C_FLAGS MATCHES fuzzer-no-link)
   set_property(SOURCE ${untraced} DIRECTORY . ../src APPEND PROPERTY COMPILE_OPTIONS
                -fno-sanitize-coverage=trace-cmp)

@@ -1,6 +1,6 @@
 /* The analyser. The input is a byte for the CPU and the system, and then machine code. */
 #include "harness.h"
-#include "unwind/add_module.h"
+#include "space/add_module.h"
 
 /* Functions that the analyser knows by name, as if a symbol table had them at the code's end. */
 static void each_function(const usp_image *image,

@@ -23,15 +23,14 @@ report() {
 
 declare -A subjects=(
     [binary]="formats/{elf,macho,image*.c,dwarf/{cfi,entry}.c,pe/{pe,symbols}.c} symbols/table*.c"
-    [code]="unwind/analysis arch/{x86/{lift,length}.c,arm64/lift.c}"
+    [code]="analysis arch/{x86/{lift,length}.c,arm64/lift.c}"
     [dump]="formats/minidump targets/{minidump,core.c,dump.c,elf_modules.c,regions.c}"
     [dwarf]="symbols/{dwarf,tail_calls.c}"
     [pieces]="symbols/{demangle,finder/cabinet.c} targets/jit/{gdb,perf_files,place}.c"
     [samples]="targets/perf profile/{buffer,call_tree,pprof,profile,read,record*,summary,write}.c"
     [symbol_file]="formats/{breakpad,pdb,postfix} symbols/reader_*.c"
     [walk]="formats/{dwarf/{program,expression}.c,pe/{pdata_*,function_table*}.c,macho/compact.c}
-            unwind/{apply,attempt,bulk,search,sprint,step,trail,walker}.c
-            unwind/{course,retrace}.h"
+            unwind"
 )
 
 if [ "${1:-}" = --corpus ]; then

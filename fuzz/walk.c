@@ -3,7 +3,7 @@
 #include "formats/macho/compact.h"
 #include "formats/pe/function_table.h"
 #include "harness.h"
-#include "unwind/add_module.h"
+#include "space/add_module.h"
 
 enum { FUNCTIONS = 6, CODE = 32, TABLE = 23, REGISTERS = 34, STACK = 0x70000, WORDS = 192 };
 

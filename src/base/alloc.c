@@ -1,6 +1,6 @@
 #include "base/alloc.h"
 
-#include "base/shortage.h"
+#include "base/out_of_memory.h"
 
 #include <stdarg.h>
 #include <stdio.h>

@@ -1,5 +1,5 @@
 /* The heap, and arrays that grow on it. Every allocation of the library goes through here or
- * through usp_pages_alloc, so that tests can fail each in turn, and shortage.h sees each failure.
+ * through usp_pages_alloc, so that tests can fail each in turn, and out_of_memory.h sees them.
  */
 #ifndef USP_BASE_ALLOC_H
 #define USP_BASE_ALLOC_H

@@ -1,6 +1,6 @@
 #include "base/error.h"
 
-#include "base/shortage.h"
+#include "base/out_of_memory.h"
 
 #include <errno.h>
 #include <stdarg.h>
@@ -37,7 +37,7 @@ usp_status usp_fail_errno(usp_error *error, int code, const char *subject) {
     else if (code == ENOMEM)
         status = USP_ERROR_NO_MEMORY;
     if (code == ENOMEM)
-        usp_note_shortage();
+        usp_note_oom();
     return usp_blame(error, usp_fail(error, status, "%s", strerror(code)), subject);
 }
 

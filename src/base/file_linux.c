@@ -1,7 +1,7 @@
 /* A large file is read through a descriptor while it has one. But descriptors are the host's, which
  * may need them or close them all. So it has a mapping too, from which the kernel can copy. */
 #include "base/file_source.h"
-#include "base/shortage.h"
+#include "base/out_of_memory.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,6 +1,6 @@
 #include "base/alloc.h"
 #include "base/file_source.h"
-#include "base/shortage.h"
+#include "base/out_of_memory.h"
 #include "base/system_windows.h"
 
 #include <io.h>

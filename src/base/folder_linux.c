@@ -2,7 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/os.h"
-#include "base/shortage.h"
+#include "base/out_of_memory.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -58,7 +58,7 @@ void usp_folder_list(const char *path, bool (*visit)(void *context, const char *
                      void *context) {
     DIR *folder = opendir(path);
     if (!folder && errno == ENOMEM)
-        usp_note_shortage();
+        usp_note_oom();
     if (!folder)
         return;
     const struct dirent *entry = readdir(folder);

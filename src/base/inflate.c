@@ -2,7 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/os.h"
-#include "base/shortage.h"
+#include "base/out_of_memory.h"
 
 #include <inttypes.h>
 #if USP_WITH_LZMA
@@ -24,7 +24,7 @@ enum { MAX_RATIO = 1032 };
 
 #if USP_WITH_ZLIB || USP_WITH_ZSTD
 static usp_status fail_in_library(usp_error *error) {
-    usp_note_shortage();
+    usp_note_oom();
     return usp_fail_no_memory(error);
 }
 #endif
@@ -106,7 +106,7 @@ usp_span usp_inflate_xz(usp_span packed, usp_arena *arena) {
         const char *kept = result == LZMA_OK ? usp_arena_text(arena, bytes, size) : NULL;
         usp_free(bytes);
         if (result == LZMA_MEM_ERROR)
-            usp_note_shortage();
+            usp_note_oom();
         if (result != LZMA_BUF_ERROR)
             return (usp_span){(const uint8_t *)kept, kept ? size : 0};
     }

@@ -1,6 +1,6 @@
 #include "base/os.h"
 
-#include "base/shortage.h"
+#include "base/out_of_memory.h"
 
 #include <link.h>
 #include <pthread.h>

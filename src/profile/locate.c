@@ -1,6 +1,6 @@
 /* From a walk's addresses to the frames of a sample. */
 #include "profile/stack_table.h"
-#include "unwind/space.h"
+#include "space/space.h"
 
 #include <unspool/samples.h>
 

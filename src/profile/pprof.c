@@ -1,6 +1,6 @@
 /* pprof's profile.proto. Our ids serve as its ids, and those of texts as its string indexes. */
 #include "profile/profile.h"
-#include "unwind/module.h"
+#include "space/module.h"
 
 #if USP_WITH_ZLIB
 #define ZLIB_CONST

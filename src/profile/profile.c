@@ -3,7 +3,7 @@
 
 #include "base/sized.h"
 #include "base/text.h"
-#include "unwind/module.h"
+#include "space/module.h"
 
 #include <inttypes.h>
 

@@ -3,7 +3,7 @@
 #include "base/sized.h"
 #include "profile/buffer.h"
 #include "profile/recording.h"
-#include "unwind/module.h"
+#include "space/module.h"
 
 #include <errno.h>
 

@@ -2,7 +2,7 @@
 #include "profile/recording.h"
 
 #include "base/intern.h"
-#include "unwind/module.h"
+#include "space/module.h"
 
 #include <inttypes.h>
 

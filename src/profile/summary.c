@@ -1,7 +1,7 @@
 /* The top functions, and the health of the stacks. */
 #include "base/sized.h"
 #include "profile/profile.h"
-#include "unwind/module.h"
+#include "space/module.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 /* Where functions begin and end when no symbol says. Addresses are offsets. */
+#include "analysis/analysis.h"
 #include "formats/pe/pdata.h"
 #include "symbols/symbolizer.h"
-#include "unwind/analysis/analysis.h"
 
 /* The first unwind entry of the file that ends after `offset`. */
 static bool next_entry(const usp_symbol_file *file, uint64_t offset, usp_range *range) {
@@ -49,7 +49,8 @@ bool usp_function_bounds(const usp_module_symbols *symbols, uint64_t offset, usp
         }
     }
     uint64_t base = symbols->binary ? symbols->binary->image.base : 0;
-    if (!symbols->binary || !usp_derived_function(symbols->binary, base + offset, bounds))
+    if (!symbols->binary ||
+        !usp_derived_function(&symbols->binary->analysis, base + offset, bounds))
         return false;
     *bounds = (usp_range){bounds->start - base, bounds->end - base};
     *entry = bounds->start;

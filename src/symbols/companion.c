@@ -118,7 +118,7 @@ usp_status usp_seek_debug_file(usp_provider provider, const usp_module_info *mod
     if (wanted.format == USP_FORMAT_PE && link.name)
         wanted.code_id = "";
     debug_search search = {link, NULL, binary ? usp_symbol_table_size(&binary->image) : 0};
-    usp_status status = usp_request_tested_file(
+    usp_status status = usp_locate_tested_file(
         provider, &wanted, USP_FILE_DEBUG,
         (usp_file_test){test_debug_file, &search, link.must_match}, file, error);
     usp_free(path);
@@ -151,7 +151,7 @@ usp_status usp_seek_companion(usp_provider provider, const char *referrer, const
         .debug_file = usp_path_name(path),
     };
     usp_status status =
-        usp_request_tested_file(provider, &wanted, USP_FILE_DEBUG, test, file, error);
+        usp_locate_tested_file(provider, &wanted, USP_FILE_DEBUG, test, file, error);
     usp_free(path);
     return status;
 }

@@ -2,7 +2,7 @@
 #ifndef USP_SYMBOLS_COMPANION_H
 #define USP_SYMBOLS_COMPANION_H
 
-#include "unwind/request.h"
+#include "space/locate.h"
 
 /* Seeks a module's separate debug file, PDB or dSYM. `binary` may be NULL; if it has a debug link,
  * that is followed. Gives the caller a reference. */

@@ -227,7 +227,7 @@ static uint64_t offset_of(const usp_module *module, uint64_t address, uint32_t f
  * trampoline, whose table begins a byte before its symbol for the sake of unwinders. */
 static size_t name_address(usp_module_symbols *own, uint64_t address, uint32_t flags,
                            usp_symbol *symbols, size_t capacity) {
-    usp_shortage_mark mark = usp_mark_shortages();
+    usp_oom_mark mark = usp_mark_oom();
     uint64_t offset = offset_of(own->module, address, flags);
     bool wants_lines = !(flags & USP_SYMBOLIZE_NO_LINES);
     size_t count = usp_name_offset(own, offset, wants_lines, symbols, capacity);

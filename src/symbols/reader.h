@@ -3,8 +3,8 @@
 #ifndef USP_SYMBOLS_READER_H
 #define USP_SYMBOLS_READER_H
 
+#include "space/locate.h"
 #include "symbols/table.h"
-#include "unwind/request.h"
 
 #include <unspool/symbols.h>
 

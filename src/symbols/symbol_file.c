@@ -1,6 +1,6 @@
 #include "symbols/symbol_file.h"
 
-#include "base/shortage.h"
+#include "base/out_of_memory.h"
 #include "formats/breakpad/breakpad.h"
 #include "formats/pdb/pdb.h"
 #include "symbols/demangle/demangle.h"
@@ -54,18 +54,18 @@ static usp_symbol_source source_of(const usp_symbol_file *symbols) {
 }
 
 static void load(usp_symbol_file *symbols, const char *binary_path, usp_provider provider) {
-    usp_shortage_mark mark = usp_mark_shortages();
+    usp_oom_mark mark = usp_mark_oom();
     const usp_image *image = &symbols->file->image;
     fill_table(symbols);
     /* A missing entry's code would take its neighbour's name. */
-    if (usp_ran_short(mark) || usp_file_problem(image->storage))
+    if (usp_oom_since(mark) || usp_file_problem(image->storage))
         symbols->table.entries.count = 0;
     else if (!usp_image_is_pdb(image) && !usp_is_breakpad(image->file) && image->details &&
              usp_has_dwarf(image))
         usp_open_dwarf(symbols->file, binary_path, provider, &symbols->reader, &symbols->problem);
     usp_table_finish(&symbols->table);
     symbols->source = source_of(symbols);
-    atomic_store(&symbols->is_spoiled, usp_ran_short(mark));
+    atomic_store(&symbols->is_spoiled, usp_oom_since(mark));
 }
 
 void usp_symbol_file_load(usp_symbol_file *symbols, const char *binary_path,
@@ -78,8 +78,8 @@ void usp_symbol_file_load(usp_symbol_file *symbols, const char *binary_path,
 }
 
 /* A reader parses as it is asked, and keeps what it has parsed, however incomplete. */
-static bool is_still_whole(usp_symbol_file *symbols, usp_shortage_mark mark) {
-    if (usp_ran_short(mark))
+static bool is_still_whole(usp_symbol_file *symbols, usp_oom_mark mark) {
+    if (usp_oom_since(mark))
         atomic_store(&symbols->is_spoiled, true);
     return !atomic_load(&symbols->is_spoiled) && !usp_file_problem(symbols->file->image.storage);
 }
@@ -87,7 +87,7 @@ static bool is_still_whole(usp_symbol_file *symbols, usp_shortage_mark mark) {
 void usp_symbol_file_locate(usp_symbol_file *symbols, uint64_t offset, usp_chain *chain) {
     if (!symbols->reader.kind)
         return;
-    usp_shortage_mark mark = usp_mark_shortages();
+    usp_oom_mark mark = usp_mark_oom();
     usp_mutex_lock(&symbols->lock);
     if (!atomic_load(&symbols->is_spoiled))
         symbols->reader.kind->locate(symbols->reader.state, offset, chain);
@@ -101,7 +101,7 @@ void usp_symbol_file_locate(usp_symbol_file *symbols, uint64_t offset, usp_chain
 const usp_call_sites *usp_symbol_file_call_sites(usp_symbol_file *symbols, uint64_t offset) {
     if (!symbols->reader.kind || !symbols->reader.kind->call_sites)
         return NULL;
-    usp_shortage_mark mark = usp_mark_shortages();
+    usp_oom_mark mark = usp_mark_oom();
     usp_mutex_lock(&symbols->lock);
     const usp_call_sites *sites =
         atomic_load(&symbols->is_spoiled)
@@ -125,11 +125,11 @@ const char *usp_symbol_file_readable(usp_symbol_file *symbols, const char *name)
     usp_mutex_lock(&symbols->lock);
     const char *readable = usp_dict_pointer(&symbols->readable_names, (uintptr_t)name);
     if (!readable) {
-        usp_shortage_mark mark = usp_mark_shortages();
+        usp_oom_mark mark = usp_mark_oom();
         char *made = usp_demangled(name);
         readable = made ? usp_arena_string(&symbols->arena, made) : name;
         usp_free(made);
-        if (!usp_ran_short(mark))
+        if (!usp_oom_since(mark))
             usp_dict_put_pointer(&symbols->readable_names, (uintptr_t)name, readable);
     }
     usp_mutex_unlock(&symbols->lock);

@@ -153,8 +153,8 @@ static usp_image_file *seek_own_binary(usp_symbolizer *symbolizer, usp_module *m
     usp_image_file *file = NULL;
     (void)usp_fail(error, USP_ERROR_NOT_FOUND,
                    "it is unloaded, and its file is gone or has changed");
-    if (*module->info.code_id && usp_request_file(symbolizer->provider, &module->info,
-                                                  USP_FILE_IMAGE, &file, error) == USP_OK)
+    if (*module->info.code_id && usp_locate_file(symbolizer->provider, &module->info,
+                                                 USP_FILE_IMAGE, &file, error) == USP_OK)
         return file;
     file = usp_module_open_mapped(module);
     return file ? file : usp_image_file_retain(usp_module_part(module, USP_FILE_IMAGE));
@@ -181,7 +181,7 @@ static usp_image_file *seek_binary(usp_symbolizer *symbolizer, usp_module_symbol
          ((part->status == USP_ERROR_MISMATCH || module->open_mapped) && !module->info.code_id[0]));
     if (is_final)
         usp_error_set(&error, part->status, "%s", part->problem);
-    else if (usp_request_file(symbolizer->provider, &module->info, USP_FILE_IMAGE, &file, &error) ==
+    else if (usp_locate_file(symbolizer->provider, &module->info, USP_FILE_IMAGE, &file, &error) ==
              USP_OK)
         return file;
     if (error.status == USP_ERROR_NOT_FOUND)
@@ -225,8 +225,7 @@ static void load(usp_symbolizer *symbolizer, usp_module_symbols *symbols) {
             note(symbols, error.status == USP_ERROR_NOT_FOUND ? &no_debug_file : &error);
     }
     if (!has_lines(symbols) && info->debug_id[0]) {
-        if (usp_request_file(symbolizer->provider, info, USP_FILE_BREAKPAD, &file, &error) ==
-            USP_OK)
+        if (usp_locate_file(symbolizer->provider, info, USP_FILE_BREAKPAD, &file, &error) == USP_OK)
             add_file(symbolizer, symbols, file);
         else
             note(symbols, &error);
@@ -237,8 +236,8 @@ static void load(usp_symbolizer *symbolizer, usp_module_symbols *symbols) {
         note_mismatch(symbols, symbols->files[i]);
 }
 
-bool usp_symbols_are_whole(usp_module_symbols *symbols, usp_shortage_mark mark) {
-    bool ran_short = usp_ran_short(mark);
+bool usp_symbols_are_whole(usp_module_symbols *symbols, usp_oom_mark mark) {
+    bool ran_short = usp_oom_since(mark);
     if (ran_short)
         atomic_store(&symbols->ran_short, true);
     return !ran_short;
@@ -263,7 +262,7 @@ usp_module_symbols *usp_symbols_of(usp_symbolizer *symbolizer, usp_module *modul
     /* Under the module's own lock, so that a download holds up no other module. */
     usp_mutex_lock(&symbols->lock);
     if (!symbols->is_loaded && module->info.format != USP_FORMAT_RUNTIME) {
-        usp_shortage_mark mark = usp_mark_shortages();
+        usp_oom_mark mark = usp_mark_oom();
         load(symbolizer, symbols);
         usp_symbols_are_whole(symbols, mark);
     }

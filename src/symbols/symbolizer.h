@@ -2,9 +2,9 @@
 #ifndef USP_SYMBOLS_SYMBOLIZER_H
 #define USP_SYMBOLS_SYMBOLIZER_H
 
-#include "base/shortage.h"
+#include "base/out_of_memory.h"
+#include "space/module.h"
 #include "symbols/symbol_file.h"
-#include "unwind/module.h"
 
 #include <unspool/finder.h>
 
@@ -36,7 +36,7 @@ struct usp_symbolizer {
 usp_module_symbols *usp_symbols_of(usp_symbolizer *symbolizer, usp_module *module);
 
 /* False if memory has run short since `mark`, which usp_symbolizer_describe will then say. */
-bool usp_symbols_are_whole(usp_module_symbols *symbols, usp_shortage_mark mark);
+bool usp_symbols_are_whole(usp_module_symbols *symbols, usp_oom_mark mark);
 
 /* usp_symbolize for an offset. */
 size_t usp_name_offset(usp_module_symbols *symbols, uint64_t offset, bool wants_lines,

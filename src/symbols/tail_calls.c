@@ -194,7 +194,7 @@ size_t usp_symbolize_tail_calls(usp_symbolizer *symbolizer, usp_module *module, 
     if (!search.goal_module || !caller || !outermost(search.goal_module, offset, &search.goal) ||
         search.goal.flags & (USP_SYMBOL_UNNAMED | USP_SYMBOL_THUNK | USP_SYMBOL_NEAREST))
         return 0;
-    usp_shortage_mark mark = usp_mark_shortages();
+    usp_oom_mark mark = usp_mark_oom();
     function first;
     size_t count = 0;
     if ((callee_by_code(&search, caller, return_offset, &first) ||

@@ -1,6 +1,6 @@
 #include "targets/function_table.h"
 
-#include "unwind/runtime.h"
+#include "space/runtime_code.h"
 
 #include <inttypes.h>
 

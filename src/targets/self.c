@@ -2,8 +2,8 @@
 #include "targets/self.h"
 
 #include "base/sized.h"
-#include "unwind/bulk.h"
-#include "unwind/retrace.h"
+#include "unwind/backtrace.h"
+#include "unwind/fast/replay.h"
 #include "unwind/step.h"
 
 typedef struct {
@@ -22,7 +22,7 @@ static struct {
     uint8_t *trails;
     size_t trail_size;
     usp_space space;
-    usp_aliases aliases;
+    usp_module_keys keys;
 } self;
 
 static bool make_trail_pool(const usp_self_options *options) {
@@ -52,7 +52,7 @@ static usp_status start(const usp_self_options *options, usp_error *error) {
         if (status != USP_OK)
             return status;
         self.space.host = &usp_this_host;
-        self.space.aliases = &self.aliases;
+        self.space.keys = &self.keys;
         self.space.modules.arena.avoids_malloc = true;
     }
     return usp_host_start(&self.space, error);

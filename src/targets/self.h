@@ -3,8 +3,8 @@
 #ifndef USP_TARGETS_SELF_H
 #define USP_TARGETS_SELF_H
 
+#include "space/space.h"
 #include "targets/host_cpu.h"
-#include "unwind/space.h"
 
 #include <unspool/self.h>
 

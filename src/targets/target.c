@@ -21,7 +21,7 @@ usp_status usp_target_create(const usp_target_options *given, usp_target **resul
         return usp_fail_no_memory(error);
     target->options = options;
     target->info.crashed_thread = -1;
-    target->mark = usp_mark_shortages();
+    target->mark = usp_mark_oom();
     return USP_OK;
 }
 
@@ -139,7 +139,7 @@ usp_status usp_target_finish(usp_target *target, usp_status status, const char *
         *result = NULL;
         return status;
     }
-    if (target && usp_ran_short(target->mark))
+    if (target && usp_oom_since(target->mark))
         status = usp_fail_no_memory(error);
     else if (target && target->excess)
         status = usp_fail(error, USP_ERROR_LIMIT, "it has more than %s", target->excess);

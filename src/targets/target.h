@@ -5,9 +5,9 @@
 
 #include "base/alloc.h"
 #include "base/inflate.h"
-#include "base/shortage.h"
+#include "base/out_of_memory.h"
+#include "space/module.h"
 #include "targets/regions.h"
-#include "unwind/module.h"
 
 #include <unspool/target.h>
 
@@ -35,7 +35,7 @@ struct usp_target {
     USP_VECTOR(usp_module_info) unloaded_modules;
     USP_VECTOR(const char *) warnings;
     _Atomic int64_t image_allowance; /* As in usp_memory. */
-    usp_shortage_mark mark;          /* From before the building. */
+    usp_oom_mark mark;               /* From before the building. */
     const char *excess;              /* The limit that the source has run into, or NULL. */
 
     usp_arena arena; /* For strings and copies that live as long as the target. */

@@ -1,15 +1,15 @@
 #include "unwind/step.h"
 
-#include "base/shortage.h"
-#include "unwind/resolve.h"
-#include "unwind/search.h"
-#include "unwind/stack_base.h"
+#include "base/out_of_memory.h"
+#include "unwind/lookup.h"
+#include "unwind/outermost.h"
+#include "unwind/scan.h"
 #include "unwind/system_call.h"
 
 /* A step in progress. The first refusal is the one reported: it is about the best source. */
 typedef struct {
     usp_walker *walker;
-    usp_resolution found; /* Its rule doubles as scratch space for the later strategies. */
+    usp_found_rule found; /* Its rule doubles as scratch space for the later strategies. */
     usp_stop failure;
 } step;
 
@@ -74,8 +74,9 @@ static bool is_entry_point(step *state) {
            (is_at_arguments(walker) || usp_is_at_stack_base(walker, usp_walker_sp(walker)));
 }
 
-static bool derive_rule(const usp_walker *walker, usp_resolution *found) {
-    usp_resolve(walker->space, usp_walker_query(walker), walker->flags | USP_WALK_NO_TABLES, found);
+static bool derive_rule(const usp_walker *walker, usp_found_rule *found) {
+    usp_look_up_rule(walker->space, usp_walker_query(walker), walker->flags | USP_WALK_NO_TABLES,
+                     found);
     return found->has_rule && (found->answer.rule.flags & USP_RULE_DERIVED);
 }
 
@@ -95,7 +96,7 @@ static USP_NOINLINE bool leads_outside_code(usp_walker *walker, const usp_rule *
  * stands unless the machine code leads to a return address in a module. */
 static USP_NOINLINE bool try_second_opinion(step *state) {
     usp_walker *walker = state->walker;
-    usp_resolution second;
+    usp_found_rule second;
     usp_stop failure;
     second.pin = (usp_pin){0};
     bool has_stepped =
@@ -134,12 +135,12 @@ static USP_NOINLINE bool is_unfit_return(const usp_walker *walker) {
 /* Tables, or analysis where there are none. */
 static usp_outcome try_best_rule(step *state) {
     usp_walker *walker = state->walker;
-    usp_resolution *found = &state->found;
+    usp_found_rule *found = &state->found;
     usp_query query = usp_walker_query(walker);
     const usp_cached_rule *cached = walker->cached;
     const usp_rule *rule = cached ? &cached->rule : &found->answer.rule;
     if (!cached) {
-        usp_resolve(walker->space, query, walker->flags, found);
+        usp_look_up_rule(walker->space, query, walker->flags, found);
         if (!found->has_rule && found->reason == USP_STOP_NO_MODULE)
             found->has_rule = ask_host(state);
         if (found->runtime)
@@ -204,8 +205,8 @@ static usp_outcome try_without_red_zone(step *state) {
         state->failure.reason != USP_STOP_MEMORY_UNREADABLE ||
         usp_walker_sp(walker) - state->failure.address - 1 >= RED_ZONE)
         return USP_REFUSED;
-    usp_resolution *found = &state->found;
-    usp_resolve(walker->space, usp_walker_query(walker), walker->flags, found);
+    usp_found_rule *found = &state->found;
+    usp_look_up_rule(walker->space, usp_walker_query(walker), walker->flags, found);
     return found->has_rule && usp_step_without_red_zone(walker, &found->answer.rule) ? USP_STEPPED
                                                                                      : USP_REFUSED;
 }
@@ -332,7 +333,7 @@ static USP_NOINLINE usp_stop_reason step_carefully(usp_walker *walker) {
     usp_unpin(&state.found.pin);
     if (outcome == USP_STEPPED)
         return USP_STOP_NONE;
-    const usp_resolution *found = &state.found;
+    const usp_found_rule *found = &state.found;
     walker->stop = state.failure;
     if (!walker->stop.reason) {
         bool blames_table = found->reason != USP_STOP_NO_UNWIND_INFO && found->cause;
@@ -349,10 +350,10 @@ static USP_NOINLINE usp_stop_reason step_carefully(usp_walker *walker) {
 /* A step that ran short of memory may have guessed where a table would have answered. */
 static USP_NOINLINE usp_stop_reason step_with_loading(usp_walker *walker) {
     usp_walker before = *walker;
-    usp_shortage_mark mark = usp_mark_shortages();
+    usp_oom_mark mark = usp_mark_oom();
     refresh_if_stale(walker);
     usp_stop_reason reason = step_carefully(walker);
-    if (!usp_ran_short(mark))
+    if (!usp_oom_since(mark))
         return reason;
     *walker = before;
     walker->stop =

@@ -43,21 +43,21 @@ static USP_NOINLINE bool was_given_zero(const usp_walker *walker) {
 
 /* The child shares a few instructions with its parent, and then goes on to outermost code:
  *     syscall; test rax, rax; jl error; jz child; ret; child: xor ebp, ebp */
-bool usp_is_new_thread(const usp_walker *walker, usp_resolution *scratch) {
+bool usp_is_new_thread(const usp_walker *walker, usp_found_rule *scratch) {
     enum { FURTHEST_CHILD = 24 };
     if (!was_given_zero(walker))
         return false;
     for (unsigned ahead = 0; ahead <= FURTHEST_CHILD;
          ahead += walker->arch->instruction_alignment) {
         usp_query query = {usp_walker_pc(walker) + ahead, false};
-        usp_resolve(walker->space, query, walker->flags, scratch);
+        usp_look_up_rule(walker->space, query, walker->flags, scratch);
         if (scratch->has_rule && (scratch->answer.rule.flags & USP_RULE_OUTERMOST))
             return true;
     }
     return false;
 }
 
-bool usp_has_inherited_link(const usp_walker *walker, usp_resolution *scratch) {
+bool usp_has_inherited_link(const usp_walker *walker, usp_found_rule *scratch) {
     enum { NUMBER = 8, CLONE = 220, CLONE3 = 435 }; /* x8, and Linux's numbers on arm64 */
     if (walker->arch->link == USP_NO_REGISTER || !usp_walker_knows(walker, NUMBER))
         return false;
@@ -65,6 +65,6 @@ bool usp_has_inherited_link(const usp_walker *walker, usp_resolution *scratch) {
     if ((number != CLONE && number != CLONE3) || !usp_is_new_thread(walker, scratch))
         return false;
     /* Only a rule that saves nothing is sure to come this way when it is cached, too. */
-    usp_resolve(walker->space, usp_walker_query(walker), walker->flags, scratch);
+    usp_look_up_rule(walker->space, usp_walker_query(walker), walker->flags, scratch);
     return scratch->has_rule && !scratch->answer.rule.count;
 }

@@ -73,7 +73,7 @@ bool usp_walker_load(usp_walker *walker, uint64_t address, unsigned size, uint64
 
 usp_key_window usp_window_of(const usp_space *space, const usp_loaded *loaded) {
     uint64_t start = loaded->range.start, size = loaded->range.end - start;
-    return (usp_key_window){start, size, usp_alias_for(space->aliases, loaded->id, size) - start};
+    return (usp_key_window){start, size, usp_first_key(space->keys, loaded->id, size) - start};
 }
 
 const usp_cached_rule *usp_walker_find_cached(usp_walker *walker, usp_query query) {

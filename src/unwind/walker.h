@@ -3,7 +3,7 @@
 #define USP_UNWIND_WALKER_H
 
 #include "base/sized.h"
-#include "unwind/space.h"
+#include "space/space.h"
 
 /* Addresses from `start` on have the cache key address + `delta`. */
 typedef struct usp_key_window {

@@ -154,7 +154,7 @@ static usp_status take_first_sample(void *context, const usp_sample *sample, usp
     return USP_ERROR_LIMIT;
 }
 
-/* A process that spins. A shortage must not pass for a lack of perf events. */
+/* A process that spins. Running out of memory must not pass for a lack of perf events. */
 usp_status run_perf_events(char **arguments, usp_error *error) {
     usp_sampler_options options = {.size = sizeof options,
                                    .frequency = 2000,

@@ -1,9 +1,9 @@
 /* swapped_library PLUGIN OTHER_BUILD: a library takes the place of another, or of none, just before
  * each of a walk's questions to the loader in turn, as another thread could have it. Whatever that
  * walk finds, it must leave no rule in the cache that misleads a later one. */
+#include "space/space.h"
 #include "subjects/trace.h"
 #include "support/check.h"
-#include "unwind/space.h"
 
 #include <dlfcn.h>
 #include <sys/wait.h>

@@ -271,7 +271,7 @@ def test_names_that_grow_in_builds_without_llvm(tmp_path):
         "#include <stdio.h>\n#include <unspool/symbols.h>\n"
         "int main(int n, char **w) { char t[999]; while (*++w) usp_demangle(*w, t, 999), puts(t); }"
     )
-    parts = [f"base/{name}.c" for name in ("alloc", "arena", "os_linux", "shortage", "text")]
+    parts = [f"base/{name}.c" for name in ("alloc", "arena", "os_linux", "out_of_memory", "text")]
     parts += [f"symbols/demangle/{name}.c" for name in ("budget", "demangle", "gnu")]
     flags = "-D_GNU_SOURCE", "-DUSP_WITH_CXXABI=1", "-I.", "-I../include", "-lsupc++"
     run(

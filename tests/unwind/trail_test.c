@@ -1,6 +1,6 @@
 /* What a trail may and may not take for granted. reuse_test.c compares whole walks. */
 #include "support/test.h"
-#include "unwind/retrace.h"
+#include "unwind/fast/replay.h"
 
 enum { RBX = 3, RBP = 6, RSP = 7, RIP = 16, STACK = 0x4000000, WORDS = 1 << 15, DEEPEST = 200 };
 static const usp_cpu_traits cpu = {8, false, UINT64_MAX};

@@ -6,7 +6,7 @@
 #include "arch/x86/length.h"
 #include "base/alloc.h"
 #include "base/os.h"
-#include "base/shortage.h"
+#include "base/out_of_memory.h"
 
 #include <capstone/capstone.h>
 
@@ -81,7 +81,7 @@ static void *open_decoder(const usp_arch *arch) {
     cs_mode mode = arch->word_size == 8 ? CS_MODE_64 : CS_MODE_32;
     cs_err opened = cs_open(CS_ARCH_X86, mode, &self->handle);
     if (opened == CS_ERR_MEM)
-        usp_note_shortage();
+        usp_note_oom();
     bool is_ready = opened == CS_ERR_OK &&
                     cs_option(self->handle, CS_OPT_DETAIL, CS_OPT_ON) == CS_ERR_OK &&
                     (self->instruction = usp_note_allocation(cs_malloc(self->handle))) != NULL &&

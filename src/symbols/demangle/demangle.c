@@ -1,7 +1,7 @@
 #include "symbols/demangle/demangle.h"
 
 #include "base/alloc.h"
-#include "base/shortage.h"
+#include "base/out_of_memory.h"
 #include "base/text.h"
 #include "symbols/demangle/budget.h"
 #include "symbols/demangle/gnu.h"
@@ -132,9 +132,9 @@ static char *with_any_suffix(const char *name) {
 
 /* Where memory ran out, a cruder way may have taken over. */
 char *usp_demangled(const char *name) {
-    usp_shortage_mark mark = usp_mark_shortages();
+    usp_oom_mark mark = usp_mark_oom();
     char *readable = usp_may_be_mangled(name) ? with_any_suffix(name) : NULL;
-    if (!usp_ran_short(mark))
+    if (!usp_oom_since(mark))
         return readable;
     usp_free(readable);
     return NULL;

@@ -4,7 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/dict.h"
-#include "base/shortage.h"
+#include "base/out_of_memory.h"
 #include "symbols/dwarf/raw.h"
 
 #include <dwarf.h>

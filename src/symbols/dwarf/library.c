@@ -3,7 +3,7 @@
 
 #if USP_WITH_LIBDWARF
 
-#include "base/shortage.h"
+#include "base/out_of_memory.h"
 #include "base/sorted.h"
 #include "symbols/dwarf/guard.h"
 #include "symbols/dwarf/library.h"
@@ -135,7 +135,7 @@ bool usp_dwarf_check(usp_dwarf *dwarf, int result) {
         return result == DW_DLV_OK;
     /* Its codes for a failed allocation are many, but malloc has only one. */
     if (errno == ENOMEM)
-        usp_note_shortage();
+        usp_note_oom();
     errno = 0;
     usp_dwarf_guard(dwarf, dwarf->error ? dwarf_errmsg(dwarf->error) : "libdwarf gave no reason");
     if (dwarf->error)

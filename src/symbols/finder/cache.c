@@ -3,10 +3,10 @@
 #include "base/folder.h"
 #include "base/stream.h"
 #include "formats/breakpad/breakpad.h"
+#include "space/locate.h"
 #include "symbols/finder/cabinet.h"
-#include "symbols/finder/ledger.h"
+#include "symbols/finder/cache_index.h"
 #include "symbols/finder/zip.h"
-#include "unwind/request.h"
 
 usp_status usp_fail_no_cache(usp_error *error) {
     return usp_fail(error, USP_ERROR_UNSUPPORTED, "there is no cache folder to put it in");
@@ -19,7 +19,7 @@ static const char *cached_path(usp_search *search, const char *cache, const char
 bool usp_cache_offer(usp_search *search, const char *cache, const char *key) {
     bool is_found = usp_search_offer(search, cached_path(search, cache, key));
     if (is_found)
-        usp_ledger_touch(cache, key);
+        usp_cache_index_touch(cache, key);
     return is_found;
 }
 
@@ -93,7 +93,7 @@ static usp_status admit_plain(usp_search *search, usp_arrival arrival, const cha
         return status;
     usp_search_report(search, arrival.name, NULL);
     if (is_whole) {
-        usp_ledger_add(&search->finder->options, cache, key);
+        usp_cache_index_add(&search->finder->options, cache, key);
         *is_accepted = usp_search_offer(search, to);
     }
     return USP_OK;

@@ -2,7 +2,7 @@
 #include "symbols/finder/finder.h"
 
 #include "base/folder.h"
-#include "base/shortage.h"
+#include "base/out_of_memory.h"
 #include "base/sized.h"
 
 #include <string.h>
@@ -12,10 +12,10 @@ enum { DEFAULT_MISS_SECONDS = 600, DEBUGINFOD_TIMEOUT_SECONDS = 90 };
 
 static bool choose_cache(usp_finder *finder) {
     const char *given = finder->options.cache_folder;
-    usp_shortage_mark mark = usp_mark_shortages();
+    usp_oom_mark mark = usp_mark_oom();
     char *caches = given ? NULL : usp_folder_for_caches();
     if (!given && !caches)
-        return !usp_ran_short(mark);
+        return !usp_oom_since(mark);
     char *folder = given ? usp_strdup(given) : usp_format_string("%s/unspool/symbols", caches);
     finder->options.cache_folder = folder ? usp_arena_string(&finder->arena, folder) : NULL;
     usp_free(folder);

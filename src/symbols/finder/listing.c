@@ -3,7 +3,7 @@
 #include "base/alloc.h"
 #include "base/folder.h"
 #include "base/hash.h"
-#include "base/shortage.h"
+#include "base/out_of_memory.h"
 
 #include <string.h>
 
@@ -60,9 +60,9 @@ static const listing *list(usp_listings *listings, const char *folder) {
         }
     }
     clear(names);
-    usp_shortage_mark mark = usp_mark_shortages();
+    usp_oom_mark mark = usp_mark_oom();
     usp_folder_list(folder, add_name, names);
-    names->modified_ns = usp_ran_short(mark) ? 0 : modified_ns;
+    names->modified_ns = usp_oom_since(mark) ? 0 : modified_ns;
     return names;
 }
 

@@ -3,9 +3,9 @@
 
 #include "base/folder.h"
 #include "base/text.h"
+#include "space/locate.h"
 #include "symbols/finder/cache.h"
-#include "symbols/finder/ledger.h"
-#include "unwind/request.h"
+#include "symbols/finder/cache_index.h"
 
 #define SYSTEM_FOLDER "/usr/lib/debug"
 
@@ -78,7 +78,8 @@ static bool search_folder(usp_search *search, const char *folder) {
         } else if (strcmp(usp_path_name(key), USP_POINTER_NAME) == 0
                        ? usp_search_pointer(search, path, path)
                        : usp_cache_offer_stored(search, path)) {
-            usp_ledger_touch(folder, key); /* The caches of a symbol path are search folders too. */
+            usp_cache_index_touch(folder,
+                                  key); /* The caches of a symbol path are search folders too. */
             return true;
         }
     }

@@ -1,7 +1,7 @@
 /* Asking a server for a file: under which names, how often, and when not to. */
 #include "symbols/finder/cache.h"
+#include "symbols/finder/cache_index.h"
 #include "symbols/finder/download.h"
-#include "symbols/finder/ledger.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -84,7 +84,7 @@ static usp_status check_may_ask(const inquiry *ask, const char *url, usp_error *
         return usp_fail_no_cache(error);
     if (is_down(ask))
         return usp_fail(error, USP_ERROR_IO, "not asked: the server failed a moment ago");
-    if (usp_ledger_has_miss(options, ask->cache, url))
+    if (usp_cache_index_has_miss(options, ask->cache, url))
         return usp_fail(error, USP_ERROR_NOT_FOUND,
                         "not asked: the server lacked it less than %" PRIu32 " seconds ago",
                         options->miss_seconds);
@@ -111,7 +111,7 @@ static usp_status download_with_retries(inquiry *ask, const char *url, const cha
     if (is_unreachable || status == USP_ERROR_TIMEOUT)
         mark_down(ask);
     if (status == USP_ERROR_NOT_FOUND)
-        usp_ledger_add_miss(ask->cache, url);
+        usp_cache_index_add_miss(ask->cache, url);
     return status;
 }
 

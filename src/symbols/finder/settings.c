@@ -4,7 +4,7 @@
 #include "symbols/finder/finder.h"
 
 #include "base/folder.h"
-#include "base/shortage.h"
+#include "base/out_of_memory.h"
 #include "base/stream.h"
 #include "base/text.h"
 
@@ -194,7 +194,7 @@ usp_status usp_finder_add_environment(usp_finder *finder, usp_error *error) {
         {"DEBUGINFOD_HEADERS_FILE", set_headers},
         {"_NT_SYMBOL_PATH", add_standing_symbol_path},
     };
-    usp_shortage_mark mark = usp_mark_shortages();
+    usp_oom_mark mark = usp_mark_oom();
     outcome first = {USP_OK, error};
     for (size_t i = 0; i < USP_COUNT(variables); i++) {
         char *value = usp_environment(variables[i].name);
@@ -203,5 +203,5 @@ usp_status usp_finder_add_environment(usp_finder *finder, usp_error *error) {
                                    variables[i].name));
         usp_free(value);
     }
-    return usp_ran_short(mark) ? usp_fail_no_memory(error) : first.status;
+    return usp_oom_since(mark) ? usp_fail_no_memory(error) : first.status;
 }

@@ -5,7 +5,7 @@
 #include "base/intern.h"
 #include "base/stream.h"
 #include "formats/dwarf/cfi.h"
-#include "unwind/image_file.h"
+#include "space/image_file.h"
 
 #include <unspool/space.h>
 

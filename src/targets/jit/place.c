@@ -1,8 +1,8 @@
 /* Putting generated code into an address space. */
 #include "formats/dwarf/entry.h"
+#include "space/runtime_code.h"
+#include "space/space.h"
 #include "targets/jit/jit.h"
-#include "unwind/runtime.h"
-#include "unwind/space.h"
 
 #include <inttypes.h>
 #include <unspool/jit.h>
@@ -112,7 +112,7 @@ static uint64_t find_descriptor(const usp_space *space, usp_module *module) {
     usp_image_file *file = usp_module_load_part(module, USP_FILE_IMAGE);
     uint64_t offset = file ? usp_find_gdb_jit(&file->image) : 0;
     if (offset || !file || file->image.file.size || module->info.format != USP_FORMAT_ELF ||
-        usp_request_file(space->provider, &module->info, USP_FILE_IMAGE, &file, NULL) != USP_OK)
+        usp_locate_file(space->provider, &module->info, USP_FILE_IMAGE, &file, NULL) != USP_OK)
         return offset;
     offset = usp_find_gdb_jit(&file->image);
     usp_image_file_release(file);

@@ -3,7 +3,7 @@
 #ifndef USP_TARGETS_LINUX_SELF_FILES_H
 #define USP_TARGETS_LINUX_SELF_FILES_H
 
-#include "unwind/module.h"
+#include "space/module.h"
 
 /* Sets the `open_mapped` of a module of the loader's. Async-signal-safe. */
 void usp_linux_attach_file(usp_module *module);

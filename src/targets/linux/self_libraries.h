@@ -6,7 +6,7 @@
 #ifndef USP_TARGETS_LINUX_SELF_LIBRARIES_H
 #define USP_TARGETS_LINUX_SELF_LIBRARIES_H
 
-#include "unwind/host.h"
+#include "space/host.h"
 
 /* As in usp_host. */
 usp_module *usp_linux_find_library(uint64_t address, const usp_module *listed, bool is_on_stack);

@@ -2,7 +2,7 @@
 #ifndef USP_TARGETS_LINUX_SELF_LOADER_H
 #define USP_TARGETS_LINUX_SELF_LOADER_H
 
-#include "unwind/host.h"
+#include "space/host.h"
 
 #include <dlfcn.h>
 

@@ -3,7 +3,7 @@
 #ifndef USP_TARGETS_LINUX_SELF_MEMORY_H
 #define USP_TARGETS_LINUX_SELF_MEMORY_H
 
-#include "unwind/host.h"
+#include "space/host.h"
 
 #include <unspool/memory.h>
 

@@ -2,7 +2,7 @@
 #ifndef USP_TARGETS_LINUX_SELF_MODULES_H
 #define USP_TARGETS_LINUX_SELF_MODULES_H
 
-#include "unwind/space.h"
+#include "space/space.h"
 
 usp_status usp_linux_start_modules(usp_space *space, usp_error *error);
 

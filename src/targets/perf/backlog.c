@@ -1,14 +1,14 @@
 #include "targets/perf/backlog.h"
 
-#include "base/shortage.h"
+#include "base/out_of_memory.h"
 
 enum { MOST_BYTES = 8 << 20 };
 
 static void load_kernel(void *task) {
     usp_backlog *backlog = task;
-    usp_shortage_mark mark = usp_mark_shortages();
+    usp_oom_mark mark = usp_mark_oom();
     usp_kernel_load(&backlog->kernel);
-    backlog->ran_short = usp_ran_short(mark);
+    backlog->ran_short = usp_oom_since(mark);
     atomic_store(&backlog->is_done, true);
 }
 

@@ -27,13 +27,13 @@ static usp_status seek(usp_machine *machine, const char *reached, const usp_modu
     usp_module_info there = *info;
     there.path = reached;
     if (reached &&
-        usp_request_file((usp_provider){0}, &there, USP_FILE_IMAGE, file, error) == USP_OK)
+        usp_locate_file((usp_provider){0}, &there, USP_FILE_IMAGE, file, error) == USP_OK)
         return USP_OK;
-    usp_status status = usp_request_file(machine->provider, info, USP_FILE_IMAGE, file, error);
+    usp_status status = usp_locate_file(machine->provider, info, USP_FILE_IMAGE, file, error);
     if (status == USP_OK)
         return status;
     usp_provider spare = {provide_spare, NULL};
-    return usp_request_file(spare, info, USP_FILE_IMAGE, file, NULL) == USP_OK ? USP_OK : status;
+    return usp_locate_file(spare, info, USP_FILE_IMAGE, file, NULL) == USP_OK ? USP_OK : status;
 }
 
 static const char *expected_id(const usp_machine *machine, const usp_code_mapping *mapping) {

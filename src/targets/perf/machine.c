@@ -91,12 +91,12 @@ static usp_status end_program(usp_process *process, usp_error *error) {
     const usp_sampler_options *sink = &process->machine->sink;
     uint32_t count = usp_interned_count(&process->unnamed);
     usp_status status = USP_OK;
-    if (count && !usp_journal_read_files(&process->journal))
+    if (count && !usp_jit_log_read_files(&process->jit_log))
         status = usp_fail_no_memory(error);
     for (uint32_t id = 1; status == USP_OK && id <= count; id++) {
         const usp_query *query = usp_interned_value(&process->unnamed, id);
         const char *name =
-            usp_journal_name(&process->journal, usp_query_address(*query), UINT64_MAX);
+            usp_jit_log_name(&process->jit_log, usp_query_address(*query), UINT64_MAX);
         if (name)
             status = sink->on_name(sink->context, process->generated, query->pc, name, error);
     }

@@ -3,11 +3,11 @@
 #ifndef USP_TARGETS_PERF_MACHINE_H
 #define USP_TARGETS_PERF_MACHINE_H
 
-#include "targets/jit/journal.h"
+#include "space/module.h"
+#include "targets/jit/log.h"
 #include "targets/perf/event.h"
 #include "targets/perf/kernel.h"
 #include "targets/perf/mappings.h"
-#include "unwind/module.h"
 
 #include <unspool/sampler.h>
 
@@ -30,8 +30,8 @@ typedef struct usp_process {
     usp_space *space;
     usp_trail *trail;
     usp_module *generated; /* Stands for its generated code in samples; NULL if it has none. */
-    usp_jit_journal journal;
-    uint64_t journal_round;
+    usp_jit_log jit_log;
+    uint64_t jit_log_round;
     usp_interner unnamed; /* Addresses of generated code that samples gave without a name. */
 } usp_process;
 
@@ -107,7 +107,7 @@ bool usp_process_inherit(usp_process *process, const usp_process *parent);
 /* NULL if no code is mapped there. */
 const usp_code_mapping *usp_process_mapping_at(const usp_process *process, uint64_t address);
 
-/* Brings the process's space and journal up to `time`. */
+/* Brings the process's space and JIT log up to `time`. */
 bool usp_process_prepare(usp_process *process, usp_cpu cpu, uint64_t time);
 
 /* Forgets the program, as exec and exit do. */

@@ -1,8 +1,8 @@
 /* One process's code mappings, and the address space that is made from them once it is sampled. */
 #include "base/text.h"
+#include "space/add_module.h"
+#include "space/space.h"
 #include "targets/perf/machine.h"
-#include "unwind/add_module.h"
-#include "unwind/space.h"
 
 #include <inttypes.h>
 
@@ -45,7 +45,7 @@ static bool note_change(usp_process *process, usp_range range) {
 bool usp_process_map(usp_process *process, const usp_code_mapping *mapping) {
     usp_range range = mapping->range;
     if (is_jitdump(mapping->path)) {
-        process->journal.jitdump = mapping->path;
+        process->jit_log.jitdump = mapping->path;
         return true;
     }
     if (changes_nothing(usp_process_mapping_at(process, range.start), mapping))
@@ -132,10 +132,10 @@ static bool start_generated(usp_process *process) {
     char path[32];
     usp_text text = usp_text_in(path, sizeof path);
     usp_text_add(&text, "/tmp/perf-%" PRIu32 ".map", process->pid);
-    usp_jit_journal *journal = &process->journal;
-    journal->perf_map = live ? live->perf_map(process->pid, &journal->arena) : NULL;
-    if (!journal->perf_map)
-        journal->perf_map = usp_arena_string(&journal->arena, path);
+    usp_jit_log *jit_log = &process->jit_log;
+    jit_log->perf_map = live ? live->perf_map(process->pid, &jit_log->arena) : NULL;
+    if (!jit_log->perf_map)
+        jit_log->perf_map = usp_arena_string(&jit_log->arena, path);
     usp_module_info info = {
         .format = USP_FORMAT_RUNTIME, .length = UINT64_MAX, .name = USP_JIT_REGION};
     process->generated = usp_module_create(&info, NULL, false);
@@ -149,7 +149,7 @@ static bool place_region(usp_process *process, usp_range range) {
     if (module && module->info.format != USP_FORMAT_RUNTIME)
         usp_space_remove(process->space, range.start, range.end - range.start, NULL);
     usp_module_release(module);
-    process->journal.placed = 0;
+    process->jit_log.placed = 0;
     return usp_space_place_code(process->space, &(usp_jit_code){range, .name = USP_JIT_REGION});
 }
 
@@ -206,7 +206,7 @@ static size_t read_live(void *context, uint64_t address, void *buffer, size_t si
 
 static bool read_gdb_objects(usp_process *process) {
     usp_memory memory = {.read = read_live, .context = process};
-    usp_jit_journal *journal = &process->journal;
+    usp_jit_log *jit_log = &process->jit_log;
     for (const usp_code_mapping *mapping = usp_mappings_from(&process->mappings, 0); mapping;
          mapping = usp_mappings_next(&process->mappings, mapping)) {
         usp_binary *binary = mapping->binary;
@@ -217,7 +217,7 @@ static bool read_gdb_objects(usp_process *process) {
         binary->was_searched = true;
         if (binary->gdb_descriptor &&
             usp_read_gdb_jit(process->space->arch, &memory, mapping->base + binary->gdb_descriptor,
-                             &journal->gdb_objects, usp_journal_visitor(journal),
+                             &jit_log->gdb_objects, usp_jit_log_visitor(jit_log),
                              NULL) == USP_ERROR_NO_MEMORY)
             return false;
     }
@@ -248,16 +248,16 @@ bool usp_process_prepare(usp_process *process, usp_cpu cpu, uint64_t time) {
     if (!place_changes(process))
         return false;
     const usp_machine *machine = process->machine;
-    usp_jit_journal *journal = &process->journal;
-    bool is_unread = journal->jitdump && !journal->jitdump_mark.size;
-    if (process->generated && (process->journal_round != machine->round || is_unread)) {
-        process->journal_round = machine->round;
-        if (!usp_journal_read_files(journal) || (machine->live && !read_gdb_objects(process)))
+    usp_jit_log *jit_log = &process->jit_log;
+    bool is_unread = jit_log->jitdump && !jit_log->jitdump_mark.size;
+    if (process->generated && (process->jit_log_round != machine->round || is_unread)) {
+        process->jit_log_round = machine->round;
+        if (!usp_jit_log_read_files(jit_log) || (machine->live && !read_gdb_objects(process)))
             return false;
         if (!machine->live)
-            journal->jitdump = NULL;
+            jit_log->jitdump = NULL;
     }
-    return usp_journal_place(journal, process->space, time);
+    return usp_jit_log_place(jit_log, process->space, time);
 }
 
 void usp_process_clear(usp_process *process) {
@@ -265,7 +265,7 @@ void usp_process_clear(usp_process *process) {
     usp_space_destroy(process->space);
     usp_trail_destroy(process->trail);
     usp_module_release(process->generated);
-    usp_journal_free(&process->journal);
+    usp_jit_log_free(&process->jit_log);
     usp_interner_free(&process->unnamed);
     usp_free(process->mappings.nodes.items);
     usp_free(process->changes.items);

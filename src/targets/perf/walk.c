@@ -1,8 +1,8 @@
 /* From a sample's registers and stack copy to its frames. */
 #include "targets/perf/machine.h"
 
-#include "base/shortage.h"
-#include "unwind/space.h"
+#include "base/out_of_memory.h"
+#include "space/space.h"
 
 static bool add_kernel_frames(usp_machine *machine, const usp_event *event) {
     usp_span chain = usp_perf_chain(event, true);
@@ -31,7 +31,7 @@ static bool name_generated(usp_process *process, usp_query query, uint64_t time,
                            usp_sample_frame *frame) {
     frame->module = process->generated;
     frame->flags |= USP_FRAME_GENERATED;
-    frame->name = usp_journal_name(&process->journal, usp_query_address(query), time);
+    frame->name = usp_jit_log_name(&process->jit_log, usp_query_address(query), time);
     if (frame->name || !frame->module || !process->machine->sink.on_name)
         return true;
     usp_query *unnamed = usp_intern_value(&process->unnamed, &query.pc, sizeof query.pc);
@@ -161,7 +161,7 @@ static bool has_program(usp_process *process, const usp_event *event,
 
 bool usp_machine_walk(usp_machine *machine, const usp_event *event, const usp_registers *registers,
                       usp_sample *sample) {
-    usp_shortage_mark mark = usp_mark_shortages();
+    usp_oom_mark mark = usp_mark_oom();
     *sample = (usp_sample){.size = sizeof *sample,
                            .stop = event->is_kernel ? USP_STOP_COMPLETE : USP_STOP_NO_PROGRESS,
                            .pid = event->pid,
@@ -178,5 +178,5 @@ bool usp_machine_walk(usp_machine *machine, const usp_event *event, const usp_re
         return false;
     sample->frames = machine->frames.items;
     sample->frame_count = machine->frames.count;
-    return !usp_ran_short(mark);
+    return !usp_oom_since(mark);
 }

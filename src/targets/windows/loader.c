@@ -1,8 +1,8 @@
 #include "targets/windows/loader.h"
 
 #include "base/alloc.h"
+#include "space/locate.h"
 #include "targets/windows/memory.h"
-#include "unwind/request.h"
 
 /* The file rather than the mapping, because a handle to a module outlives its unloading, and
  * because MinGW's section names are not mapped. It is not shared through the cache of images,

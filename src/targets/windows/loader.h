@@ -2,7 +2,7 @@
 #ifndef USP_TARGETS_WINDOWS_LOADER_H
 #define USP_TARGETS_WINDOWS_LOADER_H
 
-#include "unwind/space.h"
+#include "space/space.h"
 
 /* Adds the modules that are loaded, and keeps `space` up to date from now on. It may be
  * called again after a failure. Not thread-safe. */

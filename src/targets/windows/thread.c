@@ -1,6 +1,6 @@
 /* Another thread of this process, walked from a copy of its stack. */
 #include "targets/self.h"
-#include "unwind/bulk.h"
+#include "unwind/backtrace.h"
 
 #include <unspool/windows.h>
 #include <windows.h>

@@ -1,7 +1,7 @@
 /* oracle FILE...: compares every row of every FDE with libdwarf's answer. x86-64 only. */
 #include "formats/dwarf/expression.h"
-#include "unwind/image_cache.h"
-#include "unwind/image_file.h"
+#include "space/image_cache.h"
+#include "space/image_file.h"
 
 #include <fcntl.h>
 #include <stdio.h>

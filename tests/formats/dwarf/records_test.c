@@ -3,7 +3,7 @@
 
 #include "formats/dwarf/cfi.h"
 #include "formats/dwarf/expression.h"
-#include "unwind/rule_text.h"
+#include "inspect/rule_text.h"
 
 enum { SECTION = 0x2000, FUNCTION = 0x1000 };
 

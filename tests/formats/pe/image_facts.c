@@ -1,7 +1,7 @@
 /* image_facts FILE: prints what the analyser is told about an image, and the ranges of its tables.
  */
-#include "unwind/image_cache.h"
-#include "unwind/image_file.h"
+#include "space/image_cache.h"
+#include "space/image_file.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -2,7 +2,7 @@
 #include "support/test.h"
 
 #include "formats/postfix/postfix.h"
-#include "unwind/rule_text.h"
+#include "inspect/rule_text.h"
 
 enum { BASE = 0x400000 };
 
