@@ -285,7 +285,7 @@ def test_names_that_grow_in_builds_without_llvm(tmp_path):
     )
     endless = [make(60) for make in (itanium, empty_packs, searched_pack)]
     found = run(tmp_path / "main", itanium(1), searched_pack(1), *endless, **capped())
-    assert found.stdout.splitlines() == ["f(a, void (a, a))", "f((a<b, a>)...)", *endless]
+    assert found.stdout.splitlines() == ["f(a, void (a, a))", "f((a<b, b>)...)", *endless]
 
 
 def test_arm64ec_is_refused_by_name(ask):

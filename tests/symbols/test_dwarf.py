@@ -226,6 +226,18 @@ def test_dwz_supplement(tmp_path, link):
     assert has_parser_chain(names(program, code_of(program), *options))
 
 
+def test_a_dwarf_5_supplement(tmp_path):
+    for folder, flags in ("right", []), ("wrong", ["-Dpeek=other"]):
+        program = build(tmp_path / folder / "one", *flags)
+        other = shutil.copy(program, tmp_path / folder / "two")
+        run(tool("dwz"), "-5", "-m", "common.debug", program, other, cwd=tmp_path / folder)
+    program = tmp_path / "right/one"
+    assert has_parser_chain(names(program, code_of(program)))
+    shutil.copy(tmp_path / "wrong/common.debug", tmp_path / "right")
+    result = unspool("symbolize", program, input=as_input(code_of(program)))
+    assert "another checksum" in result.stderr and "other at" not in result.stdout
+
+
 @pytest.mark.parametrize("cpu", ["x86_64", "i686"])
 def test_mingw(tmp_path, cpu):
     program = build(tmp_path / "parser.exe", compiler=f"{cpu}-w64-mingw32-gcc")

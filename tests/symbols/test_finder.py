@@ -4,12 +4,13 @@ import shutil
 import struct
 
 import pytest
-from harness import run, tool, unspool, unspool_json
+from harness import SHARED, needs_shared, run, tool, unspool, unspool_json
 from naming import (
     addresses_of,
     build,
     build_id,
     build_pe,
+    chain,
     code_of,
     has_parser_chain,
     names,
@@ -272,3 +273,11 @@ def test_each_slice_of_a_universal_binary_is_found_by_its_uuid(tmp_path):
         offset = code_of(tmp_path / name).start - (1 << 32)
         [frame] = unspool_json("symbolize", "--search", tmp_path, f"App/{uuid}+{offset:x}")
         assert frame["function"] == name
+
+
+@needs_shared
+def test_a_real_file_with_the_older_inline_records(tmp_path):
+    shutil.copy(SHARED / "corpus/old-inline/linux_inline.sym", tmp_path)
+    [result] = unspool_json("dump", "--search", tmp_path, SHARED / "corpus/linux-x64-inlines.dmp")
+    frame = result["threads"][result["crashed_thread"]]["frames"][0]
+    assert [name for name, _ in chain(frame)] == ["func()", "bar()", "foo()", "main"]

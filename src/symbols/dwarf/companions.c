@@ -17,11 +17,36 @@ void usp_dwarf_companion_close(usp_dwarf_companion *companion) {
     companion->file = NULL;
 }
 
+typedef struct {
+    const char *name;
+    usp_span build_id; /* GNU's way to tell the right file. */
+    usp_span checksum; /* DWARF 5's, which both files hold in their .debug_sup. */
+} supplement_link;
+
+static supplement_link read_debug_sup(const usp_image *image) {
+    usp_reader section = usp_reader_at(usp_section_bytes(image, ".debug_sup"), 3);
+    supplement_link link = {.name = usp_read_string(&section)};
+    link.checksum = usp_read_span(&section, usp_read_uleb(&section));
+    return link;
+}
+
+static supplement_link read_link(const usp_image *image) {
+    usp_reader section = usp_reader_at(usp_section_bytes(image, ".gnu_debugaltlink"), 0);
+    supplement_link link = {.name = usp_read_string(&section)};
+    link.build_id = usp_read_span(&section, usp_reader_left(&section));
+    return link.build_id.size ? link : read_debug_sup(image);
+}
+
 static usp_status test_supplement(void *context, const usp_image_file *file, usp_error *error) {
-    (void)context;
-    if (usp_has_dwarf(&file->image) || usp_raw_section(&file->image, ".debug_str").size)
+    const supplement_link *link = context;
+    if (!usp_has_dwarf(&file->image) && !usp_raw_section(&file->image, ".debug_str").size)
+        return usp_fail(error, USP_ERROR_NOT_FOUND, "has no debug information");
+    supplement_link own = read_debug_sup(&file->image);
+    bool is_same = !own.name[0] && own.checksum.size == link->checksum.size && own.checksum.size &&
+                   usp_span_has_prefix(own.checksum, link->checksum);
+    if (link->build_id.size || is_same)
         return USP_OK;
-    return usp_fail(error, USP_ERROR_NOT_FOUND, "has no debug information");
+    return usp_fail(error, USP_ERROR_MISMATCH, "its .debug_sup has another checksum");
 }
 
 usp_dwarf *usp_dwarf_supplement(usp_dwarf_reader *reader) {
@@ -29,21 +54,19 @@ usp_dwarf *usp_dwarf_supplement(usp_dwarf_reader *reader) {
     if (supplement->was_sought)
         return supplement->dwarf;
     supplement->was_sought = true;
-    usp_reader link =
-        usp_reader_at(usp_section_bytes(&reader->file->image, ".gnu_debugaltlink"), 0);
-    const char *name = usp_read_string(&link);
-    usp_span id = usp_read_span(&link, usp_reader_left(&link));
+    supplement_link link = read_link(&reader->file->image);
     usp_error error;
-    if (!id.size)
+    if (!link.build_id.size && !link.checksum.size)
         usp_error_set(usp_dwarf_problem(reader), USP_ERROR_UNSUPPORTED,
-                      "its DWARF needs a supplement that .gnu_debugaltlink does not name");
-    else if (usp_seek_companion(reader->provider, reader->path, name, id,
-                                (usp_file_test){test_supplement, .context = NULL},
-                                &supplement->file, &error) == USP_OK)
+                      "its DWARF needs a supplement that neither .gnu_debugaltlink nor .debug_sup "
+                      "identifies");
+    else if (usp_seek_companion(reader->provider, reader->path, link.name, link.build_id,
+                                (usp_file_test){test_supplement, .context = &link}, &supplement->file,
+                                &error) == USP_OK)
         supplement->dwarf = usp_dwarf_open(&supplement->file->image, false, &reader->problem);
     else
         usp_error_set(usp_dwarf_problem(reader), error.status, "its supplement %s is missing: %s",
-                      name, error.message);
+                      link.name, error.message);
     return supplement->dwarf;
 }
 

@@ -53,7 +53,18 @@ static usp_value value_if(bool was_read, usp_value_kind kind, const Dwarf_Unsign
     return was_read ? (usp_value){kind, *number, NULL} : (usp_value){0};
 }
 
-static usp_value read_value(usp_dwarf *dwarf, Dwarf_Attribute attribute) {
+/* libdwarf's release of 2021 steps over references into a DWARF 5 supplement, but reads none. */
+static usp_value read_far_reference(usp_dwarf *dwarf, Dwarf_Die die, Dwarf_Attribute attribute,
+                                    unsigned size) {
+    Dwarf_Off offset;
+    if (!TRY(dwarf, dwarf_attr_offset, die, attribute, &offset))
+        return (usp_value){0};
+    usp_reader bytes = usp_reader_at(dwarf->sections[USP_DEBUG_INFO], offset);
+    Dwarf_Unsigned number = usp_read_word(&bytes, size);
+    return value_if(!bytes.problem, USP_VALUE_IN_SUPPLEMENT, &number);
+}
+
+static usp_value read_value(usp_dwarf *dwarf, Dwarf_Die die, Dwarf_Attribute attribute) {
     Dwarf_Half form = 0;
     Dwarf_Unsigned number = 0;
     Dwarf_Signed signed_number = 0;
@@ -103,6 +114,9 @@ static usp_value read_value(usp_dwarf *dwarf, Dwarf_Attribute attribute) {
     case DW_FORM_strp_sup:
         return value_if(TRY(dwarf, dwarf_global_formref, attribute, &number),
                         USP_VALUE_IN_SUPPLEMENT, &number);
+    case DW_FORM_ref_sup4:
+    case DW_FORM_ref_sup8:
+        return read_far_reference(dwarf, die, attribute, form == DW_FORM_ref_sup8 ? 8 : 4);
     case DW_FORM_flag:
     case DW_FORM_flag_present:
         TRY(dwarf, dwarf_formflag, attribute, &flag);
@@ -193,7 +207,7 @@ static void read_entry(usp_dwarf *dwarf, Dwarf_Die die, usp_entry *entry) {
         usp_field field = field_of(number);
         if (field != USP_FIELD_COUNT)
             entry->fields[field] = is_divided ? read_divided_value(dwarf, die, attributes[i])
-                                              : read_value(dwarf, attributes[i]);
+                                              : read_value(dwarf, die, attributes[i]);
         is_divided = USP_LIBDWARF_IS_OLD && number == USP_AT_LOW_BYTES;
         dwarf_dealloc_attribute(attributes[i]);
     }
