@@ -7,9 +7,10 @@ include(CheckFunctionExists)
 # Declares the setting UNSPOOL_WITH_<name>, finds the library, and defines USP_WITH_<name> to 1 or
 # 0. ON insists on the library; AUTO, the default for an OPTIONAL one, takes it if it is there.
 # Without it, what needs it fails with USP_ERROR_UNSUPPORTED. A library for another target than
-# unspool_dependencies says so with TARGET; one with a FUNCTION must link.
+# unspool_dependencies says so with TARGET; one with a FUNCTION must link; one that is OPENED at run
+# time is not linked.
 function(unspool_dependency name)
-  cmake_parse_arguments(arg "OPTIONAL" "FOR;HEADER;PACKAGE;FUNCTION;TARGET"
+  cmake_parse_arguments(arg "OPTIONAL;OPENED" "FOR;HEADER;PACKAGE;FUNCTION;TARGET"
                         "LIBRARY;SUFFIXES;HINTS" ${ARGN})
   set(default ON)
   if(arg_OPTIONAL)
@@ -46,7 +47,11 @@ function(unspool_dependency name)
     if(arg_HEADER)
       target_include_directories(${arg_TARGET} SYSTEM INTERFACE ${${name}_INCLUDE_DIR})
     endif()
-    target_link_libraries(${arg_TARGET} INTERFACE ${${name}_LIBRARY})
+    if(arg_OPENED)
+      target_link_libraries(${arg_TARGET} INTERFACE ${CMAKE_DL_LIBS})
+    else()
+      target_link_libraries(${arg_TARGET} INTERFACE ${${name}_LIBRARY})
+    endif()
   elseif(NOT UNSPOOL_WITH_${name})
     message(STATUS "${arg_FOR}: no, UNSPOOL_WITH_${name} is off")
   elseif(UNSPOOL_WITH_${name} STREQUAL AUTO)
@@ -82,6 +87,12 @@ add_library(unspool_fetch_dependencies INTERFACE)
 unspool_dependency(CURL OPTIONAL FOR "Download from symbol servers"
                    TARGET unspool_fetch_dependencies HEADER curl/curl.h LIBRARY curl
                    FUNCTION curl_easy_init PACKAGE libcurl4-openssl-dev)
+if(WIN32)
+  set(UNSPOOL_WITH_OPENSSL OFF CACHE STRING "")
+endif()
+unspool_dependency(OPENSSL OPTIONAL OPENED FOR "Verify debuginfod's IMA signatures"
+                   TARGET unspool_fetch_dependencies HEADER openssl/core.h LIBRARY crypto
+                   FUNCTION EVP_VerifyFinal_ex PACKAGE libssl-dev)
 
 if(NOT WIN32)
   find_package(Threads REQUIRED)

@@ -1,7 +1,7 @@
 # libunspool-fetch: downloads for the finder, apart from libunspool so that it needs no libcurl.
 
-add_library(unspool_fetch SHARED fetch.c libcurl_linked.c)
-add_library(unspool_fetch_static STATIC fetch.c libcurl_linked.c)
+add_library(unspool_fetch SHARED fetch.c ima.c libcurl_linked.c)
+add_library(unspool_fetch_static STATIC fetch.c ima.c libcurl_linked.c)
 add_library(unspool::fetch ALIAS unspool_fetch)
 add_library(unspool::fetch_static ALIAS unspool_fetch_static)
 target_link_libraries(unspool_fetch PUBLIC unspool PRIVATE unspool_fetch_dependencies)
@@ -21,9 +21,11 @@ file(REAL_PATH ${CURL_LIBRARY} file)
 cmake_path(GET CURL_LIBRARY PARENT_PATH folder)
 if(folder IN_LIST CMAKE_C_IMPLICIT_LINK_DIRECTORIES AND NOT UNSPOOL_BUILD_PYTHON
    AND file MATCHES "/(lib[^/]*\\.so\\.[0-9]+)[.0-9]*$")
-  add_library(unspool_fetch_for_command STATIC fetch.c libcurl_opened_linux.c)
+  add_library(unspool_fetch_for_command STATIC fetch.c ima.c libcurl_opened_linux.c)
   target_compile_definitions(unspool_fetch_for_command PRIVATE USP_LIBCURL_SONAME="${CMAKE_MATCH_1}")
-  target_include_directories(unspool_fetch_for_command SYSTEM PRIVATE ${CURL_INCLUDE_DIR})
+  target_include_directories(unspool_fetch_for_command SYSTEM PRIVATE
+                             $<TARGET_PROPERTY:unspool_fetch_dependencies,INTERFACE_INCLUDE_DIRECTORIES>)
+  target_compile_definitions(unspool_fetch_for_command PRIVATE USP_WITH_OPENSSL=$<BOOL:${UNSPOOL_HAS_OPENSSL}>)
   target_link_libraries(unspool_fetch_for_command PUBLIC unspool_static PRIVATE ${CMAKE_DL_LIBS})
   unspool_strict(unspool_fetch_for_command)
 else()

@@ -1,3 +1,4 @@
+#include "ima.h"
 #include "libcurl.h"
 
 #include <ctype.h>
@@ -25,6 +26,8 @@ typedef struct {
     const usp_download_terms *terms;
     struct curl_slist *headers;
     bool is_chunked;
+    usp_ima_check *signature;
+    const char *signature_problem; /* Why there is no `signature`, if the server sent one. */
     uint64_t received;
     usp_status status; /* Why we stopped it ourselves. */
     usp_error *error;
@@ -87,9 +90,29 @@ static void report_progress(const transfer *body, bool is_done) {
                                (uint64_t)total, is_done);
 }
 
+static usp_status check_signature(const transfer *body) {
+    const char *problem = body->signature
+                              ? usp_ima_verify(body->signature, body->terms->certificate_path)
+                          : body->signature_problem ? body->signature_problem
+                                                    : "it has no signature";
+    if (!problem) {
+        usp_download_note(body->download, USP_DOWNLOAD_SIGNED);
+        return USP_OK;
+    }
+    char message[128];
+    (void)snprintf(message, sizeof message, "is refused under ima:enforcing: %s", problem);
+    return fail(body->error, USP_ERROR_PERMISSION, message);
+}
+
 static size_t receive(char *bytes, size_t one, size_t size, void *context) {
     (void)one;
     transfer *body = context;
+    if (body->terms->certificate_path && !body->signature) {
+        body->status = check_signature(body);
+        return 0;
+    }
+    if (body->signature)
+        usp_ima_add(body->signature, bytes, size);
     body->received += size;
     body->status = body->received > body->options->max_bytes
                        ? fail(body->error, USP_ERROR_LIMIT, "is larger than downloads may be")
@@ -113,6 +136,12 @@ static size_t receive_header(char *line, size_t one, size_t size, void *context)
         body->is_chunked = false;
     for (size_t i = 0; has_word(line, size, "transfer-encoding:") && i < size; i++)
         body->is_chunked |= has_word(line + i, size - i, "chunked");
+    static const char name[] = "x-debuginfod-imasignature:";
+    if (body->terms->certificate_path && !body->received && has_word(line, size, name)) {
+        usp_ima_end(body->signature);
+        body->signature =
+            usp_ima_begin(line + strlen(name), size - strlen(name), &body->signature_problem);
+    }
     return size;
 }
 
@@ -230,7 +259,7 @@ static usp_status perform(transfer *body) {
     usp_status status = outcome(body, body->curl->easy_perform(body->handle), reason);
     body->curl->easy_setopt(body->handle, CURLOPT_ERRORBUFFER, NULL);
     report_progress(body, true);
-    return status;
+    return status == USP_OK && body->terms->certificate_path ? check_signature(body) : status;
 }
 
 usp_status usp_fetcher_fetch(void *fetcher, const char *url, usp_download *download,
@@ -250,5 +279,6 @@ usp_status usp_fetcher_fetch(void *fetcher, const char *url, usp_download *downl
                             : fail(error, USP_ERROR_NO_MEMORY, "out of memory");
     curl->easy_cleanup(body.handle);
     curl->slist_free_all(body.headers);
+    usp_ima_end(body.signature);
     return status;
 }

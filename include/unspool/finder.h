@@ -24,6 +24,9 @@ typedef struct usp_download_terms {
     uint32_t header_count;
     const char *const *headers; /* To send with the request, each "Name: value". */
     uint64_t max_bytes;         /* usp_download_write enforces this one. */
+    /* Unless it is NULL, the file is used only after USP_DOWNLOAD_SIGNED. It lists the folders
+     * of trusted certificates, separated by colons. */
+    const char *certificate_path;
 } usp_download_terms;
 
 /* Valid as long as `download` is. */
@@ -34,7 +37,9 @@ enum {
     USP_DOWNLOAD_ANSWERED = 1,
     /* Only the closing of the connection ended the body, as it would a cut one. The file is then
      * cached only if its own structure shows it to be whole. */
-    USP_DOWNLOAD_UNFRAMED = 2
+    USP_DOWNLOAD_UNFRAMED = 2,
+    /* The body's IMA signature was verified with one of the terms' certificates. */
+    USP_DOWNLOAD_SIGNED = 4
 };
 
 /* Tells the finder what the callback has seen. The flags add up. */

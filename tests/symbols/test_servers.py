@@ -354,13 +354,57 @@ def test_debuginfod_limits(tmp_path, store, stripped, monkeypatch, name, value, 
 
 
 def test_no_unsigned_file_is_used_where_signatures_are_enforced(store, stripped, monkeypatch):
-    monkeypatch.setenv(
-        "DEBUGINFOD_URLS", f"ima:enforcing {store.url}/signed ima:ignore {store.url}"
-    )
+    urls = f"ima:enforcing {store.url}/signed ima:ignore {store.url}"
+    monkeypatch.setenv("DEBUGINFOD_URLS", urls)
     assert stripped.is_named()
     for policy in "ima:enforcing", "ima:misspelt":
         monkeypatch.setenv("DEBUGINFOD_URLS", f"{policy} {store.url}")
-        assert not stripped.is_named() and "ima:enforcing" in stripped.problem()
+        assert not stripped.is_named() and "has no signature" in stripped.problem()
+
+
+@pytest.mark.parametrize(
+    "algorithm, form", [("rsa:2048", "PEM"), ("ec -pkeyopt ec_paramgen_curve:prime256v1", "DER")]
+)
+def test_ima_signatures(tmp_path, store, stripped, monkeypatch, algorithm, form):
+    def signature_by(name):
+        key, debug = tmp_path / f"{name}.key", tmp_path / "away/debug"
+        (tmp_path / name).mkdir()
+        made = "-keyout", key, "-outform", form, "-out", tmp_path / name / "certificate"
+        run(
+            tool("openssl"),
+            "req",
+            "-x509",
+            "-nodes",
+            "-subj",
+            "/CN=a",
+            "-newkey",
+            *algorithm.split(),
+            *made,
+        )
+        run(tool("evmctl"), "ima_sign", "-n", "--sigfile", "-a", "sha256", "--key", key, debug)
+        return debug.with_suffix(".sig").read_bytes().hex()
+
+    def serve(content, signature):
+        def answer(reply):
+            reply.begin(200, len(content), **{"X-DEBUGINFOD-IMASIGNATURE": signature})
+            reply.wfile.write(content)
+
+        store.answers[stripped.key] = answer
+
+    trusted, foreign = signature_by("trusted"), signature_by("foreign")
+    monkeypatch.setenv("DEBUGINFOD_URLS", f"ima:enforcing {store.url}")
+    monkeypatch.setenv("DEBUGINFOD_IMA_CERT_PATH", f"{tmp_path}/absent::{tmp_path}/trusted:")
+    for content, signature, reason in [
+        (stripped.debug, foreign, "no certificate"),
+        (stripped.debug + b"x", trusted, "no certificate"),
+        (stripped.debug, trusted[:-8], "no certificate"),
+        (stripped.debug, "0302ff" + trusted[6:], "unknown kind"),
+        (stripped.debug, "03", "damaged"),
+    ]:
+        serve(content, signature)
+        assert reason in stripped.problem() and kept(tmp_path) == []
+    serve(stripped.debug, trusted)
+    assert stripped.is_named() and kept(tmp_path) == [f"/unspool/symbols/signed{stripped.key}"]
 
 
 def test_misses_are_remembered_for_a_while(tmp_path, store, release):

@@ -36,6 +36,10 @@ usp_status usp_download_run(usp_download *download, const usp_finder_options *op
     if (status == USP_OK && download->refusal != USP_OK) /* The callback let it pass. */
         status =
             usp_fail(error, download->refusal, "the download could not be written to the cache");
+    if (status == USP_OK && terms->certificate_path && !(download->notes & USP_DOWNLOAD_SIGNED))
+        status =
+            usp_fail(error, USP_ERROR_UNSUPPORTED,
+                     "ima:enforcing demands a signature, and the fetch callback verified none");
     if (status == USP_OK)
         status = download->refusal = usp_scratch_close(&download->file, error);
     if (status != USP_OK)

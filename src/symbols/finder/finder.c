@@ -50,6 +50,7 @@ usp_status usp_finder_create(const usp_finder_options *options, usp_finder **fin
         made->debuginfod = made->stores = (usp_protocol){.terms.size = sizeof(usp_download_terms),
                                                          .retries = USP_DEFAULT_RETRIES,
                                                          .cache = made->options.cache_folder};
+        made->certificate_path = "/etc/keys/ima:/etc/pki/rpm-ima";
         made->debuginfod.terms.timeout_seconds = DEBUGINFOD_TIMEOUT_SECONDS;
         return USP_OK;
     }

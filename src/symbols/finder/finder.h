@@ -34,6 +34,7 @@ struct usp_finder {
     usp_finder_options options;
     bool has_default_cache;
     usp_protocol stores, debuginfod;
+    const char *certificate_path; /* For servers that need signatures. */
     USP_VECTOR(const char *) folders;
     USP_VECTOR(usp_server) servers;
     usp_listings listings;
@@ -72,7 +73,7 @@ bool usp_search_offer(usp_search *search, const char *path);
 bool usp_search_pointer(usp_search *search, const char *path, const char *place);
 
 /* These look in a server's cache, and ask the server. */
-bool usp_search_cache(usp_search *search, usp_server *server);
+bool usp_search_cache(usp_search *search, const usp_server *server);
 bool usp_search_server(usp_search *search, usp_server *server);
 
 #endif

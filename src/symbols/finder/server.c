@@ -14,7 +14,8 @@ enum { DOWN_SECONDS = 60 };
 typedef struct {
     usp_search *search;
     usp_server *server;
-    const usp_protocol *protocol;
+    usp_download_terms terms;
+    uint32_t retries;
     const char *cache;
     const char *key; /* In the cache. */
     bool is_accepted;
@@ -24,20 +25,19 @@ typedef struct {
 typedef usp_status (*receiver)(inquiry *ask, const usp_download *download, const char *place,
                                usp_error *error);
 
-static inquiry inquiry_for(usp_search *search, usp_server *server) {
-    const usp_protocol *protocol = usp_protocol_of(search->finder, server);
-    return (inquiry){
-        .search = search,
-        .server = server,
-        .protocol = protocol,
-        .cache = server->cache ? server->cache : protocol->cache,
-        .key = server->is_debuginfod ? search->wanted.debuginfod_key : search->wanted.store_key,
-    };
+/* Files whose signatures were verified are kept apart from those that anyone could have sent. */
+static const char *cache_key(usp_wanted *wanted, const usp_server *server) {
+    const char *key = server->is_debuginfod ? wanted->debuginfod_key : wanted->store_key;
+    return key && server->needs_signatures ? usp_wanted_format(wanted, "signed/%s", key) : key;
 }
 
-bool usp_search_cache(usp_search *search, usp_server *server) {
-    inquiry ask = inquiry_for(search, server);
-    return !server->needs_signatures && usp_cache_offer(search, ask.cache, ask.key);
+static const char *cache_of(const usp_finder *finder, const usp_server *server) {
+    return server->cache ? server->cache : usp_protocol_of(finder, server)->cache;
+}
+
+bool usp_search_cache(usp_search *search, const usp_server *server) {
+    return usp_cache_offer(search, cache_of(search->finder, server),
+                           cache_key(&search->wanted, server));
 }
 
 static const char *url_of(const inquiry *ask, const char *key) {
@@ -77,9 +77,6 @@ static void mark_down(const inquiry *ask) {
 
 static usp_status check_may_ask(const inquiry *ask, const char *url, usp_error *error) {
     const usp_finder_options *options = &ask->search->finder->options;
-    if (ask->server->needs_signatures)
-        return usp_fail(error, USP_ERROR_UNSUPPORTED,
-                        "not asked: ima:enforcing demands signatures, which unspool cannot verify");
     if (!ask->cache)
         return usp_fail_no_cache(error);
     if (is_down(ask))
@@ -95,10 +92,10 @@ static usp_status download_with_retries(inquiry *ask, const char *url, const cha
                                         receiver receive, usp_error *error) {
     usp_download download;
     usp_status status;
-    uint32_t retries = ask->protocol->retries;
+    uint32_t retries = ask->retries;
     do {
-        status = usp_download_run(&download, &ask->search->finder->options, &ask->protocol->terms,
-                                  url, ask->cache, error);
+        status = usp_download_run(&download, &ask->search->finder->options, &ask->terms, url,
+                                  ask->cache, error);
         if (status == USP_OK) {
             status = receive(ask, &download, place, error);
             usp_scratch_discard(&download.file);
@@ -199,9 +196,19 @@ static void ask_store(inquiry *ask) {
 }
 
 bool usp_search_server(usp_search *search, usp_server *server) {
-    inquiry ask = inquiry_for(search, server);
+    const usp_protocol *protocol = usp_protocol_of(search->finder, server);
+    inquiry ask = {
+        .search = search,
+        .server = server,
+        .terms = protocol->terms,
+        .retries = protocol->retries,
+        .cache = cache_of(search->finder, server),
+        .key = cache_key(&search->wanted, server),
+    };
+    if (server->needs_signatures)
+        ask.terms.certificate_path = search->finder->certificate_path;
     if (server->is_debuginfod)
-        get(&ask, ask.key, receive_file);
+        get(&ask, search->wanted.debuginfod_key, receive_file);
     else
         ask_store(&ask);
     return ask.is_accepted;

@@ -149,6 +149,14 @@ static usp_status set_cache(usp_finder *finder, const char *folder, usp_error *e
     return finder->debuginfod.cache ? USP_OK : usp_fail_no_memory(error);
 }
 
+static usp_status set_certificates(usp_finder *finder, const char *folders, usp_error *error) {
+    const char *copy = usp_arena_string(&finder->arena, folders);
+    if (!copy)
+        return usp_fail_no_memory(error);
+    finder->certificate_path = copy;
+    return USP_OK;
+}
+
 static usp_status list_headers(usp_finder *finder, usp_span text, usp_error *error) {
     char *rest = usp_arena_text(&finder->arena, text.data, text.size);
     /* A header takes at least a letter and a newline. */
@@ -192,6 +200,7 @@ usp_status usp_finder_add_environment(usp_finder *finder, usp_error *error) {
         {"DEBUGINFOD_MAXSIZE", set_max_size},
         {"DEBUGINFOD_CACHE_PATH", set_cache},
         {"DEBUGINFOD_HEADERS_FILE", set_headers},
+        {"DEBUGINFOD_IMA_CERT_PATH", set_certificates},
         {"_NT_SYMBOL_PATH", add_standing_symbol_path},
     };
     usp_oom_mark mark = usp_mark_oom();
