@@ -81,17 +81,10 @@ static size_t put_utf8(char *out, uint32_t point) {
     return 1 + trailing;
 }
 
-const char *usp_minidump_string(const usp_minidump *dump, const usp_minidump_list *list,
-                                uint64_t offset, usp_arena *arena) {
-    /* All items can point to one string, so each gets only its share of the file and some slack. */
-    enum { MAX_UNITS = 1024, SLACK = 16 << 20, REPLACEMENT = 0xfffd };
-    uint64_t share = (dump->file.size + (uint64_t)SLACK) / usp_max(list->count, 1);
-    usp_reader reader = {
-        .span = usp_file_load_part(dump->storage, dump->file, offset, 4 + 2 * MAX_UNITS)};
-    size_t size = offset ? usp_read32(&reader) : 0;
-    usp_span units = usp_read_span(&reader, usp_min(size, usp_reader_left(&reader)));
-    size_t count = usp_clamp(usp_min(units.size, share) / 2, MAX_UNITS), length = 0;
-    char text[3 * MAX_UNITS];
+/* Returns the length in UTF-8. With a NULL `text` it only measures. */
+static size_t to_utf8(usp_span units, char *text) {
+    enum { REPLACEMENT = 0xfffd };
+    size_t count = units.size / 2, length = 0;
     for (size_t i = 0; i < count; i++) {
         uint32_t point = usp_load16(units.data + 2 * i);
         uint32_t next = i + 1 < count ? usp_load16(units.data + 2 * i + 2) : 0;
@@ -101,7 +94,22 @@ const char *usp_minidump_string(const usp_minidump *dump, const usp_minidump_lis
         } else if ((point & 0xf800) == 0xd800) {
             point = REPLACEMENT;
         }
-        length += put_utf8(text + length, point);
+        char unused[4];
+        length += put_utf8(text ? text + length : unused, point);
     }
-    return usp_arena_text(arena, text, length);
+    return length;
+}
+
+const char *usp_minidump_string(const usp_minidump *dump, const usp_minidump_list *list,
+                                uint64_t offset, usp_arena *arena) {
+    /* All items can point to one string, so each gets only its share of the file and some slack. */
+    enum { LONGEST_PATH_SIZE = 2 * 32767, SLACK = 16 << 20 };
+    uint64_t share = (dump->file.size + (uint64_t)SLACK) / usp_max(list->count, 1);
+    usp_reader head = {.span = usp_file_load_part(dump->storage, dump->file, offset, 4)};
+    uint64_t size = offset ? usp_min(usp_read32(&head), usp_min(share, LONGEST_PATH_SIZE)) : 0;
+    usp_span units = usp_file_load_part(dump->storage, dump->file, offset + 4, size);
+    char *text = usp_arena_alloc(arena, to_utf8(units, NULL) + 1, 1);
+    if (text)
+        to_utf8(units, text);
+    return text;
 }

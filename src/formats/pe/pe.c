@@ -102,7 +102,9 @@ static usp_span stored_bytes(usp_image *image, uint64_t offset, uint64_t size) {
 
 static void find_coff_symbols(usp_pe *pe, usp_image *image, uint32_t offset, uint32_t count) {
     uint64_t size = (uint64_t)count * COFF_SYMBOL_SIZE;
-    usp_span length = offset ? stored_bytes(image, offset + size, 4) : (usp_span){0};
+    if (!offset)
+        return;
+    usp_span length = stored_bytes(image, offset + size, 4);
     if (usp_file_load(image->storage, length).size < 4)
         return;
     pe->coff_symbols = stored_bytes(image, offset, size);

@@ -256,7 +256,7 @@ static bool is_c_unit(usp_dwarf *dwarf, Dwarf_Die die) {
     Dwarf_Attribute attribute;
     if (!TRY(dwarf, dwarf_attr, die, DW_AT_language, &attribute))
         return false;
-    uint64_t language = read_value(dwarf, attribute).number;
+    uint64_t language = read_value(dwarf, die, attribute).number;
     dwarf_dealloc_attribute(attribute);
     return language == DW_LANG_C89 || language == DW_LANG_C || language == DW_LANG_C99 ||
            language == DW_LANG_C11;

@@ -117,10 +117,10 @@ static void add_build_id_keys(usp_wanted *wanted, const char *id, bool is_debug)
 
     const char *name = is_debug ? "_.debug" : wanted->name;
     const char *prefix = is_debug ? "elf-buildid-sym-" : "elf-buildid-";
-    char padded[] = "0000000000000000000000000000000000000000"; /* To 20 bytes, as SSQP asks. */
-    size_t length = strlen(id);
-    if (name && length < strlen(padded))
-        add_ssqp_key(wanted, name, prefix, memcpy(padded, id, length));
+    int missing = 40 - (int)strlen(id); /* SSQP pads ids to 20 bytes. */
+    const char *padded = missing > 0 ? usp_wanted_format(wanted, "%s%0*d", id, missing, 0) : NULL;
+    if (name && padded)
+        add_ssqp_key(wanted, name, prefix, padded);
     if (name)
         add_ssqp_key(wanted, name, prefix, id);
 }

@@ -78,6 +78,13 @@ def test_an_x86_context_with_extended_state(tmp_path, processor, word):
     assert (result["cpu"], result["threads"][0]["frames"][0]["pc"]) == ("x86", hex(APP + 0x100))
 
 
+def test_a_module_at_a_very_long_path_keeps_its_name(tmp_path):
+    dump = Dump()
+    dump.list(3, dump.thread(1, x64(APP + 0x100, STACK)))
+    dump.list(4, dump.module("\\\\?\\C:\\" + "folder\\" * 4000 + "app.exe"))
+    assert walk(dump, tmp_path)["modules"][0]["name"] == "app.exe"
+
+
 def test_an_exception_whose_stack_is_in_other_memory(tmp_path):
     dump, other = Dump(0), 0x30000
     dump.list(3, dump.thread(1, x86(APP, STACK)), dump.thread(2, x86(APP, STACK), bytes(64)))
