@@ -16,4 +16,7 @@ usp_status start_thread(void *unused, usp_task_fn run, void *task);
 typedef enum path_kind { PATH_ABSENT, PATH_FOLDER, PATH_WRITABLE_FILE, PATH_OTHER } path_kind;
 path_kind kind_of_path(const char *path);
 
+/* Whether two paths lead to the same file, which exists. */
+bool are_one_file(const char *path, const char *other);
+
 #endif

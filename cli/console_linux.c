@@ -33,6 +33,12 @@ path_kind kind_of_path(const char *path) {
     return S_ISREG(facts.st_mode) && access(path, W_OK) == 0 ? PATH_WRITABLE_FILE : PATH_OTHER;
 }
 
+bool are_one_file(const char *path, const char *other) {
+    struct stat a, b;
+    return stat(path, &a) == 0 && stat(other, &b) == 0 && S_ISREG(a.st_mode) &&
+           a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+}
+
 typedef struct {
     usp_task_fn run;
     void *task;

@@ -61,6 +61,26 @@ path_kind kind_of_path(const char *path) {
     return attributes & FILE_ATTRIBUTE_READONLY ? PATH_OTHER : PATH_WRITABLE_FILE;
 }
 
+static bool identify(const char *path, BY_HANDLE_FILE_INFORMATION *facts) {
+    static wchar_t wide[32768];
+    if (!MultiByteToWideChar(CP_UTF8, 0, path, -1, wide, (int)COUNT(wide)))
+        return false;
+    HANDLE file = CreateFileW(wide, 0, FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE, NULL,
+                              OPEN_EXISTING, 0, NULL);
+    if (file == INVALID_HANDLE_VALUE)
+        return false;
+    bool is_known = GetFileInformationByHandle(file, facts);
+    CloseHandle(file);
+    return is_known;
+}
+
+bool are_one_file(const char *path, const char *other) {
+    BY_HANDLE_FILE_INFORMATION a, b;
+    return identify(path, &a) && identify(other, &b) &&
+           a.dwVolumeSerialNumber == b.dwVolumeSerialNumber &&
+           a.nFileIndexHigh == b.nFileIndexHigh && a.nFileIndexLow == b.nFileIndexLow;
+}
+
 /* The only task reads /proc/kallsyms. */
 usp_status start_thread(void *unused, usp_task_fn run, void *task) {
     (void)unused, (void)run, (void)task;

@@ -33,10 +33,17 @@ static void note_interruption(int number) {
 }
 
 static usp_recorder *recorder;
+static char earlier_note[1024];
 
 static usp_status open_recording(usp_error *error) {
     usp_unit unit = is_wall ? USP_UNIT_WALL_NS : USP_UNIT_CPU_NS;
-    return recorder ? USP_OK : usp_recorder_create(path, unit, &recorder, error);
+    if (recorder)
+        return USP_OK;
+    usp_status status = usp_recorder_create(path, unit, &recorder, error);
+    if (status == USP_OK && usp_recorder_earlier_file(recorder))
+        (void)snprintf(earlier_note, sizeof earlier_note, "the earlier file is now %s",
+                       usp_recorder_earlier_file(recorder));
+    return status;
 }
 
 static usp_status flush_recording(uint64_t lost, usp_error *error) {
@@ -57,8 +64,20 @@ static usp_status add_name(void *context, usp_module *module, uint64_t offset, c
     return status == USP_OK ? usp_recorder_name(recorder, module, offset, name, error) : status;
 }
 
+static void announce_fallback(const usp_sampler_status *status) {
+    static bool is_announced;
+    if (!status->fallback || is_announced)
+        return;
+    is_announced = true;
+    (void)fprintf(stderr,
+                  "unspool: %s, so it falls back to suspending threads, which is coarser; "
+                  "--method perf tells what would help\n",
+                  status->fallback);
+}
+
 static int32_t tick(void *context, const usp_sampler_status *status) {
     (void)context;
+    announce_fallback(status);
     uint64_t elapsed = status->elapsed_ns / 1000000000;
     if (pid) { /* A command has the terminal to itself. */
         char text[96];
@@ -90,19 +109,28 @@ static usp_status run_sampler(const char *const *words, usp_finder *finder,
     (void)signal(SIGTERM, note_interruption);
     usp_status result = usp_sampler_run(&options, status, error);
     clear_progress();
-    return result == USP_OK ? flush_recording(status->lost, error) : result;
+    if (result == USP_OK)
+        result = flush_recording(status->lost, error);
+    return result == USP_OK && !is_wall
+               ? usp_recorder_unseen(recorder, status->unseen_ns, status->gaps, error)
+               : result;
 }
 
 static void print_outcome(const usp_sampler_status *status) {
+    enum { NOTABLE_NS = 50000000 };
     (void)fprintf(stderr, "unspool: %" PRIu64 " samples (%" PRIu64 " lost) in %.1f s, %s, are in ",
                   status->samples, status->lost, (double)status->elapsed_ns / 1e9,
                   status->method == USP_SAMPLER_PERF ? "on perf events" : "by suspending threads");
     write_text(stderr, path);
     (void)fputc('\n', stderr);
+    if (*earlier_note)
+        report_error(earlier_note);
     if (status->lost)
         report_error("a lower --frequency or --stack-bytes loses fewer");
     if (!status->samples && !is_wall)
-        report_error("it hardly ran; --wall samples blocked threads too");
+        report_error(status->unseen_ns > NOTABLE_NS
+                         ? "its CPU time could not be sampled; 'unspool report' tells why"
+                         : "it hardly ran; --wall samples blocked threads too");
     if (!pid && !status->has_exited && interruption != SIGINT)
         (void)fprintf(stderr, "unspool: the command runs on, as process %" PRIu32 "\n",
                       status->pid);

@@ -103,7 +103,7 @@ static usp_status read_and_report(report *state, const usp_target_options *searc
     (void)fflush(stdout);
     for (size_t i = 0; i < summary.module_count; i++)
         report_named_module(summary.modules[i]);
-    print_health(is_format("top") ? stdout : stderr, &summary, read.lost);
+    print_health(is_format("top") ? stdout : stderr, &summary, &read);
     return USP_OK;
 }
 
@@ -117,7 +117,7 @@ static int run(const command *self, char **words) {
     report state = {operands.count ? operands.items[0] : "unspool.rec", NULL, is_format("json")};
     if (output_path && strcmp(output_path, "-") == 0)
         output_path = NULL;
-    if (output_path && strcmp(output_path, state.path) == 0)
+    if (output_path && are_one_file(output_path, state.path))
         fail_usage(self, "-o would overwrite the file that is read,", output_path);
     if (output_path && (is_format("top") || state.lists_samples))
         fail_usage(self, "-o needs a --format of folded, pprof, speedscope or flamegraph", NULL);

@@ -36,13 +36,31 @@ void print_top(const usp_profile_summary *summary, usp_unit unit, uint64_t limit
     putchar('\n');
 }
 
-void print_health(FILE *stream, const usp_profile_summary *summary, uint64_t lost) {
+/* A few periods always go unseen, as threads end between samples. */
+static void print_unseen(FILE *stream, uint64_t seen_ns, const usp_read_summary *read) {
+    enum { NOTABLE_NS = 10000000, NOTABLE_PERCENT = 1 };
+    double share = percent(read->unseen_ns, read->unseen_ns + seen_ns);
+    bool is_notable = read->unseen_ns >= NOTABLE_NS && share >= NOTABLE_PERCENT;
+    if (is_notable)
+        (void)fprintf(stream, "Not seen: %.2f s of CPU time, or %.0f%% of all.\n",
+                      (double)read->unseen_ns / 1e9, share);
+    if ((read->gaps & USP_GAP_KERNEL) && (is_notable || !read->unseen_ns))
+        (void)fputs("Time in the kernel was not sampled. That needs root, CAP_PERFMON, or the "
+                    "sysctl kernel.perf_event_paranoid at most 1.\n",
+                    stream);
+    else if (is_notable)
+        (void)fputs("Threads, children or bursts of work were too short to be met by a sample; a "
+                    "higher --frequency meets more.\n",
+                    stream);
+}
+
+void print_health(FILE *stream, const usp_profile_summary *summary, const usp_read_summary *read) {
     enum { MOST_STOPS = 8 };
     /* Rounded down, so that 100% means all. */
     uint64_t hundredths = (uint64_t)(100 * percent(summary->complete, summary->count));
     (void)fprintf(
         stream, "Stacks: %.2f%% complete (%" PRIu64 " of %" PRIu64 " samples); %" PRIu64 " lost\n",
-        (double)hundredths / 100, summary->complete, summary->count, lost);
+        (double)hundredths / 100, summary->complete, summary->count, read->lost);
     for (size_t i = 0; i < summary->stop_count && i < MOST_STOPS; i++) {
         const usp_profile_stop *stop = &summary->stops[i];
         (void)fprintf(stream, "%6.2f%% %8" PRIu64 "  %s%s", percent(stop->count, summary->count),
@@ -52,6 +70,7 @@ void print_health(FILE *stream, const usp_profile_summary *summary, uint64_t los
     }
     if (summary->stop_count > MOST_STOPS)
         (void)fprintf(stream, "and %zu rarer stops\n", summary->stop_count - MOST_STOPS);
+    print_unseen(stream, summary->weight, read);
 }
 
 static void print_frame_json(const usp_sample_frame *frame) {

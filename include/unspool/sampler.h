@@ -8,7 +8,7 @@ typedef uint32_t usp_sampler_method;
 enum {
     USP_SAMPLER_AUTO = 0,   /* Perf events where they are allowed, unless USP_SAMPLER_WALL. */
     USP_SAMPLER_PERF = 1,   /* Linux perf events with stack copies. */
-    USP_SAMPLER_SUSPEND = 2 /* Stopping each thread for a moment; ptrace on Linux. */
+    USP_SAMPLER_SUSPEND = 2 /* Stopping each running thread for a moment; ptrace on Linux. */
 };
 
 enum { USP_SAMPLER_WALL = 1 /* Sample blocked threads too. */ };
@@ -23,6 +23,10 @@ typedef struct usp_sampler_status {
     uint32_t has_exited; /* The command has; a process given by `pid` has no exit status. */
     int32_t exit_status; /* As a shell gives it: 128 and the signal for a killed command. */
     uint32_t reserved;
+    uint64_t unseen_ns; /* CPU time that no sample stands for, lost or not. Known at the end. */
+    usp_gaps gaps;
+    uint32_t reserved2;
+    const char *fallback; /* Why USP_SAMPLER_AUTO has to suspend, as a static phrase; or NULL. */
 } usp_sampler_status;
 
 typedef struct usp_sampler_options {

@@ -35,6 +35,10 @@ typedef struct usp_sample {
 typedef uint32_t usp_unit;
 enum { USP_UNIT_EVENTS = 0, USP_UNIT_CPU_NS = 1, USP_UNIT_WALL_NS = 2, USP_UNIT_BYTES = 3 };
 
+/* What could not be sampled at all. */
+typedef uint32_t usp_gaps;
+enum { USP_GAP_KERNEL = 1 /* Time in the kernel, which needs more privileges. */ };
+
 /* Turns a walk's addresses into frames. `first_flags` is USP_FRAME_AFTER_CALL for a stack from
  * usp_backtrace and 0 for an interrupted one. Addresses from usp_stack_table_get get the modules
  * that were there when they were interned, and all others those that are there now. The modules are
@@ -51,7 +55,8 @@ typedef void (*usp_task_fn)(void *task);
 
 typedef struct usp_read_options {
     uint32_t size;
-    /* Which event of a perf.data to read, from 1; by default the first with stack copies. */
+    /* Which event of a perf.data to read, from 1. By default it is the first that has stack copies
+     * and a fair share of the samples, together with all that measure the same thing. */
     uint32_t event;
     usp_sample_fn on_sample; /* Required. */
     /* Optional. Tells of something that is missing or damaged, but does not end the reading. */
@@ -79,6 +84,9 @@ typedef struct usp_read_summary {
     uint64_t lost;   /* Samples that the recorder could not keep. */
     uint32_t is_cut; /* The file ends early or is damaged; what came before was read. */
     uint32_t reserved;
+    uint64_t unseen_ns; /* CPU time that no sample stands for, if the file tells. */
+    usp_gaps gaps;
+    uint32_t reserved2;
 } usp_read_summary;
 
 /* Reads a recording, or what `perf record --call-graph dwarf` wrote, told apart by content, and
@@ -92,8 +100,13 @@ USP_API usp_status usp_read_samples(const char *path, const usp_read_options *op
  * One thread at a time may use it. It keeps a reference to each module of generated code. */
 typedef struct usp_recorder usp_recorder;
 
+/* A file that is already at `path` is renamed to end in ".old". That replaces only a recording that
+ * was finished; otherwise the name ends in ".old.2" and so on. */
 USP_API usp_status usp_recorder_create(const char *path, usp_unit unit, usp_recorder **recorder,
                                        usp_error *error);
+
+/* The new name of that file, which lives as long as the recorder; or NULL. */
+USP_API const char *usp_recorder_earlier_file(const usp_recorder *recorder);
 
 USP_API usp_status usp_recorder_add(usp_recorder *recorder, const usp_sample *sample,
                                     usp_error *error);
@@ -105,6 +118,10 @@ USP_API usp_status usp_recorder_name(usp_recorder *recorder, usp_module *module,
 /* Notes how many samples have been lost in all, and hands everything so far to the system, so that
  * it survives if this process is killed. */
 USP_API usp_status usp_recorder_flush(usp_recorder *recorder, uint64_t lost, usp_error *error);
+
+/* Notes what the sampling could not see in all, as in usp_sampler_status. */
+USP_API usp_status usp_recorder_unseen(usp_recorder *recorder, uint64_t unseen_ns, usp_gaps gaps,
+                                       usp_error *error);
 
 /* Marks the recording as whole, and frees the recorder even on failure. */
 USP_API usp_status usp_recorder_close(usp_recorder *recorder, usp_error *error);

@@ -29,6 +29,11 @@ void usp_folder_list(const char *path, bool (*visit)(void *context, const char *
 /* Creates the folders that lead to the file at `path`. */
 usp_status usp_folder_create_for(const char *path, usp_error *error);
 
+/* Takes turns with other threads and processes over the names in the folder that holds `path`. It
+ * goes on without its turn if the system has no such lock, or after a few seconds. */
+intptr_t usp_folder_lock_for(const char *path);
+void usp_folder_unlock(intptr_t lock);
+
 /* The user's cache folder, allocated; or NULL. */
 char *usp_folder_for_caches(void);
 

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/os.h"
 #include "base/out_of_memory.h"
+#include "base/text.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -12,6 +13,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -133,4 +135,24 @@ void usp_scratch_discard(usp_scratch_file *file) {
     usp_scratch_close(file, NULL);
     unlink(file->path);
     usp_free(file->path);
+}
+
+intptr_t usp_folder_lock_for(const char *path) {
+    enum { MOST_ATTEMPTS = 2000 };
+    char folder[PATH_MAX];
+    (void)snprintf(folder, sizeof folder, "%.*s.", (int)(usp_path_name(path) - path), path);
+    int lock = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    for (unsigned attempt = 0; lock >= 0 && attempt < MOST_ATTEMPTS; attempt++) {
+        if (flock(lock, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
+            break;
+        usp_back_off(attempt);
+    }
+    return lock;
+}
+
+void usp_folder_unlock(intptr_t lock) {
+    if (lock < 0)
+        return;
+    flock((int)lock, LOCK_UN); /* A child that was forked meanwhile would keep it. */
+    close((int)lock);
 }

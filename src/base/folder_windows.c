@@ -176,3 +176,20 @@ void usp_scratch_discard(usp_scratch_file *file) {
     usp_path_remove(file->path);
     usp_free(file->path);
 }
+
+/* Folders cannot be locked, so one mutex serves them all. */
+intptr_t usp_folder_lock_for(const char *path) {
+    enum { PATIENCE_MS = 2000 };
+    (void)path;
+    HANDLE lock = CreateMutexW(NULL, FALSE, L"Local\\unspool-folders");
+    if (lock)
+        WaitForSingleObject(lock, PATIENCE_MS);
+    return (intptr_t)lock;
+}
+
+void usp_folder_unlock(intptr_t lock) {
+    if (!lock)
+        return;
+    ReleaseMutex((HANDLE)lock);
+    CloseHandle((HANDLE)lock);
+}

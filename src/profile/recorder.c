@@ -1,7 +1,9 @@
 /* Writing recordings. A definition's bytes are its key, so each is written once. */
+#include "base/folder.h"
 #include "base/intern.h"
 #include "base/sized.h"
 #include "profile/buffer.h"
+#include "profile/earlier_file.h"
 #include "profile/recording.h"
 #include "space/module.h"
 
@@ -9,7 +11,7 @@
 
 struct usp_recorder {
     usp_output file;
-    char *path;
+    char *path, *earlier_path;
     usp_buffer out, body;
     usp_interner handles; /* Of pointers to modules of generated code, each retained. */
     usp_interner defined[USP_RECORDED_THREAD + 1];
@@ -77,29 +79,55 @@ static uint32_t define_module(usp_recorder *recorder, usp_module *module) {
     return define(recorder, USP_RECORDED_MODULE);
 }
 
-usp_status usp_recorder_create(const char *path, usp_unit unit, usp_recorder **result,
-                               usp_error *error) {
-    *result = NULL;
-    FILE *file = usp_stream_open(path, true);
-    if (!file)
-        return usp_fail_errno(error, errno, path);
-    usp_recorder *recorder = usp_alloc(1, sizeof *recorder);
-    if (!recorder || !(recorder->path = usp_strdup(path))) {
-        usp_free(recorder);
-        (void)fclose(file);
-        return usp_fail_no_memory(error);
-    }
-    recorder->file.stream = file;
+static void destroy(usp_recorder *recorder) {
+    for (uint32_t id = 1; id <= usp_interned_count(&recorder->handles); id++)
+        usp_module_release(*(usp_module *const *)usp_interned_key(&recorder->handles, id));
+    usp_interner_free(&recorder->handles);
+    for (size_t type = 0; type < USP_COUNT(recorder->defined); type++)
+        usp_interner_free(&recorder->defined[type]);
+    usp_free(recorder->out.bytes.items);
+    usp_free(recorder->body.bytes.items);
+    usp_free(recorder->path);
+    usp_free(recorder->earlier_path);
+    usp_free(recorder);
+}
+
+static usp_status start_file(usp_recorder *recorder, usp_unit unit, usp_error *error) {
+    usp_status status = usp_set_aside(recorder->path, &recorder->earlier_path, error);
+    if (status != USP_OK)
+        return status;
+    if (!(recorder->file.stream = usp_stream_open(recorder->path, true)))
+        return usp_fail_errno(error, errno, recorder->path);
     recorder->out = (usp_buffer){usp_output_write, .context = &recorder->file};
     usp_put_text(&recorder->out, USP_RECORDING_MAGIC);
     usp_put(&recorder->out, (uint16_t[]){USP_RECORDING_MAJOR, USP_RECORDING_MINOR}, 4);
     usp_put(&recorder->out, &unit, sizeof unit);
-    usp_status status = usp_recorder_flush(recorder, 0, error);
+    return usp_recorder_flush(recorder, 0, error);
+}
+
+usp_status usp_recorder_create(const char *path, usp_unit unit, usp_recorder **result,
+                               usp_error *error) {
+    *result = NULL;
+    usp_recorder *recorder = usp_alloc(1, sizeof *recorder);
+    if (!recorder || !(recorder->path = usp_strdup(path))) {
+        usp_free(recorder);
+        return usp_fail_no_memory(error);
+    }
+    /* Until it has its header, another recorder would take the file for an empty one. */
+    intptr_t lock = usp_folder_lock_for(path);
+    usp_status status = start_file(recorder, unit, error);
+    usp_folder_unlock(lock);
     if (status == USP_OK)
         *result = recorder;
-    else
+    else if (recorder->file.stream)
         usp_recorder_close(recorder, NULL);
+    else
+        destroy(recorder);
     return status;
+}
+
+const char *usp_recorder_earlier_file(const usp_recorder *recorder) {
+    return recorder->earlier_path;
 }
 
 usp_status usp_recorder_add(usp_recorder *recorder, const usp_sample *given, usp_error *error) {
@@ -160,6 +188,14 @@ usp_status usp_recorder_flush(usp_recorder *recorder, uint64_t lost, usp_error *
     return status_of(recorder, error);
 }
 
+usp_status usp_recorder_unseen(usp_recorder *recorder, uint64_t unseen_ns, usp_gaps gaps,
+                               usp_error *error) {
+    usp_put_uleb(&recorder->body, unseen_ns);
+    usp_put_uleb(&recorder->body, gaps);
+    emit(recorder, USP_RECORDED_UNSEEN);
+    return status_of(recorder, error);
+}
+
 usp_status usp_recorder_close(usp_recorder *recorder, usp_error *error) {
     if (!recorder)
         return USP_OK;
@@ -168,14 +204,6 @@ usp_status usp_recorder_close(usp_recorder *recorder, usp_error *error) {
     int problem = usp_output_close(&recorder->file);
     if (problem && status == USP_OK)
         status = usp_fail_errno(error, problem, recorder->path);
-    for (uint32_t id = 1; id <= usp_interned_count(&recorder->handles); id++)
-        usp_module_release(*(usp_module *const *)usp_interned_key(&recorder->handles, id));
-    usp_interner_free(&recorder->handles);
-    for (size_t type = 0; type < USP_COUNT(recorder->defined); type++)
-        usp_interner_free(&recorder->defined[type]);
-    usp_free(recorder->out.bytes.items);
-    usp_free(recorder->body.bytes.items);
-    usp_free(recorder->path);
-    usp_free(recorder);
+    destroy(recorder);
     return status;
 }

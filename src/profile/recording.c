@@ -134,13 +134,16 @@ static usp_status read_record(recording *state, uint64_t type, usp_reader *body)
         return read_sample(state, body);
     if (type == USP_RECORDED_LOST)
         state->summary->lost = usp_read_uleb(body);
+    if (type == USP_RECORDED_UNSEEN) {
+        state->summary->unseen_ns = usp_read_uleb(body);
+        state->summary->gaps = (usp_gaps)usp_read_uleb(body);
+    }
     if (type < USP_COUNT(definitions) && definitions[type] && !definitions[type](state, body))
         return usp_fail_no_memory(state->error);
     return USP_OK;
 }
 
-/* The type of the next record; 0 if there is no whole one. */
-static uint64_t next_record(usp_input *input, usp_reader *body) {
+uint64_t usp_next_record(usp_input *input, usp_reader *body) {
     enum { LONGEST_HEADER = 20, LONGEST_BODY = 16 << 20 };
     usp_reader header = usp_reader_at(usp_input_peek(input, LONGEST_HEADER), 0);
     uint64_t type = usp_read_uleb(&header), size = usp_read_uleb(&header);
@@ -153,13 +156,13 @@ static uint64_t next_record(usp_input *input, usp_reader *body) {
 static usp_status read_records(recording *state) {
     usp_input *input = state->input;
     usp_reader body;
-    for (uint64_t type; input->size && (type = next_record(input, &body));)
+    for (uint64_t type; input->size && (type = usp_next_record(input, &body));)
         if (type == USP_RECORDED_NAME && !read_name(state, &body))
             return usp_fail_no_memory(state->error);
     usp_input_seek(input, USP_RECORDING_HEADER);
     usp_status status = USP_OK;
     while (status == USP_OK && !state->damage) {
-        uint64_t start = input->offset, type = next_record(input, &body);
+        uint64_t start = input->offset, type = usp_next_record(input, &body);
         if (type == USP_RECORDED_END)
             break;
         status = type ? read_record(state, type, &body) : USP_OK;

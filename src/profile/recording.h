@@ -23,8 +23,12 @@ typedef enum usp_recorded {
     USP_RECORDED_SAMPLE = 5,
     USP_RECORDED_NAME = 6,
     USP_RECORDED_LOST = 7,
-    USP_RECORDED_END = 8
+    USP_RECORDED_END = 8,
+    USP_RECORDED_UNSEEN = 9
 } usp_recorded;
+
+/* The type of the next record; 0 if there is no whole one. */
+uint64_t usp_next_record(usp_input *input, usp_reader *body);
 
 /* As usp_read_samples, with every callback given. Messages do not name the file. */
 usp_status usp_read_recording(usp_input *input, const usp_read_options *options,

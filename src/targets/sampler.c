@@ -1,5 +1,6 @@
 #include "targets/sampler.h"
 
+#include "base/hash.h"
 #include "base/os.h"
 #include "base/sized.h"
 
@@ -15,7 +16,7 @@ void usp_sampler_start(usp_sampler *sampler, usp_sampler_method method) {
     if (is_perf)
         sampler->stack_bytes = usp_clamp(usp_align_up(sampler->stack_bytes, 8), PERF_STACK);
     sampler->start_ns = sampler->next_tick_ns = usp_now_ns();
-    sampler->next_sample_ns = sampler->start_ns + sampler->period_ns;
+    sampler->next_sample_ns = sampler->period_end_ns = sampler->start_ns + sampler->period_ns;
 }
 
 bool usp_sampler_tick(usp_sampler *sampler) {
@@ -27,13 +28,31 @@ bool usp_sampler_tick(usp_sampler *sampler) {
     return sampler->options.on_tick(sampler->options.context, &sampler->status) == 0;
 }
 
+void usp_sampler_note_time(usp_sampler *sampler, uint64_t cpu_ns) {
+    usp_sampler_status *status = &sampler->status;
+    sampler->cpu_ns = usp_max(sampler->cpu_ns, cpu_ns);
+    uint64_t seen_ns = (status->samples + status->lost) * sampler->period_ns;
+    status->unseen_ns = usp_max(sampler->cpu_ns, seen_ns) - seen_ns;
+}
+
 uint64_t usp_sampler_delay(usp_sampler *sampler, uint64_t threads) {
+    enum { HASTE = 4, SHORTEST_PAUSE_NS = 1000000 };
     uint64_t now = usp_now_ns();
+    if (sampler->is_behind) {
+        uint64_t pause = usp_max(sampler->period_ns / HASTE, SHORTEST_PAUSE_NS);
+        sampler->next_sample_ns =
+            usp_min(sampler->next_sample_ns, now + pause / 2 + usp_hash(now) % pause);
+        sampler->period_end_ns = sampler->next_sample_ns;
+        sampler->is_behind = false;
+    }
     if (now < sampler->next_sample_ns)
         return usp_min(sampler->next_sample_ns - now, USP_TICK_NS);
-    uint64_t missed = (now - sampler->next_sample_ns) / sampler->period_ns;
+    uint64_t missed =
+        (usp_max(now, sampler->period_end_ns) - sampler->period_end_ns) / sampler->period_ns;
     sampler->status.lost += missed * threads;
-    sampler->next_sample_ns += (missed + 1) * sampler->period_ns;
+    sampler->period_end_ns += (missed + 1) * sampler->period_ns;
+    /* At even steps, samples would keep meeting one phase of a target that has a rhythm too. */
+    sampler->next_sample_ns = sampler->period_end_ns - usp_hash(now) % sampler->period_ns;
     return 0;
 }
 

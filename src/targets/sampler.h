@@ -14,7 +14,10 @@ typedef struct usp_sampler {
     usp_error *error; /* Never NULL. */
     uint64_t period_ns;
     size_t stack_bytes;
-    uint64_t start_ns, next_tick_ns, next_sample_ns;
+    uint64_t start_ns, next_tick_ns;
+    uint64_t period_end_ns, next_sample_ns; /* A sample falls anywhere in its period. */
+    bool is_behind;  /* Set for each round that a thread wants the next to come early. */
+    uint64_t cpu_ns; /* What the target has used. */
 } usp_sampler;
 
 /* Each host has one. */
@@ -25,6 +28,9 @@ void usp_sampler_start(usp_sampler *sampler, usp_sampler_method method);
 
 /* Calls `on_tick` if that is due. False if sampling is to end. */
 bool usp_sampler_tick(usp_sampler *sampler);
+
+/* Notes how much CPU time the target has used so far, and so how much no sample stands for. */
+void usp_sampler_note_time(usp_sampler *sampler, uint64_t cpu_ns);
 
 /* For a sampler that keeps its own time: how long to sleep from now. With 0 a sample is due, and
  * those that were missed since the last are counted as lost for each of `threads`. */

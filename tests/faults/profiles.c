@@ -100,6 +100,7 @@ usp_status run_report(char **arguments, usp_error *error) {
     TRY(usp_symbolizer_create(&names, &symbolizer, error));
     usp_profile_options options = {sizeof options, USP_PROFILE_LINES, symbolizer};
     TRY(usp_profile_create(&options, &profile, error));
+    (void)remove("copy.rec"); /* Or each that a fault left unfinished would be kept. */
     TRY(usp_recorder_create("copy.rec", USP_UNIT_CPU_NS, &recorder, error));
     TRY(read_all(arguments[0], keep_sample, error));
     usp_recorder *closing = recorder;

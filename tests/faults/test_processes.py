@@ -134,16 +134,26 @@ def test_a_command_killed_during_sampling_on_perf_events(program, tmp_path, mode
     assert_whole_recording(path)
 
 
-@pytest.mark.parametrize("command", ["pid", "record"])
-def test_a_target_outlives_its_tracer(tmp_path, command):
+def test_a_target_outlives_its_recorder(tmp_path):
+    with started("sh", "-c", "while :; do :; done") as target:
+        words = "record", "--wall", "-F10000", "-o", tmp_path / "a.rec", "-p", target.pid
+        with started(UNSPOOL, *words) as recorder:
+
+            def is_caught_tracing():
+                recorder.send_signal(signal.SIGSTOP)
+                os.waitid(os.P_PID, recorder.pid, os.WSTOPPED)
+                return tracers_of(target.pid) or recorder.send_signal(signal.SIGCONT)
+
+            wait_until(is_caught_tracing)
+        assert not tracers_of(target.pid)
+        wait_until(lambda: "State:\tR" in Path(f"/proc/{target.pid}/status").read_text())
+
+
+def test_a_target_outlives_its_tracer(tmp_path):
     """One thread cannot be stopped, so the tracer is killed while it waits, and holds others."""
     with parked(tmp_path, build(tmp_path / "parked")) as target:
         target.hold_a_thread()
-        words = {
-            "pid": ["--timeout=60000"],
-            "record": ["--wall", "-o", tmp_path / "a.rec", "-p"],
-        }[command]
-        with started(UNSPOOL, command, *words, target.pid):
+        with started(UNSPOOL, "pid", "--timeout=60000", target.pid):
             wait_until(lambda: "t" in target.states() or tracers_of(target.pid))
         target.release_the_thread()
         assert not tracers_of(target.pid)

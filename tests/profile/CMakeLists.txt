@@ -6,7 +6,7 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64 AND CMAKE_SIZEOF_VOID_P EQUAL 8)
 endif()
 
 # test_runtimes.py runs in the stage "profilers".
-foreach(topic record perf_data examples)
+foreach(topic record waiting perf_data examples)
   unspool_script_test(profile_${topic} test_${topic}.py)
 endforeach()
 # The examples replace malloc and the handler of SIGSEGV, as the sanitizers do.

@@ -71,6 +71,13 @@ def test_perf_events_without_privileges(subject):
         result = run(command, "record", "--", program, "exec", cwd=folder, user=65534)
         assert "on perf events" in result.stderr
         assert count_with(folded("unspool.rec", cwd=folder), "_start", "after_exec") > 5
+        copy = "dd", "if=/dev/zero", "of=/dev/null", "bs=1M", "count=5000"
+        run(command, "record", "--", *copy, cwd=folder, user=65534)
+        report = unspool("report", cwd=folder).stdout
+        share = re.search(
+            r"Not seen: [\d.]+ s of CPU time, or (\d+)%.*\nTime in the kernel", report
+        )
+        assert (share is not None and int(share[1]) > 80) == (int(paranoia.read_text()) == 2)
 
 
 def test_a_32_bit_program(tmp_path):
@@ -184,6 +191,34 @@ def test_a_failed_start_keeps_the_earlier_recording(tmp_path):
     assert unspool("report", path).stdout.startswith("0 samples")
 
 
+def test_an_earlier_recording_is_kept(tmp_path):
+    path = shutil.copyfile(FIXTURE, tmp_path / "r")
+    said = unspool("record", "-o", path, "--wall", "-F1", "--", "false", status=1).stderr
+    assert f"the earlier file is now {path}.old" in said
+    record(path, "--wall", "-F1", "--", "false", status=1)  # What is empty displaces nothing.
+    assert sorted(os.listdir(tmp_path)) == ["r", "r.old"]
+    assert (tmp_path / "r.old").read_bytes() == FIXTURE.read_bytes()
+
+
+def test_a_file_of_another_kind_is_never_lost(tmp_path):
+    path = tmp_path / "notes"
+    path.write_text("precious")
+    for _ in range(3):
+        record(path, "--wall", "--", "sleep", "0.2")
+    assert sorted(os.listdir(tmp_path)) == ["notes", "notes.old", "notes.old.2"]
+    assert (tmp_path / "notes.old").read_text() == "precious"
+
+
+def test_recorders_that_share_a_path_each_keep_their_samples(tmp_path):
+    words = [UNSPOOL, "record", "--wall", "-o", tmp_path / "r", "--", "cat"]
+    recorders = [subprocess.Popen(words, stdin=subprocess.PIPE) for _ in range(4)]
+    wait_until(lambda: sum(path.stat().st_size > 100 for path in tmp_path.iterdir()) == 4)
+    for recorder in recorders:
+        recorder.communicate()
+    pids = [{sample["pid"] for sample in samples(path)} for path in tmp_path.iterdir()]
+    assert [len(each) for each in pids] == [1] * 4 and len(set.union(*pids)) == 4
+
+
 def test_options_after_the_command_are_its_own(tmp_path):
     result = unspool("record", "-o", tmp_path / "r", "echo", "-F", "3", "--", "-d")
     assert result.stdout == "-F 3 -- -d\n"
@@ -210,5 +245,7 @@ def test_a_report_warns_of_a_file_that_it_cannot_check(tmp_path):
 
 def test_a_report_does_not_overwrite_its_recording(tmp_path):
     path = shutil.copyfile(FIXTURE, tmp_path / "r")
-    unspool("report", path, "--format=folded", "-o", path, status=2)
+    (tmp_path / "link").symlink_to(path)
+    for alias in path, "./r", "link":
+        unspool("report", path, "--format=folded", "-o", alias, cwd=tmp_path, status=2)
     assert path.read_bytes() == FIXTURE.read_bytes()

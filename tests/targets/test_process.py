@@ -8,8 +8,8 @@ import threading
 import time
 
 import pytest
-from harness import UNSPOOL, run, unspool
-from parked import build, parked, wait_until
+from harness import ROOT, UNSPOOL, run, tool, unspool, unspool_json
+from parked import build, parked, states_of, wait_until
 
 
 @pytest.fixture(scope="module")
@@ -137,3 +137,15 @@ def test_tracing_is_not_permitted(tmp_path, program):
         )
         assert "not permitted" in result.stderr
         assert "CAP_SYS_PTRACE" in result.stderr
+
+
+def test_deep_stacks_without_a_listed_guard(tmp_path):
+    source, program = ROOT / "tests/targets/subjects/unlisted_guards.c", tmp_path / "deep"
+    run(tool("gcc"), "-O2", "-pthread", source, "-o", program)
+    with subprocess.Popen([program], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        wait_until(lambda: states_of(process.pid) == ["S"] * 5)
+        threads = unspool_json("pid", process.pid)[0]["threads"][1:]
+    for thread in threads:
+        names = [frame["function"] for frame in thread["frames"]]
+        assert thread["stop"] == "complete" and names.count("descend") == 31

@@ -61,8 +61,8 @@ usp_dwarf *usp_dwarf_supplement(usp_dwarf_reader *reader) {
                       "its DWARF needs a supplement that neither .gnu_debugaltlink nor .debug_sup "
                       "identifies");
     else if (usp_seek_companion(reader->provider, reader->path, link.name, link.build_id,
-                                (usp_file_test){test_supplement, .context = &link}, &supplement->file,
-                                &error) == USP_OK)
+                                (usp_file_test){test_supplement, .context = &link},
+                                &supplement->file, &error) == USP_OK)
         supplement->dwarf = usp_dwarf_open(&supplement->file->image, false, &reader->problem);
     else
         usp_error_set(usp_dwarf_problem(reader), error.status, "its supplement %s is missing: %s",

@@ -100,15 +100,52 @@ const char *usp_proc_thread_name(uint32_t pid, uint32_t thread, usp_arena *arena
     return size ? usp_arena_text(arena, name, size - 1) : NULL;
 }
 
+/* The fields of a stat file, numbered as in proc(5). */
+enum { STATE = 3, PARENT = 4, USER_TIME = 14, SYSTEM_TIME, CHILDREN_USER, CHILDREN_SYSTEM };
+typedef struct {
+    uint64_t field[CHILDREN_SYSTEM + 1];
+} stat_fields;
+
+static stat_fields read_stat(uint32_t thread, const char *file) {
+    char facts[512];
+    usp_proc_read(thread, file, facts, sizeof facts);
+    char *rest = strrchr(facts, ')'); /* A name can hold anything; the fields cannot. */
+    stat_fields stat = {.field[STATE] = 'X'};
+    if (!rest || strlen(rest) < 5)
+        return stat;
+    stat.field[STATE] = (uint8_t)rest[2];
+    rest += 3;
+    for (size_t i = PARENT; i < USP_COUNT(stat.field); i++)
+        stat.field[i] = strtoull(rest, &rest, 10);
+    return stat;
+}
+
+static uint64_t ns_of_ticks(uint64_t ticks) {
+    return ticks * (1000000000 / (uint64_t)sysconf(_SC_CLK_TCK));
+}
+
 usp_thread_state usp_proc_state(uint32_t thread) {
     /* The shorter path gives totals, which take as long as the process has threads. */
-    char file[32], facts[256];
+    char file[32];
     (void)snprintf(file, sizeof file, "task/%" PRIu32 "/stat", thread);
-    usp_proc_read(thread, file, facts, sizeof facts);
-    const char *name_end = strrchr(facts, ')'); /* A name can hold anything; the fields cannot. */
-    if (!name_end || strlen(name_end) < 5)
-        return (usp_thread_state){.activity = 'X'};
-    return (usp_thread_state){name_end[2], (uint32_t)strtoul(name_end + 4, NULL, 10)};
+    stat_fields stat = read_stat(thread, file);
+    return (usp_thread_state){(char)stat.field[STATE],
+                              (uint32_t)stat.field[PARENT],
+                              {ns_of_ticks(stat.field[USER_TIME] + stat.field[SYSTEM_TIME]),
+                               ns_of_ticks(stat.field[SYSTEM_TIME])}};
+}
+
+usp_cpu_time usp_proc_exact_time(uint32_t thread, usp_cpu_time used) {
+    char schedule[80];
+    usp_proc_read(thread, "schedstat", schedule, sizeof schedule);
+    used.total_ns = usp_max(used.total_ns, strtoull(schedule, NULL, 10));
+    return used;
+}
+
+uint64_t usp_proc_total_time(uint32_t pid) {
+    stat_fields stat = read_stat(pid, "stat");
+    return ns_of_ticks(stat.field[USER_TIME] + stat.field[SYSTEM_TIME] + stat.field[CHILDREN_USER] +
+                       stat.field[CHILDREN_SYSTEM]);
 }
 
 bool usp_proc_has_exited(uint32_t thread) {

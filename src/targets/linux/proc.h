@@ -2,6 +2,7 @@
 #ifndef USP_TARGETS_LINUX_PROC_H
 #define USP_TARGETS_LINUX_PROC_H
 
+#include "targets/cpu_account.h"
 #include "targets/elf_modules.h"
 
 typedef USP_VECTOR(usp_file_mapping) usp_file_mappings;
@@ -27,9 +28,16 @@ const char *usp_proc_thread_name(uint32_t pid, uint32_t thread, usp_arena *arena
 typedef struct usp_thread_state {
     char activity; /* As ps shows it: 'R' for running and so on. 'X' if the thread is gone. */
     uint32_t parent;
+    usp_cpu_time used; /* In whole ticks of the clock. */
 } usp_thread_state;
 
 usp_thread_state usp_proc_state(uint32_t thread);
+
+/* The same time, with as exact a total as the kernel keeps. */
+usp_cpu_time usp_proc_exact_time(uint32_t thread, usp_cpu_time used);
+
+/* The CPU time of a whole process, and of the children that it has waited for. */
+uint64_t usp_proc_total_time(uint32_t pid);
 
 /* Whether the thread is gone or a zombie. */
 bool usp_proc_has_exited(uint32_t thread);

@@ -1,8 +1,11 @@
 /* Another process as a target. Only registers, stacks and the list of mappings are taken while it
- * is stopped; the rest is read once it runs again. */
+ * is stopped; the rest is read once it runs again. A thread that would notice a stop, because of
+ * the system call that it is blocked in, is read where it lies. */
 #include "base/sorted.h"
+#include "targets/linux/blocked.h"
 #include "targets/linux/proc.h"
 #include "targets/linux/tracer.h"
+#include "targets/lost_frame_pointer.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -20,6 +23,7 @@ typedef struct {
 
 typedef struct {
     usp_target *target;
+    usp_trace_request request;
     live_process *live;
     usp_file_mappings mappings;
     usp_cpu cpu;
@@ -53,7 +57,8 @@ static bool is_stack(const capture *state, size_t index) {
 }
 
 /* Copies from `sp` toward the base. False if out of memory. */
-static bool copy_stack(capture *state, uint64_t sp, usp_region *copy, bool *is_cut) {
+static bool copy_stack(capture *state, uint32_t thread, uint64_t sp, usp_region *copy,
+                       bool *is_cut) {
     const usp_file_mapping *all = state->mappings.items;
     size_t count = usp_count_up_to(all, state->mappings.count, sizeof *all, sp);
     *copy = (usp_region){0};
@@ -62,8 +67,13 @@ static bool copy_stack(capture *state, uint64_t sp, usp_region *copy, bool *is_c
     const usp_file_mapping *mapping = &all[count - 1];
     copy->address = sp - usp_min(sp - mapping->start, RED_ZONE);
     uint64_t whole = mapping->end - copy->address;
-    size_t size =
-        usp_clamp(whole, is_stack(state, count - 1) ? LARGEST_STACK : LARGEST_STACK_IN_HEAP);
+    uint64_t most = is_stack(state, count - 1) ? LARGEST_STACK : LARGEST_STACK_IN_HEAP;
+    /* A guard that madvise has set is not listed, and stacks that have such guards merge into one
+     * mapping. But a thread's local storage lies just above its stack, wherever that is. */
+    uint64_t to_storage = usp_tracee_local_storage(thread) - copy->address;
+    if (to_storage < usp_min(whole, LARGEST_STACK))
+        whole = most = to_storage;
+    size_t size = usp_clamp(whole, most);
     uint8_t *bytes = usp_arena_alloc(&state->target->arena, size, 1);
     if (!bytes)
         return false;
@@ -93,32 +103,71 @@ static uint64_t interrupted_sp(const usp_arch *arch, usp_region stack, uint64_t 
     return 0;
 }
 
-static bool capture_thread(capture *state, const usp_tracee *tracee) {
+static bool copy_stacks(capture *state, usp_thread *thread) {
+    const usp_arch *arch = usp_arch_for(thread->registers.cpu);
+    state->cpu = state->cpu ? state->cpu : arch->cpu;
+    uint32_t id = (uint32_t)thread->id;
+    uint64_t sp = thread->registers.value[arch->sp];
+    usp_region stack, other;
+    bool other_is_cut;
+    if (!copy_stack(state, id, sp, &stack, &thread->stack_is_cut) ||
+        !copy_stack(state, id, interrupted_sp(arch, stack, sp), &other, &other_is_cut))
+        return false;
+    thread->stack = stack.bytes;
+    thread->stack_address = stack.address;
+    return true;
+}
+
+static bool would_notice(uint32_t id, usp_blocked_thread *blocked) {
+    return usp_look_at_blocked(id, blocked) && !usp_can_stop_unnoticed(blocked) &&
+           usp_proc_state(id).activity == 'S';
+}
+
+static bool spares(uint32_t id) {
+    usp_blocked_thread blocked;
+    return would_notice(id, &blocked);
+}
+
+/* Stops the thread instead if it has woken. False if out of memory. */
+static bool capture_spared(capture *state, usp_tracee *tracee, usp_thread *thread) {
+    enum { MOST_ATTEMPTS = 4 };
+    size_t held = state->target->regions.held.count;
+    usp_blocked_thread blocked;
+    for (int i = 0; i < MOST_ATTEMPTS && would_notice((uint32_t)tracee->id, &blocked); i++) {
+        thread->registers = blocked.registers;
+        if (!copy_stacks(state, thread))
+            return false;
+        if (usp_is_still_blocked(&blocked))
+            return true;
+        state->target->regions.held.count = held;
+    }
+    *thread = (usp_thread){.id = tracee->id};
+    usp_tracee_stop(&state->request, tracee);
+    return true;
+}
+
+static bool capture_thread(capture *state, usp_tracee *tracee) {
     usp_thread thread = {.id = tracee->id};
-    if (!tracee->is_stopped)
+    if (tracee->is_spared && !capture_spared(state, tracee, &thread))
+        return false;
+    if (tracee->is_spared)
+        return usp_target_add_thread(state->target, &thread);
+    if (!tracee->is_stopped && !tracee->has_exited)
         thread.problem = "it did not stop in time; it may be in uninterruptible sleep";
     else if (!usp_tracee_registers((uint32_t)tracee->id, &thread.registers))
         thread.problem = "it exited, or runs as a CPU that is not supported";
-    if (!thread.problem) {
-        const usp_arch *arch = usp_arch_for(thread.registers.cpu);
-        state->cpu = state->cpu ? state->cpu : arch->cpu;
-        uint64_t sp = thread.registers.value[arch->sp];
-        usp_region stack, other;
-        bool other_is_cut;
-        if (!copy_stack(state, sp, &stack, &thread.stack_is_cut) ||
-            !copy_stack(state, interrupted_sp(arch, stack, sp), &other, &other_is_cut))
-            return false;
-        thread.stack = stack.bytes;
-        thread.stack_address = stack.address;
-    }
+    else if (!copy_stacks(state, &thread))
+        return false;
+    if (!state->authentication_mask)
+        state->authentication_mask = usp_tracee_authentication_mask((uint32_t)tracee->id);
     return usp_target_add_thread(state->target, &thread);
 }
 
-static usp_status capture_threads(void *context, const usp_tracee *threads, size_t count,
+static usp_status capture_threads(void *context, usp_tracee *threads, size_t count,
                                   usp_error *error) {
     capture *state = context;
     size_t stopped = 0;
-    while (stopped < count && !threads[stopped].is_stopped)
+    while (stopped < count && !threads[stopped].is_stopped && !threads[stopped].is_spared)
         stopped++;
     if (stopped == count)
         return usp_fail(error, USP_ERROR_TIMEOUT,
@@ -133,7 +182,6 @@ static usp_status capture_threads(void *context, const usp_tracee *threads, size
     state->target->read_live = read_live;
     state->target->close_live = close_live;
     state->target->live_context = live;
-    state->authentication_mask = usp_tracee_authentication_mask(live->thread);
 
     int problem = usp_proc_mappings(live->thread, &state->target->arena, &state->mappings);
     if (problem)
@@ -168,6 +216,18 @@ static bool describe_memory(capture *state) {
     return true;
 }
 
+static void recover_frame_pointers(usp_target *target) {
+    uint64_t fp = USP_BIT(usp_arch_for(target->info.cpu)->fp);
+    for (uint32_t i = 0; i < target->threads.count; i++) {
+        usp_thread *thread = &target->threads.items[i];
+        usp_registers registers;
+        usp_walk_options options = {.size = sizeof options};
+        if (!(thread->registers.known & fp) &&
+            usp_target_thread_start(target, i, &registers, &options) == USP_OK)
+            usp_recover_frame_pointer(target->space, &thread->registers, &options);
+    }
+}
+
 static usp_status capture_process(capture *state, uint32_t pid, usp_error *error) {
     enum { DEFAULT_TIMEOUT_MS = 1000 };
     usp_target *target = state->target;
@@ -175,21 +235,24 @@ static usp_status capture_process(capture *state, uint32_t pid, usp_error *error
     if (!state->live)
         return usp_fail_no_memory(error);
     uint32_t timeout = target->options.timeout_ms;
-    usp_trace_request request = {pid, timeout ? timeout : DEFAULT_TIMEOUT_MS, capture_threads,
-                                 .context = state};
-    usp_status status = usp_with_process_stopped(&request, error);
+    state->request = (usp_trace_request){pid, timeout ? timeout : DEFAULT_TIMEOUT_MS,
+                                         capture_threads, .context = state, .spares = spares};
+    usp_status status = usp_with_process_stopped(&state->request, error);
     if (status == USP_OK)
         status =
             usp_target_start(target, state->cpu, USP_OS_LINUX, state->authentication_mask, error);
     if (status != USP_OK)
         return status;
     target->info.pid = pid;
-    target->info.pause_ns = request.pause_ns;
+    target->info.pause_ns = state->request.pause_ns;
     for (size_t i = 0; i < target->threads.count; i++) {
         usp_thread *thread = &target->threads.items[i];
         thread->name = usp_proc_thread_name(pid, (uint32_t)thread->id, &target->arena);
     }
-    return describe_memory(state) ? USP_OK : usp_fail_no_memory(error);
+    if (!describe_memory(state))
+        return usp_fail_no_memory(error);
+    recover_frame_pointers(target);
+    return USP_OK;
 }
 
 usp_status usp_target_open_process(uint32_t pid, const usp_target_options *options,

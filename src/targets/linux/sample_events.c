@@ -66,6 +66,7 @@ static int open_event(usp_perf_events *events, uint32_t thread, size_t cpu) {
             return (int)file;
         events->attr.exclude_kernel = events->attr.exclude_hv = 1;
         events->attr.exclude_callchain_kernel = 1;
+        events->sampler->common->status.gaps |= USP_GAP_KERNEL;
     }
 }
 
@@ -205,6 +206,15 @@ static void await_events(usp_perf_events *events, size_t *watched) {
     }
 }
 
+/* An event counts all the time of its threads, even where it may take no samples. */
+static uint64_t counted_time(const usp_perf_events *events) {
+    uint64_t total = 0, count;
+    for (size_t i = 0; i < events->files.count; i++)
+        if (read(events->files.items[i].fd, &count, sizeof count) == sizeof count)
+            total += count;
+    return total;
+}
+
 usp_status usp_perf_events_run(usp_perf_events *events) {
     usp_linux_sampler *sampler = events->sampler;
     usp_perf_layout layout =
@@ -223,6 +233,8 @@ usp_status usp_perf_events_run(usp_perf_events *events) {
                                                                        sampler->common->error);
         sampler->common->status.lost = sampler->machine.lost;
     }
+    sampler->common->status.samples = sampler->machine.samples;
+    usp_sampler_note_time(sampler->common, counted_time(events));
     return status;
 }
 

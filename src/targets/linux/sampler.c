@@ -2,15 +2,16 @@
 #include "targets/linux/sampler.h"
 
 #include "base/hash.h"
+#include "targets/linux/blocked.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
-#include <sys/utsname.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -162,14 +163,20 @@ static bool has_exited(uint32_t pid) {
     return true;
 }
 
+static uint64_t ns_of(struct timeval time) {
+    return (uint64_t)time.tv_sec * USP_NS_PER_SECOND + (uint64_t)time.tv_usec * 1000;
+}
+
 bool usp_sampling_is_over(usp_linux_sampler *sampler) {
     enum { KILLED = 128 };
     usp_sampler_status *status = &sampler->common->status;
     status->samples = sampler->machine.samples;
     int how;
+    struct rusage usage;
     pid_t ended =
-        sampler->common->options.command ? waitpid((pid_t)status->pid, &how, WNOHANG) : -1;
+        sampler->common->options.command ? wait4((pid_t)status->pid, &how, WNOHANG, &usage) : -1;
     if (ended > 0) {
+        sampler->command_cpu_ns = ns_of(usage.ru_utime) + ns_of(usage.ru_stime);
         status->has_exited = true;
         status->exit_status = WIFEXITED(how) ? WEXITSTATUS(how) : KILLED + WTERMSIG(how);
     }
@@ -232,25 +239,21 @@ static usp_status choose_method(usp_linux_sampler *sampler, usp_perf_events **ev
             return status;
         usp_perf_events_close(*events);
         *events = NULL;
+        common->status.gaps = 0;
+        common->status.fallback = status == USP_ERROR_PERMISSION ? "perf events are not permitted"
+                                  : status == USP_ERROR_LIMIT
+                                      ? "perf events need more locked memory"
+                                      : "perf events could not be opened";
     }
     usp_sampler_start(common, USP_SAMPLER_SUSPEND);
     return USP_OK;
-}
-
-/* The kernel's, which a 32-bit build of ours need not share. */
-static usp_cpu machine_cpu(void) {
-    struct utsname system = {0};
-    uname(&system);
-    return *system.machine == 'a'   ? USP_CPU_ARM64
-           : *system.machine == 'x' ? USP_CPU_X86_64
-                                    : USP_CPU_X86;
 }
 
 usp_status usp_host_sample(usp_sampler *common) {
     usp_linux_sampler sampler = {.common = common};
     usp_machine *machine = &sampler.machine;
     usp_machine_init(machine);
-    machine->cpu = machine_cpu();
+    machine->cpu = usp_kernel_cpu();
     machine->provider = (usp_provider){common->options.provider, common->options.provider_context};
     machine->live = &live_access;
     machine->is_monotonic = true;

@@ -12,6 +12,7 @@ typedef struct usp_linux_sampler {
     usp_thread_ids family;  /* The process, and those of its descendants that were found. */
     usp_interner strangers; /* Processes that are known not to be among them. */
     USP_VECTOR(uint64_t) mapping_ends; /* From the last usp_report_mappings, in order. */
+    uint64_t command_cpu_ns;           /* With its children, once it has exited. */
 } usp_linux_sampler;
 
 /* Brings `family` up to date. False if there is no memory. */

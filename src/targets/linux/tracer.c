@@ -30,14 +30,18 @@ static usp_span read_regset(uint32_t thread, uintptr_t kind, void *buffer, size_
     return (usp_span){buffer, has_read ? regset.iov_len : 0};
 }
 
+/* The kernel gives the set of the thread's own mode, which its size tells. */
+static const usp_arch *arch_of(usp_span regset) {
+    return usp_arch_for(regset.size == 17 * 4   ? USP_CPU_X86
+                        : regset.size == 27 * 8 ? USP_CPU_X86_64
+                        : regset.size == 34 * 8 ? USP_CPU_ARM64
+                                                : USP_CPU_UNKNOWN);
+}
+
 bool usp_tracee_registers(uint32_t thread, usp_registers *registers) {
     uint64_t words[64];
     usp_span regset = read_regset(thread, NT_PRSTATUS, words, sizeof words);
-    /* The kernel gives the set of the thread's own mode, which its size tells. */
-    const usp_arch *arch = usp_arch_for(regset.size == 17 * 4   ? USP_CPU_X86
-                                        : regset.size == 27 * 8 ? USP_CPU_X86_64
-                                        : regset.size == 34 * 8 ? USP_CPU_ARM64
-                                                                : USP_CPU_UNKNOWN);
+    const usp_arch *arch = arch_of(regset);
     if (!arch || !arch->from_linux_regset(regset, registers))
         return false;
     enum { ARM_SVE = 0x405, SVE_HEADER_SIZE = 16, VECTOR_LENGTH_AT = 8 };
@@ -45,6 +49,86 @@ bool usp_tracee_registers(uint32_t thread, usp_registers *registers) {
         usp_registers_set(registers, USP_ARM64_VG,
                           usp_load16((const uint8_t *)words + VECTOR_LENGTH_AT) / 8U);
     return true;
+}
+
+/* The results by which the kernel tells itself to make a call again; the second, only if no
+ * handler runs. */
+enum { FIRST_RESTART = 512, RESTART_UNLESS_HANDLED = 514, LAST_RESTART = 516 };
+
+/* On x86 and x86-64, the system call that a stopped thread is leaving. */
+typedef struct {
+    int32_t number; /* Negative if there is none. */
+    int64_t result;
+    size_t result_at; /* In the register set. */
+    bool is_close;
+} x86_call;
+
+static x86_call call_in(usp_span regset) {
+    const usp_arch *arch = arch_of(regset);
+    if (!arch || arch == &usp_arch_arm64)
+        return (x86_call){.number = -1};
+    bool is_wide = arch->word_size == 8;
+    x86_call call = {(int32_t)usp_load32(regset.data + (is_wide ? 15 * 8 : 11 * 4)),
+                     .result_at = is_wide ? 10 * 8 : 6 * 4};
+    const uint8_t *result = regset.data + call.result_at;
+    call.result = is_wide ? (int64_t)usp_load64(result) : (int32_t)usp_load32(result);
+    call.is_close = call.number == (is_wide ? 3 : 6);
+    return call;
+}
+
+/* arm64 has forgotten the call by now, and has moved back onto one that it will make again. */
+static usp_activity arm64_activity(uint32_t thread, usp_span regset) {
+    enum { PC_AT = 32 * 8 };
+    uint64_t pc = usp_load64(regset.data + PC_AT), call = usp_load32(usp_arch_arm64.system_call);
+    uint64_t code =
+        (uint64_t)ptrace(PTRACE_PEEKTEXT, (pid_t)thread, (void *)(uintptr_t)(pc - 4), NULL);
+    if (code >> 32 == call)
+        return USP_IN_WAIT;
+    return (uint32_t)code == call ? USP_IN_SYSTEM_CALL : USP_IN_OWN_CODE;
+}
+
+usp_activity usp_tracee_activity(uint32_t thread) {
+    uint64_t words[64];
+    usp_span regset = read_regset(thread, NT_PRSTATUS, words, sizeof words);
+    if (arch_of(regset) == &usp_arch_arm64)
+        return arm64_activity(thread, regset);
+    x86_call call = call_in(regset);
+    if (call.number < 0)
+        return USP_IN_OWN_CODE;
+    bool was_interrupted =
+        call.result == -EINTR || (call.result <= -FIRST_RESTART && call.result >= -LAST_RESTART);
+    return was_interrupted ? USP_IN_WAIT : USP_IN_SYSTEM_CALL;
+}
+
+/* A thread that ran when it was chosen may enter a call such as epoll_wait before it stops, which
+ * then fails with EINTR. This has it made again, as the kernel does for most calls by itself. A
+ * real signal with a handler still interrupts it. close is left alone, since it has had its effect.
+ */
+static void resume_interrupted_call(uint32_t thread) {
+    uint64_t words[64];
+    usp_span regset = read_regset(thread, NT_PRSTATUS, words, sizeof words);
+    x86_call call = call_in(regset);
+    if (call.number < 0 || call.result != -EINTR || call.is_close)
+        return;
+    memcpy((uint8_t *)words + call.result_at, &(int64_t){-RESTART_UNLESS_HANDLED},
+           arch_of(regset)->word_size);
+    ptrace(PTRACE_SETREGSET, (pid_t)thread, (void *)NT_PRSTATUS,
+           &(struct iovec){words, regset.size});
+}
+
+uint64_t usp_tracee_local_storage(uint32_t thread) {
+    enum { FS_BASE = 21, ARM_TLS = 0x401 };
+    uint64_t words[64];
+    const usp_arch *arch = arch_of(read_regset(thread, NT_PRSTATUS, words, sizeof words));
+    if (arch == &usp_arch_x86_64)
+        return words[FS_BASE];
+    if (arch == &usp_arch_arm64 && read_regset(thread, ARM_TLS, words, sizeof *words).size)
+        return *words;
+    /* C libraries keep the head of a thread's robust futexes in its control block. */
+    void *head = NULL;
+    size_t size;
+    syscall(SYS_get_robust_list, (pid_t)thread, (void *)&head, &size);
+    return (uintptr_t)head;
 }
 
 uint64_t usp_tracee_authentication_mask(uint32_t thread) {
@@ -86,8 +170,9 @@ static bool take_hold(uint32_t id) {
 static usp_status seize(trace *state, uint32_t id) {
     if (!usp_vector_reserve(&state->threads, 1))
         return usp_fail_no_memory(state->error);
-    usp_tracee thread = {.id = id};
-    thread.has_exited = !take_hold(id);
+    usp_tracee thread = {.id = id,
+                         .is_spared = state->request->spares && state->request->spares(id)};
+    thread.has_exited = !thread.is_spared && !take_hold(id);
     if (thread.has_exited && errno != ESRCH && !usp_proc_has_exited(id))
         return fail_refused(id, state->error);
     state->threads.items[state->threads.count++] = thread;
@@ -100,27 +185,46 @@ static void poll_thread(usp_tracee *thread, bool is_main, bool suspects_exit) {
     enum { EVENT_STOP = 128 };
     siginfo_t cause;
     thread->is_stopped = ptrace(PTRACE_GETSIGINFO, (pid_t)thread->id, NULL, &cause) == 0;
-    if (thread->is_stopped)
+    if (thread->is_stopped) {
         thread->signal = cause.si_code >> 8 == EVENT_STOP ? 0 : cause.si_signo;
-    else if (suspects_exit && usp_proc_has_exited((uint32_t)thread->id))
+        resume_interrupted_call((uint32_t)thread->id);
+    } else if (suspects_exit && usp_proc_has_exited((uint32_t)thread->id)) {
         thread->has_exited = true;
-    else if (suspects_exit && is_main && !usp_proc_tracer((uint32_t)thread->id))
+    } else if (suspects_exit && is_main && !usp_proc_tracer((uint32_t)thread->id)) {
         take_hold((uint32_t)thread->id); /* An exec has given its id to another thread. */
+    }
 }
 
-static void await_stops(trace *state) {
+static bool is_awaited(const usp_tracee *thread) {
+    return !thread->is_stopped && !thread->has_exited && !thread->is_spared;
+}
+
+static uint64_t deadline_of(const usp_trace_request *request) {
+    return usp_now_ns() + (uint64_t)request->timeout_ms * 1000000;
+}
+
+static void await_threads(uint32_t pid, usp_tracee *threads, size_t count, uint64_t deadline) {
     for (unsigned attempt = 0;; attempt++) {
         bool is_waiting = false;
-        for (size_t i = 0; i < state->threads.count; i++) {
-            usp_tracee *thread = &state->threads.items[i];
-            if (!thread->is_stopped && !thread->has_exited)
-                poll_thread(thread, thread->id == state->request->pid, attempt % 16 == 15);
-            is_waiting |= !thread->is_stopped && !thread->has_exited;
+        for (size_t i = 0; i < count; i++) {
+            if (is_awaited(&threads[i]))
+                poll_thread(&threads[i], threads[i].id == pid, attempt % 16 == 15);
+            is_waiting |= is_awaited(&threads[i]);
         }
-        if (!is_waiting || usp_now_ns() > state->deadline)
+        if (!is_waiting || usp_now_ns() > deadline)
             return;
         usp_back_off(attempt);
     }
+}
+
+static void await_stops(trace *state) {
+    await_threads(state->request->pid, state->threads.items, state->threads.count, state->deadline);
+}
+
+void usp_tracee_stop(const usp_trace_request *request, usp_tracee *thread) {
+    thread->is_spared = false;
+    thread->has_exited = !take_hold((uint32_t)thread->id);
+    await_threads(request->pid, thread, 1, deadline_of(request));
 }
 
 /* Threads that still ran may have started others, so list them until none is new. */
@@ -159,7 +263,7 @@ static void *run_trace(void *context) {
     trace *state = context;
     usp_trace_request *request = state->request;
     uint64_t start = usp_now_ns();
-    state->deadline = start + (uint64_t)request->timeout_ms * 1000000;
+    state->deadline = deadline_of(request);
     state->status = request->threads ? stop_chosen(state) : stop_all(state);
     size_t alive = 0;
     for (size_t i = 0; i < state->threads.count; i++)

@@ -89,6 +89,11 @@ usp_status usp_machine_forget(usp_machine *machine, uint32_t pid, usp_error *err
  * sample is valid until the next call. False if there is no memory. */
 bool usp_machine_walk(usp_machine *machine, const usp_event *event, const usp_registers *registers,
                       usp_sample *sample);
+
+/* As usp_recover_frame_pointer, for a sample that has just been walked. */
+bool usp_machine_recover_frame_pointer(usp_machine *machine, const usp_event *event,
+                                       usp_registers *registers);
+
 usp_status usp_machine_deliver(usp_machine *machine, const usp_sample *sample, usp_error *error);
 
 /* The rest is for the machine's own files. NULL or false means that there is no memory. */

@@ -3,6 +3,7 @@
 
 #include "base/out_of_memory.h"
 #include "space/space.h"
+#include "targets/lost_frame_pointer.h"
 
 static bool add_kernel_frames(usp_machine *machine, const usp_event *event) {
     usp_span chain = usp_perf_chain(event, true);
@@ -179,4 +180,15 @@ bool usp_machine_walk(usp_machine *machine, const usp_event *event, const usp_re
     sample->frames = machine->frames.items;
     sample->frame_count = machine->frames.count;
     return !usp_oom_since(mark);
+}
+
+bool usp_machine_recover_frame_pointer(usp_machine *machine, const usp_event *event,
+                                       usp_registers *registers) {
+    const usp_process *process = usp_machine_process(machine, event->pid);
+    usp_walk_options options = {.size = sizeof options,
+                                .stack = event->stack.data,
+                                .stack_address = registers->value[usp_arch_for(registers->cpu)->sp],
+                                .stack_size = event->stack.size};
+    return process && process->space &&
+           usp_recover_frame_pointer(process->space, registers, &options);
 }

@@ -1,0 +1,82 @@
+#include "targets/linux/blocked.h"
+
+#include "targets/host_cpu.h"
+#include "targets/linux/proc.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/utsname.h>
+
+usp_cpu usp_kernel_cpu(void) {
+    struct utsname system = {0};
+    uname(&system);
+    return *system.machine == 'a'   ? USP_CPU_ARM64
+           : *system.machine == 'x' ? USP_CPU_X86_64
+                                    : USP_CPU_X86;
+}
+
+/* Its first entry begins with a small number, which a 32-bit process follows with a value. */
+static bool has_32_bit_auxv(uint32_t id) {
+    char start[9];
+    return usp_proc_read(id, "auxv", start, sizeof start) == 8 &&
+           usp_load32((const uint8_t *)start + 4) != 0;
+}
+
+/* The call is its number, its arguments, the sp and the pc; or else "running". */
+bool usp_look_at_blocked(uint32_t id, usp_blocked_thread *thread) {
+    thread->id = id;
+    usp_proc_read(id, "schedstat", thread->schedule, sizeof thread->schedule);
+    usp_proc_read(id, "syscall", thread->call, sizeof thread->call);
+    const char *pc = strrchr(thread->call, ' ');
+    const char *sp = pc ? memrchr(thread->call, ' ', (size_t)(pc - thread->call)) : NULL;
+    uint64_t sp_value = sp ? strtoull(sp, NULL, 16) : 0;
+    if (!sp_value)
+        return false;
+    uint64_t pc_value = strtoull(pc, NULL, 16);
+    usp_cpu cpu = usp_kernel_cpu();
+    bool is_32_bit =
+        cpu == USP_CPU_X86_64 && (sp_value | pc_value) <= UINT32_MAX && has_32_bit_auxv(id);
+    const usp_arch *arch = usp_arch_for(is_32_bit ? USP_CPU_X86 : cpu);
+    usp_registers_init(&thread->registers, arch->cpu);
+    usp_registers_set(&thread->registers, arch->pc, pc_value);
+    usp_registers_set(&thread->registers, arch->sp, sp_value);
+    return true;
+}
+
+/* The schedule counts each time that the thread gets a CPU, but not every kernel keeps it. */
+bool usp_is_still_blocked(const usp_blocked_thread *thread) {
+    char schedule[sizeof thread->schedule], call[sizeof thread->call];
+    usp_proc_read(thread->id, "syscall", call, sizeof call);
+    usp_proc_read(thread->id, "schedstat", schedule, sizeof schedule);
+    return strcmp(call, thread->call) == 0 && strcmp(schedule, thread->schedule) == 0;
+}
+
+static bool is_pipe(uint32_t thread, uint64_t descriptor) {
+    char path[64];
+    struct stat facts;
+    (void)snprintf(path, sizeof path, "/proc/%" PRIu32 "/fd/%" PRIu64, thread, descriptor);
+    return stat(path, &facts) == 0 && S_ISFIFO(facts.st_mode);
+}
+
+bool usp_can_stop_unnoticed(const usp_blocked_thread *thread) {
+    static const long resumed[] = {
+        SYS_futex,         SYS_nanosleep, SYS_clock_nanosleep, SYS_ppoll,
+        SYS_rt_sigsuspend, SYS_wait4,     SYS_waitid,          SYS_restart_syscall,
+#ifdef SYS_pause
+        SYS_pause,         SYS_poll,
+#endif
+    };
+    char *arguments;
+    long number = strtol(thread->call, &arguments, 10);
+    if (number < 0) /* It is in no call. */
+        return true;
+    if (thread->registers.cpu != USP_HOST_CPU) /* Its calls have other numbers. */
+        return false;
+    for (size_t i = 0; i < USP_COUNT(resumed); i++)
+        if (number == resumed[i])
+            return true;
+    return number == SYS_read && is_pipe(thread->id, strtoull(arguments, NULL, 16));
+}
