@@ -4,6 +4,7 @@ import functools
 import random
 import re
 import shutil
+import struct
 import subprocess
 from collections import defaultdict
 
@@ -167,3 +168,46 @@ def test_damage_is_survived(family, tmp_path):
         result = run(UNSPOOL, "report", "--no-symbols", tmp_path / "p", status=None)
         assert "Stacks: " in result.stdout or result.stderr.startswith(f"unspool: {tmp_path}/p: ")
         assert "Sanitizer" not in result.stderr and result.returncode in (0, 1)
+
+
+def record_events(path, subject, *events):
+    words = ["--no-buildid-cache", "--no-bpf-event", "-F999", *(f"-e{name}" for name in events)]
+    run(tool("perf"), "record", *words, "--call-graph", "dwarf,4096", "-o", path, subject, "exec")
+    return path
+
+
+def test_an_empty_event_is_not_the_default(subject, tmp_path):
+    path = record_events(tmp_path / "p", subject, "alignment-faults", "cpu-clock")
+    assert not samples(path, "--event", 1)
+    assert samples(path) == samples(path, "--event", 2) != []
+
+
+def test_the_first_event_with_a_fair_share_is_the_default(subject, tmp_path):
+    path = record_events(tmp_path / "p", subject, "page-faults/period=1/", "cpu-clock")
+    assert samples(path) == samples(path, "--event", 1) != []
+    assert "measure something else" in unspool("report", path).stderr
+
+
+@pytest.mark.parametrize(
+    ("events", "overlap"), [(["cpu-clock:k", "cpu-clock:u"], 1), (["cpu-clock", "task-clock"], 2)]
+)
+def test_events_that_measure_one_thing_are_added(subject, tmp_path, events, overlap):
+    path = record_events(tmp_path / "p", subject, *events)
+    parts = samples(path, "--event", 1) + samples(path, "--event", 2)
+    assert len(samples(path)) == len(parts)
+    weight = sum(sample["weight"] // overlap for sample in parts)
+    assert sum(sample["weight"] for sample in samples(path)) == weight
+
+
+@pytest.mark.parametrize("kinds", [[(0, 4 << 32), (0, 8 << 32)], [(9, 0x11), (10, 0x11)]])
+def test_the_cores_of_a_hybrid_cpu_are_added(subject, tmp_path, kinds):
+    """Two clocks are relabelled as the cycles of each kind of core: on Intel, and on Arm."""
+    path = record_events(tmp_path / "p", subject, "cpu-clock", "task-clock")
+    content = bytearray(path.read_bytes())
+    size, start = struct.unpack_from("<2Q", content, 16)
+    for index, (kind, config) in enumerate(kinds):
+        struct.pack_into("<I", content, start + index * size, kind)
+        struct.pack_into("<Q", content, start + index * size + 8, config)
+    path.write_bytes(content)
+    parts = samples(path, "--event", 1) + samples(path, "--event", 2)
+    assert sorted(map(str, samples(path))) == sorted(map(str, parts))

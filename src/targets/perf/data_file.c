@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "targets/perf/backlog.h"
+#include "targets/perf/choice.h"
 #include "targets/perf/queue.h"
 
 #include <inttypes.h>
@@ -32,12 +33,12 @@ typedef struct {
     usp_error *error;
     usp_machine machine;
     usp_event_queue queue;
-    USP_VECTOR(usp_perf_layout) layouts;
-    usp_interner ids;   /* Each with the index of its layout. */
-    uint64_t id_count;  /* With repeats. */
-    size_t chosen;      /* The layout whose samples are read, counted from 1. */
-    uint64_t others;    /* Samples of the other layouts. */
-    const char *damage; /* Why reading stopped early. */
+    usp_perf_choice events;
+    usp_interner ids;         /* Each with the index of its layout. */
+    uint64_t id_count;        /* With repeats. */
+    bool has_begun;           /* The events are all known. */
+    USP_VECTOR(uint8_t) held; /* Records that wait for the choice among the events. */
+    const char *damage;       /* Why reading stopped early. */
     bool has_cpu;
     void *inflater;
     USP_VECTOR(uint8_t) inflated; /* A record may span compressed ones. */
@@ -62,35 +63,29 @@ static usp_status add_ids(perf_file *file, size_t layout, usp_span ids) {
 }
 
 static usp_status add_layout(perf_file *file, usp_span attr) {
-    if (file->layouts.count == MOST_EVENTS)
+    if (file->events.all.count == MOST_EVENTS)
         return usp_fail(file->error, USP_ERROR_LIMIT, "it has over %d events, the limit",
                         MOST_EVENTS);
-    return usp_vector_push(&file->layouts, usp_perf_layout_of(attr))
+    return usp_vector_push(&file->events.all, (usp_perf_event){.layout = usp_perf_layout_of(attr)})
                ? USP_OK
                : usp_fail_no_memory(file->error);
 }
 
-static usp_status choose_event(perf_file *file) {
-    const usp_perf_layout *all = file->layouts.items;
-    size_t count = file->layouts.count, chosen = file->options->event;
-    if (!count)
-        return usp_fail(file->error, USP_ERROR_FORMAT, "it describes no events");
-    if (chosen > count)
-        return usp_fail(file->error, USP_ERROR_ARGUMENT, "it has no event %zu, only %zu", chosen,
-                        count);
-    for (size_t i = 0; i < count && !chosen; i++)
-        chosen = usp_perf_has_stacks(&all[i]) && !all[i].is_dummy ? i + 1 : 0;
-    if (!chosen || !usp_perf_has_stacks(&all[chosen - 1]))
-        return usp_fail(file->error, USP_ERROR_UNSUPPORTED,
-                        "its samples have no stack copies; record with `perf record --call-graph "
-                        "dwarf` (-g alone follows frame pointers)");
-    file->chosen = chosen;
-    file->machine.is_monotonic = all[chosen - 1].is_monotonic;
+static void adopt_choice(perf_file *file) {
+    const usp_perf_layout *chosen = &file->events.all.items[file->events.chosen - 1].layout;
+    file->machine.is_monotonic = chosen->is_monotonic;
     /* A file whose writer was killed has no features, but the registers tell the CPU too. */
-    uint64_t mask = all[chosen - 1].register_mask;
+    uint64_t mask = chosen->register_mask;
     if (!file->has_cpu)
         file->machine.cpu = mask >> 32 ? USP_CPU_ARM64 : mask >> 16 ? USP_CPU_X86_64 : USP_CPU_X86;
-    return USP_OK;
+}
+
+static usp_status begin_records(perf_file *file) {
+    file->has_begun = true;
+    usp_status status = usp_choice_begin(&file->events, file->options->event, file->error);
+    if (file->events.chosen)
+        adopt_choice(file);
+    return status;
 }
 
 static usp_status read_arch(perf_file *file, usp_span section) {
@@ -135,25 +130,65 @@ static usp_status read_feature(perf_file *file, uint64_t feature, usp_span secti
                                          : USP_OK;
 }
 
-static usp_status read_kernel_record(perf_file *file, usp_span record) {
-    usp_status status = file->chosen ? USP_OK : choose_event(file);
-    if (status != USP_OK)
-        return status;
-    size_t index = 0;
-    if (file->layouts.count > 1) {
-        uint64_t id = usp_perf_record_id(file->layouts.items, record);
-        uint32_t known = usp_intern_find(&file->ids, &id, sizeof id);
-        index = known ? *(size_t *)usp_interned_value(&file->ids, known) : 0;
-    }
-    if (usp_load32(record.data) == USP_PERF_RECORD_SAMPLE && index + 1 != file->chosen) {
-        file->others++;
+static usp_perf_event *event_of(const perf_file *file, usp_span record) {
+    usp_perf_event *all = file->events.all.items;
+    if (file->events.all.count == 1)
+        return all;
+    uint64_t id = usp_perf_record_id(&all->layout, record);
+    uint32_t known = usp_intern_find(&file->ids, &id, sizeof id);
+    return all + (known ? *(size_t *)usp_interned_value(&file->ids, known) : 0);
+}
+
+static bool is_sample(usp_span record) {
+    return usp_load32(record.data) == USP_PERF_RECORD_SAMPLE;
+}
+
+/* A record of the kernel's, or the end of a round. */
+static usp_status apply_record(perf_file *file, usp_span record) {
+    if (usp_load32(record.data) == RECORD_FINISHED_ROUND)
+        return usp_queue_end_round(&file->queue, file->error);
+    const usp_perf_event *source = event_of(file, record);
+    if (is_sample(record) && !source->is_read)
+        return USP_OK;
+    usp_event event;
+    if (!usp_perf_decode(&source->layout, record, &event)) {
+        file->damage = "a record is shorter than its fields";
         return USP_OK;
     }
-    usp_event event;
-    if (usp_perf_decode(&file->layouts.items[index], record, &event))
-        return usp_queue_push(&file->queue, &event, file->error);
-    file->damage = "a record is shorter than its fields";
-    return USP_OK;
+    if (is_sample(record))
+        event.amount /= usp_max(source->overlap[event.is_kernel], 1);
+    return usp_queue_push(&file->queue, &event, file->error);
+}
+
+static usp_status release_held(perf_file *file) {
+    usp_choice_settle(&file->events);
+    adopt_choice(file);
+    usp_status status = USP_OK;
+    usp_span left = {file->held.items, file->held.count};
+    for (size_t size; status == USP_OK && left.size; left = usp_span_from(left, size)) {
+        size = usp_load16(left.data + 6);
+        status = apply_record(file, usp_span_clip(left, 0, size));
+    }
+    usp_free(file->held.items);
+    memset(&file->held, 0, sizeof file->held);
+    return status;
+}
+
+/* Only the samples show which events have any, and a pipe cannot be read twice. */
+static usp_status take_in_turn(perf_file *file, usp_span record) {
+    enum { MOST_HELD = 32 << 20 };
+    usp_status status = file->has_begun ? USP_OK : begin_records(file);
+    if (status != USP_OK)
+        return status;
+    if (is_sample(record))
+        event_of(file, record)->samples++;
+    if (file->events.chosen)
+        return apply_record(file, record);
+    if (!usp_vector_reserve(&file->held, record.size))
+        return usp_fail_no_memory(file->error);
+    memcpy(file->held.items + file->held.count, record.data, record.size);
+    file->held.count += record.size;
+    return file->held.count < MOST_HELD ? USP_OK : release_held(file);
 }
 
 static usp_status read_record(perf_file *file, usp_span record) {
@@ -165,7 +200,7 @@ static usp_status read_record(perf_file *file, usp_span record) {
         usp_span attr = usp_span_clip(record, USP_PERF_HEADER, usp_read32(&body));
         usp_status status = add_layout(file, attr);
         return status != USP_OK ? status
-                                : add_ids(file, file->layouts.count - 1,
+                                : add_ids(file, file->events.all.count - 1,
                                           usp_span_from(record, USP_PERF_HEADER + attr.size));
     }
     case RECORD_BUILD_ID:
@@ -173,9 +208,9 @@ static usp_status read_record(perf_file *file, usp_span record) {
     case RECORD_FEATURE:
         return read_feature(file, usp_read64(&body), usp_span_from(record, 16));
     case RECORD_FINISHED_ROUND:
-        return usp_queue_end_round(&file->queue, file->error);
+        return file->has_begun ? take_in_turn(file, record) : USP_OK;
     default:
-        return type < RECORD_ATTR ? read_kernel_record(file, record) : USP_OK;
+        return type < RECORD_ATTR ? take_in_turn(file, record) : USP_OK;
     }
 }
 
@@ -274,8 +309,10 @@ static usp_status read_records(perf_file *file, uint64_t end) {
         if (start >> 20 != input->offset >> 20)
             file->options->on_progress(file->options->context, input->offset, input->size);
     }
-    if (status == USP_OK && !file->chosen)
-        status = choose_event(file);
+    if (status == USP_OK && !file->has_begun)
+        status = begin_records(file);
+    if (status == USP_OK && !file->events.chosen)
+        status = release_held(file);
     return status == USP_OK ? usp_queue_drain(&file->queue, file->error) : status;
 }
 
@@ -365,9 +402,9 @@ static void tell_of_gaps(const perf_file *file) {
     if (file->damage)
         warn(file, what, file->damage);
     text = usp_text_in(what, sizeof what);
-    usp_text_add(&text, "event %zu of %zu was read", file->chosen, file->layouts.count);
-    if (file->others)
-        warn(file, what, "the samples of the others were left out");
+    usp_text_add(&text, "event %zu of %zu was read", file->events.chosen, file->events.all.count);
+    if (usp_choice_left_out(&file->events))
+        warn(file, what, "the samples of those that measure something else were left out");
     if (file->machine.kernel.problem)
         warn(file, "kernel frames have no names", file->machine.kernel.problem);
 }
@@ -383,14 +420,18 @@ usp_status usp_read_perf_data(usp_input *input, const usp_read_options *options,
     usp_status status = usp_backlog_finish(&backlog, read_file(&file), error);
     if (status == USP_OK)
         tell_of_gaps(&file);
-    bool counts_time = file.chosen && file.layouts.items[file.chosen - 1].counts_time;
-    *summary = (usp_read_summary){.unit = counts_time ? USP_UNIT_CPU_NS : USP_UNIT_EVENTS,
-                                  .samples = file.machine.samples,
-                                  .lost = file.machine.lost,
-                                  .is_cut = file.damage != NULL};
+    const usp_perf_choice *events = &file.events;
+    bool counts_time = events->chosen && events->all.items[events->chosen - 1].layout.counts_time;
+    *summary = (usp_read_summary){
+        .unit = counts_time ? USP_UNIT_CPU_NS : USP_UNIT_EVENTS,
+        .samples = file.machine.samples,
+        .lost = file.machine.lost,
+        .is_cut = file.damage != NULL,
+        .gaps = counts_time && !usp_choice_sees_kernel(events) ? USP_GAP_KERNEL : 0};
     free_inflater(&file);
     usp_free(file.inflated.items);
-    usp_free(file.layouts.items);
+    usp_free(file.events.all.items);
+    usp_free(file.held.items);
     usp_interner_free(&file.ids);
     usp_queue_free(&file.queue);
     return usp_machine_finish(&file.machine, status, error);

@@ -44,20 +44,31 @@ static uint64_t size_of_fields(uint64_t bits) {
 }
 
 usp_perf_layout usp_perf_layout_of(usp_span attr) {
-    enum { SOFTWARE = 1, TASK_CLOCK = 1, DUMMY = 9, MONOTONIC = 1 };
-    enum { FREQ = 1 << 10, SAMPLE_ID_ALL = 1 << 18, USE_CLOCKID = 1 << 25 };
-    bool is_software = (uint32_t)field_at(attr, 0) == SOFTWARE;
+    enum { HARDWARE = 0, SOFTWARE = 1, CACHE = 3, RAW = 4, FIRST_DYNAMIC = 6 };
+    enum { TASK_CLOCK = 1, DUMMY = 9, MONOTONIC = 1 };
+    enum { NO_USER = 1 << 4, NO_KERNEL = 1 << 5, FREQ = 1 << 10 };
+    enum { SAMPLE_ID_ALL = 1 << 18, USE_CLOCKID = 1 << 25 };
+    uint32_t type = (uint32_t)field_at(attr, 0);
     uint64_t config = field_at(attr, 8), flags = field_at(attr, 40);
-    return (usp_perf_layout){.sample_type = field_at(attr, 24),
-                             .read_format = field_at(attr, 32),
-                             .branch_type = field_at(attr, 72),
-                             .register_mask = field_at(attr, 80),
-                             .period = flags & FREQ ? 1 : field_at(attr, 16),
-                             .has_sample_id = flags & SAMPLE_ID_ALL,
-                             .is_dummy = is_software && config == DUMMY,
-                             .counts_time = is_software && config <= TASK_CLOCK,
-                             .is_monotonic =
-                                 (flags & USE_CLOCKID) && field_at(attr, 88) >> 32 == MONOTONIC};
+    bool is_software = type == SOFTWARE, counts_time = is_software && config <= TASK_CLOCK;
+    /* A hybrid CPU has a counter for each kind of core. A generic event names it in the high half
+     * of its config, and a raw one by its type. */
+    bool is_generic = type == HARDWARE || type == CACHE;
+    uint64_t what = counts_time ? 0 : is_generic ? (uint32_t)config : config;
+    return (usp_perf_layout){
+        .measure = {type >= FIRST_DYNAMIC ? RAW : type, what, field_at(attr, 56)},
+        .counter = is_generic ? (uint32_t)(config >> 32) : type,
+        .sees_user = !(flags & NO_USER),
+        .sees_kernel = !(flags & NO_KERNEL),
+        .sample_type = field_at(attr, 24),
+        .read_format = field_at(attr, 32),
+        .branch_type = field_at(attr, 72),
+        .register_mask = field_at(attr, 80),
+        .period = flags & FREQ ? 1 : field_at(attr, 16),
+        .has_sample_id = flags & SAMPLE_ID_ALL,
+        .is_dummy = is_software && config == DUMMY,
+        .counts_time = counts_time,
+        .is_monotonic = (flags & USE_CLOCKID) && field_at(attr, 88) >> 32 == MONOTONIC};
 }
 
 bool usp_perf_has_stacks(const usp_perf_layout *layout) {

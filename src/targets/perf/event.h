@@ -32,11 +32,15 @@ typedef struct usp_event {
     usp_span stack; /* From the sp up. */
 } usp_event;
 
-/* The fields of perf_event_attr that decide how records are laid out. */
+/* The fields of perf_event_attr that decide how records are laid out, and what they measure. */
 typedef struct usp_perf_layout {
+    uint64_t
+        measure[3];   /* Equal for events that count one thing, even on different kinds of core. */
+    uint32_t counter; /* The kind of core, or other source, that counts it. */
     uint64_t sample_type, read_format, branch_type, register_mask;
     uint64_t period; /* For samples that do not carry theirs. */
     bool has_sample_id, is_dummy, counts_time, is_monotonic;
+    bool sees_user, sees_kernel;
 } usp_perf_layout;
 
 enum { USP_PERF_HEADER = 8, USP_PERF_RECORD_SAMPLE = 9 };
