@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import signal
+import threading
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
@@ -168,6 +169,37 @@ def test_a_dump_that_hangs_costs_only_its_row(many, has_threads):
         None if number == 1 else crashes.SIGNATURES[0] for number in range(4)
     ]
     assert records[1]["error"] == f"{dumps[1]}: it took more than 3 seconds"
+
+
+def threads_of_children():
+    return [len(os.listdir(f"/proc/{c.pid}/task")) for c in multiprocessing.active_children()]
+
+
+def test_a_worker_that_is_stuck_in_a_dump_is_replaced(many):
+    finder = {"provider": hang_on_the_second_build}
+    dumps = sorted(many[0].iterdir())[1:3]
+    records = batch.walk(dumps, many[1], workers=1, finder=finder, timeout=2)
+    assert "more than 2 seconds" in next(records)["error"] and not next(records)["error"]
+    time.sleep(0.2)
+    assert threads_of_children() == [1]
+    records.close()
+
+
+def test_an_overdue_download_ends_on_an_executor_of_the_caller(many, tmp_path):
+    def trickle(_):
+        while True:
+            time.sleep(0.01)
+            yield b"x"
+
+    finder = {"debuginfod": "http://127.0.0.1", "fetch": trickle, "cache": tmp_path}
+    finder["own_path"] = False
+    with ThreadPoolExecutor(1) as threads:
+        before = set(threading.enumerate())
+        (record,) = batch.walk([min(many[0].iterdir())], executor=threads, finder=finder, timeout=1)
+    assert "more than 1 seconds" in record["error"]
+    for thread in set(threading.enumerate()) - before:
+        thread.join(10)
+        assert not thread.is_alive()
 
 
 def test_files_that_are_copied_may_shrink(inbox, tmp_path):

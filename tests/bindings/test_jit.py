@@ -1,6 +1,8 @@
 """Generated code, from each of the forms in which a JIT publishes it."""
 
 import struct
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import unspool
@@ -101,3 +103,26 @@ def test_reader_that_raises():
     space = unspool.Space("x86_64", read=lambda *_: 1 // 0)
     for add in space.register_frames, space.add_gdb_jit:
         pytest.raises(ZeroDivisionError, add, TABLE)
+
+
+def test_retiring_does_not_wait_for_a_walk():
+    has_entered, may_leave, retired = threading.Event(), threading.Event(), []
+
+    def step(_):
+        has_entered.set()
+        may_leave.wait()
+        return unspool.RuntimeResult.OUTERMOST
+
+    with space_over({}) as space, ThreadPoolExecutor(1) as thread:
+        space.add_runtime_code(CODE, 32, step=step)
+        walk = thread.submit(space.walk, REGISTERS)
+        try:
+            assert has_entered.wait(30)
+            space.retire(CODE, on_retired=lambda: retired.append(True))
+            space.reclaim()
+            assert not retired and space.module_at(CODE) is None
+        finally:
+            may_leave.set()
+        assert walk.result().complete
+        space.reclaim()
+        assert retired == [True]

@@ -5,7 +5,7 @@ import threading
 
 import pytest
 import unspool
-from harness import run, tool
+from harness import ROOT, run, tool
 
 BUSY = """
 volatile int sink;
@@ -101,3 +101,19 @@ def test_record_checks_its_arguments_before_starting(tmp_path):
     assert not (tmp_path / "ran").exists()
     for target in -1, b"true", tmp_path:
         pytest.raises(unspool.ArgumentError, unspool.record, target, print)
+
+
+def test_a_recorder_keeps_the_earlier_file_and_a_cut_one_warns(tmp_path):
+    path = tmp_path / "r"
+    path.write_bytes((ROOT / "tests/profile/version1.rec").read_bytes()[:-9])
+    with unspool.Recorder(path) as recorder:
+        assert recorder.earlier_file == f"{path}.old"
+    with pytest.warns(unspool.DamageWarning), unspool.Profile(symbols=False) as profile:
+        assert profile.read(recorder.earlier_file).cut
+
+
+def test_unseen_time_is_recorded(tmp_path):
+    command = "sh", "-c", "for i in $(seq 200); do /bin/true; done"
+    with unspool.Recorder(tmp_path / "r") as recorder:
+        status = unspool.record(command, recorder, method="suspend", frequency=1)
+    assert unspool.Profile().read(tmp_path / "r").unseen_ns == status.unseen_ns > 0

@@ -1,9 +1,12 @@
 """Dumps, processes, modules and symbols from Python."""
 
+import _ctypes
+import ctypes
 import http.server
 import io
 import json
 import pickle
+import shutil
 import threading
 from pathlib import Path
 from struct import pack
@@ -11,7 +14,7 @@ from struct import pack
 import pytest
 import unspool
 from harness import SHARED, needs_shared, run
-from minidumps import APP, STACK, Dump, x64
+from minidumps import APP, LINUX, STACK, Dump, x64
 from unspool import enums
 from unspool._engine import ffi, lib
 
@@ -174,7 +177,8 @@ def test_threads_that_share_a_stack_share_a_limit():
         last = target.threads[-1]
         assert depths[:20] == [depths[0]] * 20 and depths[0] >= depth and depths[-1] == 1
         assert last.stop.reason == unspool.StopReason.FRAME_LIMIT
-        assert len(last.walk().frames) == depths[0]
+        assert len(last.walk().frames) == 1, "the limit is the library's, so no walk passes it"
+        assert len(target.threads[0].walk().frames) == depths[0], "walking again costs nothing"
 
 
 def test_trust_is_ordered_from_the_surest():
@@ -198,3 +202,76 @@ def test_a_name_that_is_only_the_nearest_is_marked(tmp_path):
         frames = target.threads[0].frames
     assert frames[0].function == "last" and frames[0].nearest and "(nearest)" in str(frames[0])
     assert unspool.signature(frames) == "last (nearest)"
+
+
+def test_a_cut_dump_warns(tmp_path):
+    dump = Dump()
+    dump.list(3, dump.thread(1, x64(APP, STACK)))
+    dump.list(4, dump.module(), dump.module())
+    (tmp_path / "cut.dmp").write_bytes(dump.content()[:-100])
+    with pytest.warns(unspool.DamageWarning, match="cut.dmp") as caught:
+        told = unspool.open(tmp_path / "cut.dmp").warnings
+    assert len(caught) == len(told) and caught[0].filename == __file__
+    assert [record["warnings"] for record in unspool.batch.walk(tmp_path)] == [told]
+
+
+def test_a_dump_that_is_cut_while_it_is_open_raises(tmp_path):
+    dump = Dump()
+    dump.list(3, *(dump.thread(id, x64(APP, STACK), bytes(1 << 20)) for id in (1, 2)))
+    (tmp_path / "large.dmp").write_bytes(dump.content())
+    with unspool.open(tmp_path / "large.dmp") as target:
+        (tmp_path / "large.dmp").write_bytes(b"")
+        with pytest.raises(unspool.ChangedError, match="large.dmp"):
+            target.threads[1].walk()
+
+
+def test_a_provider_cannot_lend_a_dump_the_local_file_that_it_names(tmp_path):
+    local = build_library(tmp_path / "local.so", "secret")
+    offset = int(run("nm", local).stdout.split(" T secret")[0].split()[-1], 16)
+    dump = Dump(system=LINUX)
+    dump.list(3, dump.thread(1, x64(APP + offset, STACK)))
+    dump.list(4, dump.module(str(local)))
+    chosen = shutil.copy(local, tmp_path / "chosen.so")
+    for provider, name in (lambda m, _: [m.path], None), (lambda *_: [chosen], "secret"):
+        with unspool.open(dump.content(), unspool.Finder(provider=provider)) as target:
+            assert target.modules[0].info.untrusted_path
+            assert target.threads[0].frames[0].function == name
+
+
+def build_library(path, function):
+    source = f"void {function}(void (*then)(void)) {{ then(); }}"
+    run("gcc", "-shared", "-fPIC", "-Wl,--build-id=none", "-xc", "-", "-o", path, input=source)
+    return path
+
+
+def test_a_fingerprint_goes_with_a_module_to_another_space(tmp_path):
+    info = unspool.Module.open(build_library(tmp_path / "a.so", "first")).info
+    assert info.fingerprint and not info.code_id
+    (tmp_path / "a.so").unlink()
+    build_library(tmp_path / "a.so", "other")
+    with unspool.Space(info.cpu) as space:
+        space.add_module(info)
+        assert space.modules[0].info.fingerprint == info.fingerprint
+        pytest.raises(unspool.MismatchError, space.modules[0].load)
+
+
+def test_a_stack_table_remembers_unloaded_libraries(tmp_path):
+    ids = []
+    with unspool.StackTable() as table:
+        take = ctypes.CFUNCTYPE(None)(lambda: ids.append(table.intern(unspool.backtrace())))
+        for name in "first", "other":
+            library = ctypes.CDLL(build_library(tmp_path / f"{name}.so", name))
+            library[name](take)
+            _ctypes.dlclose(library._handle)
+        names = [{frame.module.name for frame in table.frames(id) if frame.module} for id in ids]
+    assert (names[0] - names[1], names[1] - names[0]) == ({"first.so"}, {"other.so"})
+
+
+def test_a_walk_that_cannot_start_names_the_mistake():
+    with unspool.Space("x86_64") as space:
+        registers = unspool.Registers("arm64", pc=1, sp=2)
+        _, stop = space.addresses(registers)
+        assert stop.reason == "bad-argument"
+        with pytest.raises(unspool.ArgumentError) as caught:
+            space.walk(registers)
+        assert str(caught.value) == stop.detail

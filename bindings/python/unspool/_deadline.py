@@ -5,8 +5,25 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
+from .errors import DeadlineError
+
 Item = TypeVar("Item")
 Row = TypeVar("Row")
+
+
+class _Runner(threading.Thread):
+    is_wanted = True
+
+
+def check_deadline() -> None:
+    """Ends the work of this thread if nobody waits for it any longer."""
+    thread = threading.current_thread()
+    if isinstance(thread, _Runner) and not thread.is_wanted:
+        raise DeadlineError("its time is up")
+
+
+def has_overdue_work() -> bool:
+    return any(isinstance(each, _Runner) and not each.is_wanted for each in threading.enumerate())
 
 
 def map_while_timely(
@@ -14,27 +31,26 @@ def map_while_timely(
 ) -> list[Row]:
     """The rows before the first item that takes more than `seconds`.
 
-    The work runs on a thread of its own, which is left to finish that item and then ends.
+    The work runs on a thread of its own, which then ends at its next `check_deadline`.
     """
     if seconds is None:
         return [work(item) for item in items]
     rows: list[Row] = []
     errors: list[BaseException] = []
-    deadline, is_wanted = time.monotonic() + seconds, True
+    deadline = time.monotonic() + seconds
 
     def run() -> None:
         nonlocal deadline
         try:
             for item in items:
-                if not is_wanted:
-                    return
+                check_deadline()
                 row = work(item)
                 deadline = time.monotonic() + seconds
                 rows.append(row)
         except BaseException as error:
             errors.append(error)
 
-    thread = threading.Thread(target=run, daemon=True)
+    thread = _Runner(target=run, daemon=True)
     thread.start()
     try:
         while True:
@@ -47,4 +63,4 @@ def map_while_timely(
             if not thread.is_alive():
                 return rows
     finally:
-        is_wanted = False
+        thread.is_wanted = False

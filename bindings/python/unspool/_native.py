@@ -3,7 +3,8 @@
 import contextlib
 import os
 import threading
-from collections.abc import Callable, Iterator
+import warnings
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeAlias, TypeVar
 
 from . import errors
@@ -273,3 +274,11 @@ def written(function: Callable[..., int], *arguments: Any) -> str:
 def printable(untrusted: str) -> str:
     """Text from a target, with whatever could steer a terminal spelled out."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in untrusted)
+
+
+def warn_of_damage(source: PathLike, messages: Iterable[str], stacklevel: int) -> None:
+    """`stacklevel` counts from the caller."""
+    name = os.fsdecode(source)
+    for message in messages:
+        whole = message if message.startswith(name) else f"{name}: {message}"
+        warnings.warn(printable(whole), errors.DamageWarning, stacklevel=stacklevel + 1)

@@ -8,10 +8,13 @@ import contextlib
 import multiprocessing
 import queue
 import signal
+import threading
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
 from multiprocessing.connection import Connection
 from typing import Any, TypeVar
+
+from ._deadline import has_overdue_work
 
 _Result = TypeVar("_Result")
 
@@ -27,7 +30,7 @@ def _serve(pipe: Connection, other_end: Connection) -> None:
                 answer = function(*arguments, **keywords), None
             except Exception as error:
                 answer = None, error
-            pipe.send(answer)
+            pipe.send((*answer, has_overdue_work()))
 
 
 def local_executor(workers: int) -> Executor:
@@ -39,22 +42,43 @@ def local_executor(workers: int) -> Executor:
 class LocalPool(Executor):
     def __init__(self, workers: int) -> None:
         self._idle: queue.SimpleQueue[Connection] = queue.SimpleQueue()
-        self._processes = []
+        self._processes: dict[Connection, multiprocessing.Process] = {}
+        self._changing = threading.Lock()
         self._is_broken = False
         for _ in range(workers):
-            ours, theirs = multiprocessing.Pipe()
-            process = multiprocessing.Process(target=_serve, args=(theirs, ours), daemon=True)
-            process.start()
-            theirs.close()
-            self._processes.append(process)
-            self._idle.put(ours)
+            self._idle.put(self._start())
         self._threads = ThreadPoolExecutor(workers)
+
+    def _start(self) -> Connection:
+        ours, theirs = multiprocessing.Pipe()
+        process = multiprocessing.Process(target=_serve, args=(theirs, ours), daemon=True)
+        process.start()
+        theirs.close()
+        self._processes[ours] = process
+        return ours
+
+    def _stop(self, pipe: Connection) -> None:
+        process = self._processes.pop(pipe)
+        process.kill()
+        process.join()
+
+    def _replace(self, pipe: Connection) -> Connection:
+        """Only the end of its process is sure to end a thread that is stuck."""
+        with self._changing:
+            if self._is_broken:
+                return pipe
+            fresh = self._start()
+            self._stop(pipe)
+            pipe.close()
+            return fresh
 
     def _ask(self, *request: object) -> Any:
         pipe = self._idle.get()
         try:
             pipe.send(request)
-            result, error = pipe.recv()
+            result, error, is_stuck = pipe.recv()
+            if is_stuck:
+                pipe = self._replace(pipe)
         except (EOFError, OSError):
             self._is_broken = True
             raise BrokenExecutor("a worker died") from None
@@ -71,9 +95,10 @@ class LocalPool(Executor):
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         """Work that is under way fails as after a death."""
-        for process in self._processes:
-            process.kill()
-            process.join()
+        with self._changing:
+            self._is_broken = True
+            for pipe in list(self._processes):
+                self._stop(pipe)
         self._threads.shutdown(wait, cancel_futures=cancel_futures)
         while not self._idle.empty():
             self._idle.get().close()

@@ -11,7 +11,7 @@ from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any, Protocol, TypedDict, cast, runtime_checkable
 
-from ._deadline import map_while_timely
+from ._deadline import check_deadline, map_while_timely
 from ._dispatch import Dispatcher
 from ._engine import ffi, lib
 from ._frames import LONGEST_RUN, Place, parse_place, split_run
@@ -21,7 +21,7 @@ from .errors import ArgumentError, Error, NotFoundError
 from .finder import Finder, Folders, as_paths
 from .signature import NOISE, signature
 from .symbols import Symbolizer
-from .target import start_thread
+from .target import start_thread, warnings_of
 
 __all__ = ["FrameRecord", "Group", "Record", "group", "walk"]
 
@@ -43,11 +43,12 @@ class Record(TypedDict):
     """One dump. With an `error`, all but `source` are None.
 
     The stack is the crashed thread's, or else the first thread's. `stop` and `frames` are filled
-    only with `stacks=True`.
+    only with `stacks=True`. `warnings` tells which parts of the dump are cut or damaged.
     """
 
     source: str
     error: str | None
+    warnings: list[str] | None
     signature: str | None
     os: str | None
     cpu: str | None
@@ -145,6 +146,7 @@ class _Walker:
             lib.usp_target_close(self._target[0])
 
     def _read(self, space: Pointer, count: int) -> list[bytes]:
+        check_deadline()
         lib.frame_run_fill(self._run, self._cursor, space, self._names, count)
         reraise()
         return split_run(self._run)
@@ -171,10 +173,12 @@ class _Walker:
             lib.usp_cursor_stop(self._cursor, self._stop)
             stop = StopReason.from_number(self._stop.reason)._value_
             frames = [_frame_record(frame).copy() for frame in texts]
+        call(lib.usp_target_check, target)
         has_address = info.flags & lib.USP_TARGET_HAS_CRASH_ADDRESS
         return {
             "source": source,
             "error": None,
+            "warnings": warnings_of(target, info),
             "signature": found,
             "os": Os.from_number(info.os)._value_,
             "cpu": Cpu.from_number(info.cpu)._value_,

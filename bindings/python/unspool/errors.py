@@ -51,3 +51,7 @@ class LimitError(Error):
 
 class DeadlineError(Error, TimeoutError):
     """A deadline passed."""
+
+
+class DamageWarning(UserWarning):
+    """Part of a dump or of a file of samples is missing or damaged, and the rest was read."""

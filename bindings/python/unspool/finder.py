@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from ._deadline import check_deadline
 from ._engine import ffi, lib
 from ._native import (
     Bytes,
@@ -74,10 +75,12 @@ def _fetch(fetch: Fetch, url: Pointer, download: Pointer, error: Pointer) -> int
         return status
 
     fail(lib.USP_ERROR_ARGUMENT, b"the fetch callback raised an exception")
+    check_deadline()
     pieces = fetch(text(url) or "")
     if pieces is None:
         return fail(lib.USP_ERROR_NOT_FOUND, b"not on the server")
     for piece in [pieces] if isinstance(pieces, Bytes) else pieces:
+        check_deadline()
         content = ffi.from_buffer(piece)
         if status := lib.usp_download_write(download, content, len(content), error):
             return int(status)
@@ -99,12 +102,15 @@ def _provide(finder: "_Places", module: Pointer, kind: int, request: Pointer) ->
     info, file_kind = ModuleInfo._from_c(module), FileKind.from_number(kind)
     error = ffi.new("usp_error *")
     for candidate in finder.provider(info, file_kind) or ():
+        check_deadline()
         if isinstance(candidate, Bytes):
             place, content = "(bytes)", ffi.from_buffer(candidate)
             status = lib.usp_request_offer_bytes(request, b"(bytes)", content, len(content), error)
         else:
             place = os.fspath(candidate)
-            status = lib.usp_request_offer_path(request, c_string(place), error)
+            is_own = place in (info.path, info.debug_file)
+            offer = lib.usp_request_offer_own_path if is_own else lib.usp_request_offer_path
+            status = offer(request, c_string(place), error)
         if finder.attempts is not None:
             outcome = text(error.message) if status else "accepted"
             attempt = Attempt(file_kind, place, status_name(status), outcome or "")

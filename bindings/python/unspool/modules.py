@@ -22,7 +22,11 @@ _STRINGS = ("path", "name", "code_id", "debug_id", "debug_file")
 
 @dataclass(frozen=True, slots=True)
 class ModuleInfo:
-    """What is known about a module without opening any file."""
+    """What is known about a module without opening any file.
+
+    `fingerprint` stands in for the build id that an ELF file lacks. `untrusted_path` says that the
+    paths come from a dump, so that a file there is used only if it has the module's id.
+    """
 
     base: int = 0
     size: int = 0
@@ -34,6 +38,8 @@ class ModuleInfo:
     format: Format = Format.UNKNOWN
     cpu: Cpu = Cpu.UNKNOWN
     file_offset: int = 0
+    fingerprint: tuple[int, ...] | None = None
+    untrusted_path: bool = False
 
     @classmethod
     def _from_c(cls, info: Pointer) -> "ModuleInfo":
@@ -48,6 +54,8 @@ class ModuleInfo:
             Format.from_number(info.format),
             Cpu.from_number(info.cpu),
             info.file_offset,
+            tuple(info.fingerprint) if any(info.fingerprint) else None,
+            bool(info.flags & lib.USP_MODULE_UNTRUSTED_PATH),
         )
 
     def _to_c(self) -> Handle:
@@ -59,6 +67,8 @@ class ModuleInfo:
             base=self.base,
             length=self.size,
             file_offset=self.file_offset,
+            fingerprint=self.fingerprint or (),
+            flags=self.untrusted_path * lib.USP_MODULE_UNTRUSTED_PATH,
             **strings,
         )
         return Handle(info, None, strings)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import IO
 
 from ._engine import ffi, lib
-from ._native import Handle, PathLike, Pointer, c_string, call, callback, create, sized, text
+from ._native import Handle, PathLike, Pointer, c_string, call, callback, create, sized, text, warn_of_damage
 from .enums import ProfileFormat, StopReason, Unit
 from .errors import InputOutputError
 from .finder import Finder, Folders, as_finder
@@ -93,6 +93,7 @@ class Profile(Sink):
         with self._taking(self.finder) as take:
             summary = read_into(take, path, self.finder, event)
         self.unit = summary.unit
+        warn_of_damage(path, summary.warnings, stacklevel=2)
         return summary
 
     def write(

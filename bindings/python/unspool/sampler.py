@@ -2,11 +2,12 @@
 
 import contextlib
 import os
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ._engine import ffi, lib
-from ._native import PathLike, Pointer, c_string, call, callback, sized
+from ._native import PathLike, Pointer, c_string, call, callback, sized, text
 from .enums import SamplerMethod, Unit
 from .errors import ArgumentError
 from .finder import Finder, Folders, as_finder
@@ -16,7 +17,8 @@ from .samples import Recorder, Sample, Sink, Source, taking_samples
 
 @dataclass(frozen=True, slots=True)
 class SamplerStatus:
-    """`exit_status` is as a shell gives it, and None unless a command has exited."""
+    """`exit_status` is as a shell gives it, and None unless a command has exited. `unseen_ns` and
+    `kernel_unseen` are as in a ReadSummary. `fallback` says why perf events could not be used."""
 
     method: SamplerMethod
     samples: int
@@ -24,12 +26,23 @@ class SamplerStatus:
     seconds: float
     pid: int
     exit_status: int | None
+    unseen_ns: int = 0
+    kernel_unseen: bool = False
+    fallback: str | None = None
 
 
 def _status(now: Pointer) -> SamplerStatus:
-    method = SamplerMethod.from_number(now.method)
-    exit_status = now.exit_status if now.has_exited else None
-    return SamplerStatus(method, now.samples, now.lost, now.elapsed_ns / 1e9, now.pid, exit_status)
+    return SamplerStatus(
+        SamplerMethod.from_number(now.method),
+        now.samples,
+        now.lost,
+        now.elapsed_ns / 1e9,
+        now.pid,
+        now.exit_status if now.has_exited else None,
+        now.unseen_ns,
+        bool(now.gaps & lib.USP_GAP_KERNEL),
+        text(now.fallback),
+    )
 
 
 @dataclass
@@ -106,4 +119,8 @@ def record(
         call(lib.usp_sampler_run, options, status)
         if recorder:
             call(lib.usp_recorder_flush, recorder, status.lost)
+        if recorder and not wall:
+            call(lib.usp_recorder_unseen, recorder, status.unseen_ns, status.gaps)
+    if fallback := text(status.fallback):
+        warnings.warn(f"{fallback}, so threads were suspended", RuntimeWarning, stacklevel=2)
     return _status(status)

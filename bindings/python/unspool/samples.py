@@ -19,8 +19,10 @@ from ._native import (
     callback,
     closing_aside,
     create,
+    path_text,
     sized,
     text,
+    warn_of_damage,
 )
 from .enums import Format, StopReason, Unit
 from .finder import Finder, Folders, as_finder
@@ -60,13 +62,16 @@ class Sample:
 
 @dataclass(frozen=True, slots=True)
 class ReadSummary:
-    """`cut` says that the file ends early or is damaged; what came before was read."""
+    """`cut` says that the file ends early or is damaged; what came before was read. `unseen_ns` is
+    CPU time that no sample stands for, and `kernel_unseen` says that the kernel's is part of it."""
 
     unit: Unit
     samples: int
     lost: int
     cut: bool
     warnings: tuple[str, ...]
+    unseen_ns: int = 0
+    kernel_unseen: bool = False
 
 
 def locate(space: Space, pcs: Sequence[int], *, after_call: bool = True) -> list[SampleFrame]:
@@ -81,21 +86,26 @@ def locate(space: Space, pcs: Sequence[int], *, after_call: bool = True) -> list
     return frames
 
 
+def frame_from_c(frame: Pointer, module: Module | None) -> SampleFrame:
+    flags = frame.flags
+    return SampleFrame(
+        frame.offset,
+        module,
+        text(frame.name),
+        bool(flags & lib.USP_FRAME_AFTER_CALL),
+        bool(flags & lib.USP_FRAME_KERNEL),
+        bool(flags & lib.USP_FRAME_GENERATED),
+    )
+
+
 def taking_samples(receive: Callable[[Sample], object], finder: Finder) -> Take:
     modules: dict[Pointer, Module] = {}
 
     def convert(frame: Pointer) -> SampleFrame:
-        pointer, flags = frame.module, frame.flags
+        pointer = frame.module
         if pointer and pointer not in modules:
             modules[pointer] = Module(lib.usp_module_retain(pointer), finder._handle)
-        return SampleFrame(
-            frame.offset,
-            modules.get(pointer),
-            text(frame.name),
-            bool(flags & lib.USP_FRAME_AFTER_CALL),
-            bool(flags & lib.USP_FRAME_KERNEL),
-            bool(flags & lib.USP_FRAME_GENERATED),
-        )
+        return frame_from_c(frame, modules.get(pointer))
 
     def take(sample: Pointer, _error: Pointer) -> int:
         frames = tuple([convert(sample.frames[i]) for i in range(sample.frame_count)])
@@ -163,11 +173,15 @@ def _finish_recording(recorder: Pointer) -> None:
 
 
 class Recorder(Sink):
-    """Writes a recording: stacks as offsets in identified modules, to be named on any machine."""
+    """Writes a recording: stacks as offsets in identified modules, to be named on any machine.
+
+    A file that is already at `path` is renamed, and `earlier_file` is its new name.
+    """
 
     def __init__(self, path: PathLike, unit: Unit | str = Unit.CPU_NS) -> None:
         pointer = create("usp_recorder", lib.usp_recorder_create, c_string(path), Unit(unit).number)
         super().__init__(Handle(pointer, _finish_recording), lib.usp_recorder_add)
+        self.earlier_file = path_text(lib.usp_recorder_earlier_file(pointer))
 
     def name(self, module: Module, offset: int, name: str) -> None:
         """Names the frames at `offset` in `module` that were added without a name."""
@@ -212,8 +226,15 @@ def read_into(take: Take, path: PathLike, finder: Finder, event: int) -> ReadSum
     )
     with finder._handle:
         call(lib.usp_read_samples, c_string(path), options, totals)
-    unit = Unit.from_number(totals.unit)
-    return ReadSummary(unit, totals.samples, totals.lost, bool(totals.is_cut), (*source.warnings,))
+    return ReadSummary(
+        Unit.from_number(totals.unit),
+        totals.samples,
+        totals.lost,
+        bool(totals.is_cut),
+        tuple(source.warnings),
+        totals.unseen_ns,
+        bool(totals.gaps & lib.USP_GAP_KERNEL),
+    )
 
 
 class Samples:
@@ -256,6 +277,7 @@ class Samples:
         if isinstance(item, BaseException):
             raise item
         self.summary = item
+        warn_of_damage(self.path, item.warnings, stacklevel=2)
 
     def __repr__(self) -> str:
         return f"<unspool.Samples in {self.path!r}>"

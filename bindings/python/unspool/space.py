@@ -16,13 +16,14 @@ from ._native import (
     call,
     callback,
     callbacks,
+    closing_aside,
     create,
     reraise,
     sized,
 )
 from .cursor import Cursor, describe_stop
 from .enums import Cpu, Os, RuntimeResult, Strategy
-from .errors import ArgumentError
+from .errors import ArgumentError, Error
 from .finder import Finder, Folders, as_finder
 from .modules import Module, ModuleInfo
 from .registers import Registers
@@ -90,6 +91,17 @@ def _step(step: RuntimeStep, struct: Pointer) -> int:
     return result.number
 
 
+@callback("retired")
+def _on_retired(finish: Callable[[], None]) -> None:
+    finish()
+
+
+def _destroy(space: Pointer) -> None:
+    with closing_aside():
+        lib.usp_space_destroy(space)
+        reraise()
+
+
 class Space(Closable):
     """A memory reader, a list of modules, and a cache of their rules. Threads may share one.
 
@@ -124,13 +136,15 @@ class Space(Closable):
         )
         with finder._handle:
             space = create("usp_space", lib.usp_space_create, options)
-            self._adopt(space, Handle(space, lib.usp_space_destroy, finder._handle, memory))
+            self._adopt(space, Handle(space, _destroy, finder._handle, memory))
 
     def _adopt(self, pointer: Pointer, owner: Handle) -> "Space":
         self._pointer, self._handle = pointer, owner
         self._modules: dict[Pointer, Module] = {}
         self._steps: dict[Pointer, range] = {}
+        self._retiring: dict[object, Pointer] = {}
         owner.keep(self._steps)
+        owner.keep(self._retiring)
         self.cpu = Cpu.from_number(lib.usp_space_cpu(pointer))
         self.os = Os.from_number(lib.usp_space_os(pointer))
         return self
@@ -143,7 +157,7 @@ class Space(Closable):
         return f" {self.os} {self.cpu}"
 
     def _change(self, function: Pointer, *arguments: object) -> None:
-        # A change waits for walks and loads to end, and the callback's own would never.
+        # A change can wait for a walk or a load to end, and the callback's own would never.
         if callbacks.depth:
             raise ArgumentError("modules cannot be added or removed from a callback")
         with self._handle:
@@ -251,13 +265,51 @@ class Space(Closable):
     def deregister_frames(self, address: int) -> None:
         self._change(lib.usp_space_deregister_frames, address)
 
+    def _steps_in(self, address: int, size: int) -> list[Pointer]:
+        return [
+            context
+            for context, code in list(self._steps.items())
+            if max(code.start, address) < min(code.stop, address + size)
+        ]
+
     def remove(self, address: int, size: int = 1) -> None:
-        """Removes every module and range of generated code that overlaps these bytes."""
-        steps = list(self._steps.items())
+        """Removes every module and range of generated code that overlaps these bytes, and waits
+        for the walks that are inside their `step` functions."""
+        contexts = self._steps_in(address, size)
         self._change(lib.usp_space_remove, address, size)
-        for context, code in steps:
-            if max(code.start, address) < min(code.stop, address + size):
-                self._steps.pop(context, None)
+        for context in contexts:
+            self._steps.pop(context, None)
+
+    def retire(
+        self, address: int, size: int = 1, on_retired: Callable[[], object] | None = None
+    ) -> None:
+        """As `remove`, without waiting. `on_retired` is called once no walk uses what was removed:
+        from this call, a later removal, `reclaim`, or the closing of the space."""
+        # `finish` must not hold the space, which could then never be collected.
+        steps, retiring, key = self._steps, self._retiring, object()
+        contexts = self._steps_in(address, size)
+
+        def finish() -> None:
+            for context in contexts:
+                steps.pop(context, None)
+            del retiring[key]
+            if on_retired:
+                on_retired()
+
+        retiring[key] = ffi.new_handle(finish)
+        try:
+            self._change(lib.usp_space_retire, address, size, lib.python_retired, retiring[key])
+        except Error:
+            retiring.pop(key, None)
+            raise
+        for context in contexts:
+            if context in steps:
+                steps[context] = range(0)  # A walk is in it, so a later `remove` may not drop it.
+
+    def reclaim(self) -> None:
+        """Frees what was retired and is no longer in use, and makes the calls of `on_retired`."""
+        with self._handle:
+            lib.usp_space_reclaim(self._pointer)
 
     def prepare(self, address: int) -> None:
         """Loads the module at `address`, and analyses the code that its tables do not cover."""
@@ -284,7 +336,9 @@ class Space(Closable):
         state = ffi.new("usp_cursor *")
         with self._handle.for_loading():
             if lib.usp_cursor_init(state, self._pointer, registers._struct, options):
-                raise ArgumentError(f"a walk needs the pc and sp of {self.cpu}")
+                stop = ffi.new("usp_stop *")
+                lib.usp_cursor_stop(state, stop)
+                raise ArgumentError(describe_stop(self._pointer, stop).detail)
         return Cursor(self, state, symbolizer, content)
 
     def walk(
@@ -334,22 +388,17 @@ class _OwnSpace(Space):
 
 
 @functools.cache
-def _own_space() -> Space:
+def own_space() -> Space:
+    """The address space of this process. It follows the libraries as they come and go."""
     call(lib.usp_self_init_with, ffi.NULL)
     pointer = lib.usp_self_space()
     return _OwnSpace.__new__(_OwnSpace)._adopt(pointer, Handle(pointer, None))
 
 
-def own_space() -> Space:
-    """The address space of this process, with the modules that it has now."""
-    space = _own_space()
-    call(lib.usp_self_refresh)
-    return space
-
-
 def backtrace(max_frames: int = 1024) -> list[int]:
     """The return addresses on this thread's native stack, innermost first."""
-    _own_space()
+    own_space()
+    call(lib.usp_self_refresh)  # Not every C library tells a walk of new libraries.
     pcs = ffi.new("uintptr_t[]", max_frames)
     count = lib.usp_backtrace(ffi.cast("void **", pcs), max_frames)
     reraise()

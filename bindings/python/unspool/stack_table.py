@@ -4,6 +4,16 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from ._engine import ffi, lib
 from ._native import Closable, Handle, Pointer, create, sized
+from .samples import SampleFrame, frame_from_c
+from .space import own_space
+
+
+def _stored(table: Pointer, id: int) -> tuple[Pointer, int]:
+    count = ffi.new("size_t *")
+    is_id = isinstance(id, int) and 0 < id < 2**32
+    if not is_id or not (pcs := lib.usp_stack_table_get(table, id, count)):
+        raise KeyError(id)
+    return pcs, count[0]
 
 
 class StackTable(Closable, Mapping[int, list[int]]):
@@ -16,19 +26,28 @@ class StackTable(Closable, Mapping[int, list[int]]):
         self._handle = Handle(table, lib.usp_stack_table_destroy)
 
     def intern(self, pcs: Sequence[int]) -> int | None:
-        """The stack's id, from 1 up, or None if it is new and the table is full."""
+        """The stack's id, from 1 up, or None if it is new and the table is full. For a stack of
+        this process, call it at once: it notes the libraries that the addresses are in."""
         array = ffi.new("uint64_t[]", list(pcs))
         with self._handle as table:
             return int(lib.usp_stack_table_intern(table, array, len(array))) or None
 
     def __getitem__(self, id: int) -> list[int]:
-        if not isinstance(id, int) or not 0 < id < 2**32:
-            raise KeyError(id)
-        count = ffi.new("size_t *")
         with self._handle as table:
-            if not (pcs := lib.usp_stack_table_get(table, id, count)):
-                raise KeyError(id)
-            return list(ffi.unpack(pcs, count[0]))
+            return list(ffi.unpack(*_stored(table, id)))
+
+    def frames(self, id: int, *, after_call: bool = True) -> list[SampleFrame]:
+        """A stack of this process as frames, in the modules that it had when it was interned."""
+        space = own_space()
+        with self._handle as table:
+            pcs, count = _stored(table, id)
+            frames = ffi.new("usp_sample_frame[]", count)
+            flags = after_call * lib.USP_FRAME_AFTER_CALL
+            lib.usp_locate_frames(space._pointer, pcs, count, flags, frames)
+            return [
+                frame_from_c(frame, space._wrap(lib.usp_module_retain(frame.module)))
+                for frame in frames
+            ]
 
     def __iter__(self) -> Iterator[int]:
         # Threads that add the same stack at once may leave an id unused.

@@ -15,10 +15,12 @@ from ._native import (
     PathLike,
     Pointer,
     c_string,
+    call,
     closing_aside,
     create,
     sized,
     text,
+    warn_of_damage,
 )
 from .cursor import Cursor
 from .enums import Cpu, Os, StopReason, Strategy
@@ -40,6 +42,10 @@ class Crash:
         return f"{self.reason}" + ("" if self.address is None else f" at {self.address:#x}")
 
 
+def warnings_of(target: Pointer, info: Pointer) -> list[str]:
+    return [text(lib.usp_target_warning(target, i)) or "" for i in range(info.warning_count)]
+
+
 def start_thread(
     target: Pointer, index: int, state: Pointer, registers: Pointer, options: Pointer
 ) -> None:
@@ -48,6 +54,7 @@ def start_thread(
     space = lib.usp_target_space(target)
     if has_registers and lib.usp_cursor_init(state, space, registers, options) == lib.USP_OK:
         return
+    call(lib.usp_target_check, target)
     info = sized("usp_thread_info")
     lib.usp_target_thread(target, index, info)
     problem = text(info.problem) or "they lack a pc or sp"
@@ -83,7 +90,10 @@ class Thread:
             cursor = self.cursor(without=without)
         except NotFoundError as error:
             return Stack((), Stop(StopReason.MEMORY_UNREADABLE, str(error)))
-        return cursor._walk(max_frames)
+        stack = cursor._walk(max_frames)
+        with self._space._handle as target:
+            call(lib.usp_target_check, target)
+        return stack
 
     @property
     def stack(self) -> Stack:
@@ -127,9 +137,7 @@ class Target(Closable):
         with handle as target:
             lib.usp_target_describe(target, info)
             self.space = Space.__new__(Space)._adopt(lib.usp_target_space(target), handle)
-            self.warnings = [
-                text(lib.usp_target_warning(target, i)) or "" for i in range(info.warning_count)
-            ]
+            self.warnings = warnings_of(target, info)
             address = info.crash_address if info.flags & lib.USP_TARGET_HAS_CRASH_ADDRESS else None
             has_crashed = info.flags & lib.USP_TARGET_CRASHED
             self.crash = Crash(text(info.crash_reason), address) if has_crashed else None
@@ -212,7 +220,9 @@ def _open(
         options = sized("usp_target_options", timeout_ms=timeout_ms, **finder._fields)
         target = create("usp_target", function, *arguments, options)
         handle = Handle(target, lib.usp_target_close, finder._handle, arguments)
-    return Target(source, handle, finder, symbols)
+    opened = Target(source, handle, finder, symbols)
+    warn_of_damage(source, opened.warnings, stacklevel=3)
+    return opened
 
 
 def open(
@@ -225,6 +235,7 @@ def open(
 
     `search` has the folders of binaries and symbols, or is a Finder. `symbols` is False for
     physical frames only, or a Symbolizer to share among dumps, whose finder is then the default.
+    Each part of the dump that is cut or damaged gives a DamageWarning.
     """
     if isinstance(dump, str | os.PathLike):
         return _open(
