@@ -41,6 +41,10 @@ enum { USP_FILE_CHUNK = 4096 };
  * malloc on Linux. */
 usp_status usp_file_open(usp_file *file, const char *path, usp_error *error);
 
+/* Windows only, where usp_file_open keeps writers out. This does not, so it suits a DLL: the system
+ * guards that while it is loaded, and the host may want to replace it afterwards. */
+usp_status usp_file_open_unguarded(usp_file *file, const char *path, usp_error *error);
+
 /* Linux only. Opens a file that can be reached only through a read-only mapping of it, which is
  * taken over even on failure. Pages of it that lie past the file's end are left out. `name` is for
  * messages, and the identity has only a size. Never calls malloc. */

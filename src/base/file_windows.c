@@ -5,7 +5,8 @@
 
 #include <io.h>
 
-static usp_status open_handle(const char *path, DWORD access, HANDLE *handle, usp_error *error) {
+static usp_status open_handle(const char *path, DWORD access, DWORD sharing, HANDLE *handle,
+                              usp_error *error) {
     /* Paths come from dumps, and merely opening a pipe or a device can have effects. */
     if (strncmp(path, "\\\\.\\", 4) == 0 || strncmp(path, "//./", 4) == 0)
         return usp_fail(error, USP_ERROR_FORMAT, "%s: is a pipe or device, not a regular file",
@@ -14,7 +15,7 @@ static usp_status open_handle(const char *path, DWORD access, HANDLE *handle, us
     if (!wide)
         return usp_fail_no_memory(error);
     /* Writers are kept out if they can be. If one is there already, only the stamp tells of it. */
-    DWORD sharing = FILE_SHARE_READ | FILE_SHARE_DELETE;
+    sharing |= FILE_SHARE_READ | FILE_SHARE_DELETE;
     *handle =
         CreateFileW(wide, access, sharing, NULL, OPEN_EXISTING, FILE_FLAG_BACKUP_SEMANTICS, NULL);
     if (*handle == INVALID_HANDLE_VALUE && GetLastError() == ERROR_SHARING_VIOLATION)
@@ -51,7 +52,7 @@ static usp_status identify(HANDLE handle, const char *path, usp_file_identity *i
 
 usp_status usp_file_identify(const char *path, usp_file_identity *identity, usp_error *error) {
     HANDLE handle;
-    usp_status status = open_handle(path, FILE_READ_ATTRIBUTES, &handle, error);
+    usp_status status = open_handle(path, FILE_READ_ATTRIBUTES, 0, &handle, error);
     if (status != USP_OK)
         return status;
     status = identify(handle, path, identity, error);
@@ -70,9 +71,10 @@ static bool stamp_of(HANDLE handle, usp_file_stamp *stamp) {
     return true;
 }
 
-usp_status usp_source_open(usp_file_source *source, const char *path, usp_error *error) {
+static usp_status open_source(usp_file_source *source, const char *path, DWORD sharing,
+                              usp_error *error) {
     HANDLE handle;
-    usp_status status = open_handle(path, GENERIC_READ, &handle, error);
+    usp_status status = open_handle(path, GENERIC_READ, sharing, &handle, error);
     if (status != USP_OK)
         return status;
     *source = (usp_file_source){.handle = (intptr_t)handle};
@@ -81,6 +83,17 @@ usp_status usp_source_open(usp_file_source *source, const char *path, usp_error 
     if (status != USP_OK)
         usp_source_close(source);
     return status;
+}
+
+usp_status usp_source_open(usp_file_source *source, const char *path, usp_error *error) {
+    return open_source(source, path, 0, error);
+}
+
+usp_status usp_file_open_unguarded(usp_file *file, const char *path, usp_error *error) {
+    usp_file_source source;
+    *file = (usp_file){0};
+    usp_status status = open_source(&source, path, FILE_SHARE_WRITE, error);
+    return status == USP_OK ? usp_file_from_source(file, &source, path, error) : status;
 }
 
 /* Handles are plentiful, and no program closes those that it does not know. */

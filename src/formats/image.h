@@ -156,6 +156,10 @@ typedef struct usp_image_source {
     bool is_lazy; /* Most likely no table will be needed, so none of their pages is touched yet. */
 } usp_image_source;
 
+/* As `program_headers`, this makes reading fail before a byte is touched. A host gives it for a
+ * library that is to be read from its module's file rather than in place. */
+extern const uint8_t usp_not_in_place[1];
+
 /* An image in this process's own memory, which is read where it lies and no further than `range`.
  */
 usp_image_source usp_source_in_place(usp_range *range);

@@ -266,6 +266,45 @@ static bool add_tables(usp_image *image, usp_arena *arena) {
            (!has_fpo || usp_fpo_add_table(image, arena, pe->fpo));
 }
 
+/* A mapped image has no string table, so MinGW's ".eh_frame" may show only as an offset into it.
+ * Its other sections with long names are debug information, which is discardable. */
+static bool is_mapped_eh_frame(const uint8_t *header) {
+    uint32_t unlike = SECTION_DISCARDABLE | SECTION_EXECUTABLE | SECTION_HOLDS_CODE;
+    return memcmp(header, ".eh_fram", 8) == 0 ||
+           (header[0] == '/' && !(usp_load32(header + 36) & unlike));
+}
+
+/* For a walk that reads a loaded image where it lies, with room for little but its table. Sections
+ * of one kind share a segment. The id is left out, as builds of one second and size share theirs.
+ */
+static bool read_in_place(const usp_image_source *source, usp_arena *arena, usp_span headers,
+                          usp_image *image) {
+    enum { MOST_SEGMENTS = 4 };
+    usp_cfi_section eh_frame = {.arch = image->arch};
+    usp_segment *last = NULL;
+    if (!(image->segments = usp_arena_alloc(arena, MOST_SEGMENTS, sizeof *image->segments)))
+        return false;
+    for (size_t at = 0; at < headers.size; at += SECTION_HEADER_SIZE) {
+        const uint8_t *header = headers.data + at;
+        uint32_t rva = usp_load32(header + 12), size = usp_load32(header + 8);
+        size = size ? size : usp_load32(header + 16);
+        bool is_code = usp_load32(header + 36) & (SECTION_EXECUTABLE | SECTION_HOLDS_CODE);
+        if (!last || (last->is_code != is_code && image->segment_count < MOST_SEGMENTS))
+            *(last = &image->segments[image->segment_count++]) =
+                (usp_segment){.address = image->base + rva};
+        last->is_code |= is_code;
+        last->size = image->base + rva + size - last->address;
+        last->stored = usp_source_bytes(source, last->address - image->base, last->size);
+        if (!eh_frame.bytes.size && is_mapped_eh_frame(header)) {
+            eh_frame.bytes = usp_source_bytes(source, rva, size);
+            eh_frame.address = image->base + rva;
+        }
+    }
+    if (image->arch->cpu != USP_CPU_X86)
+        return add_pdata(image, arena);
+    return !eh_frame.bytes.size || usp_cfi_add_table(image, arena, &eh_frame);
+}
+
 /* From the start to the end of the section headers, or beyond. */
 static usp_span read_headers(const usp_image_source *source) {
     enum { SECTION_COUNT_AT = 6, OPTIONAL_SIZE_AT = 20, FILE_HEADER_SIZE = 24 };
@@ -316,6 +355,8 @@ usp_status usp_pe_read_image(const usp_image_source *source, usp_arena *arena, u
         return usp_fail(error, USP_ERROR_FORMAT, "the PE optional header is damaged: %s",
                         optional.problem);
 
+    if (arena->is_fixed)
+        return read_in_place(source, arena, sections, image) ? USP_OK : usp_fail_no_memory(error);
     usp_pe_code_id(pe->timestamp, (uint32_t)image->size, image->code_id);
     if (!read_sections(source, arena, sections, pe, image))
         return usp_fail_no_memory(error);

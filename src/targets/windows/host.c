@@ -3,6 +3,7 @@
 
 #include "base/capture_windows.h"
 #include "targets/windows/generated.h"
+#include "targets/windows/libraries.h"
 #include "targets/windows/loader.h"
 
 #include <unspool/windows.h>
@@ -48,25 +49,16 @@ uint64_t usp_host_thread(void) {
     return GetCurrentThreadId() / 4; /* Ids are multiples of 4. */
 }
 
-static bool find_loaded(uint64_t address, const usp_module *listed, usp_loaded *loaded) {
-    (void)address, (void)listed, (void)loaded;
-    return false;
-}
-
-/* The loader's announcements leave nothing to catch up on. */
-static usp_status refresh(usp_error *error) {
-    (void)error;
-    return USP_OK;
-}
-
 static bool find_generated(usp_query query, uint32_t flags, usp_answer *answer) {
     bool may_lock = flags & (USP_WALK_MAY_BLOCK | USP_WALK_OWN_THREAD);
     return usp_find_generated_rule(dynamic_tables, query, may_lock, answer);
 }
 
 const usp_host usp_this_host = {.open_stack = open_stack,
-                                .find_loaded = find_loaded,
-                                .refresh = refresh,
+                                .find_loaded = usp_windows_find_loaded,
+                                .find_library = usp_windows_find_library,
+                                .finds_new_libraries = true,
+                                .refresh = usp_windows_refresh,
                                 .find_generated = find_generated};
 
 void usp_host_describe(usp_space_options *options) {

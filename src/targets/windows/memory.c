@@ -1,7 +1,11 @@
 #include "targets/windows/memory.h"
 
+#include "base/alloc.h"
 #include "base/text.h"
 #include "formats/pe/pe.h"
+
+#include <psapi.h>
+#include <wchar.h>
 
 bool usp_windows_region(HANDLE process, uint64_t address, MEMORY_BASIC_INFORMATION *region) {
     DWORD kept = GetLastError();
@@ -103,4 +107,42 @@ bool usp_windows_identify(HANDLE process, uint64_t base, usp_mapped_identity *id
                       : headers.narrow.OptionalHeader.DataDirectory[IMAGE_DIRECTORY_ENTRY_DEBUG],
                   identity);
     return true;
+}
+
+/* From "\Device\HarddiskVolume3\app.exe" or "\??\C:\app.exe" to a path that can be opened. */
+static char *path_from_kernel_name(const wchar_t *name) {
+    wchar_t drive[] = L"A:", device[MAX_PATH];
+    size_t skipped = 0;
+    for (; !skipped && drive[0] <= L'Z'; drive[0]++) {
+        size_t length = QueryDosDeviceW(drive, device, MAX_PATH) ? wcslen(device) : 0;
+        if (length && wcsncmp(name, device, length) == 0 && name[length] == L'\\')
+            skipped = length;
+    }
+    char *rest = usp_narrow(name + skipped), *path = NULL;
+    if (rest && skipped)
+        path = usp_format_string("%c:%s", (char)(drive[0] - 1), rest);
+    else if (rest && strncmp(rest, "\\??\\", 4) == 0)
+        path = usp_format_string("\\\\?\\%s", rest + 4);
+    else if (rest)
+        path = usp_format_string("\\\\?\\GLOBALROOT%s", rest);
+    usp_free(rest);
+    return path;
+}
+
+/* The loader's list has the name that the program used, but is not there while a process starts. */
+char *usp_windows_image_path(HANDLE process, uint64_t base) {
+    enum { CAPACITY = USP_LONGEST_WINDOWS_PATH };
+    wchar_t *wide = usp_alloc(CAPACITY + 1, sizeof *wide);
+    if (!wide)
+        return NULL;
+    void *image = (void *)(uintptr_t)base;
+    char *path;
+    if (K32GetModuleFileNameExW(process, image, wide, CAPACITY))
+        path = usp_narrow(wide);
+    else if (K32GetMappedFileNameW(process, image, wide, CAPACITY))
+        path = path_from_kernel_name(wide);
+    else
+        path = usp_narrow(L"");
+    usp_free(wide);
+    return path;
 }

@@ -38,6 +38,12 @@ typedef struct usp_mapped_identity {
     uint8_t codeview[1024];
 } usp_mapped_identity;
 
+enum { USP_LONGEST_WINDOWS_PATH = 32768 };
+
+/* The path of the image at `base`, for usp_free. It is empty if the system tells none, and NULL if
+ * there is no memory. */
+char *usp_windows_image_path(HANDLE process, uint64_t base);
+
 /* False if no PE image is at `base`. */
 bool usp_windows_identify(HANDLE process, uint64_t base, usp_mapped_identity *identity);
 

@@ -5,7 +5,6 @@
 
 #include "base/text.h"
 
-#include <psapi.h>
 #include <tlhelp32.h>
 #include <unspool/windows.h>
 
@@ -132,12 +131,10 @@ static void copy_threads(usp_target *target, const handle_list *handles) {
 
 static bool add_module(usp_target *target, HMODULE base) {
     usp_mapped_identity identity;
-    wchar_t wide[1024] = L"";
     if (!usp_windows_identify(target->live_context, (uintptr_t)base, &identity) ||
         identity.info.cpu != target->info.cpu)
         return true;
-    K32GetModuleFileNameExW(target->live_context, base, wide, USP_COUNT(wide) - 1);
-    char *path = usp_narrow(wide);
+    char *path = usp_windows_image_path(target->live_context, (uintptr_t)base);
     identity.info.path = path;
     bool is_added = path && usp_target_add_module(target, &identity.info);
     usp_free(path);

@@ -4,14 +4,18 @@
 
 #include "base/text.h"
 #include "targets/target.h"
+#include "targets/windows/activity.h"
 #include "targets/windows/memory.h"
+#include "targets/windows/timer.h"
 
 #include <tlhelp32.h>
 
 typedef struct {
     HANDLE handle; /* Holding it keeps the id from being used again. */
     uint32_t id;
-    uint64_t cpu_ns; /* How much of its time samples have stood for. */
+    usp_cpu_account account;
+    usp_cpu_time used;  /* At the last look. */
+    uint64_t active_ns; /* When that last grew. */
     bool is_listed;
 } followed_thread;
 
@@ -28,6 +32,9 @@ typedef struct {
     usp_sampler *common;
     USP_VECTOR(followed_process) family; /* The first is the one that was asked for. */
     uint64_t listed_ns;
+    bool
+        is_joining; /* The first listing of a running process, whose CPU time so far is not ours. */
+    uint64_t earlier_cpu_ns, exited_cpu_ns;
     USP_VECTOR(uint8_t) stack;
     USP_VECTOR(uint64_t) pcs;
     USP_VECTOR(usp_sample_frame) frames;
@@ -37,10 +44,17 @@ static uint64_t ns_of(FILETIME time) {
     return 100 * ((uint64_t)time.dwHighDateTime << 32 | time.dwLowDateTime);
 }
 
-static uint64_t cpu_time_of(HANDLE thread) {
+static usp_cpu_time cpu_time_of(HANDLE thread) {
     FILETIME created, exited, kernel, user;
-    return GetThreadTimes(thread, &created, &exited, &kernel, &user) ? ns_of(kernel) + ns_of(user)
-                                                                     : 0;
+    if (!GetThreadTimes(thread, &created, &exited, &kernel, &user))
+        return (usp_cpu_time){0};
+    return (usp_cpu_time){ns_of(kernel) + ns_of(user), ns_of(kernel)};
+}
+
+static uint64_t total_time_of(HANDLE process) {
+    FILETIME created, exited, kernel, user;
+    return GetProcessTimes(process, &created, &exited, &kernel, &user) ? ns_of(kernel) + ns_of(user)
+                                                                       : 0;
 }
 
 static uint64_t start_time_of(HANDLE process) {
@@ -86,7 +100,7 @@ static bool note_process(sampler_state *state, const PROCESSENTRY32W *entry) {
     return true;
 }
 
-static bool note_thread(followed_process *process, uint32_t id) {
+static bool note_thread(const sampler_state *state, followed_process *process, uint32_t id) {
     for (size_t i = 0; i < process->threads.count; i++)
         if (process->threads.items[i].id == id)
             return process->threads.items[i].is_listed = true;
@@ -94,9 +108,11 @@ static bool note_thread(followed_process *process, uint32_t id) {
         return false;
     HANDLE handle = OpenThread(
         THREAD_SUSPEND_RESUME | THREAD_GET_CONTEXT | THREAD_QUERY_INFORMATION, FALSE, id);
-    if (handle)
-        process->threads.items[process->threads.count++] =
-            (followed_thread){handle, id, cpu_time_of(handle), true};
+    if (!handle)
+        return true;
+    usp_cpu_time earlier = state->is_joining ? cpu_time_of(handle) : (usp_cpu_time){0};
+    process->threads.items[process->threads.count++] = (followed_thread){
+        handle, id, .account.charged = earlier, .used = earlier, .is_listed = true};
     return true;
 }
 
@@ -109,6 +125,13 @@ static void drop_unlisted_threads(followed_process *process) {
         }
         thread->is_listed = false;
     }
+}
+
+static uint64_t family_time(const sampler_state *state) {
+    uint64_t ns = state->exited_cpu_ns;
+    for (size_t i = 0; i < state->family.count; i++)
+        ns += total_time_of(state->family.items[i].handle);
+    return ns;
 }
 
 /* Listing covers the whole system and is slow, so it is done less often than sampling. */
@@ -128,17 +151,21 @@ static bool list_family(sampler_state *state) {
     for (BOOL more = Thread32First(list, &thread); more && has_memory;
          more = Thread32Next(list, &thread)) {
         followed_process *owner = find_process(state, thread.th32OwnerProcessID);
-        has_memory = !owner || note_thread(owner, thread.th32ThreadID);
+        has_memory = !owner || note_thread(state, owner, thread.th32ThreadID);
     }
     CloseHandle(list);
     for (size_t i = state->family.count; i-- > 0;) {
         followed_process *each = &state->family.items[i];
         drop_unlisted_threads(each);
         if (i && WaitForSingleObject(each->handle, 0) == WAIT_OBJECT_0) {
+            state->exited_cpu_ns += total_time_of(each->handle);
             close_process(each);
             *each = state->family.items[--state->family.count];
         }
     }
+    if (state->is_joining)
+        state->earlier_cpu_ns = family_time(state);
+    state->is_joining = false;
     return has_memory;
 }
 
@@ -195,29 +222,79 @@ static bool walk(sampler_state *state, usp_space *space, const usp_registers *re
     return stop.reason == USP_STOP_COMPLETE || stop.reason == USP_STOP_STACK_COPY_ENDED;
 }
 
+/* Whether a thread that is active has used CPU time that no sample stands for. */
+static bool is_due(usp_sampler *common, followed_thread *thread) {
+    usp_cpu_time used = cpu_time_of(thread->handle);
+    if (used.total_ns > thread->used.total_ns) {
+        thread->active_ns = usp_now_ns();
+        thread->used = used;
+    }
+    if (usp_now_ns() - thread->active_ns > USP_NS_PER_SECOND)
+        return false;
+    common->is_behind |= usp_account_is_behind(&thread->account, thread->used, common->period_ns);
+    return usp_account_is_due(&thread->account, thread->used, common->period_ns);
+}
+
+/* One DLL can take another's place without any walk failing. */
+static bool has_replaced_module(const followed_process *process, const usp_sample *sample) {
+    const usp_module *last = NULL;
+    for (size_t i = 0; i < sample->frame_count; i++) {
+        const usp_module *module = sample->frames[i].module;
+        usp_mapped_identity now;
+        if (!module || module == last || module->info.format != USP_FORMAT_PE)
+            continue;
+        last = module;
+        if (!usp_windows_identify(process->handle, module->info.base, &now) ||
+            strcmp(now.code_id, module->info.code_id) != 0 ||
+            strcmp(now.debug_id, module->info.debug_id) != 0)
+            return true;
+    }
+    return false;
+}
+
+/* Leaves the sample without frames if the thread is gone, or its modules keep changing. */
+static usp_status take_stack(sampler_state *state, followed_process *process, HANDLE thread,
+                             usp_sample *sample) {
+    enum { FRAMES_WITHOUT_STACK = 64, OLDEST_SNAPSHOT_NS = USP_NS_PER_SECOND };
+    for (bool is_first = true;; is_first = false) {
+        usp_registers registers;
+        usp_walk_options options;
+        sample->frame_count = 0;
+        if (!copy_thread(state, process, thread, &registers, &options))
+            return USP_OK;
+        size_t room = (size_t)options.stack_size / sizeof(uint32_t) + FRAMES_WITHOUT_STACK;
+        if (!usp_vector_reserve(&state->pcs, room) || !usp_vector_reserve(&state->frames, room))
+            return usp_fail_no_memory(state->common->error);
+        bool is_known = walk(state, process->snapshot->space, &registers, &options, sample);
+        bool is_stale = has_replaced_module(process, sample);
+        bool is_old =
+            usp_now_ns() - process->snapshot_ns > (is_known ? OLDEST_SNAPSHOT_NS : USP_TICK_NS / 4);
+        if (is_stale)
+            sample->frame_count = 0;
+        if (!is_first || !(is_stale || is_old) || take_snapshot(state, process) != USP_OK)
+            return USP_OK;
+    }
+}
+
 static usp_status sample_thread(sampler_state *state, followed_process *process,
                                 followed_thread *thread) {
-    enum { FRAMES_WITHOUT_STACK = 64, OLDEST_SNAPSHOT_NS = USP_NS_PER_SECOND };
     usp_sampler *common = state->common;
     usp_sample sample = {
         sizeof sample,           .pid = process->pid, .thread_id = thread->id,
         .time_ns = usp_now_ns(), .count = 1,          .thread_name = process->name};
-    if (!(common->options.flags & USP_SAMPLER_WALL))
-        sample.count = (usp_max(cpu_time_of(thread->handle), thread->cpu_ns) - thread->cpu_ns) /
-                       common->period_ns;
-    thread->cpu_ns += sample.weight = sample.count * common->period_ns;
-    usp_registers registers;
-    usp_walk_options options;
-    if (!sample.count || !copy_thread(state, process, thread->handle, &registers, &options))
+    bool is_wall = common->options.flags & USP_SAMPLER_WALL;
+    if (!is_wall && !is_due(common, thread))
         return USP_OK;
-    size_t room = (size_t)options.stack_size / sizeof(uint32_t) + FRAMES_WITHOUT_STACK;
-    if (!usp_vector_reserve(&state->pcs, room) || !usp_vector_reserve(&state->frames, room))
-        return usp_fail_no_memory(common->error);
-    /* One DLL can take another's place without any walk failing, so age counts too. */
-    bool is_known = walk(state, process->snapshot->space, &registers, &options, &sample);
-    if (usp_now_ns() - process->snapshot_ns > (is_known ? OLDEST_SNAPSHOT_NS : USP_TICK_NS / 4) &&
-        take_snapshot(state, process) == USP_OK)
-        walk(state, process->snapshot->space, &registers, &options, &sample);
+    usp_status status = take_stack(state, process, thread->handle, &sample);
+    if (status != USP_OK || !sample.frame_count)
+        return status;
+    if (!is_wall)
+        sample.count =
+            usp_account_charge(&thread->account, thread->used, common->period_ns,
+                               usp_windows_activity(process->snapshot->space, state->pcs.items[0]));
+    if (!sample.count)
+        return USP_OK;
+    sample.weight = sample.count * common->period_ns;
     common->status.samples += sample.count;
     return common->options.on_sample(common->options.context, &sample, common->error);
 }
@@ -273,15 +350,15 @@ static usp_status start_command(usp_sampler *sampler, HANDLE *handle) {
 }
 
 static usp_status follow(sampler_state *state, HANDLE process) {
-    enum { NS_PER_MS = 1000000 };
     usp_sampler *common = state->common;
     usp_status status = USP_OK;
+    usp_timer timer = usp_timer_open();
+    state->is_joining = !common->options.command;
     usp_sampler_start(common, USP_SAMPLER_SUSPEND);
     /* Outside --wall a missed tick loses nothing: the next sample stands for the time since. */
     for (uint64_t last_round = 0; status == USP_OK && usp_sampler_tick(common);) {
         uint64_t delay = usp_sampler_delay(common, last_round), before = common->status.samples;
-        if (WaitForSingleObject(process, (DWORD)((delay + NS_PER_MS - 1) / NS_PER_MS)) !=
-            WAIT_TIMEOUT) {
+        if (!usp_timer_wait(&timer, process, delay)) {
             DWORD code = 0;
             common->status.has_exited =
                 common->options.command && GetExitCodeProcess(process, &code);
@@ -293,6 +370,10 @@ static usp_status follow(sampler_state *state, HANDLE process) {
         status = sample_family(state);
         last_round = common->options.flags & USP_SAMPLER_WALL ? common->status.samples - before : 0;
     }
+    usp_timer_close(&timer);
+    if (!(common->options.flags & USP_SAMPLER_WALL) && !state->is_joining)
+        usp_sampler_note_time(common, usp_max(family_time(state), state->earlier_cpu_ns) -
+                                          state->earlier_cpu_ns);
     return status;
 }
 

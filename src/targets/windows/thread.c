@@ -39,6 +39,8 @@ size_t usp_backtrace_thread(void *thread, void **pcs, size_t capacity, usp_stop 
                                         "may be suspended and read"};
         return 0;
     }
+    /* The thread runs on and may unload a DLL, so none is to be read where it is mapped. */
+    (void)usp_self_refresh(NULL);
     size_t count = usp_walk_into(usp_self_space(), &registers, &options, (void *)pcs, sizeof *pcs,
                                  capacity, stop);
     usp_pages_free(copy, (size_t)options.stack_size + 1);

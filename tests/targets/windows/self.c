@@ -41,6 +41,57 @@ static void in_a_library_loaded_later(void) {
     }
 }
 
+static usp_stack_table *stacks;
+static uint32_t last_stack;
+
+NOINLINE static int intern_here(void) {
+    void *pcs[64];
+    last_stack = usp_stack_table_intern_pointers(stacks, pcs, usp_backtrace(pcs, 64));
+    return walk_here();
+}
+
+static const char *module_of_caller(uint32_t stack) {
+    size_t count;
+    usp_sample_frame frames[64];
+    const uint64_t *pcs = usp_stack_table_get(stacks, stack, &count);
+    usp_locate_frames(usp_self_space(), pcs, count, USP_FRAME_AFTER_CALL, frames);
+    usp_module_info info = {.size = sizeof info};
+    CHECK(count > 2 && frames[1].module && usp_module_load(frames[1].module, NULL) == USP_OK);
+    usp_module_describe(frames[1].module, &info);
+    return info.name;
+}
+
+/* The two take turns at one address, and the space hears of only some of their loads. */
+static void in_libraries_that_are_named_after_their_unloading(void) {
+    const char *names[] = {"plugin.dll", "other.dll"};
+    uint32_t taken[6];
+    CHECK(usp_stack_table_create(NULL, &stacks, NULL) == USP_OK);
+    for (int i = 0; i < 6; i++) {
+        HMODULE library = LoadLibraryA(names[i % 2]);
+        CHECK(i % 3 || usp_self_refresh(NULL) == USP_OK);
+        ((int (*)(int (*)(void)))(void *)GetProcAddress(library, "plugin_call"))(intern_here);
+        taken[i] = last_stack;
+        FreeLibrary(library);
+        CHECK(i < 5 || !usp_space_module_at(usp_self_space(), (uintptr_t)library));
+    }
+    for (int i = 0; i < 6; i++)
+        CHECK(strcmp(module_of_caller(taken[i]), names[i % 2]) == 0);
+}
+
+static void in_a_library_that_is_then_overwritten(void) {
+    char path[MAX_PATH], copy[MAX_PATH + 8];
+    CHECK(SearchPathA(NULL, "plugin.dll", NULL, sizeof path, path, NULL));
+    snprintf(copy, sizeof copy, "%s.dll", path);
+    CHECK(CopyFileA(path, copy, FALSE));
+    FILE *file = fopen(copy, "ab"); /* A small file would be read whole, and closed. */
+    CHECK(file && fwrite(calloc(1, 1 << 20), 1 << 20, 1, file) && fclose(file) == 0);
+    HMODULE library = LoadLibraryA(copy);
+    CHECK(library && usp_self_refresh(NULL) == USP_OK);
+    ((int (*)(int (*)(void)))(void *)GetProcAddress(library, "plugin_call"))(walk_here);
+    FreeLibrary(library);
+    CHECK(CopyFileA(path, copy, FALSE) && DeleteFileA(copy));
+}
+
 static void with_a_corrupt_context(void) {
     char *pages = VirtualAlloc(NULL, 0x2000, MEM_RESERVE | MEM_COMMIT, PAGE_READWRITE | PAGE_GUARD);
     usp_registers registers;
@@ -183,6 +234,8 @@ int main(void) {
 #define RUN(test) (puts(#test), run(test))
     RUN(plainly);
     RUN(in_a_library_loaded_later);
+    RUN(in_libraries_that_are_named_after_their_unloading);
+    RUN(in_a_library_that_is_then_overwritten);
     RUN(with_a_corrupt_context);
 #ifdef _WIN64
     RUN(in_an_exception_handler);

@@ -54,6 +54,17 @@ def test_the_calling_thread(cpu):
     wine(program(cpu, "self"))
 
 
+@both_cpus
+def test_the_loaders_callback_calls_into_no_dll(cpu):
+    (code,) = folder_for(cpu).rglob("dll_list.c.obj")
+    assert "usp_dll_list_notify" in run(f"{cpu}-w64-mingw32-nm", code).stdout
+    assert not run(f"{cpu}-w64-mingw32-nm", "--undefined-only", code).stdout
+
+
+def test_a_process_that_is_starting_has_named_modules():
+    assert {"starting.exe", "ntdll.dll"} <= set(wine(program("x86_64", "starting")).split())
+
+
 def test_threads_suspended_inside_the_heap():
     walks = int(os.environ.get("UNSPOOL_SUSPENDED_WALKS", "2000"))
     wine(program("x86_64", "suspend"), walks, timeout=120 + walks // 20)

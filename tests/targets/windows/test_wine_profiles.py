@@ -30,6 +30,27 @@ def test_a_program_with_a_plugin(tmp_path, options):
     assert {sample["stop"] for sample in inside} == {"complete"}
 
 
+@pytest.mark.parametrize("cpu", ["x86_64", "i686"])
+def test_cpu_time_is_not_charged_to_the_wait(tmp_path, cpu):
+    program = compile_for(cpu, tmp_path / "bursts.exe", SOURCE.with_name("bursts.c"))
+    wine(folder_for("x86_64") / "unspool.exe", "record", "-o", tmp_path / "r", "--", program)
+    stacks = folded(tmp_path / "r", "--search", tmp_path)
+    assert count_with(stacks, "compute") > 0.7 * stacks.total() > 10
+
+
+def test_a_dll_is_not_blamed_for_the_next_at_its_address(tmp_path):
+    for name in "first", "second":
+        link = "-Wl,--image-base=0x30000000,--disable-dynamicbase,--build-id"
+        source = SOURCE.with_name("plugin.c")
+        compile_for("x86_64", tmp_path / f"{name}.dll", source, "-shared", f"-Drelay=in_{name}", link)
+    program = compile_for("x86_64", tmp_path / "swapper.exe", SOURCE.with_name("swapper.c"))
+    wine(folder_for("x86_64") / "unspool.exe", "record", "-o", tmp_path / "r", "--", program)
+    stacks = folded(tmp_path / "r", "--search", tmp_path)
+    for name, other in ("first", "second"), ("second", "first"):
+        assert count_with(stacks, f"use_{name}", f"in_{name}") > 10
+        assert not count_with(stacks, f"use_{name}", f"in_{other}")
+
+
 def test_the_suspending_example():
     output = wine(folder_for("x86_64") / "example_suspend_sampler_windows.exe")
     assert_seventy_thirty(parse_folded(output))
