@@ -145,6 +145,7 @@ def test_a_killed_writer_leaves_a_readable_recording(subject, tmp_path):
 
 
 def test_a_recording_of_version_1_still_reads():
+    assert FIXTURE.read_bytes()[:12] == b"UNSPOOLR\1\0\0\0", "it must stay of format 1.0"
     report = unspool("report", "--no-symbols", "--format=folded", FIXTURE)
     assert report.stdout == FIXTURE.with_suffix(".folded").read_text()
     assert report.stderr == "Stacks: 100.00% complete (12 of 12 samples); 0 lost\n"

@@ -54,3 +54,10 @@ def test_a_dll_is_not_blamed_for_the_next_at_its_address(tmp_path):
 def test_the_suspending_example():
     output = wine(folder_for("x86_64") / "example_suspend_sampler_windows.exe")
     assert_seventy_thirty(parse_folded(output))
+
+
+def test_the_suspending_example_of_release_0_1():
+    folder = folder_for("x86_64")
+    source = ROOT / "tests/profile/examples-0.1/suspend_sampler_windows.c"
+    program = compile_for("x86_64", folder / "earlier.exe", source, f"-L{folder}", "-lunspool")
+    assert_seventy_thirty(parse_folded(wine(program)))
