@@ -7,6 +7,13 @@ heading() {
     printf '\n== %s\n' "$*"
 }
 
+# Ends a stage that cannot run here. CI sets UNSPOOL_NO_SKIPS, which makes that a failure.
+skip_stage() {
+    echo "Skipped: $*"
+    [ -z "${UNSPOOL_NO_SKIPS:-}" ] || exit 1
+    exit 0
+}
+
 as_root() {
     if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
 }

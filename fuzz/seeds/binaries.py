@@ -1,5 +1,6 @@
 """Seeds that compilers and linkers make from program.c, with as little padding as they allow."""
 
+import shutil
 import struct
 import subprocess
 from collections.abc import Iterator
@@ -19,6 +20,8 @@ def run(command: str) -> None:
     words = command.split()
     if words[0] in ("clang-16", "gcc"):  # So that the seeds are the same wherever they are made.
         words += [f"-fdebug-prefix-map={Path.cwd()}=.", f"-fdebug-prefix-map={PROGRAM.parent}=/s"]
+    if words[0] == "clang-16":  # It takes the linker beside it, which in /usr/bin can be older.
+        words[0] = str(Path(shutil.which(words[0]) or words[0]).resolve())
     subprocess.run(words, check=True, stdout=subprocess.DEVNULL)
 
 

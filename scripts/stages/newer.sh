@@ -1,9 +1,6 @@
 # The tests of DWARF and of analysis again, with conda-forge's libdwarf 2 and capstone 5 in place of
 # the distribution's.
-if ! command -v micromamba >/dev/null; then
-    echo "Skipped: micromamba is not installed."
-    exit
-fi
+command -v micromamba >/dev/null || skip_stage "micromamba is not installed."
 need build test
 prefix=$UNSPOOL_CACHE/newer
 [ -e "$prefix/include/capstone/capstone.h" ] ||

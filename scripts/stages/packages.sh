@@ -2,7 +2,9 @@
 #   --full     also install from the sdist and from a git URL, and walk 10,000 dumps of 100 builds
 #   --update   record the ABI, and rewrite the manual page, as they are now
 # Other arguments go to pytest.
-need build packages
+need build test packages
+command -v go >/dev/null || need go
+command -v cargo >/dev/null || need cargo
 python_tools packages build==1.* 'scikit-build-core>=0.11' cffi setuptools auditwheel patchelf \
     pytest pytest-timeout pandas distributed tqdm mypy==1.18.2 types-cffi types-tqdm
 

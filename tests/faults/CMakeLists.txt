@@ -28,7 +28,7 @@ add_test(NAME faults_races COMMAND races $<TARGET_FILE:traced> $<TARGET_FILE:tra
 add_test(NAME faults_signal_safety COMMAND signal_safety $<TARGET_FILE:traced>)
 add_test(NAME faults_swapped_library
          COMMAND swapped_library $<TARGET_FILE:traced> $<TARGET_FILE:traced_large>)
-set_tests_properties(faults_swapped_library PROPERTIES SKIP_RETURN_CODE 77)
+unspool_may_skip(faults_swapped_library)
 
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64 AND CMAKE_SIZEOF_VOID_P EQUAL 8)
   unspool_test(faults_replaced_module replaced_module.c)

@@ -3,7 +3,7 @@
 from struct import pack
 
 import pytest
-from harness import IS_SANITIZED, capped, only_in_full, run, tool, unspool, unspool_json
+from harness import IS_SANITIZED, capped, only_if, only_in_full, run, tool, unspool, unspool_json
 from minidumps import APP, STACK, Dump, x64
 from parked import build, parked
 
@@ -68,7 +68,7 @@ def long_line_table(folder):
 
 
 @only_in_full
-@pytest.mark.skipif(IS_SANITIZED, reason="a sanitizer's shadow memory is past any cap")
+@only_if(not IS_SANITIZED)  # Its shadow memory is past any cap.
 @pytest.mark.parametrize("prepare", [core_without_tables, long_line_table])
 def test_every_cap_on_memory_gives_the_truth_or_says_why_not(tmp_path, prepare):
     """Here memory really runs out, for capstone and libdwarf too."""

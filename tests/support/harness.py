@@ -15,8 +15,17 @@ UNSPOOL = BUILD / "unspool"
 SHARED = ROOT.parent / "shared"
 IS_SANITIZED = UNSPOOL.exists() and b"__asan_init" in UNSPOOL.read_bytes()
 
-needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared is absent")
-only_in_full = pytest.mark.skipif("UNSPOOL_FULL" not in os.environ, reason="only with UNSPOOL_FULL")
+WITHOUT_SHARED = "../shared is absent"
+needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason=WITHOUT_SHARED)
+
+
+def only_if(applies):
+    """Marks a test that means nothing in some builds, or that another stage runs. It is then not
+    collected, whereas a test that lacks something is skipped."""
+    return pytest.mark.only_if(applies)
+
+
+only_in_full = only_if("UNSPOOL_FULL" in os.environ)
 
 
 def tool(*names):
@@ -24,7 +33,9 @@ def tool(*names):
     for name in names:
         for suffix in ("-16", "-19", "-18", "-17", ""):
             if path := shutil.which(name + suffix):
-                return path
+                # clang takes the linker that is beside it, which in /usr/bin can be of any version.
+                at_home = Path(path).resolve().with_name(name)
+                return str(at_home) if suffix and at_home.exists() else path
     pytest.skip(f"{names[0]} is not installed")
 
 

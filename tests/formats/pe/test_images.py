@@ -7,7 +7,7 @@ from struct import pack_into
 
 import pytest
 from emulator import FRAMES, check_steps, struct, u32, u64
-from harness import BUILD, run, tool, unspool
+from harness import only_in_full, BUILD, run, tool, unspool
 
 pefile = pytest.importorskip("pefile")
 
@@ -100,7 +100,7 @@ def body_rule(text):
     return {f"cfa={base}{cfa:+}".removesuffix("+0"), "rip=[cfa-8]", *slots}
 
 
-@pytest.mark.skipif(not WINE.is_dir(), reason="Wine is not installed")
+@only_in_full  # The windows stage, which installs Wine, runs it.
 @pytest.mark.parametrize("name", ["ntdll.dll", "kernelbase.dll", "ucrtbase.dll", "user32.dll"])
 def test_tables_of_wine_equal_llvm_readobj(name, tmp_path):
     # Without symbols to search, llvm-readobj is a hundred times faster.

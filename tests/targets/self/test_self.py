@@ -9,7 +9,7 @@ import os
 from pathlib import Path
 
 import pytest
-from harness import BUILD, ROOT, run
+from harness import BUILD, ROOT, only_if, run
 
 HERE = Path(__file__).parent
 SUBJECTS = HERE.parent / "subjects"
@@ -79,9 +79,8 @@ def test_scenario(scenario, name):
     scenario(name)
 
 
+@only_if(run(*CC, "-dumpmachine").stdout.startswith("aarch64"))
 def test_new_thread_does_not_return_through_the_link_register(scenario):
-    if not run(*CC, "-dumpmachine").stdout.startswith("aarch64"):
-        pytest.skip("only arm64 has one; the cross stage runs this")
     scenario("cloned")
 
 
