@@ -49,7 +49,9 @@ def folder(built):
 
 
 def steps(folder, *words, runner=()):
-    return [line.strip() for line in run(*runner, "./namer", *words, cwd=folder).stdout.splitlines()]
+    return [
+        line.strip() for line in run(*runner, "./namer", *words, cwd=folder).stdout.splitlines()
+    ]
 
 
 @pytest.mark.parametrize("privilege", [[], ["setuid"]], ids=["as-is", "unprivileged"])
@@ -111,7 +113,11 @@ def folded(*arguments, cwd):
 
 
 def test_recording_keeps_the_module_of_each_stack(folder):
-    uses = [word for name in "ab" for word in (f"dlopen:{folder}/{name}.so", "take", "record", "dlclose")]
+    uses = [
+        word
+        for name in "ab"
+        for word in (f"dlopen:{folder}/{name}.so", "take", "record", "dlclose")
+    ]
     steps(folder, *uses)
     assert folded("own.rec", cwd=folder) == ["call;enter;first;take", "call;enter;other;take"]
     shutil.copy(folder / "b.so", folder / "a.so")
@@ -132,14 +138,28 @@ int main(void) { NAME(); return 0; }
 @pytest.mark.parametrize("ids", IDS)
 def test_program_overwritten_between_its_runs(tmp_path, ids, method):
     for name in "early", "later":
-        run("gcc", "-O1", "-g", f"-DNAME={name}", IDS[ids], "-xc", "-", "-o", tmp_path / name, input=SPINNER)
+        run(
+            "gcc",
+            "-O1",
+            "-g",
+            f"-DNAME={name}",
+            IDS[ids],
+            "-xc",
+            "-",
+            "-o",
+            tmp_path / name,
+            input=SPINNER,
+        )
     script = "cp early app; ./app; cp later app; ./app"
     unspool("record", "--method", method, "-o", "r", "--", "sh", "-c", script, cwd=tmp_path)
 
     def weights():
         report = unspool("report", "--format", "folded", "r", cwd=tmp_path).stdout.splitlines()
         total = sum(int(line.split()[-1]) for line in report)
-        return [sum(int(line.split()[-1]) for line in report if f";{name}" in line) / total for name in ("early", "later")]
+        return [
+            sum(int(line.split()[-1]) for line in report if f";{name}" in line) / total
+            for name in ("early", "later")
+        ]
 
     early, later = weights()
     assert early == 0 and 0.25 < later < 0.75
@@ -152,7 +172,9 @@ def test_vdso_is_named_in_a_recording(tmp_path):
     source = "#include <time.h>\nint main(void) { for (int i = 0; i < 2e7; i++) time(0); }"
     run("gcc", "-O1", "-xc", "-", "-o", tmp_path / "app", input=source)
     unspool("record", "-o", "r", "--", "./app", cwd=tmp_path)
-    assert any(stack.endswith(("main;__vdso_time", "main;time")) for stack in folded("r", cwd=tmp_path))
+    assert any(
+        stack.endswith(("main;__vdso_time", "main;time")) for stack in folded("r", cwd=tmp_path)
+    )
 
 
 def move_program_headers(path):
@@ -201,7 +223,13 @@ def names(*arguments):
 @pytest.mark.parametrize("ids", IDS)
 @pytest.mark.parametrize(
     "rewrite, flags",
-    [(patchelf, ["-no-pie"]), (patchelf, []), (bolt, ["-no-pie"]), (bolt, []), (move_program_headers, [])],
+    [
+        (patchelf, ["-no-pie"]),
+        (patchelf, []),
+        (bolt, ["-no-pie"]),
+        (bolt, []),
+        (move_program_headers, []),
+    ],
 )
 def test_rewritten_binaries(tmp_path, rewrite, flags, ids):
     build_plugin(tmp_path / "a.so", "first", IDS[ids], "-Wl,-q")

@@ -6,7 +6,18 @@ from dataclasses import dataclass
 from typing import IO
 
 from ._engine import ffi, lib
-from ._native import Handle, PathLike, Pointer, c_string, call, callback, create, sized, text, warn_of_damage
+from ._native import (
+    Handle,
+    PathLike,
+    Pointer,
+    c_string,
+    call,
+    callback,
+    create,
+    sized,
+    text,
+    warn_of_damage,
+)
 from .enums import ProfileFormat, StopReason, Unit
 from .errors import InputOutputError
 from .finder import Finder, Folders, as_finder

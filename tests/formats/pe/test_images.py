@@ -7,7 +7,7 @@ from struct import pack_into
 
 import pytest
 from emulator import FRAMES, check_steps, struct, u32, u64
-from harness import only_in_full, BUILD, run, tool, unspool
+from harness import BUILD, only_in_full, run, tool, unspool
 
 pefile = pytest.importorskip("pefile")
 

@@ -54,7 +54,12 @@ def test_every_path_gets_the_same_answer(tmp_path, library, claimed, form):
     absent = unspool("dump", "--format", form, dump)
     for name in "probed", "probed.debug":
         made = tmp_path / name
-        for make in lambda at: os.link(path, at), lambda at: at.write_text("text"), os.mkfifo, os.mkdir:
+        for make in (
+            lambda at: os.link(path, at),
+            lambda at: at.write_text("text"),
+            os.mkfifo,
+            os.mkdir,
+        ):
             make(made)
             present = unspool("dump", "--format", form, dump)
             assert (present.stdout, present.stderr) == (absent.stdout, absent.stderr)

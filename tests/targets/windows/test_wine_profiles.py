@@ -42,7 +42,9 @@ def test_a_dll_is_not_blamed_for_the_next_at_its_address(tmp_path):
     for name in "first", "second":
         link = "-Wl,--image-base=0x30000000,--disable-dynamicbase,--build-id"
         source = SOURCE.with_name("plugin.c")
-        compile_for("x86_64", tmp_path / f"{name}.dll", source, "-shared", f"-Drelay=in_{name}", link)
+        compile_for(
+            "x86_64", tmp_path / f"{name}.dll", source, "-shared", f"-Drelay=in_{name}", link
+        )
     program = compile_for("x86_64", tmp_path / "swapper.exe", SOURCE.with_name("swapper.c"))
     wine(folder_for("x86_64") / "unspool.exe", "record", "-o", tmp_path / "r", "--", program)
     stacks = folded(tmp_path / "r", "--search", tmp_path)
