@@ -26,10 +26,7 @@ from_stack_copies() {
 if command -v cargo >/dev/null; then
     cargo build --quiet --release --manifest-path bench/framehop/Cargo.toml --target-dir "$built/cargo"
     framehop=$built/cargo/release/libframehop_peer.so
-    PATH=$PATH:$UNSPOOL_CACHE/cargo/bin
-    if [ $# -gt 0 ] && ! command -v minidump-stackwalk >/dev/null; then
-        cargo install --quiet --locked --root "$UNSPOOL_CACHE/cargo" minidump-stackwalk
-    fi
+    [ $# = 0 ] || rust_tools minidump-stackwalk
 else
     echo "Skipped: framehop, which needs cargo."
 fi

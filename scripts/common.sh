@@ -93,3 +93,13 @@ python_tools() {
     fi
     PATH=$home/bin:$PATH
 }
+
+# rust_tools NAME...: puts these programs on the PATH, each built from the crate of its name.
+rust_tools() {
+    local name
+    PATH=$PATH:$UNSPOOL_CACHE/cargo/bin
+    for name; do
+        command -v "$name" >/dev/null ||
+            cargo install --quiet --locked --root "$UNSPOOL_CACHE/cargo" "$name"
+    done
+}

@@ -21,3 +21,9 @@ cmake --preset test -B build-lint -DUNSPOOL_BUILD_BENCH=ON -DUNSPOOL_BUILD_FUZZ=
     --log-level WARNING >/dev/null
 python3 scripts/compiled_files.py build-lint |
     xargs -P "$(nproc)" -n 8 clang-tidy-16 -p build-lint --quiet 2> >(grep -v ' generated\.$' >&2)
+
+# These are built only when a set is made, each for its own system.
+tidy_for() { clang-tidy-16 --quiet "${@:2}" -- --target="$1" 2> >(grep -v ' generated\.$' >&2); }
+tidy_for x86_64-linux-gnu accuracy/programs/{core,step}.c
+tidy_for aarch64-linux-gnu accuracy/programs/*_linux.c
+tidy_for x86_64-w64-mingw32 accuracy/programs/*_windows.c

@@ -1,0 +1,1 @@
+"""Scores stack walkers against stacks whose true frames are known. See docs/accuracy.md."""

@@ -1,0 +1,1 @@
+unspool_script_test(accuracy test_accuracy.py)
