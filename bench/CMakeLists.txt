@@ -27,10 +27,11 @@ unspool_bench(first unwind ${CMAKE_DL_LIBS})
 unspool_bench(scale)
 unspool_bench(stop)
 
-# These two are preloaded into real programs.
-foreach(name sampler heap)
+# These are preloaded into real programs.
+foreach(name sampler sampling heap)
   add_library(bench_${name} MODULE ${name}.c measure.c)
   unspool_strict(bench_${name})
   target_link_libraries(bench_${name} PRIVATE unspool)
 endforeach()
 target_link_libraries(bench_heap PRIVATE unwind)
+target_link_libraries(bench_sampling PRIVATE unwind)

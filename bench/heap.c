@@ -3,7 +3,6 @@
 
 #include "measure.h"
 
-#include <errno.h>
 #include <libunwind.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -29,7 +28,8 @@ __attribute__((noinline)) static void walk_with_each(void) {
             counts[kind] = usp_backtrace(pcs[kind], DEEPEST);
         else if (kind == LIBUNWIND)
             counts[kind] = (size_t)unw_backtrace(pcs[kind], DEEPEST);
-        spent[kind][round] += now_ns() - start;
+        double taken = now_ns() - start;
+        spent[kind][round] += taken < DESCHEDULED_NS ? taken : 0;
     }
     size_t count = counts[UNSPOOL];
     frames[round] += count;
@@ -49,7 +49,11 @@ void *malloc(size_t size) {
 
 __attribute__((constructor)) static void start(void) {
     unw_set_caching_policy(unw_local_addr_space, UNW_CACHE_PER_THREAD);
-    is_watching = usp_self_init() == USP_OK;
+    unsetenv("LD_PRELOAD");
+    double before = now_ns();
+    bool is_ready = usp_self_init() == USP_OK;
+    spent[UNSPOOL][0] += now_ns() - before;
+    is_watching = is_ready;
 }
 
 __attribute__((destructor)) static void finish(void) {
@@ -65,6 +69,6 @@ __attribute__((destructor)) static void finish(void) {
     require(!differing, "both give the same frames");
     char title[200];
     (void)snprintf(title, sizeof title, "At each of the %zu mallocs of %s, %zu frames deep", calls,
-                   program_invocation_short_name, all_frames / calls);
-    print_results(title, "ns a frame", results, CLOCK);
+                   workload_name(), all_frames / calls);
+    print_means(title, "ns a frame", results, CLOCK);
 }

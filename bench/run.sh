@@ -3,15 +3,11 @@ need build bench
 build bench
 built=$PWD/build-bench
 
-# in_each_program FUNCTION: calls it with the command lines of some real work.
-in_each_program() {
-    echo '#include <regex>
-          bool f(const char *s) { return std::regex_match(s, std::regex("a+")); }' >"$built/work.cpp"
-    "$1" perl -e 'for (1..6) { my %h = map { ("k$_" => [$_]) } 1..50000; @k = sort keys %h }'
-    PYTHONMALLOC=malloc "$1" /usr/bin/python3 -c \
-        'import ast, argparse; [ast.dump(ast.parse(open(argparse.__file__).read())) for _ in range(6)]'
-    g++ -E "$built/work.cpp" -o "$built/work.ii"
-    "$1" "$(g++ -print-prog-name=cc1plus)" -quiet -fpreprocessed "$built/work.ii" -o /dev/null
+. bench/workloads.sh
+
+in_a_signal_handler() {
+    BENCH_CHECK=1 LD_PRELOAD=$built/libbench_sampling.so "$@" >/dev/null
+    LD_PRELOAD=$built/libbench_sampling.so "$@"
 }
 
 at_every_malloc() {
@@ -32,9 +28,12 @@ else
 fi
 
 {
+    for work in objdump python python_with_extensions; do rounds=80 "in_$work" in_a_signal_handler; done
+    for work in bash short_python python_with_extensions python perl compiler; do
+        "in_$work" at_every_malloc
+    done
     "$built/bench/bench_self"
-    in_each_program at_every_malloc
-    in_each_program from_stack_copies
+    for work in perl python compiler; do "in_$work" from_stack_copies; done
     "$built/bench/bench_first" "$(ls /usr/lib/*/libLLVM*.so* | tail -n 1)"
     "$built/bench/bench_scale"
     "$built/bench/bench_analysis" "$(gcc -print-file-name=libc.so.6)"

@@ -13,9 +13,9 @@ const option binary_options[] = {
 };
 
 usp_module *open_binary(const char *path) {
-    usp_cpu cpu = USP_CPU_ARM64;
-    while (cpu && strcmp(usp_cpu_name(cpu), cpu_name) != 0)
-        cpu--;
+    usp_cpu cpu = USP_CPU_UNKNOWN;
+    for (usp_cpu known = 1; usp_register_name(known, 0); known++)
+        cpu = strcmp(usp_cpu_name(known), cpu_name) == 0 ? known : cpu;
     usp_module *module;
     usp_error error;
     if (usp_module_open(path, cpu, &module, &error) != USP_OK)

@@ -102,44 +102,8 @@ static void print_frame(usp_space *space, const usp_cursor *cursor, const usp_cu
     usp_module_release(module);
 }
 
-/* Notes the step from `callee` if it was a guess because a module's files are missing. */
-static void note_guess(usp_space *space, const usp_frame *callee, const usp_cursor *cursor,
-                       usp_stop *guess) {
-    usp_frame caller;
-    usp_cursor_frame(cursor, &caller);
-    if (caller.trust < USP_TRUST_FRAME_POINTER)
-        return;
-    usp_module *module =
-        usp_space_module_at(space, callee->pc - (callee->flags & USP_FRAME_AFTER_CALL));
-    if (module && usp_module_load(module, NULL) != USP_OK)
-        *guess =
-            (usp_stop){.reason = USP_STOP_NO_UNWIND_INFO, .flags = callee->flags, .pc = callee->pc};
-    usp_module_release(module);
-}
-
-/* Where a walk ends says little if it had to guess earlier, so that place is named too. Returns
- * whether it was. */
-static bool describe_end(usp_space *space, const usp_stop *stop, const usp_stop *guess, char *text,
-                         size_t size) {
-    static const char bridge[] = " Some frames were guessed. ";
-    size_t length = usp_stop_describe(space, stop, text, size) + strlen(bridge);
-    if (!guess->reason || length >= size)
-        return false;
-    usp_module *first = usp_space_module_at(space, guess->pc);
-    usp_module *last = usp_space_module_at(space, stop->pc);
-    bool is_news = first != last || stop->reason != guess->reason;
-    usp_module_release(first);
-    usp_module_release(last);
-    if (is_news) {
-        memcpy(text + length - strlen(bridge), bridge, sizeof bridge);
-        usp_stop_describe(space, guess, text + length, size - length);
-    }
-    return is_news;
-}
-
 /* False if the thread has no registers. */
-static bool print_frames(const usp_target *target, uint32_t index, usp_stop *stop,
-                         usp_stop *guess) {
+static bool print_frames(const usp_target *target, uint32_t index, usp_stop *stop) {
     usp_space *space = usp_target_space(target);
     usp_registers registers;
     usp_walk_options options = {.size = sizeof options};
@@ -158,8 +122,6 @@ static bool print_frames(const usp_target *target, uint32_t index, usp_stop *sto
             usp_cursor_stop(&cursor, stop);
             return true;
         }
-        if (!guess->reason)
-            note_guess(space, &last, &cursor, guess);
         if (count == max_frames) {
             *stop = (usp_stop){.reason = USP_STOP_FRAME_LIMIT, .flags = last.flags, .pc = last.pc};
             return true;
@@ -191,10 +153,9 @@ static void print_thread(const usp_target *target, uint32_t index, bool has_cras
         print_thread_heading(&thread, has_crashed);
     }
     char detail[2048];
-    usp_stop stop = {.reason = USP_STOP_MEMORY_UNREADABLE}, guess = {0};
-    bool has_guessed = false;
-    if (print_frames(target, index, &stop, &guess))
-        has_guessed = describe_end(usp_target_space(target), &stop, &guess, detail, sizeof detail);
+    usp_stop stop = {.reason = USP_STOP_MEMORY_UNREADABLE};
+    if (print_frames(target, index, &stop))
+        usp_stop_describe(usp_target_space(target), &stop, detail, sizeof detail);
     else
         (void)snprintf(detail, sizeof detail, "The thread has no registers: %s.",
                        *thread.problem ? thread.problem : "they lack a pc or sp");
@@ -205,7 +166,7 @@ static void print_thread(const usp_target *target, uint32_t index, bool has_cras
         json_close('}');
         return;
     }
-    bool is_complete = stop.reason == USP_STOP_COMPLETE && !has_guessed;
+    bool is_complete = stop.reason == USP_STOP_COMPLETE;
     printf("       ");
     print_styled(is_complete ? STYLE_GOOD : STYLE_DOUBTFUL, usp_stop_reason_name(stop.reason));
     printf("%s", is_complete ? "" : ": ");

@@ -22,7 +22,7 @@ enum {
 typedef uint32_t usp_stop_reason;
 enum {
     USP_STOP_NONE = 0,     /* It has not. */
-    USP_STOP_COMPLETE = 1, /* It reached the outermost frame. */
+    USP_STOP_COMPLETE = 1, /* The stack is whole, and every frame in it is real. */
     USP_STOP_FRAME_LIMIT = 2,
     USP_STOP_MEMORY_UNREADABLE = 3,
     USP_STOP_STACK_COPY_ENDED = 4,
@@ -30,7 +30,10 @@ enum {
     USP_STOP_NO_UNWIND_INFO = 6,
     USP_STOP_BAD_UNWIND_INFO = 7,
     USP_STOP_NO_PROGRESS = 8,
-    USP_STOP_BAD_ARGUMENT = 9 /* It could not start; `cause` names the caller's mistake. */
+    USP_STOP_BAD_ARGUMENT = 9, /* It could not start; `cause` names the caller's mistake. */
+    /* It reached the outermost frame, but through a scan or a step that may have skipped a frame.
+     * `address` is in the first frame whose caller was guessed. */
+    USP_STOP_GUESSED = 10
 };
 
 typedef struct usp_stop {

@@ -23,6 +23,7 @@ static usp_verdict answer_from(const usp_analysis *analysis, const usp_derived_r
     bool has_other_way = row->sp_height != INT32_MIN && answer->rule.cfa.base != sp;
     answer->cfa_from_sp = has_other_way ? usp_is(sp, row->sp_height) : (usp_location){0};
     answer->function = function_of(analysis, row);
+    answer->row_start = 0; /* Tables may cover part of the row. */
     answer->row_end = analysis->image->base + row->end;
     return USP_VERDICT_RULE;
 }
@@ -101,8 +102,16 @@ usp_status usp_derive_uncovered(usp_analysis *analysis, usp_error *error) {
     return has_memory ? USP_OK : usp_fail_no_memory(error);
 }
 
-static usp_reach search_for(usp_program *program, uint32_t start, uint64_t goal,
-                            uint64_t function) {
+static void note_exit(const usp_program *program, uint32_t address, usp_exits *exits) {
+    const usp_image *image = program->image;
+    uint64_t slot =
+        image->arch->thunk_slot(usp_program_code(program, address), image->base + address, 0);
+    if (slot && exits && exits->count < USP_COUNT(exits->slots))
+        exits->slots[exits->count++] = slot;
+}
+
+static usp_reach search_for(usp_program *program, uint32_t start, uint64_t goal, uint64_t function,
+                            usp_exits *exits) {
     enum { MOST_INSTRUCTIONS = 2000 };
     usp_dict seen = {0};
     USP_VECTOR(uint32_t) paths = {0};
@@ -114,6 +123,8 @@ static usp_reach search_for(usp_program *program, uint32_t start, uint64_t goal,
         usp_instruction next = *usp_program_lift(program, address);
         uint32_t after = address + next.length;
         bool jumps = next.flow == USP_FLOW_JUMP || next.flow == USP_FLOW_BRANCH;
+        if (jumps)
+            note_exit(program, next.via == USP_ZERO ? next.target : address, exits);
         bool goes_on =
             next.flow == USP_FLOW_NEXT || next.flow == USP_FLOW_BRANCH ||
             (next.flow == USP_FLOW_CALL &&
@@ -130,7 +141,8 @@ static usp_reach search_for(usp_program *program, uint32_t start, uint64_t goal,
     return reach;
 }
 
-usp_reach usp_call_reaches(usp_analysis *analysis, uint64_t target, usp_query query) {
+usp_reach usp_call_reaches(usp_analysis *analysis, uint64_t target, usp_query query,
+                           usp_exits *exits) {
     uint64_t base = analysis->image->base, address = usp_query_address(query);
     usp_range function = {UINT64_MAX, UINT64_MAX};
     if (function_at(analysis, address, &function) && function.start == target)
@@ -139,8 +151,8 @@ usp_reach usp_call_reaches(usp_analysis *analysis, uint64_t target, usp_query qu
         usp_image_stored(analysis->image, target).size ? usp_lock_program(analysis) : NULL;
     if (!program)
         return USP_REACH_MAYBE;
-    usp_reach reach =
-        search_for(program, (uint32_t)(target - base), address - base, function.start - base);
+    usp_reach reach = search_for(program, (uint32_t)(target - base), address - base,
+                                 function.start - base, exits);
     usp_unlock_program(analysis);
     return reach;
 }

@@ -24,6 +24,12 @@ typedef enum usp_verdict {
 
 typedef enum usp_reach { USP_REACH_NO, USP_REACH_MAYBE, USP_REACH_YES } usp_reach;
 
+/* The pointers at fixed addresses, such as imports, through which a function makes tail calls. */
+typedef struct usp_exits {
+    uint64_t slots[4];
+    size_t count;
+} usp_exits;
+
 /* These two are async-signal-safe. `answer` is written only with a rule. */
 bool usp_can_analyse(const usp_image *image);
 usp_verdict usp_find_derived_rule(const usp_analysis *analysis, usp_query query,
@@ -39,8 +45,10 @@ usp_status usp_derive_uncovered(usp_analysis *analysis, usp_error *error);
 /* The bounds of the function that `address` is in, as far as the code tells. */
 bool usp_derived_function(usp_analysis *analysis, uint64_t address, usp_range *function);
 
-/* Whether a call to `target` can lead to the query's pc without a further call. */
-usp_reach usp_call_reaches(usp_analysis *analysis, uint64_t target, usp_query query);
+/* Whether a call to `target` can lead to the query's pc without a further call. Adds to
+ * `exits`, which may be NULL. */
+usp_reach usp_call_reaches(usp_analysis *analysis, uint64_t target, usp_query query,
+                           usp_exits *exits);
 
 /* Frees what has been derived, when the image goes. */
 void usp_forget_analysis(usp_analysis *analysis);

@@ -32,9 +32,10 @@ static usp_callee imported(usp_program *program, const usp_instruction *transfer
     const usp_image *image = program->image;
     usp_value target = usp_state_get(state, transfer->via);
     /* 32-bit position-independent code finds its slots through ebx, and the image knows that. */
-    bool is_narrow = image->arch->word_size == 4;
+    const usp_lifter *lifter = program->lifter;
+    bool is_narrow = lifter->pushes_arguments;
     bool has_slot =
-        target.is_loaded && (target.base == USP_ZERO || (is_narrow && target.base == USP_X86_EBX));
+        target.is_loaded && (target.base == USP_ZERO || (is_narrow && target.base == lifter->got));
     if (!has_slot || !image->import_at)
         return (usp_callee){USP_CALLEE_OPAQUE, 0};
     uint32_t slot = (uint32_t)target.offset, kind = (uint32_t)usp_dict_get(&program->imports, slot);
@@ -182,7 +183,7 @@ static void run_helper(usp_program *program, uint32_t address, usp_state *state)
     const usp_convention *abi = &program->abi;
     const usp_arch *arch = abi->arch;
     usp_value sp = state->registers[arch->sp], fp = state->registers[arch->fp];
-    usp_value size = state->registers[USP_X86_EAX];
+    usp_value size = state->registers[program->lifter->probe_size];
     if (arch->link == USP_NO_REGISTER)
         usp_state_move_sp(abi, state, -arch->word_size);
     usp_state_set(abi, state, arch->link, usp_state_get(state, USP_NO_REGISTER));
@@ -195,7 +196,7 @@ static void run_helper(usp_program *program, uint32_t address, usp_state *state)
      */
     if (state->registers[arch->sp].base != sp.base && usp_value_from(size, USP_ZERO) &&
         size.offset > 0 && usp_value_equal(fp, state->registers[arch->fp]) &&
-        arch->cpu == USP_CPU_X86) {
+        program->lifter->pushes_arguments) {
         state->registers[arch->sp] = sp;
         usp_state_move_sp(abi, state, -size.offset);
     }

@@ -76,7 +76,7 @@ static unsigned weigh_call(usp_program *program, uint32_t call) {
         return ENDS_FUNCTION;
     /* A caller that must pop its arguments does so before a label. */
     size_t jumps;
-    bool caller_pops = program->abi.arch->cpu == USP_CPU_X86 && !program->abi.callees_may_pop;
+    bool caller_pops = program->lifter->pushes_arguments && !program->abi.callees_may_pop;
     bool ends_block =
         resumes != next || (caller_pops && usp_program_jumps_to(program, next, &jumps));
     return ends_block ? ENDS_BLOCK : 0;

@@ -56,14 +56,16 @@ void usp_learn_pops_at_exit(usp_solver *solver, const usp_state *state) {
 
 /* call f; add esp, 8 and call f; pop ecx: the caller pops, so the callee does not. */
 static bool caller_pops(usp_program *program, uint32_t address) {
+    unsigned sp = program->abi.arch->sp;
     for (unsigned count = 0; count < 3; count++) {
         const usp_instruction *next = usp_program_lift(program, address);
         for (const usp_op *op = next->ops; op < next->ops + next->op_count; op++) {
-            if (op->kind == USP_OP_PUSH || (op->kind == USP_OP_LOAD && op->base == USP_X86_ESP &&
-                                            next->op_count > 1 && op->reg != USP_X86_ECX))
+            if (op->kind == USP_OP_PUSH ||
+                (op->kind == USP_OP_LOAD && op->base == sp && next->op_count > 1 &&
+                 op->reg != program->lifter->discard))
                 return false;
-            if (op->kind == USP_OP_SET && op->reg == USP_X86_ESP)
-                return op->base == USP_X86_ESP && op->value > 0 && next->flow == USP_FLOW_NEXT &&
+            if (op->kind == USP_OP_SET && op->reg == sp)
+                return op->base == sp && op->value > 0 && next->flow == USP_FLOW_NEXT &&
                        usp_program_lift(program, address + next->length)->flow != USP_FLOW_RETURN;
         }
         if (next->flow != USP_FLOW_NEXT)
@@ -79,6 +81,7 @@ void usp_estimate_pops(usp_solver *solver, uint32_t index, uint32_t next, usp_st
     usp_node *call = usp_solver_lessons(solver, index + 1);
     if (sp.base != abi->arch->sp && sp.base != USP_REALIGNED)
         return;
+    state->flags |= USP_STATE_POPS_INFERRED;
     if (call->knows_sp_after) {
         state->estimated_by = state->slack = 0;
         usp_state_set(abi, state, abi->arch->sp, (usp_value){call->sp_after, sp.base, false});
@@ -95,7 +98,8 @@ void usp_suspect_struct_return(usp_solver *solver, uint32_t index, usp_state *st
                                usp_callee *callee) {
     const usp_convention *abi = &solver->program->abi;
     const usp_arch *arch = abi->arch;
-    if (arch->cpu != USP_CPU_X86 || abi->callees_may_pop || callee->kind == USP_CALLEE_HELPER)
+    if (!solver->program->lifter->pushes_arguments || abi->callees_may_pop ||
+        callee->kind == USP_CALLEE_HELPER)
         return;
     uint32_t misalignment = usp_call_misalignment(arch, state);
     learn_struct_return(solver, state, misalignment);

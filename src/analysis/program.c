@@ -58,7 +58,7 @@ bool usp_program_open(usp_program *program, const usp_image *image) {
         .image = image,
         .lifter = usp_lifter_for(arch),
         .abi = {arch, usp_callee_saved(arch, is_windows ? USP_OS_WINDOWS : USP_OS_LINUX),
-                is_windows && arch->cpu == USP_CPU_X86},
+                is_windows && usp_lifter_for(arch)->pushes_arguments},
         .recent_count = (size_t)USP_BIT(usp_highest_bit(usp_min(image->size / 2, MOST_RECENT) | 1)),
     };
     program->recent = usp_pages_alloc(program->recent_count * RECENT_SIZE);

@@ -338,6 +338,7 @@ bool usp_state_meet(const usp_convention *abi, usp_state *state, const usp_state
     if (!usp_value_equal(state->registers[sp], other->registers[sp]) &&
         !frame_is_pinned(abi, state, other))
         return false;
+    state->flags |= other->flags & USP_STATE_POPS_INFERRED;
     uint64_t dropped = 0;
     for (unsigned reg = 0; reg < USP_LIFTED_REGISTERS; reg++) {
         if (usp_value_equal(state->registers[reg], other->registers[reg]))

@@ -25,7 +25,8 @@ enum {
     USP_STATE_HAS_CALLED = 2,
     USP_STATE_MAY_START_THREAD = 4, /* At an entry point, or after a system call such as clone. */
     USP_STATE_OUTERMOST = 8,
-    USP_STATE_FOLLOWS_LOADS = 16 /* Loads from unknown slots give values with `is_loaded`. */
+    USP_STATE_FOLLOWS_LOADS = 16, /* Loads from unknown slots give values with `is_loaded`. */
+    USP_STATE_POPS_INFERRED = 32  /* The sp rests on what an unknown callee is taken to pop. */
 };
 
 typedef struct usp_state {

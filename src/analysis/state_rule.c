@@ -90,7 +90,7 @@ bool usp_state_rule(const usp_convention *abi, const usp_state *state, usp_rule 
         return false;
     usp_rule_init(rule, cfa);
     rule->flags = USP_RULE_DERIVED | (state->flags & USP_STATE_SIGNED ? USP_RULE_SIGNED_RETURN : 0);
-    if (state->estimated_by && cfa.base == arch->sp) {
+    if ((state->estimated_by || (state->flags & USP_STATE_POPS_INFERRED)) && cfa.base == arch->sp) {
         rule->flags |= USP_RULE_SEARCH;
         rule->search_words = (uint16_t)usp_min(state->slack / arch->word_size, UINT8_MAX);
     }

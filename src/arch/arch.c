@@ -1,20 +1,32 @@
 #include "arch/arch.h"
 
+#define LIST(name) &usp_arch_##name,
+const usp_arch *const usp_all_archs[] = {USP_EACH_CPU(LIST) NULL};
+
 const usp_arch *usp_arch_for(usp_cpu cpu) {
-    switch (cpu) {
-    case USP_CPU_X86:
-        return &usp_arch_x86;
-    case USP_CPU_X86_64:
-        return &usp_arch_x86_64;
-    case USP_CPU_ARM64:
-        return &usp_arch_arm64;
-    default:
-        return NULL;
-    }
+    const usp_arch *const *arch = usp_all_archs;
+    while (*arch && (*arch)->cpu != cpu)
+        arch++;
+    return *arch;
+}
+
+const usp_arch *usp_arch_in(usp_container container, uint32_t machine) {
+    const usp_arch *const *arch = usp_all_archs;
+    while (*arch && (*arch)->machine[container] != machine)
+        arch++;
+    return machine || container == USP_IN_MINIDUMP ? *arch : NULL;
+}
+
+const usp_arch *usp_arch_named(const char *name) {
+    for (const usp_arch *const *arch = usp_all_archs; *arch; arch++)
+        for (const char *const *known = (*arch)->names; *known; known++)
+            if (strcmp(name, *known) == 0)
+                return *arch;
+    return NULL;
 }
 
 void usp_leaf_rule(const usp_arch *arch, usp_rule *rule) {
-    bool pushes_return = arch->link == USP_NO_REGISTER;
+    bool pushes_return = !usp_has_link(arch);
     usp_rule_init(rule, usp_is(arch->sp, pushes_return ? arch->word_size : 0));
     if (pushes_return)
         usp_rule_set(rule, arch->pc, usp_at(USP_CFA, -arch->word_size));
@@ -31,22 +43,10 @@ void usp_outermost_rule(const usp_arch *arch, usp_rule *rule) {
     rule->flags = USP_RULE_OUTERMOST;
 }
 
-void usp_signal_frame_rule(const usp_arch *arch, int32_t offset, usp_span order, usp_rule *rule) {
-    usp_rule_init(rule, usp_is(arch->sp, 0));
-    rule->flags = USP_RULE_SIGNAL_FRAME;
-    for (size_t i = 0; i < order.size; i++, offset += arch->word_size)
-        usp_rule_set(rule, order.data[i], usp_at(USP_CFA, offset));
-}
-
-bool usp_registers_from_words(const usp_arch *arch, usp_span words, usp_span order,
-                              usp_registers *registers) {
-    registers->cpu = arch->cpu;
-    registers->flags = 0;
-    registers->known = 0;
-    if (words.size < order.size * arch->word_size)
-        return false;
-    for (size_t i = 0; i < order.size; i++)
-        usp_registers_set(registers, order.data[i],
-                          usp_load_word(words.data + i * arch->word_size, arch->word_size));
-    return true;
+bool usp_rule_delivers_exception(const usp_arch *arch, const usp_rule *rule) {
+    uint64_t saved = 0;
+    for (unsigned i = 0; i < rule->count; i++)
+        if (rule->saved[i].target != arch->link && rule->saved[i].target != arch->pc)
+            saved |= USP_BIT(rule->saved[i].target);
+    return (saved & ~arch->callee_saved) == arch->exception_registers;
 }

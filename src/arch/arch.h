@@ -2,13 +2,34 @@
 #ifndef USP_ARCH_ARCH_H
 #define USP_ARCH_ARCH_H
 
+#include "arch/cpus.h"
 #include "arch/rule.h"
 
 #include <unspool/registers.h>
 
-enum { USP_LONGEST_CALL = 8, USP_LONGEST_TRAMPOLINE = 12 };
+enum { USP_LONGEST_CALL = 8, USP_LONGEST_THUNK = 32 };
 
-typedef enum usp_call_kind { USP_NOT_A_CALL, USP_CALL_DIRECT, USP_CALL_INDIRECT } usp_call_kind;
+typedef enum usp_call_kind {
+    USP_NOT_A_CALL,
+    USP_CALL_DIRECT,
+    USP_CALL_THROUGH_SLOT, /* The target is read from a fixed address. */
+    USP_CALL_INDIRECT
+} usp_call_kind;
+
+/* The numbers that containers give a CPU. 0 is none, except in a minidump, where it is x86. */
+typedef enum usp_container {
+    USP_IN_ELF,
+    USP_IN_PE,
+    USP_IN_MACHO,
+    USP_IN_MINIDUMP,
+    USP_IN_OLD_MINIDUMP,
+    USP_CONTAINERS
+} usp_container;
+
+typedef struct usp_register_alias {
+    const char *name;
+    uint8_t number;
+} usp_register_alias;
 
 typedef struct usp_arch {
     usp_cpu cpu;
@@ -16,51 +37,72 @@ typedef struct usp_arch {
     uint8_t pc, sp, fp;
     uint8_t link; /* Where a call leaves the return address, or USP_NO_REGISTER for the stack. */
     uint8_t instruction_alignment;
+    uint8_t stack_alignment; /* Of the sp at a call, under every convention. */
+    uint8_t red_zone;        /* How far below the sp a function may keep data. */
     uint8_t register_count;
-    const char *const *register_names;
     uint64_t callee_saved;         /* A bit per register, under the ELF and Apple conventions. */
     uint64_t callee_saved_windows; /* The same under Microsoft's. */
-    uint8_t system_call[4];        /* The instruction, as Linux's C libraries write it. */
-    uint8_t system_call_size;
+    uint64_t exception_registers;  /* Those in which a landing pad is given its exception. */
+    const char *const *register_names;
+    const usp_register_alias *register_aliases; /* Optional. Ends without a name. */
+    const char *const *names; /* Ours, then those of uname and Breakpad. Ends with NULL. */
+    uint32_t machine[USP_CONTAINERS];
+    const struct usp_arch *compat; /* The 32-bit CPU whose programs it can run, or NULL. */
+    const struct usp_context_layout *contexts; /* Ends with one that has no runs. */
+    const struct usp_linux_abi *linux_abi;
+
+    /* Optional. The bits of a return address that are not an authentication code. */
+    uint64_t (*address_mask)(usp_os os, uint64_t authentication_mask);
 
     /* Our number for a DWARF register, or USP_NO_REGISTER. */
     unsigned (*from_dwarf)(uint64_t number);
 
-    /* Whether `before`, the bytes up to `address`, end with a call. Stores a direct call's target.
-     */
+    /* Whether `before`, the bytes up to `address`, end with a call. Stores its target or slot. */
     usp_call_kind (*call_before)(usp_span before, uint64_t address, uint64_t *target);
-
-    /* Whether `code` begins something that functions return to although it never called them:
-     * Linux's return from a signal handler, or the end of a makecontext stack. Makes its rule. */
-    bool (*trampoline)(usp_span code, usp_rule *rule);
 
     /* For code that keeps the frame-pointer chain: whether the instruction at `code` runs while
      * the function's own record is not linked in. Makes the rule that holds there. */
     bool (*outside_frame)(usp_span code, usp_rule *rule);
 
-    /* Registers from the kernel's NT_PRSTATUS set, as in cores and from ptrace. */
-    bool (*from_linux_regset)(usp_span regset, usp_registers *registers);
+    /* Optional. Whether the instruction at `code` can jump to an address that was pushed for it, as
+     * the end of a retpoline does. Makes the rule that holds if it does. */
+    bool (*jumps_by_return)(usp_span code, usp_rule *rule);
 
-    /* Registers from a signal handler's mcontext_t. */
-    bool (*from_linux_mcontext)(usp_span mcontext, usp_registers *registers);
+    /* The pointer that a PLT entry or import thunk at `code` jumps through, or 0. */
+    uint64_t (*thunk_slot)(usp_span code, uint64_t address, uint64_t got);
+    uint8_t import_thunk_size, plt_alignment, plt_entry_size;
 } usp_arch;
 
-extern const usp_arch usp_arch_x86, usp_arch_x86_64, usp_arch_arm64;
+#define USP_DECLARE_ARCH(name) extern const usp_arch usp_arch_##name;
+USP_EACH_CPU(USP_DECLARE_ARCH)
 
-/* NULL for an unknown CPU. */
+/* Ends with NULL. */
+extern const usp_arch *const usp_all_archs[];
+
+/* Each gives NULL for a CPU that cannot be unwound. */
 const usp_arch *usp_arch_for(usp_cpu cpu);
+const usp_arch *usp_arch_in(usp_container container, uint32_t machine);
+const usp_arch *usp_arch_named(const char *name);
+
+static inline usp_cpu usp_cpu_of(const usp_arch *arch) {
+    return arch ? arch->cpu : USP_CPU_UNKNOWN;
+}
+
+static inline bool usp_has_link(const usp_arch *arch) {
+    return arch->link != USP_NO_REGISTER;
+}
+
+static inline uint64_t usp_word_mask(const usp_arch *arch) {
+    return arch->word_size == 4 ? UINT32_MAX : UINT64_MAX;
+}
 
 static inline uint64_t usp_callee_saved(const usp_arch *arch, usp_os os) {
     return os == USP_OS_WINDOWS ? arch->callee_saved_windows : arch->callee_saved;
 }
 
-/* The rule for a kernel's signal frame, which holds the registers listed in `order`, a word each,
- * from `offset` bytes above the stack pointer. */
-void usp_signal_frame_rule(const usp_arch *arch, int32_t offset, usp_span order, usp_rule *rule);
-
-/* Reads a word from `words` for each register in `order`. False if there are too few. */
-bool usp_registers_from_words(const usp_arch *arch, usp_span words, usp_span order,
-                              usp_registers *registers);
+/* Whether this is the rule of a function that ends by jumping to a landing pad, as those of the C++
+ * runtime do. Only they save the exception registers and no other that a call may change. */
+bool usp_rule_delivers_exception(const usp_arch *arch, const usp_rule *rule);
 
 void usp_outermost_rule(const usp_arch *arch, usp_rule *rule);
 

@@ -81,15 +81,18 @@ typedef struct usp_lifter {
     /* Reports whatever looks like a direct call or a long jump, without decoding. Where
      * instructions vary in length, some of these are parts of others. */
     void (*find_transfers)(usp_span code, uint32_t address, usp_transfer_fn visit, void *context);
+
+    /* What the analyser must know of conventions that pass arguments on the stack. */
+    bool pushes_arguments;
+    uint8_t got;        /* The register through which position-independent code finds imports. */
+    uint8_t probe_size; /* The one in which _chkstk is told how far to move the sp. */
+    uint8_t discard;    /* The one that callers pop a single argument into. */
 } usp_lifter;
 
-extern const usp_lifter usp_lifter_x86, usp_lifter_arm64;
+#define USP_DECLARE_LIFTER(name) extern const usp_lifter usp_lifter_##name;
+USP_EACH_CPU(USP_DECLARE_LIFTER)
 
 /* NULL if this build cannot decode the CPU. Async-signal-safe. */
-static inline const usp_lifter *usp_lifter_for(const usp_arch *arch) {
-    if (arch->cpu == USP_CPU_ARM64)
-        return &usp_lifter_arm64;
-    return usp_lifter_x86.lift ? &usp_lifter_x86 : NULL;
-}
+const usp_lifter *usp_lifter_for(const usp_arch *arch);
 
 #endif

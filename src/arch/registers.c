@@ -27,13 +27,8 @@ const char *usp_register_name(usp_cpu cpu, uint32_t index) {
 }
 
 const char *usp_cpu_name(usp_cpu cpu) {
-    static const char *const names[] = {
-        [USP_CPU_UNKNOWN] = "unknown",
-        [USP_CPU_X86] = "x86",
-        [USP_CPU_X86_64] = "x86_64",
-        [USP_CPU_ARM64] = "arm64",
-    };
-    return names[cpu < USP_COUNT(names) ? cpu : USP_CPU_UNKNOWN];
+    const usp_arch *arch = usp_arch_for(cpu);
+    return arch ? arch->names[0] : "unknown";
 }
 
 const char *usp_os_name(usp_os os) {

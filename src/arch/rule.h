@@ -42,7 +42,8 @@ enum {
      * stack, so the `argument_bytes` of the callee's rule are added to it. */
     USP_RULE_AFTER_ARGUMENTS = 16,
     /* x86: the stack pointer is only a lower bound. It is taken to be up to `search_words` words
-     * higher, at the first place that makes the return address a plausible one. */
+     * higher, at the first place that makes the return address a plausible one. If there is none, a
+     * derived rule also takes a place nearby whose call surely led here. */
     USP_RULE_SEARCH = 32,
     /* Only the frame-pointer chain is followed: every other register is lost. */
     USP_RULE_FRAME_POINTER = 64

@@ -15,6 +15,8 @@
 #define USP_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define USP_ALWAYS_INLINE inline __attribute__((always_inline))
 #define USP_NOINLINE __attribute__((noinline))
+/* Linkers put these side by side, so that a cold walk touches few pages of code. */
+#define USP_HOT __attribute__((hot))
 #define USP_FALLTHROUGH __attribute__((fallthrough))
 #if defined(__MINGW32__) && !defined(__clang__)
 #define USP_PRINTF(string, first) __attribute__((format(gnu_printf, string, first)))
@@ -49,6 +51,7 @@ static inline unsigned usp_highest_bit(uint64_t value) {
 #define USP_UNLIKELY(condition) (condition)
 #define USP_ALWAYS_INLINE __forceinline
 #define USP_NOINLINE __declspec(noinline)
+#define USP_HOT
 #define USP_FALLTHROUGH (void)0
 #define USP_PRINTF(string, first)
 #define USP_NO_SANITIZE

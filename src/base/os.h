@@ -8,6 +8,8 @@
 
 /* Zeroed pages that cost nothing until touched. NULL on failure. Never calls malloc. */
 void *usp_pages_alloc(size_t size);
+/* The same for a region of which most may never be touched. */
+void *usp_sparse_pages_alloc(size_t size);
 void usp_pages_free(void *pages, size_t size);
 
 /* Zero is unlocked, and there is nothing to destroy. Not recursive. */

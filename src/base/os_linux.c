@@ -16,6 +16,14 @@ void *usp_pages_alloc(size_t size) {
     return usp_note_allocation(pages == MAP_FAILED ? NULL : pages);
 }
 
+void *usp_sparse_pages_alloc(size_t size) {
+    enum { HUGE_PAGE = 2 << 20 };
+    void *pages = usp_pages_alloc(size);
+    if (pages && size >= HUGE_PAGE)
+        madvise(pages, size, MADV_NOHUGEPAGE);
+    return pages;
+}
+
 void usp_pages_free(void *pages, size_t size) {
     if (pages)
         munmap(pages, size);

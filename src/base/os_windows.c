@@ -8,6 +8,10 @@ void *usp_pages_alloc(size_t size) {
     return usp_note_allocation(VirtualAlloc(NULL, size, MEM_RESERVE | MEM_COMMIT, PAGE_READWRITE));
 }
 
+void *usp_sparse_pages_alloc(size_t size) {
+    return usp_pages_alloc(size);
+}
+
 void usp_pages_free(void *pages, size_t size) {
     (void)size;
     if (pages)

@@ -76,7 +76,7 @@ usp_range usp_image_code_in(const usp_image *image, const usp_segment *segment) 
 
 static usp_lookup ask(const usp_image *image, size_t index, usp_query query, usp_answer *answer) {
     answer->function = (usp_range){0};
-    answer->row_end = 0;
+    answer->row_start = answer->row_end = 0;
     answer->problem = NULL;
     answer->problem_offset = 0;
     const usp_table *table = &image->tables[index];
@@ -91,6 +91,8 @@ usp_lookup usp_image_find_rule(const usp_image *image, usp_query query, usp_book
     for (size_t i = 0; i < image->table_count; i++) {
         usp_lookup lookup = ask(image, i, query, answer);
         *source = image->tables[i].front_end;
+        if (i) /* An earlier table may cover part of the row. */
+            answer->row_start = 0;
         if (lookup == USP_LOOKUP_FOUND || lookup == USP_LOOKUP_BODY_ONLY)
             return lookup;
         if (lookup != USP_LOOKUP_NONE && fallback == image->table_count)

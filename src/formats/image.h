@@ -66,6 +66,7 @@ static inline bool usp_bookmark_serves(const usp_bookmark *mark, const uint8_t *
 typedef struct usp_answer {
     usp_rule rule;
     usp_range function; /* What the table's entry covers. */
+    uint64_t row_start; /* The rule holds at least from here; 0 if the format cannot tell. */
     uint64_t row_end;   /* The rule holds at least up to here; 0 if the format cannot tell. */
     /* The analyser only: the same CFA from the sp, if the rule uses the fp and both would do. */
     usp_location cfa_from_sp;
@@ -138,6 +139,8 @@ struct usp_image {
     /* Optional, for the analyser: the name of the function imported through the pointer at
      * `slot`, or NULL. */
     const char *(*import_at)(const usp_image *image, uint64_t slot);
+    /* Optional. Whether that function may be the image's own, as ELF's can. */
+    bool (*imports_own)(const usp_image *image, uint64_t slot);
     const void *details; /* The reader's own. */
 };
 
@@ -155,10 +158,6 @@ typedef struct usp_image_source {
     usp_cpu cpu;              /* The slice wanted of a universal binary, or USP_CPU_UNKNOWN. */
     bool is_lazy; /* Most likely no table will be needed, so none of their pages is touched yet. */
 } usp_image_source;
-
-/* As `program_headers`, this makes reading fail before a byte is touched. A host gives it for a
- * library that is to be read from its module's file rather than in place. */
-extern const uint8_t usp_not_in_place[1];
 
 /* An image in this process's own memory, which is read where it lies and no further than `range`.
  */

@@ -15,15 +15,11 @@ static const struct {
     {usp_is_pdb, usp_pdb_read_image},
 };
 
-const uint8_t usp_not_in_place[1] = {0};
-
 usp_status usp_image_read(const usp_image_source *source, usp_arena *arena, usp_image *image,
                           usp_error *error) {
     enum { MAGIC_SIZE = 64 };
     *image = (usp_image){0};
-    usp_span start = source->program_headers.data == usp_not_in_place
-                         ? (usp_span){0}
-                         : usp_source_bytes(source, 0, MAGIC_SIZE);
+    usp_span start = usp_source_bytes(source, 0, MAGIC_SIZE);
     if (!start.size)
         return source->mapped
                    ? usp_fail(error, USP_ERROR_NOT_FOUND, "its header is not in readable memory")

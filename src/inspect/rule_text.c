@@ -45,7 +45,8 @@ void usp_text_add_rule(usp_text *text, const usp_arch *arch, const usp_rule *rul
         usp_text_add(text, " signed-return");
     if (rule->flags & USP_RULE_AFTER_ARGUMENTS)
         usp_text_add(text, " after-arguments");
-    if (rule->flags & USP_RULE_SEARCH)
+    if ((rule->flags & USP_RULE_SEARCH) &&
+        (rule->search_words || !(rule->flags & USP_RULE_DERIVED)))
         usp_text_add(text, " search=%u", rule->search_words);
     if (rule->argument_bytes)
         usp_text_add(text, " arguments=%u", rule->argument_bytes);

@@ -169,7 +169,7 @@ static bool note_stop(usp_profile *profile, const usp_sample *sample) {
     /* Where a copy or a limit happened to end says nothing about the module. */
     const usp_sample_frame *last = &sample->frames[sample->frame_count - 1];
     bool blames_module = last->module && sample->stop != USP_STOP_STACK_COPY_ENDED &&
-                         sample->stop != USP_STOP_FRAME_LIMIT;
+                         sample->stop != USP_STOP_FRAME_LIMIT && sample->stop != USP_STOP_GUESSED;
     usp_stop_place place = {sample->stop, blames_module ? keep_module(profile, last->module) : 0,
                             last->name && strcmp(last->name, "[uprobes]") == 0};
     uint64_t *count = blames_module && !place.module

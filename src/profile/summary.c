@@ -63,6 +63,9 @@ static const char *remedy_for(const usp_stop_place *place, const usp_module *mod
     if (place->reason == USP_STOP_STACK_COPY_ENDED)
         return "The copy of the stack was too short. Copy more, with `perf record --call-graph "
                "dwarf,65528`, or with `unspool record --method suspend` for any depth.";
+    if (place->reason == USP_STOP_GUESSED)
+        return "A frame may have been skipped in a module whose binary was not found. Put the "
+               "missing binaries in a search folder.";
     if (place->reason == USP_STOP_FRAME_LIMIT)
         return "The stack was deeper than the room for it. Give the walk more.";
     if (!module)
@@ -82,8 +85,8 @@ static const char *remedy_for(const usp_stop_place *place, const usp_module *mod
                "or "
                "an alternate signal stack, or in the red zone. Walk inside the process to reach "
                "it.";
-    return "The tables lead nowhere. Code that switches stacks, as cgo does, ends a copy's walk "
-           "so; otherwise `unspool check` tells whether they are at fault.";
+    return "The tables lead to no caller. That is expected at the root of a fiber; "
+           "otherwise `unspool check` tells whether they are at fault.";
 }
 
 static int compare_stops(const void *left, const void *right) {

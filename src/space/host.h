@@ -22,31 +22,23 @@ typedef struct usp_loaded {
     usp_range range; /* From its header. */
     usp_span program_headers;
     const void *handle; /* The loader's, or NULL. */
-    usp_span id;        /* Up to 32 bytes that differ between builds. Empty turns caching off. */
+    usp_span id;        /* Up to 32 bytes that differ between builds; may be empty. */
+    bool is_listed;     /* The host knows that the space's module is this very library. */
 } usp_loaded;
 
-typedef struct usp_loaded_image {
-    usp_image image;
-    _Alignas(16) uint8_t storage[512];
-} usp_loaded_image;
-
-/* Reads the library where it lies. The image is valid while both it and `loaded` are. */
-static inline bool usp_read_loaded(usp_loaded *loaded, usp_loaded_image *read) {
-    memset(read->storage, 0, sizeof read->storage);
-    usp_arena arena = usp_arena_over(read->storage, sizeof read->storage);
-    usp_image_source source = usp_source_in_place(&loaded->range);
-    source.program_headers = loaded->program_headers;
-    return usp_image_read(&source, &arena, &read->image, NULL) == USP_OK;
-}
-
 typedef struct usp_host {
-    /* Describes the stack that `sp` is in, as far as it is known to be mapped; perhaps as empty. */
-    void (*open_stack)(uint64_t sp, usp_stack *stack);
+    /* Describes the stack that `sp` is in, as far as it is known to be mapped; perhaps as empty.
+     * `is_own_frame` if the caller is running there. */
+    void (*open_stack)(uint64_t sp, bool is_own_frame, usp_stack *stack);
     /* Extends a stack with `can_grow` up to at least `end`, if all of that is readable. */
     bool (*grow_stack)(usp_stack *stack, uint64_t end);
     /* Finds the library that the loader has at `address`. `listed` is the space's module there,
      * which is NULL or one that can be unloaded. */
     bool (*find_loaded)(uint64_t address, const usp_module *listed, usp_loaded *loaded);
+    /* Optional. Reads the headers of a library that was found, and sets the rest of `loaded`. */
+    bool (*identify)(usp_loaded *loaded);
+    /* Differs once any library has been unloaded. 0 if the host cannot tell. */
+    uint64_t (*loader_state)(void);
     /* Optional. The same as a module that stands for that build at that place for as long as the
      * process lives, or NULL. Unless `is_on_stack`, another thread may be unloading it. */
     usp_module *(*find_library)(uint64_t address, const usp_module *listed, bool is_on_stack);

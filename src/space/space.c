@@ -7,22 +7,6 @@
 
 #include <inttypes.h>
 
-static uint64_t address_mask_for(const usp_space_options *options) {
-    if (options->cpu != USP_CPU_ARM64)
-        return options->cpu == USP_CPU_X86 ? UINT32_MAX : UINT64_MAX;
-    if (options->authentication_mask)
-        return ~options->authentication_mask & (USP_BIT(56) - 1);
-    switch (options->os) {
-    case USP_OS_IOS:
-        return USP_BIT(36) - 1;
-    case USP_OS_MACOS:
-    case USP_OS_WINDOWS:
-        return USP_BIT(47) - 1;
-    default:
-        return USP_BIT(48) - 1;
-    }
-}
-
 usp_status usp_space_init(usp_space *space, const usp_space_options *given, usp_error *error) {
     usp_space_options options;
     usp_status status =
@@ -36,7 +20,9 @@ usp_status usp_space_init(usp_space *space, const usp_space_options *given, usp_
     if (options.os > USP_OS_IOS)
         return usp_fail(error, USP_ERROR_ARGUMENT, "this version knows no `os` %u", options.os);
     space->os = options.os ? options.os : USP_OS_LINUX;
-    space->address_mask = address_mask_for(&options);
+    space->address_mask = space->arch->address_mask
+                              ? space->arch->address_mask(space->os, options.authentication_mask)
+                              : usp_word_mask(space->arch);
     space->memory = (usp_memory){options.read, options.view, options.protection,
                                  .context = options.memory_context};
     space->provider = (usp_provider){options.provider, options.provider_context};
@@ -100,6 +86,9 @@ static usp_status insert_locked(usp_space *space, usp_module *module, usp_error 
     if (!usp_map_insert(&space->modules, module))
         return usp_fail_no_memory(error);
     usp_module_retain(module);
+    /* The range may lie inside a library that only the loader knows of. */
+    if (space->host && !module->is_unloadable && atomic_load(&space->cache.unloadable_stores))
+        usp_cache_drop(&space->cache, module->info.base, end_of(module));
     return USP_OK;
 }
 
@@ -254,8 +243,8 @@ usp_module *usp_space_next_module(usp_space *space, uint64_t address) {
 
 void usp_space_after_fork(usp_space *space) {
     usp_map_forget_pins(&space->modules);
-    usp_cache_after_fork(&space->cache);
-    usp_mutex_reset(&space->changing);
+    if (usp_mutex_reset(&space->changing)) /* A drop may be half done. */
+        usp_cache_drop(&space->cache, 0, USP_ADDRESS_MASK);
     usp_image_cache_after_fork();
     for (usp_module *module = usp_map_from(&space->modules, 0); module;
          module = usp_map_from(&space->modules, end_of(module))) {
@@ -275,7 +264,7 @@ void usp_space_note_missed(usp_space *space, usp_query query) {
 void usp_space_cache_stats(const usp_space *space, usp_cache_stats *stats) {
     const usp_cache *cache = &space->cache;
     usp_cache_stats ours = {
-        .rules = atomic_load(&cache->rule_count),
+        .rules = atomic_load(&cache->shape_count),
         .bytes = cache->bytes,
         .misses_vacant = atomic_load(&cache->misses[USP_MISS_VACANT]),
         .misses_evicting = atomic_load(&cache->misses[USP_MISS_EVICTING]),

@@ -4,7 +4,6 @@
 
 #include "space/budget.h"
 #include "space/host.h"
-#include "space/module_keys.h"
 #include "space/module_map.h"
 #include "space/rule_cache.h"
 
@@ -18,9 +17,8 @@ struct usp_space {
     uint64_t address_mask; /* The bits of a return address that are not an authentication code. */
     usp_memory memory;
     usp_provider provider;
-    const usp_host *host;  /* NULL unless the target is this process. */
-    usp_module_keys *keys; /* Needed with a host. */
-    usp_budget *budget;    /* NULL unless the target is a dump. */
+    const usp_host *host; /* NULL unless the target is this process. */
+    usp_budget *budget;   /* NULL unless the target is a dump. */
     usp_cache cache;
     usp_module_map modules;
     usp_mutex changing; /* Held by whoever changes `modules`. */
@@ -30,6 +28,14 @@ struct usp_space {
 
 /* Sets up a zeroed space without calling malloc. */
 usp_status usp_space_init(usp_space *space, const usp_space_options *options, usp_error *error);
+
+/* Nothing announces an unloading, so each walk begins with this. Async-signal-safe. */
+static inline void usp_space_notice_unloads(usp_space *space) {
+    uint64_t state = space->host ? space->host->loader_state() : 0;
+    if (USP_UNLIKELY(state !=
+                     atomic_load_explicit(&space->cache.loader_state, memory_order_acquire)))
+        usp_cache_drop_unloadable(&space->cache, state);
+}
 
 /* Adds a module and takes a reference to it. */
 usp_status usp_space_insert(usp_space *space, usp_module *module, usp_error *error);

@@ -4,54 +4,15 @@
 #include "symbols/table.h"
 #include "symbols/thunks.h"
 
-enum { SHT_RELA = 4, SHT_REL = 9, PLT_ENTRY_SIZE = 16 };
-
-static bool skip(usp_span *code, const char *bytes, size_t size) {
-    bool is_there = usp_span_starts_with(*code, bytes, size);
-    if (is_there)
-        *code = usp_span_from(*code, size);
-    return is_there;
-}
-
-/* [endbr] [mov $index, %r11d] [bnd] jmp *slot */
-static uint64_t x86_slot(bool is_64_bit, usp_span code, uint64_t address, uint64_t got) {
-    size_t size = code.size;
-    skip(&code, is_64_bit ? "\xf3\x0f\x1e\xfa" : "\xf3\x0f\x1e\xfb", 4);
-    if (is_64_bit ? skip(&code, "\x41\xbb", 2) : skip(&code, "\xb9", 1))
-        code = usp_span_from(code, 4);
-    skip(&code, "\xf2", 1);
-    bool uses_ebx = !is_64_bit && skip(&code, "\xff\xa3", 2);
-    if ((!uses_ebx && !skip(&code, "\xff\x25", 2)) || code.size < 4)
-        return 0;
-    if (!is_64_bit)
-        return (uint32_t)(usp_load32(code.data) + (uses_ebx ? got : 0));
-    return address + (size - code.size) + 4 + (uint64_t)(int32_t)usp_load32(code.data);
-}
-
-/* [bti c] adrp x16, page; ldr x16 or x17, [x16, offset] */
-static uint64_t arm64_slot(usp_span code, uint64_t address) {
-    if (skip(&code, "\x5f\x24\x03\xd5", 4))
-        address += 4;
-    if (code.size < 8)
-        return 0;
-    uint32_t adrp = usp_load32(code.data), ldr = usp_load32(code.data + 4);
-    if ((adrp & 0x9f00001f) != 0x90000010 || (ldr & 0xffc003fe) != 0xf9400210)
-        return 0;
-    uint64_t pages = (adrp >> 5 & 0x7ffff) << 2 | (adrp >> 29 & 3);
-    pages = (pages ^ USP_BIT(20)) - USP_BIT(20);
-    return (((address >> 12) + pages) << 12) + (uint64_t)(ldr >> 10 & 0xfff) * 8;
-}
+enum { SHT_RELA = 4, SHT_REL = 9 };
 
 static uint64_t slot_of(const usp_image *image, uint64_t address, uint64_t got) {
-    enum { LONGEST_THUNK = 32 };
-    usp_span code = usp_image_bytes(image, address, LONGEST_THUNK);
-    if (image->arch->cpu == USP_CPU_ARM64)
-        return arm64_slot(code, address);
-    return x86_slot(image->arch->word_size == 8, code, address, got);
+    return image->arch->thunk_slot(usp_image_bytes(image, address, USP_LONGEST_THUNK), address,
+                                   got);
 }
 
 const char *usp_import_thunk_at(const usp_image *image, uint64_t address, uint64_t *start) {
-    unsigned length = image->arch->cpu == USP_CPU_ARM64 ? 12 : 6;
+    unsigned length = image->arch->import_thunk_size;
     for (unsigned back = 0; image->import_at && back < length; back++) {
         uint64_t slot = slot_of(image, address - back, 0);
         const char *name = slot ? image->import_at(image, slot) : NULL;
@@ -98,7 +59,7 @@ static void map_slots(const usp_image *image, usp_dict *slots) {
 
 static void add_plt_section(usp_symbol_table *table, const usp_image *image,
                             const usp_elf_section *plt, const usp_dict *slots, uint64_t got) {
-    uint64_t step = image->arch->cpu == USP_CPU_ARM64 ? 4 : 8;
+    uint64_t step = image->arch->plt_alignment;
     uint64_t end = plt->address + plt->stored.size;
     for (uint64_t start = plt->address, next; start < end; start = next) {
         uint64_t slot = slot_of(image, start, got);
@@ -106,7 +67,7 @@ static void add_plt_section(usp_symbol_table *table, const usp_image *image,
         next = start + step;
         if (!name)
             continue;
-        uint64_t limit = usp_min(end, start + (step == 4 ? 24 : PLT_ENTRY_SIZE));
+        uint64_t limit = usp_min(end, start + image->arch->plt_entry_size);
         for (uint64_t other; next < limit; next += step)
             if ((other = slot_of(image, next, got)) && other != slot)
                 break;

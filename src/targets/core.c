@@ -1,4 +1,5 @@
 /* ELF cores, from the kernel and from gcore. */
+#include "arch/linux_abi.h"
 #include "base/sorted.h"
 #include "formats/elf/elf.h"
 #include "targets/elf_modules.h"
@@ -9,8 +10,6 @@ enum {
     NT_PRSTATUS = 1,
     NT_PRPSINFO = 3,
     NT_AUXV = 6,
-    NT_ARM_SVE = 0x405,
-    NT_ARM_PAC_MASK = 0x406,
     NT_SIGINFO = 0x53494749,
     NT_FILE = 0x46494c45
 };
@@ -45,8 +44,8 @@ static bool read_thread(core *dump, usp_span status) {
     if (!dump->target->threads.count)
         dump->signal = field32(status, 12) & 0xffff;
     usp_thread thread = {.id = field32(status, is_wide ? 32 : 24)};
-    if (!dump->arch->from_linux_regset(usp_span_from(status, is_wide ? 112 : 72),
-                                       &thread.registers))
+    if (!usp_registers_from_regset(dump->arch, usp_span_from(status, is_wide ? 112 : 72),
+                                   &thread.registers))
         thread.problem = "its registers are cut short in the core";
     return usp_target_add_thread(dump->target, &thread);
 }
@@ -69,13 +68,15 @@ static void read_auxiliary_vector(core *dump, usp_reader *vector) {
 static bool read_note(core *dump, const usp_elf_note *note) {
     usp_target *target = dump->target;
     usp_reader data = usp_reader_at(note->data, 0);
-    if (usp_span_has_prefix(note->owner, USP_SPAN_OF("LINUX")) && dump->arch == &usp_arch_arm64) {
-        usp_reader_skip(&data, 8); /* Both notes have what we want after 8 bytes. */
-        if (note->type == NT_ARM_PAC_MASK)
+    const usp_linux_abi *abi = dump->arch->linux_abi;
+    if (usp_span_has_prefix(note->owner, USP_SPAN_OF("LINUX")) && note->type) {
+        if (note->type == abi->authentication_regset) {
+            usp_read64(&data); /* The mask for data comes first. */
             dump->authentication_mask = usp_read64(&data);
-        if (note->type == NT_ARM_SVE && target->threads.count)
-            usp_registers_set(&target->threads.items[target->threads.count - 1].registers,
-                              USP_ARM64_VG, usp_read16(&data) / 8U);
+        }
+        if (note->type == abi->vector_regset && target->threads.count)
+            abi->read_vector_regset(note->data,
+                                    &target->threads.items[target->threads.count - 1].registers);
     }
     if (!usp_span_has_prefix(note->owner, USP_SPAN_OF("CORE")))
         return true;

@@ -46,7 +46,7 @@ static usp_reach reach_from(const stuck_frame *stuck, uint64_t pc) {
         return USP_REACH_YES;
     usp_image_file *file = image_at(space, target, &bias);
     usp_query query = {stuck->query.pc - bias, stuck->query.after_call};
-    return file ? usp_call_reaches(&file->analysis, target - bias, query) : USP_REACH_MAYBE;
+    return file ? usp_call_reaches(&file->analysis, target - bias, query, NULL) : USP_REACH_MAYBE;
 }
 
 /* Whether the walk from a frame record gets to the outermost frame. */

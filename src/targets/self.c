@@ -3,7 +3,9 @@
 
 #include "base/sized.h"
 #include "unwind/backtrace.h"
+#include "unwind/fast/open_stack.h"
 #include "unwind/fast/replay.h"
+#include "unwind/fast/runs.h"
 #include "unwind/step.h"
 
 typedef struct {
@@ -22,7 +24,6 @@ static struct {
     uint8_t *trails;
     size_t trail_size;
     usp_space space;
-    usp_module_keys keys;
 } self;
 
 static bool make_trail_pool(const usp_self_options *options) {
@@ -52,7 +53,6 @@ static usp_status start(const usp_self_options *options, usp_error *error) {
         if (status != USP_OK)
             return status;
         self.space.host = &usp_this_host;
-        self.space.keys = &self.keys;
         self.space.modules.arena.avoids_malloc = true;
     }
     return usp_host_start(&self.space, error);
@@ -103,89 +103,143 @@ void usp_self_after_fork(void) {
     }
 }
 
-/* The calling thread's slot, with the stack that `sp` is in; or NULL if it is in use. Any trail is
- * right for any thread; keeping to one's own only makes it useful. */
-static USP_ALWAYS_INLINE trail_slot *take_slot(uint64_t sp) {
+static USP_NOINLINE void open_slot(trail_slot *slot, uint64_t thread, uint64_t sp,
+                                   bool is_own_frame) {
+    size_t index = (size_t)(slot - self.slots);
+    if (!slot->trail)
+        slot->trail = usp_trail_init(self.trails + index * self.trail_size, self.trail_size);
+    usp_this_host.open_stack(sp, is_own_frame, &slot->stack);
+    slot->thread = slot->stack.is_lasting ? thread : 0;
+}
+
+/* The calling thread's slot, with the stack that `sp` is in; or NULL if it is in use. Any frame
+ * cache is right for any thread; keeping to one's own only makes it useful. */
+static USP_ALWAYS_INLINE trail_slot *take_slot(uint64_t sp, bool is_own_frame) {
     uint64_t thread = usp_host_thread();
-    size_t index = (size_t)(thread & self.slot_mask);
-    trail_slot *slot = &self.slots[index];
+    trail_slot *slot = &self.slots[thread & self.slot_mask];
     if (atomic_exchange_explicit(&slot->is_taken, 1, memory_order_acquire))
         return NULL;
     /* Asking the host each time would hold up all the loads of a walk. */
-    if (USP_LIKELY(slot->thread == thread && sp >= slot->stack.start && sp < slot->stack.end))
-        return slot;
-    if (!slot->trail)
-        slot->trail = usp_trail_init(self.trails + index * self.trail_size, self.trail_size);
-    usp_this_host.open_stack(sp, &slot->stack);
-    slot->thread = slot->stack.is_lasting ? thread : 0;
+    if (USP_UNLIKELY(slot->thread != thread || sp < slot->stack.start || sp >= slot->stack.end))
+        open_slot(slot, thread, sp, is_own_frame);
     return slot;
 }
 
-/* Most walks from a call stay on the trail up to the outermost frame or the array's end, and then
- * this is true. Starting a walker would take as long as all the rest of a short one. */
-static USP_ALWAYS_INLINE bool retrace(usp_course *course, usp_trail *trail,
-                                      const usp_registers *registers, const usp_stack *stack) {
-    const bool has_link = USP_HOST_CPU == USP_CPU_ARM64;
-    const usp_cpu_traits cpu = {sizeof(void *), has_link,
-                                has_link ? self.space.address_mask : UINT64_MAX};
-    const uint64_t *values = registers->value;
-    uint64_t generation = atomic_load(&self.space.cache.generation);
-    if (!usp_course_enter(course, stack, values[USP_HOST_SP], &values[USP_HOST_FP]) ||
-        !usp_trail_begin(trail, generation))
-        return false;
-    const usp_footprint *last = usp_retrace(course, trail, values[USP_HOST_PC], cpu);
-    usp_trail_end(trail, generation, course->at.count);
-    return last && (last->size == USP_OUTERMOST_SIZE || course->at.count == course->pcs.capacity);
+static USP_ALWAYS_INLINE usp_cpu_traits host_traits(void) {
+    return (usp_cpu_traits){sizeof(void *), USP_HOST_HAS_LINK,
+                            USP_HOST_HAS_LINK ? self.space.address_mask : UINT64_MAX};
 }
 
-/* For a walker of which only the registers are set. `slot` may be NULL. False as for usp_bulk_walk.
- */
-static USP_ALWAYS_INLINE bool walk_stack(usp_bulk *walk, usp_pcs pcs, trail_slot *slot,
-                                         bool is_own_frame, bool may_sprint, usp_stop *stop) {
-    usp_walker *walker = &walk->walker;
-    usp_course course = {
-        .space = &self.space, .window = usp_plain_addresses(), .pcs = pcs, .may_guess_by_fp = true};
-    if (is_own_frame && may_sprint && slot && !stop &&
-        USP_LIKELY(retrace(&course, slot->trail, &walker->registers, &slot->stack))) {
-        walk->count = course.at.count;
-        return true;
+static USP_NOINLINE void run_on_open_stack(usp_fast_path *path, usp_stack *stack, uint64_t pc) {
+    usp_run_on_open_stack(path, &usp_this_host, stack, pc, host_traits());
+}
+
+static USP_NOINLINE USP_HOT void run_without_trail(usp_fast_path *given) {
+    usp_fast_path path = *given;
+    for (;; usp_leave_hint(&path, host_traits())) {
+        usp_run(&path, host_traits());
+        if (!usp_fast_step(&path, &path.at, usp_next_cfa(&path, &path.at, host_traits()),
+                           host_traits()))
+            break;
     }
+    given->at = path.at;
+}
+
+/* Most walks stay on the fast path up to the outermost frame or the array's end, and then this is
+ * true. Starting a walker would take as long as all the rest of a short one. */
+static USP_ALWAYS_INLINE bool walk_quickly(usp_fast_path *path, trail_slot *slot,
+                                           const usp_host_frame *frame, bool is_interrupted) {
+    const usp_cpu_traits cpu = host_traits();
+    const usp_cache *cache = path->cache;
+    uint64_t pc = frame->pc, generation = atomic_load(&cache->generation);
+    if (!usp_fast_enter(path, &slot->stack, frame->sp, &frame->fp))
+        return false;
+    if (is_interrupted) {
+        usp_store_pc(&path->pcs, path->at.count++, pc);
+        path->at.entry = usp_cache_find_row(cache, pc);
+    }
+    if (USP_UNLIKELY(slot->stack.can_grow)) {
+        path->at.entry = is_interrupted ? path->at.entry : usp_cache_find_return(cache, pc);
+        run_on_open_stack(path, &slot->stack, pc);
+    } else if (is_interrupted &&
+               !usp_fast_step(path, &path->at, usp_next_cfa(path, &path->at, cpu), cpu)) {
+        return false;
+    } else if (USP_LIKELY(usp_trail_begin(slot->trail, generation))) {
+        const usp_cached_frame *last =
+            usp_replay(path, slot->trail, is_interrupted ? usp_fast_pc(path) : pc, cpu);
+        usp_trail_end(slot->trail, generation, path->at.count);
+        if (USP_LIKELY(last && last->size == USP_OUTERMOST_SIZE))
+            return true;
+    } else {
+        path->at.entry = is_interrupted ? path->at.entry : usp_cache_find_return(cache, pc);
+        run_without_trail(path);
+    }
+    return usp_fast_is_outermost(path);
+}
+
+/* Goes on from where the fast path has stopped, or without it if `path` is NULL. Unless there is a
+ * context, the walker has the registers of the library's own frame. `slot` may be NULL. Returns
+ * SIZE_MAX if a step needed a register that the fast path had dropped. */
+static USP_NOINLINE size_t walk_carefully(usp_backtrace_state *walk, const void *context,
+                                          const usp_fast_path *path, trail_slot *slot,
+                                          usp_stop *stop) {
+    usp_walker *walker = &walk->walker;
+    if (context)
+        usp_self_context_registers(context, &walker->registers);
+    if (!usp_can_walk_from(self.space.arch, &walker->registers))
+        return usp_refuse_backtrace(stop, usp_without_registers);
     usp_walker_init(walker, &self.space, &(usp_walk_options){.flags = USP_WALK_NO_SCAN});
     if (slot)
         walker->stack = slot->stack;
     else
-        usp_this_host.open_stack(usp_walker_sp(walker), &walker->stack);
-    usp_bulk_init(walk, pcs, slot ? slot->trail : NULL, may_sprint);
-    walk->skips_first = is_own_frame;
-    walk->count = course.at.count;
-    if (walk->count)
-        usp_course_settle(&course, walker);
-    return usp_bulk_walk(walk, stop);
+        usp_this_host.open_stack(usp_walker_sp(walker), false, &walker->stack);
+    usp_backtrace_init(walk, walk->pcs, slot ? slot->trail : NULL, path != NULL);
+    walk->skips_first = !context;
+    if (path && path->at.callee) {
+        walk->skips_first = true;
+        walk->count = path->at.count;
+        usp_fast_settle(path, walker);
+    }
+    return usp_finish_backtrace(walk, stop) ? walk->count : SIZE_MAX;
 }
 
 /* From a signal's context, or else from the caller of the function that this is inlined into. */
 static USP_ALWAYS_INLINE size_t walk_from(const void *context, void **pcs, size_t capacity,
                                           usp_stop *stop) {
-    usp_bulk walk;
-    usp_registers *registers = &walk.walker.registers;
-    for (bool is_first = true;; is_first = false) {
-        if (context)
-            usp_self_context_registers(context, registers);
-        else
-            usp_self_registers(registers);
-        if (!usp_self_space() || (context && !usp_can_walk_from(self.space.arch, registers)))
-            return usp_bulk_refuse(stop,
-                                   usp_self_space() ? usp_without_registers : usp_without_space);
-        trail_slot *slot = take_slot(registers->value[USP_HOST_SP]);
-        bool is_done = walk_stack(&walk, usp_pcs_of((void *)pcs, sizeof *pcs, capacity), slot,
-                                  !context, is_first, stop);
-        if (slot) {
-            atomic_store_explicit(&slot->pcs, pcs, memory_order_relaxed);
-            atomic_store_explicit(&slot->is_taken, 0, memory_order_release);
-        }
-        if (is_done)
-            return walk.count;
+    if (USP_UNLIKELY(!usp_self_space()))
+        return usp_refuse_backtrace(stop, usp_without_space);
+    usp_backtrace_state walk;
+    const uint64_t *values = walk.walker.registers.value;
+    if (!context)
+        usp_self_registers(&walk.walker.registers);
+    usp_host_frame frame = context ? usp_host_context_frame(context)
+                                   : (usp_host_frame){values[USP_HOST_PC], values[USP_HOST_SP],
+                                                      values[USP_HOST_FP], true};
+    frame.pc &= host_traits().mask;
+    usp_space_notice_unloads(&self.space);
+    trail_slot *slot = take_slot(frame.sp, !context);
+    usp_fast_path path = {.cache = &self.space.cache,
+                          .pcs = usp_pcs_of((void *)pcs, sizeof *pcs, capacity),
+                          .may_follow_chain = true};
+    bool is_complete = USP_LIKELY(slot && capacity && frame.is_known) &&
+                       walk_quickly(&path, slot, &frame, context != NULL);
+    size_t count = path.at.count;
+    if (USP_UNLIKELY(!is_complete && (stop || count < capacity))) {
+        walk.pcs = path.pcs;
+        count = walk_carefully(&walk, context, &path, slot, stop);
+        if (count == SIZE_MAX && !context)
+            usp_self_registers(&walk.walker.registers);
+        if (count == SIZE_MAX)
+            count = walk_carefully(&walk, context, NULL, slot, stop);
+    } else if (stop) {
+        *stop = (usp_stop){USP_STOP_COMPLETE, path.at.callee ? USP_FRAME_AFTER_CALL : 0,
+                           .pc = usp_fast_pc(&path)};
     }
+    if (slot) {
+        atomic_store_explicit(&slot->pcs, pcs, memory_order_relaxed);
+        atomic_store_explicit(&slot->is_taken, 0, memory_order_release);
+    }
+    return count;
 }
 
 bool usp_self_has_just_taken(void *const *pcs) {
@@ -194,11 +248,12 @@ bool usp_self_has_just_taken(void *const *pcs) {
                                 memory_order_relaxed) == pcs;
 }
 
-USP_NOINLINE size_t usp_backtrace(void **pcs, size_t capacity) {
+USP_NOINLINE USP_HOT size_t usp_backtrace(void **pcs, size_t capacity) {
     return walk_from(NULL, pcs, capacity, NULL);
 }
 
-size_t usp_backtrace_from(const void *context, void **pcs, size_t capacity, usp_stop *stop) {
+USP_HOT size_t usp_backtrace_from(const void *context, void **pcs, size_t capacity,
+                                  usp_stop *stop) {
     return walk_from(context, pcs, capacity, stop);
 }
 
@@ -230,11 +285,11 @@ size_t usp_self_copy_stack(const usp_registers *registers, void *buffer, size_t 
         return 0;
     uint64_t sp = registers->value[space->arch->sp];
     usp_stack stack;
-    usp_this_host.open_stack(sp, &stack);
+    usp_this_host.open_stack(sp, false, &stack);
     /* After an overflow the sp is in the guard area, and the frames are above it. */
     for (uint64_t limit = sp + LARGEST_OVERFLOW; stack.end <= sp && sp < limit;) {
         sp = usp_align_up(sp + 1, PAGE);
-        usp_this_host.open_stack(sp, &stack);
+        usp_this_host.open_stack(sp, false, &stack);
     }
     if (stack.can_grow)
         stack.end = end_of_frames(registers, stack.end, sp + usp_min(capacity, UINT64_MAX - sp));

@@ -3,8 +3,8 @@
 #ifndef USP_TARGETS_SELF_H
 #define USP_TARGETS_SELF_H
 
+#include "arch/arch.h"
 #include "space/space.h"
-#include "targets/host_cpu.h"
 
 #include <unspool/self.h>
 
@@ -12,6 +12,14 @@ extern const usp_host usp_this_host;
 
 /* Not 0, and differs among threads, also in its low bits. Async-signal-safe. */
 uint64_t usp_host_thread(void);
+
+typedef struct usp_host_frame {
+    uint64_t pc, sp, fp;
+    bool is_known;
+} usp_host_frame;
+
+/* Those three registers alone, of a signal's or an exception's context. Async-signal-safe. */
+usp_host_frame usp_host_context_frame(const void *context);
 
 /* Fills in the CPU, the system and the memory callbacks. */
 void usp_host_describe(usp_space_options *options);

@@ -14,10 +14,6 @@ typedef struct {
     const char *problem;
 } evaluation;
 
-static uint64_t wrap(const usp_arch *arch, uint64_t value) {
-    return arch->word_size == 4 ? (uint32_t)value : value;
-}
-
 static bool get_register(void *context, unsigned index, uint64_t *value) {
     evaluation *state = context;
     const usp_walker *walker = state->walker;
@@ -60,15 +56,15 @@ static bool evaluate(evaluation *state, usp_location location, uint64_t *value) 
             *value = *state->cfa;
         else if (!get_register(state, location.base, value))
             return false;
-        *value = wrap(arch, *value + (uint64_t)location.offset);
+        *value = (*value + (uint64_t)location.offset) & usp_word_mask(arch);
     }
     bool is_address =
         location.kind == USP_LOCATION_AT || location.kind == USP_LOCATION_AT_EXPRESSION;
     return !is_address || load(state, *value, arch->word_size, value);
 }
 
-/* On arm64 a frame record may lie anywhere in its frame, so a frame-pointer step finds the
- * caller's fp but not its sp. A rule that says where that record is gives the CFA back. */
+/* With a link register a frame record may lie anywhere in its frame, so a frame-pointer step finds
+ * the caller's fp but not its sp. A rule that says where that record is gives the CFA back. */
 static usp_location cfa_location(const usp_walker *walker, const usp_rule *rule) {
     const usp_arch *arch = walker->arch;
     if (!(walker->frame_flags & USP_FRAME_SP_ESTIMATED) || rule->cfa.base != arch->sp)
@@ -101,10 +97,21 @@ static bool fail(const evaluation *state, usp_stop *failure) {
     return false;
 }
 
-bool usp_locate_caller(usp_walker *walker, const usp_rule *rule, usp_caller *caller,
-                       usp_stop *failure) {
+bool usp_apply(usp_walker *walker, usp_caller *caller, usp_stop *failure) {
     enum { LARGEST_SIGNAL_FRAME = 16384 };
     const usp_arch *arch = walker->arch;
+    const usp_rule *rule = caller->rule;
+    if (!rule) {
+        if (!usp_can_walk_from(arch, caller->registers)) {
+            *failure = (usp_stop){USP_STOP_NO_PROGRESS,
+                                  .cause = "the runtime's callback returned no pc or sp"};
+            return false;
+        }
+        caller->cfa = caller->sp = caller->registers->value[arch->sp];
+        caller->pc = caller->registers->value[arch->pc];
+        caller->is_anchored = caller->sp != usp_walker_sp(walker);
+        return true;
+    }
     evaluation state = {walker, rule, caller->sp_bias, .stand_in = caller->stand_in};
     if (!evaluate(&state, cfa_location(walker, rule), &caller->cfa))
         return fail(&state, failure);
@@ -125,19 +132,20 @@ bool usp_locate_caller(usp_walker *walker, const usp_rule *rule, usp_caller *cal
     return true;
 }
 
-void usp_enter_caller(usp_walker *walker, const usp_rule *rule, const usp_caller *caller,
-                      usp_trust trust) {
+static void restore_registers(usp_walker *walker, const usp_caller *caller) {
     const usp_arch *arch = walker->arch;
+    const usp_rule *rule = caller->rule;
     bool is_signal = rule->flags & USP_RULE_SIGNAL_FRAME;
-    bool is_guess = trust == USP_TRUST_FRAME_POINTER || trust == USP_TRUST_SCAN;
-    uint64_t known = walker->registers.known & (is_guess ? USP_BIT(arch->fp) : UINT64_MAX);
+    bool loses_others = caller->trust >= USP_TRUST_FRAME_POINTER;
+    uint64_t known = walker->registers.known & (loses_others ? USP_BIT(arch->fp) : UINT64_MAX);
 
     /* gcc's tables for a realigned frame go on locating registers by the fp after the epilogue has
      * restored them and it. That shows in an fp that points outside the frame. */
     uint64_t sp = usp_walker_sp(walker);
-    bool has_left_frame = !(walker->frame_flags & USP_FRAME_AFTER_CALL) && trust == USP_TRUST_CFI &&
-                          rule->cfa.kind == USP_LOCATION_IS && rule->cfa.base != arch->fp &&
-                          !is_signal && usp_walker_knows(walker, arch->fp) &&
+    bool has_left_frame = !(walker->frame_flags & USP_FRAME_AFTER_CALL) &&
+                          caller->trust == USP_TRUST_CFI && rule->cfa.kind == USP_LOCATION_IS &&
+                          rule->cfa.base != arch->fp && !is_signal &&
+                          usp_walker_knows(walker, arch->fp) &&
                           walker->registers.value[arch->fp] - sp >= caller->cfa - sp;
 
     /* Every location speaks of the old registers, so read them all before writing any. */
@@ -162,17 +170,34 @@ void usp_enter_caller(usp_walker *walker, const usp_rule *rule, const usp_caller
     for (uint64_t left = found; left; left &= left - 1)
         walker->registers.value[usp_lowest_bit(left)] = restored[usp_lowest_bit(left)];
     walker->registers.known = known | found | USP_BIT(arch->pc) | USP_BIT(arch->sp);
-
-    bool has_link = arch->link != USP_NO_REGISTER;
-    if (has_link && !is_signal)
+    if (usp_has_link(arch) && !is_signal)
         walker->registers.known &= ~USP_BIT(arch->link);
     walker->registers.value[arch->pc] = caller->pc;
     walker->registers.value[arch->sp] = caller->sp;
-    walker->trust = trust;
     walker->frame_flags = is_signal ? 0 : USP_FRAME_AFTER_CALL;
-    if (has_link && is_guess)
+    if (usp_has_link(arch) && loses_others)
         walker->frame_flags |= USP_FRAME_SP_ESTIMATED;
     walker->callee_arguments = rule->argument_bytes;
+}
+
+void usp_commit(usp_walker *walker, const usp_caller *caller) {
+    if (caller->is_guess)
+        usp_walker_note_guess(walker);
+    if (caller->sp < usp_walker_sp(walker)) {
+        walker->switches++;
+        walker->stack_entry = caller->sp;
+    }
+    if (caller->rule) {
+        restore_registers(walker, caller);
+    } else {
+        usp_copy_registers(&walker->registers, caller->registers);
+        walker->registers.flags = USP_REGISTERS_AFTER_CALL;
+        usp_walker_adopt_registers(walker);
+    }
+    walker->trust = caller->trust;
     walker->unanchored = caller->is_anchored ? 0 : (uint8_t)(walker->unanchored + 1);
-    walker->cached = NULL;
+    walker->return_kind = (uint8_t)caller->kind;
+    walker->cached = caller->cached;
+    if (!walker->stack.bytes || !usp_stack_holds(&walker->stack, caller->sp, 0))
+        usp_walker_open_stack(walker, caller->sp);
 }

@@ -23,8 +23,8 @@ usp_status usp_cursor_init(usp_cursor *cursor, usp_space *space, const usp_regis
     if (!mistake)
         return USP_OK;
     /* Leave a cursor that is safe to use, and goes nowhere. */
-    *walker =
-        (usp_walker){.arch = &usp_arch_x86_64, .stop = {USP_STOP_BAD_ARGUMENT, .cause = mistake}};
+    *walker = (usp_walker){.arch = usp_arch_for(USP_HOST_CPU),
+                           .stop = {USP_STOP_BAD_ARGUMENT, .cause = mistake}};
     return USP_ERROR_ARGUMENT;
 }
 

@@ -1,6 +1,7 @@
 #include "unwind/lookup.h"
 
 #include "analysis/analysis.h"
+#include "unwind/os/os.h"
 
 #include <inttypes.h>
 
@@ -32,6 +33,7 @@ static void move_to_mapping(usp_answer *answer, const usp_image *image, const qu
     uint64_t bias = asked->base - image->base;
     answer->function.start += bias;
     answer->function.end += bias;
+    answer->row_start += answer->row_start ? bias : 0;
     answer->row_end += answer->row_end ? bias : 0;
 }
 
@@ -93,6 +95,7 @@ static void start(usp_found_rule *out) {
     memset(&out->source, 0, sizeof *out - offsetof(usp_found_rule, source));
     out->reason = USP_STOP_NO_UNWIND_INFO;
     out->answer.bookmark = NULL;
+    out->answer.row_start = 0;
 }
 
 static usp_lookup ask_binary(const question *asked, usp_found_rule *out) {
@@ -142,94 +145,85 @@ static bool may_be_trampoline(const usp_arch *arch, const question *asked, usp_l
             !usp_rule_find(&answer->rule, arch->sp));
 }
 
-/* makecontext plants the address of a function, which its table marks as outermost on x86. */
-static bool begins_outermost_function(const question *asked, usp_found_rule *out) {
-    question at_pc = *asked;
-    at_pc.query.after_call = false;
-    out->is_planted = ask_binary(&at_pc, out) == USP_LOOKUP_FOUND &&
-                      out->answer.function.start == asked->query.pc;
-    return out->is_planted && (out->answer.rule.flags & USP_RULE_OUTERMOST);
-}
-
-/* Go begins each goroutine's stack with the address one byte into runtime.goexit, whose table does
- * not say that it is outermost. No call is that short, so nothing else returns to such a place. */
-static USP_NOINLINE bool is_goroutine_exit(const usp_place *place, usp_query query,
-                                           const usp_answer *answer) {
-    enum { NOP = 0x90, CALL = 0xe8 };
-    uint8_t code[2];
-    return query.after_call && query.pc == answer->function.start + 1 &&
-           usp_place_read_code(place, query.pc - 1, code, sizeof code) == sizeof code &&
-           code[0] == NOP && code[1] == CALL;
-}
-
 /* Out of line, so that the second rule is not on the stack while tables are read. */
-static USP_NOINLINE bool take_trampoline(const usp_place *place, usp_query query,
+static USP_NOINLINE bool take_trampoline(const usp_pc_info *info, usp_query query,
                                          usp_found_rule *out) {
     usp_rule rule;
-    if (!usp_place_trampoline(place, query, &rule))
+    if (!usp_os_trampoline(info, query, &rule))
         return false;
     out->answer.rule = rule;
+    out->answer.row_start = 0;
     out->source = "trampoline";
     return true;
 }
 
-static uint64_t distance_past_entry(const question *asked) {
+/* The code at a program's or loader's entry point soon makes its last call. */
+static bool is_in_entry(const question *asked) {
+    enum { LONGEST_ENTRY = 96 };
     const usp_image *image = asked->binary;
+    if (!image || !image->entry)
+        return false;
     usp_range next;
-    uint64_t pc = image ? query_in(image, asked).pc : 0;
-    if (!image || !image->entry || pc < image->entry ||
-        (usp_image_next_function(image, image->entry, &next) && next.start > image->entry &&
-         next.start < pc))
-        return 0;
-    return pc - image->entry + 1;
+    uint64_t pc = query_in(image, asked).pc;
+    return pc - image->entry < LONGEST_ENTRY &&
+           !(usp_image_next_function(image, image->entry, &next) && next.start > image->entry &&
+             next.start < pc);
 }
 
-void usp_look_up_rule(usp_space *space, usp_query query, uint32_t flags, usp_found_rule *out) {
-    usp_place place;
-    start(out);
-    usp_unpin(&out->pin);
-    bool is_in_module =
-        usp_place_find(&place, space, usp_query_address(query), flags & USP_WALK_MAY_BLOCK);
-    out->pin = place.pin;
-    if (!is_in_module) {
-        out->reason = USP_STOP_NO_MODULE;
-        out->has_rule = take_trampoline(&place, query, out);
-        if (space->host)
-            usp_space_note_missed(space, query);
-        return;
-    }
-    if (place.module && place.module->step) {
-        out->runtime = place.module;
-        return;
-    }
-    if (place.is_unloadable)
-        out->key_delta = usp_window_of(space, &place.listing).delta;
-    question asked = {place.module, place.image, place.base, query, flags, NULL, false};
-    if (!place.image)
-        part_for(&asked, USP_FILE_IMAGE);
-    usp_lookup lookup = ask_binary(&asked, out);
-    if ((may_be_trampoline(space->arch, &asked, lookup, &out->answer) &&
-         take_trampoline(&place, query, out)) ||
-        (lookup == USP_LOOKUP_NONE && query.after_call && begins_outermost_function(&asked, out))) {
+static void look_up_in(const usp_pc_info *info, question *asked, usp_found_rule *out) {
+    const usp_arch *arch = info->space->arch;
+    if (!info->image)
+        part_for(asked, USP_FILE_IMAGE);
+    else if (info->image->entry)
+        out->entry_point = info->image->entry - info->image->base + info->base;
+    usp_lookup lookup = ask_binary(asked, out);
+    if (may_be_trampoline(arch, asked, lookup, &out->answer) &&
+        take_trampoline(info, asked->query, out)) {
         out->has_rule = out->is_final = true;
         return;
     }
-    ask_others(&asked, lookup, out);
-    if (out->has_rule && is_goroutine_exit(&place, query, &out->answer))
-        usp_outermost_rule(space->arch, &out->answer.rule);
-    if (!out->has_rule && place.module && place.module->keeps_frame_pointers) {
+    ask_others(asked, lookup, out);
+    if (!out->has_rule && info->module && info->module->keeps_frame_pointers) {
         /* At a sampled pc the record may not be linked yet, which the stepper looks into. */
-        usp_frame_pointer_rule(space->arch, &out->answer.rule);
+        usp_frame_pointer_rule(arch, &out->answer.rule);
         out->answer.rule.flags = USP_RULE_FRAME_POINTER;
-        out->has_rule = query.after_call && !(flags & USP_WALK_NO_FRAME_POINTERS);
+        out->has_rule = asked->query.after_call && !(asked->flags & USP_WALK_NO_FRAME_POINTERS);
     }
-    if (!out->has_rule || (out->answer.rule.flags & USP_RULE_DERIVED))
-        out->past_entry = distance_past_entry(&asked);
-    out->is_final &= !out->past_entry || out->past_entry > USP_LONGEST_ENTRY;
-    if (!asked.left_work)
-        return;
-    usp_space_note_missed(space, query);
-    if (!out->cause)
-        out->cause = "its code has not been prepared: call usp_space_prepare_missed outside the "
-                     "signal handler, or usp_space_prepare_module beforehand";
+    out->is_in_entry =
+        (!out->has_rule || (out->answer.rule.flags & USP_RULE_DERIVED)) && is_in_entry(asked);
+    out->is_final &= !out->is_in_entry;
+}
+
+/* A row is cached as a whole, so it must end with its module. */
+static void clip_row(const usp_pc_info *info, usp_answer *answer) {
+    uint64_t size = info->module ? info->module->info.length : info->image ? info->image->size : 0;
+    if (answer->row_start < info->base || answer->row_end - info->base > size)
+        answer->row_start = 0;
+}
+
+void usp_look_up_rule(usp_space *space, usp_query query, uint32_t flags, usp_found_rule *out) {
+    usp_pc_info info;
+    start(out);
+    usp_unpin(&out->pin);
+    bool is_in_module =
+        usp_pc_info_find(&info, space, usp_query_address(query), flags & USP_WALK_MAY_BLOCK);
+    question asked = {info.module, info.image, info.base, query, flags, NULL, false};
+    out->pin = info.pin;
+    out->is_unloadable = info.is_unloadable;
+    if (!is_in_module) {
+        out->reason = USP_STOP_NO_MODULE;
+        out->has_rule = take_trampoline(&info, query, out);
+    } else if (info.module && info.module->step) {
+        out->runtime = info.module;
+    } else {
+        look_up_in(&info, &asked, out);
+        clip_row(&info, &out->answer);
+    }
+    usp_release_loaded(info.loaded);
+    bool is_unprepared = asked.left_work && !out->is_final;
+    if (is_unprepared || (!is_in_module && space->host))
+        usp_space_note_missed(space, query);
+    if (is_unprepared && !out->cause)
+        out->cause = "its code has not been prepared. Call usp_space_prepare_missed outside the "
+                     "signal handler";
 }

@@ -1,6 +1,7 @@
 #include "unwind/outermost.h"
 
-#include "unwind/place.h"
+#include "unwind/os/os.h"
+#include "unwind/scan.h"
 
 /* `is_expected` if a table has led to a zero return address just below. */
 static bool has_no_frames_above(usp_walker *walker, uint64_t sp, bool is_expected) {
@@ -15,49 +16,48 @@ static bool has_no_frames_above(usp_walker *walker, uint64_t sp, bool is_expecte
         if (stack->can_grow && !usp_stack_holds(stack, slot, word))
             return is_expected ||
                    memory->protection(memory->context, stack->end) == USP_PROTECTION_NOT_EXECUTABLE;
+        /* Where nothing at all can be read, the stack is missing rather than at its end. */
         if (!usp_walker_load(walker, slot, word, &value))
-            return !usp_walker_is_past_copy(walker, slot) && !usp_file_problem(memory->storage);
-        usp_site site = usp_inspect(walker, (usp_query){value & walker->space->address_mask, true},
-                                    USP_INSPECT_CALL | USP_INSPECT_CHEAPLY);
-        if (site.in_module && usp_site_is_return(&site))
+            return (slot > sp || is_expected) && !usp_walker_is_past_copy(walker, slot) &&
+                   !usp_file_problem(memory->storage);
+        usp_return_site site;
+        if (usp_is_candidate(walker, slot, value, &site) && site.in_module)
             return false;
     }
     return false;
 }
 
-bool usp_is_at_stack_base(usp_walker *walker, uint64_t sp) {
-    return has_no_frames_above(walker, sp, false);
+bool usp_is_at_stack_base(usp_walker *walker) {
+    return has_no_frames_above(walker, usp_walker_sp(walker), false);
 }
 
 /* Whether `sp` is so close to the base that what lies above is debris from the thread's start. */
 static bool is_beside_base(const usp_walker *walker, uint64_t sp) {
-    enum { DEBRIS = 256, WINDOWS_DEBRIS = 8192, WINDOWS_GRANULARITY = 65536 };
     const usp_stack *stack = &walker->stack;
-    bool is_windows = walker->space->os == USP_OS_WINDOWS;
-    uint64_t debris = is_windows ? WINDOWS_DEBRIS : DEBRIS;
+    const usp_os_ops *os = usp_os_of(walker->space);
     if (stack->is_cut)
         return false;
-    /* A source that does not tell the base still has it where Windows can end an allocation. */
-    if (is_windows && !stack->is_whole && usp_align_up(sp, WINDOWS_GRANULARITY) - sp <= debris)
+    if (os->stack_granularity && !stack->is_whole &&
+        usp_align_up(sp, os->stack_granularity) - sp <= os->debris_size)
         return true;
-    return !stack->can_grow && usp_stack_holds(stack, sp, 0) && stack->end - sp <= debris;
+    return !stack->can_grow && usp_stack_holds(stack, sp, 0) && stack->end - sp <= os->debris_size;
 }
 
-bool usp_is_terminator(usp_walker *walker, const usp_caller *caller, usp_trust trust) {
+bool usp_is_terminator(usp_walker *walker, const usp_caller *caller) {
     const usp_stack *stack = &walker->stack;
     uint64_t sp = usp_walker_sp(walker);
-    /* A guess may have jumped over frames. Unless a chain led to it, none may lie above its start,
+    if (caller->trust != USP_TRUST_CFI && caller->sp < sp)
+        return false;
+    /* The chain may have jumped over frames. Unless it also led here, none may lie above this one,
      * and on a stack of unknown extent landing on zeros proves nothing. */
-    bool is_guess = trust > USP_TRUST_ANALYSIS;
+    bool is_chained = caller->trust > USP_TRUST_ANALYSIS;
     bool is_unchained = walker->trust == USP_TRUST_CONTEXT || walker->trust == USP_TRUST_SCAN;
-    if (is_guess && (stack->can_grow || is_unchained))
-        return !stack->can_grow && usp_is_at_stack_base(walker, sp);
+    if (is_chained && (stack->can_grow || is_unchained))
+        return !stack->can_grow && usp_is_at_stack_base(walker);
     if (is_beside_base(walker, caller->sp))
         return true;
     if (!usp_stack_holds(stack, caller->sp, 0))
-        return !stack->bytes && usp_is_at_stack_base(walker, caller->sp);
-    /* On arm64 return addresses lie at the bottom of their frames, so a wrong CFA can be above all
-     * of them. */
-    return has_no_frames_above(walker, walker->arch->link != USP_NO_REGISTER ? sp : caller->sp,
-                               true);
+        return !stack->bytes && has_no_frames_above(walker, caller->sp, true);
+    /* Saved link registers lie at the bottom of their frames, so a wrong CFA can be above all. */
+    return has_no_frames_above(walker, usp_has_link(walker->arch) ? sp : caller->sp, true);
 }

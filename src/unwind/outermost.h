@@ -1,14 +1,14 @@
-/* Telling the base of a stack from a place that only looks like it. */
+/* Telling a stack's outermost frame from one that only looks like it, where no table says. */
 #ifndef USP_UNWIND_OUTERMOST_H
 #define USP_UNWIND_OUTERMOST_H
 
 #include "unwind/apply.h"
 
-/* Whether no frame can lie above `sp`: nothing up there looks like a return address. */
-bool usp_is_at_stack_base(usp_walker *walker, uint64_t sp);
+/* Whether no frame can lie above the walker's: nothing up there looks like a return address. */
+bool usp_is_at_stack_base(usp_walker *walker);
 
-/* Whether the zero return address of `caller`, which was found with this trust, is the ABI's
- * terminator. Anywhere but at the base it means that the stack was overwritten. */
-bool usp_is_terminator(usp_walker *walker, const usp_caller *caller, usp_trust trust);
+/* Whether the zero return address of `caller` is the ABI's terminator. Anywhere but at the base it
+ * is only a zero. */
+bool usp_is_terminator(usp_walker *walker, const usp_caller *caller);
 
 #endif

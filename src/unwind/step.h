@@ -1,4 +1,4 @@
-/* One step of a walk: the order of strategies. */
+/* One step of a walk: look up a rule, apply it, validate the caller, commit. */
 #ifndef USP_UNWIND_STEP_H
 #define USP_UNWIND_STEP_H
 

@@ -1,6 +1,6 @@
 /* Putting trust and stop reasons into words. */
 #include "base/text.h"
-#include "unwind/walker.h"
+#include "unwind/os/os.h"
 
 #include <inttypes.h>
 
@@ -28,6 +28,7 @@ const char *usp_stop_reason_name(usp_stop_reason reason) {
         [USP_STOP_BAD_UNWIND_INFO] = "bad-unwind-info",
         [USP_STOP_NO_PROGRESS] = "no-progress",
         [USP_STOP_BAD_ARGUMENT] = "bad-argument",
+        [USP_STOP_GUESSED] = "guessed",
     };
     return reason < USP_COUNT(names) ? names[reason] : "unknown";
 }
@@ -36,33 +37,28 @@ static void add_missing_tables(usp_text *text, const usp_space *space, const usp
     const usp_module_info *info = &module->info;
     const usp_part *part = &module->parts[USP_FILE_IMAGE];
     const usp_image_file *file = usp_module_part(module, USP_FILE_IMAGE);
-    if (info->format == USP_FORMAT_RUNTIME) {
-        usp_text_add(text, "the generated code cannot be unwound here. Register it with tables or "
-                           "a step callback.");
-    } else if (atomic_load(&part->is_settled) && part->problem) {
-        usp_text_add(text, "the binary is not available: %s. ", part->problem);
-        bool is_apple = space->os == USP_OS_MACOS || space->os == USP_OS_IOS;
-        if (is_apple && (strstr(info->path, "/usr/lib/") == info->path ||
-                         strstr(info->path, "/System/") == info->path))
-            usp_text_add(text, "System libraries exist only in the dyld shared cache, so only "
-                               "frame pointers lead through them. ");
-        usp_text_add(text, "Put %s", info->name);
-        if (*info->code_id)
-            usp_text_add(text, " with id %s", info->code_id);
-        usp_text_add(text, ", or its symbol file");
-        if (*info->debug_id)
-            usp_text_add(text, " with id %s", info->debug_id);
-        usp_text_add(text, ", in a search folder.");
-    } else if (file && file->image.problem) {
-        usp_text_add(text,
-                     "there is no unwind table for this address: %s. Supply an intact copy "
-                     "of the binary.",
-                     file->image.problem);
-    } else {
-        usp_text_add(text, "no unwind table covers this address, and neither the code nor the "
-                           "frame pointer tells the caller. Build it with unwind tables, or supply "
-                           "its debug file.");
-    }
+    const usp_os_ops *os = usp_os_of(space);
+    const char *why = os->why_unavailable ? os->why_unavailable(info->path) : NULL;
+    const char *id = *info->code_id ? info->code_id : info->debug_id;
+    bool is_missing = atomic_load(&part->is_settled) && part->problem;
+    if (info->format == USP_FORMAT_RUNTIME)
+        usp_text_add(
+            text, "the generated code has no rules. Register it with tables or a step callback.");
+    else if (is_missing && why)
+        usp_text_add(text, "the binary is not available: %s.", why);
+    else if (is_missing)
+        usp_text_add(
+            text,
+            "the binary is not available: %s. Put %s%s%s, or its symbol file, in a search folder.",
+            part->problem, info->name, *id ? " with id " : "", id);
+    else if (file && file->image.problem)
+        usp_text_add(
+            text,
+            "there is no unwind table for this address: %s. Supply an intact copy of the binary.",
+            file->image.problem);
+    else
+        usp_text_add(text, "no unwind table covers this address. Build it with unwind tables, or "
+                           "supply its debug file.");
 }
 
 static void add_reason(usp_text *text, const usp_space *space, const usp_stop *stop,
@@ -84,15 +80,22 @@ static void add_reason(usp_text *text, const usp_space *space, const usp_stop *s
     case USP_STOP_COMPLETE:
         usp_text_add(text, "this is the outermost frame.");
         break;
+    case USP_STOP_GUESSED:
+        usp_text_add(text, "the caller had to be guessed");
+        if (module)
+            usp_text_add(text, ", because ");
+        if (module)
+            add_missing_tables(text, space, module);
+        else
+            usp_text_add(text, ".");
+        break;
     case USP_STOP_FRAME_LIMIT:
         usp_text_add(text, "%s.",
                      stop->cause ? stop->cause
                                  : "the limit on frames was reached. Raise it to see the rest");
         break;
     case USP_STOP_MEMORY_UNREADABLE:
-        usp_text_add(text,
-                     "the memory at 0x%" PRIx64 " cannot be read. The dump may be cut or "
-                     "leave it out, or the stack may be corrupt.",
+        usp_text_add(text, "the memory at 0x%" PRIx64 " cannot be read, or is not in the dump.",
                      stop->address);
         break;
     case USP_STOP_STACK_COPY_ENDED:
@@ -103,7 +106,7 @@ static void add_reason(usp_text *text, const usp_space *space, const usp_stop *s
         break;
     case USP_STOP_NO_MODULE:
         usp_text_add(text, "no module covers this address. If it is generated code, register its "
-                           "range or have it keep frame pointers; if not, the stack is corrupt.");
+                           "range or have it keep frame pointers.");
         break;
     case USP_STOP_NO_UNWIND_INFO:
         if (stop->cause || !module)
@@ -116,7 +119,8 @@ static void add_reason(usp_text *text, const usp_space *space, const usp_stop *s
         usp_text_add(text, "%s", stop->cause ? stop->cause : "the step cannot be believed");
         if (stop->address)
             usp_text_add(text, " (0x%" PRIx64 ")", stop->address);
-        usp_text_add(text, ". `unspool check` tells whether the binary's tables are at fault.");
+        usp_text_add(text, ". Unless this is a fiber's first frame, `unspool check` tells whether "
+                           "the table is at fault.");
         break;
     default:
         usp_text_add(text, "the walk has not ended.");
@@ -125,16 +129,18 @@ static void add_reason(usp_text *text, const usp_space *space, const usp_stop *s
 
 size_t usp_stop_describe(usp_space *space, const usp_stop *stop, char *buffer, size_t size) {
     usp_text text = usp_text_in(buffer, size);
-    uint64_t address = stop->pc - (stop->flags & USP_FRAME_AFTER_CALL ? 1 : 0);
+    bool is_guessed = stop->reason == USP_STOP_GUESSED;
+    uint64_t pc = is_guessed ? stop->address : stop->pc;
+    uint64_t address = pc - (!is_guessed && (stop->flags & USP_FRAME_AFTER_CALL));
     if (!space || stop->reason == USP_STOP_BAD_ARGUMENT) {
         usp_text_add(&text, "The walk could not start, because %s.",
                      space && stop->cause ? stop->cause : usp_without_space);
         return text.length;
     }
     usp_module *module = usp_space_module_at(space, address);
-    usp_text_add(&text, "At 0x%" PRIx64, stop->pc);
+    usp_text_add(&text, "At 0x%" PRIx64, pc);
     if (module)
-        usp_text_add(&text, " (%s+0x%" PRIx64 ")", module->info.name, stop->pc - module->info.base);
+        usp_text_add(&text, " (%s+0x%" PRIx64 ")", module->info.name, pc - module->info.base);
     usp_text_add(&text, ", ");
     add_reason(&text, space, stop, module);
     usp_module_release(module);

@@ -1,13 +1,12 @@
 #include "unwind/validate.h"
 
+#include "unwind/frame_chain.h"
 #include "unwind/outermost.h"
-#include "unwind/place.h"
-#include "unwind/scan.h"
 
-enum { MOST_SWITCHES = 64, MOST_UNANCHORED = 8 };
-
-const char *usp_check_progress(const usp_walker *walker, const usp_caller *caller,
-                               bool may_switch) {
+/* NULL if moving to `caller` is progress; otherwise why not. Within a stack the sp must rise. An
+ * exact step may also move to a stack that the walk has not been on. */
+static const char *lack_of_progress(const usp_walker *walker, const usp_caller *caller) {
+    enum { MOST_SWITCHES = 64, MOST_UNANCHORED = 8 };
     uint64_t sp = usp_walker_sp(walker);
     if (!caller->is_anchored && walker->unanchored == MOST_UNANCHORED)
         return "its rules keep giving callers without reading the stack";
@@ -20,118 +19,94 @@ const char *usp_check_progress(const usp_walker *walker, const usp_caller *calle
         return !caller->is_anchored && caller->pc != usp_walker_pc(walker)
                    ? NULL
                    : "the step would repeat the frame";
-    if (!may_switch || caller->sp >= walker->stack_entry)
+    /* A runtime's stacks may share one mapping, so where this one was entered tells nothing. */
+    bool may_switch =
+        caller->trust == USP_TRUST_RUNTIME ||
+        (caller->sp < walker->stack_entry &&
+         (caller->trust == USP_TRUST_CFI ||
+          (caller->trust == USP_TRUST_FRAME_POINTER && usp_is_on_other_stack(walker, caller->sp))));
+    if (!may_switch)
         return "the step would move the stack pointer backward";
     return walker->switches < MOST_SWITCHES ? NULL : "the walk has switched stacks 64 times";
 }
 
-void usp_note_progress(usp_walker *walker, uint64_t old_sp) {
-    if (usp_walker_sp(walker) < old_sp) {
-        walker->switches++;
-        walker->stack_entry = usp_walker_sp(walker);
-    }
-    if (!walker->stack.bytes || !usp_stack_holds(&walker->stack, usp_walker_sp(walker), 0))
-        usp_walker_open_stack(walker, usp_walker_sp(walker));
+/* A function may switch stacks without its table saying so. Then its fp leads to the old one. */
+static bool has_switched_stacks(usp_walker *walker) {
+    const usp_arch *arch = walker->arch;
+    uint64_t fp = walker->registers.value[arch->fp];
+    return usp_walker_knows(walker, arch->fp) && usp_is_on_other_stack(walker, fp) &&
+           usp_chain_reaches_module(walker, fp, 1);
 }
 
-/* Memory of unknown kind is taken for generated code or a return probe. But with the fp on another
- * stack, the function may have switched without its table saying so, and a call must precede. */
-static bool may_be_code(usp_walker *walker, usp_query query) {
-    usp_site site = usp_inspect(walker, query, 0);
-    unsigned fp = walker->arch->fp;
-    if (site.in_module || site.protection != USP_PROTECTION_UNKNOWN ||
-        !usp_walker_knows(walker, fp) ||
-        !usp_is_on_other_stack(walker, walker->registers.value[fp]))
-        return site.protection != USP_PROTECTION_NOT_EXECUTABLE;
-    site = usp_inspect(walker, query, USP_INSPECT_CALL);
-    if (!site.has_code || usp_site_is_return(&site))
-        return true;
-    /* The fp is a general register in most code, so it counts only if it leads to a record. */
-    uint64_t chained;
+/* Only addresses that a guess may return to are cached, so a hit is as good as a check. */
+static bool has_return_address(usp_walker *walker, usp_caller *caller) {
+    enum { LONGEST_GENERATED_CHAIN = 1024 };
+    caller->cached = usp_walker_find_cached(walker, (usp_query){caller->pc, true});
+    caller->kind = caller->cached ? USP_RETURN_UNSEEN : usp_check_return(walker, caller->pc).kind;
+    if (caller->kind >= caller->needs)
+        return caller->kind != USP_RETURN_UNKNOWN || !has_switched_stacks(walker);
+    /* Interpreters push return addresses by hand, and a stack copy comes without a JIT's code. */
+    return caller->trust == USP_TRUST_FRAME_POINTER && caller->kind >= USP_RETURN_UNKNOWN &&
+           caller->rule->cfa.base == walker->arch->fp &&
+           usp_chain_reaches_module(walker, walker->registers.value[walker->arch->fp],
+                                    LONGEST_GENERATED_CHAIN);
+}
+
+/* Just before it jumps to a landing pad, the C++ runtime replaces its own saved registers with
+ * those of the pad's frame. Its return address is then a copy of one further up the stack. */
+static bool is_delivering_exception(usp_walker *walker, const usp_caller *caller) {
+    enum { WORDS = 8192 };
     unsigned word = walker->arch->word_size;
-    if (!usp_walker_load(walker, walker->registers.value[fp] + word, word, &chained))
-        return true;
-    site = usp_inspect(walker, (usp_query){chained, true}, USP_INSPECT_CALL | USP_INSPECT_CHEAPLY);
-    return !site.in_module || !usp_site_is_return(&site);
+    if (!usp_rule_delivers_exception(walker->arch, caller->rule))
+        return false;
+    for (uint64_t slot = caller->sp, value;
+         slot - caller->sp < (uint64_t)WORDS * word &&
+         usp_stack_holds(&walker->stack, slot, word) && usp_walker_load(walker, slot, word, &value);
+         slot += word)
+        if ((value & walker->space->address_mask) == caller->pc)
+            return true;
+    return false;
 }
 
-static bool is_believable(usp_walker *walker, const usp_caller *caller, usp_trust trust,
-                          const usp_cached_rule **next) {
-    usp_query query = {caller->pc, true};
-    *next = usp_walker_find_cached(walker, query);
-    if (*next && (trust == USP_TRUST_CFI || (*next)->is.follows_call))
-        return true;
-    if (trust == USP_TRUST_CFI)
-        return may_be_code(walker, query);
-
-    usp_site site = usp_inspect(walker, query, USP_INSPECT_CALL);
-    if (usp_site_is_return(&site)) {
-        const usp_cached_rule *checked =
-            *next && site.in_module ? usp_walker_cache(walker, query, &(*next)->rule, true) : NULL;
-        *next = checked ? checked : *next;
-        return true;
-    }
-    /* Nothing can be said about code that is in no module and cannot be read, as when a stack copy
-     * runs through a JIT. A chain is followed there if it goes on up the stack. */
-    uint64_t next_fp;
-    unsigned word = walker->arch->word_size;
-    return trust == USP_TRUST_FRAME_POINTER && site.protection == USP_PROTECTION_UNKNOWN &&
-           !site.has_code &&
-           usp_walker_load(walker, caller->cfa - 2 * (uint64_t)word, word, &next_fp) &&
-           next_fp >= caller->cfa && usp_stack_holds(&walker->stack, next_fp, word);
+static usp_outcome conclude(usp_outcome outcome, usp_stop *failure, usp_stop_reason reason,
+                            uint64_t address, const char *cause) {
+    *failure = (usp_stop){.reason = reason, .address = address, .cause = cause};
+    return outcome;
 }
 
-static usp_outcome refuse(usp_stop *failure, usp_stop_reason reason, uint64_t address,
-                          const char *cause) {
-    failure->reason = reason;
-    failure->address = address;
-    failure->cause = cause;
-    return USP_REFUSED;
-}
+usp_outcome usp_validate(usp_walker *walker, usp_caller *caller, usp_stop *failure) {
+    unsigned flags = caller->rule ? caller->rule->flags : 0;
+    if (flags & USP_RULE_OUTERMOST)
+        return conclude(USP_ENDED, failure, USP_STOP_COMPLETE, 0, NULL);
 
-usp_outcome usp_attempt(usp_walker *walker, const usp_rule *rule, usp_trust trust,
-                        usp_stop *failure) {
     *failure = (usp_stop){0};
-    if (rule->flags & USP_RULE_OUTERMOST) {
-        failure->reason = USP_STOP_COMPLETE;
-        return USP_ENDED;
-    }
-    usp_caller caller = {0};
-    if (rule->flags & USP_RULE_AFTER_ARGUMENTS)
-        caller.sp_bias = walker->callee_arguments;
-    if (rule->flags & USP_RULE_SEARCH) {
-        uint64_t least = caller.sp_bias;
-        caller.sp_bias = usp_choose_frame_size(walker, rule, least);
-        if (trust == USP_TRUST_CFI && caller.sp_bias != least)
-            trust = USP_TRUST_SCAN;
-    }
-    if (!usp_locate_caller(walker, rule, &caller, failure)) {
-        bool is_sure = trust <= USP_TRUST_ANALYSIS || walker->trust == USP_TRUST_FRAME_POINTER;
+    if (!usp_apply(walker, caller, failure)) {
+        bool is_sure =
+            caller->trust <= USP_TRUST_ANALYSIS || walker->trust == USP_TRUST_FRAME_POINTER;
         bool ends = failure->reason == USP_STOP_STACK_COPY_ENDED && is_sure;
-        return ends || walker->misses_dropped ? USP_ENDED : USP_REFUSED;
+        return ends || !caller->rule ? USP_ENDED : USP_REFUSED;
     }
 
-    bool is_signal = rule->flags & USP_RULE_SIGNAL_FRAME;
-    bool may_switch = trust == USP_TRUST_CFI || (trust == USP_TRUST_FRAME_POINTER &&
-                                                 usp_is_on_other_stack(walker, caller.sp));
-    const char *stuck = usp_check_progress(walker, &caller, may_switch);
+    const char *stuck = lack_of_progress(walker, caller);
     if (stuck)
-        return refuse(failure, USP_STOP_NO_PROGRESS, caller.sp, stuck);
-    bool is_guess_elsewhere = trust != USP_TRUST_CFI && caller.sp < usp_walker_sp(walker);
-    if (!caller.pc && !is_signal && !is_guess_elsewhere &&
-        usp_is_terminator(walker, &caller, trust)) {
-        failure->reason = USP_STOP_COMPLETE;
-        return USP_ENDED;
-    }
-    /* A signal can interrupt anything, a jump to nowhere included. */
-    const usp_cached_rule *next = NULL;
-    if (!is_signal && !is_believable(walker, &caller, trust, &next))
-        return refuse(failure, USP_STOP_BAD_UNWIND_INFO, caller.pc,
-                      "its rule leads to a return address that is not one; the stack may have been "
-                      "overwritten");
-    uint64_t old_sp = usp_walker_sp(walker);
-    usp_enter_caller(walker, rule, &caller, trust);
-    usp_note_progress(walker, old_sp);
-    walker->cached = next;
-    return USP_STEPPED;
+        return conclude(caller->rule ? USP_REFUSED : USP_ENDED, failure, USP_STOP_NO_PROGRESS,
+                        caller->sp, stuck);
+
+    /* A runtime knows its frames, and a signal can interrupt anything, even a jump to nowhere. */
+    if (!caller->rule || (flags & USP_RULE_SIGNAL_FRAME))
+        return USP_ACCEPTED;
+
+    if (!caller->pc && usp_is_terminator(walker, caller))
+        return conclude(USP_ENDED, failure, USP_STOP_COMPLETE, 0, NULL);
+
+    if (!has_return_address(walker, caller))
+        return conclude(USP_REFUSED, failure, USP_STOP_BAD_UNWIND_INFO, caller->pc,
+                        caller->kind == USP_RETURN_NOT_CODE ? "its return address is not code"
+                                                            : "its return address follows no call");
+
+    if (is_delivering_exception(walker, caller))
+        return conclude(
+            USP_ENDED, failure, USP_STOP_NO_UNWIND_INFO, 0,
+            "an exception is being delivered, and the frames up to its handler are gone");
+    return USP_ACCEPTED;
 }

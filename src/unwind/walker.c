@@ -70,38 +70,3 @@ bool usp_walker_load(usp_walker *walker, uint64_t address, unsigned size, uint64
     return !usp_walker_is_past_copy(walker, address) &&
            usp_memory_read(&walker->space->memory, address, value, size) == size;
 }
-
-usp_key_window usp_window_of(const usp_space *space, const usp_loaded *loaded) {
-    uint64_t start = loaded->range.start, size = loaded->range.end - start;
-    return (usp_key_window){start, size, usp_first_key(space->keys, loaded->id, size) - start};
-}
-
-const usp_cached_rule *usp_walker_find_cached(usp_walker *walker, usp_query query) {
-    if (walker->flags & USP_BYPASSES_CACHE)
-        return NULL;
-    const usp_space *space = walker->space;
-    if (!usp_window_holds(&walker->window, query.pc))
-        walker->window = usp_plain_addresses();
-    const usp_cached_rule *cached = usp_window_find(&walker->window, &space->cache, query);
-    if (cached || walker->window.delta || !space->host)
-        return cached;
-    usp_loaded loaded;
-    usp_pin pin = usp_map_pin(&space->modules, query.pc);
-    bool is_loaded = (!pin.module || pin.module->is_unloadable) &&
-                     space->host->find_loaded(query.pc, pin.module, &loaded);
-    usp_unpin(&pin);
-    if (!is_loaded)
-        return NULL;
-    walker->window = usp_window_of(space, &loaded);
-    return usp_window_find(&walker->window, &space->cache, query);
-}
-
-const usp_cached_rule *usp_walker_cache(usp_walker *walker, usp_query query, const usp_rule *rule,
-                                        bool follows_call) {
-    const usp_key_window *window = &walker->window;
-    if ((walker->flags & USP_BYPASSES_CACHE) || !usp_window_holds(window, query.pc))
-        return NULL;
-    usp_cache_item item = {query.pc + window->delta, query.after_call, follows_call, rule,
-                           walker->generation};
-    return usp_cache_store(&walker->space->cache, walker->arch, &item);
-}

@@ -5,33 +5,11 @@
 #include "base/sized.h"
 #include "space/space.h"
 
-/* Addresses from `start` on have the cache key address + `delta`. */
-typedef struct usp_key_window {
-    uint64_t start;
-    uint64_t size;
-    uint64_t delta;
-} usp_key_window;
-
-static inline usp_key_window usp_plain_addresses(void) {
-    return (usp_key_window){USP_LOWEST_KEY, USP_ADDRESS_KEYS - USP_LOWEST_KEY, 0};
-}
-
-static inline bool usp_window_holds(const usp_key_window *window, uint64_t address) {
-    return address - window->start < window->size;
-}
-
-static USP_ALWAYS_INLINE const usp_cached_rule *
-usp_window_find(const usp_key_window *window, const usp_cache *cache, usp_query query) {
-    if (!usp_window_holds(window, query.pc))
-        return NULL;
-    return usp_cache_find(cache, query.pc + window->delta, query.after_call);
-}
-
-/* The keys of a library that can be unloaded. */
-usp_key_window usp_window_of(const usp_space *space, const usp_loaded *loaded);
-
 /* A walk that leaves out a strategy finds other rules, and must not share them. */
 enum { USP_BYPASSES_CACHE = USP_WALK_NO_CACHE | USP_WALK_NO_TABLES | USP_WALK_NO_ANALYSIS };
+
+/* Marks the walks with which a scan tries its candidates. */
+enum { USP_WALK_TRIAL = 1 << 29 };
 
 typedef struct usp_walker {
     usp_space *space;
@@ -42,17 +20,18 @@ typedef struct usp_walker {
     uint8_t switches;          /* Moves to a lower stack so far. */
     uint8_t unanchored;        /* Steps in a row that read no return address from their frame. */
     uint16_t callee_arguments; /* The argument_bytes of the rule that led here. */
-    /* A bulk walk has dropped registers on the way here, and a step has since missed one. */
+    uint8_t return_kind;       /* The usp_return_kind of the pc, or 0 until it is checked. */
+    /* The fast path has dropped registers on the way here, and a step has since missed one. */
     bool has_dropped;
     bool misses_dropped;
     usp_stack stack;
-    usp_stack copy;                /* The caller's; empty if there is none. */
-    uint64_t stack_entry;          /* The sp at which the walk came onto this stack. */
-    usp_key_window window;         /* The last one used. */
-    const usp_cached_rule *cached; /* This frame's rule, if a lookup has found it. */
-    _Atomic uint64_t *account;     /* With the space's budget, or NULL. */
-    uint64_t cost;                 /* Words that scans have passed over, and a cursor's steps. */
-    uint64_t generation;           /* The cache's, before this step looked at any module. */
+    usp_stack copy;       /* The caller's; empty if there is none. */
+    uint64_t stack_entry; /* The sp at which the walk came onto this stack. */
+    uint64_t chain_end;   /* The frame-pointer chain is known to be intact up to here. */
+    uint64_t first_guess; /* 1 + an address in the first frame whose caller was guessed, or 0. */
+    usp_entry cached;     /* This frame's rule, if a lookup has found it. */
+    _Atomic uint64_t *account; /* With the space's budget, or NULL. */
+    uint64_t cost;             /* Words that scans have passed over, and a cursor's steps. */
     usp_stop stop;
     /* Registers that a call may clobber stay known here: a table that reads one after a call knows
      * that this callee keeps it. They are hidden from the embedder. */
@@ -90,6 +69,31 @@ static inline usp_query usp_walker_query(const usp_walker *walker) {
     return (usp_query){usp_walker_pc(walker), walker->frame_flags & USP_FRAME_AFTER_CALL};
 }
 
+static inline bool usp_may_block(const usp_walker *walker) {
+    return walker->flags & USP_WALK_MAY_BLOCK;
+}
+
+/* Notes that what the walk finds from this frame on may not be real, or not be whole. */
+static inline void usp_walker_note_guess(usp_walker *walker) {
+    if (!walker->first_guess)
+        walker->first_guess = usp_query_address(usp_walker_query(walker)) + 1;
+}
+
+/* `stop` for a walk that ends at `pc`. Only a walk without a guess is complete. */
+static inline usp_stop usp_stop_at(const usp_walker *walker, usp_stop stop, uint64_t pc,
+                                   uint32_t frame_flags) {
+    if (stop.reason == USP_STOP_COMPLETE && walker->first_guess)
+        stop = (usp_stop){USP_STOP_GUESSED, .address = walker->first_guess - 1};
+    stop.pc = pc;
+    stop.flags |= frame_flags;
+    return stop;
+}
+
+static inline usp_stop_reason usp_walker_stop(usp_walker *walker, usp_stop stop) {
+    walker->stop = usp_stop_at(walker, stop, usp_walker_pc(walker), walker->frame_flags);
+    return walker->stop.reason;
+}
+
 static inline bool usp_stack_holds(const usp_stack *stack, uint64_t address, uint64_t size) {
     return address >= stack->start && address <= stack->end && size <= stack->end - address;
 }
@@ -121,7 +125,8 @@ static USP_ALWAYS_INLINE void usp_walker_adopt_registers(usp_walker *walker) {
     }
     walker->frame_flags = registers->flags & USP_REGISTERS_AFTER_CALL ? USP_FRAME_AFTER_CALL : 0;
     walker->callee_arguments = 0;
-    walker->cached = NULL;
+    walker->return_kind = 0;
+    walker->cached = 0;
 }
 
 /* Makes `stack` the one that `sp` is in. */
@@ -130,7 +135,7 @@ static USP_ALWAYS_INLINE void usp_walker_open_stack(usp_walker *walker, uint64_t
     if (walker->copy.bytes && usp_stack_holds(&walker->copy, sp, 0))
         walker->stack = walker->copy;
     else if (walker->space->host)
-        walker->space->host->open_stack(sp, &walker->stack);
+        walker->space->host->open_stack(sp, false, &walker->stack);
     else
         usp_walker_open_view(walker, sp);
 }
@@ -144,9 +149,8 @@ static USP_ALWAYS_INLINE void usp_walker_init(usp_walker *walker, usp_space *spa
     walker->trust = USP_TRUST_CONTEXT;
     walker->switches = walker->unanchored = 0;
     walker->has_dropped = walker->misses_dropped = false;
-    walker->window = usp_plain_addresses();
     walker->stop.reason = USP_STOP_NONE;
-    walker->cost = 0;
+    walker->cost = walker->chain_end = walker->first_guess = 0;
     walker->copy = (usp_stack){0};
     if (options->stack) {
         bool is_whole = options->flags & USP_WALK_WHOLE_STACK;
@@ -170,6 +174,7 @@ static USP_ALWAYS_INLINE const char *usp_walker_start(usp_walker *walker, usp_sp
     if (!usp_can_walk_from(space->arch, &walker->registers))
         return usp_without_registers;
     walker->account = space->budget ? usp_budget_account(space->budget, &walker->registers) : NULL;
+    usp_space_notice_unloads(space);
     usp_walker_init(walker, space, options);
     usp_walker_open_stack(walker, usp_walker_sp(walker));
     return NULL;
@@ -186,18 +191,9 @@ bool usp_walker_load(usp_walker *walker, uint64_t address, unsigned size, uint64
 /* Whether `address` is where the stack would go on, had its copy not been cut. */
 bool usp_walker_is_past_copy(const usp_walker *walker, uint64_t address);
 
-/* The cached rule for an address, or NULL. Leaves `window` at the one that covers it. */
-const usp_cached_rule *usp_walker_find_cached(usp_walker *walker, usp_query query);
-
-/* The same, only for walks that use the cache. */
-static USP_ALWAYS_INLINE const usp_cached_rule *usp_walker_find_quickly(usp_walker *walker,
-                                                                        usp_query query) {
-    const usp_cached_rule *cached = usp_window_find(&walker->window, &walker->space->cache, query);
-    return USP_LIKELY(cached) ? cached : usp_walker_find_cached(walker, query);
+static USP_ALWAYS_INLINE usp_entry usp_walker_find_cached(const usp_walker *walker,
+                                                          usp_query query) {
+    return walker->flags & USP_BYPASSES_CACHE ? 0 : usp_cache_find(&walker->space->cache, query);
 }
-
-/* Caches the rule for the address last given to usp_walker_find_cached, if it can be. */
-const usp_cached_rule *usp_walker_cache(usp_walker *walker, usp_query query, const usp_rule *rule,
-                                        bool follows_call);
 
 #endif

@@ -44,7 +44,7 @@ def test_inflated_size(tmp_path):
 
 def test_depth_has_no_limit_but_the_callers(tmp_path):
     depth, dump = 100_000, Dump()
-    stack = b"".join(pack("<2Q", STACK + 16 * (i + 1), APP + 0x300) for i in range(depth))
+    stack = b"".join(pack("<2Q", STACK + 16 * (i + 1), APP + 0x800) for i in range(depth))
     dump.list(3, dump.thread(1, x64(APP + 0x100, STACK, STACK), stack))
     dump.list(4, dump.module())
     words = "dump", "--no-symbols", dump.write(tmp_path / "a.dmp")

@@ -321,8 +321,8 @@ def test_modules_that_share_a_long_path(ask):
 
 def test_threads_that_share_a_deep_stack(ask):
     depth, dump = 50_000, Dump()
-    stack = b"".join(pack("<QQ", STACK + 16 * (i + 1), APP) for i in range(depth))
-    thread = dump.thread(1, x64(APP, STACK, STACK), stack)
+    stack = b"".join(pack("<QQ", STACK + 16 * (i + 1), APP + 0x800) for i in range(depth))
+    thread = dump.thread(1, x64(APP + 0x800, STACK, STACK), stack)
     dump.list(3, *[thread] * 2000)
     dump.list(4, dump.module())
     threads = ask(dump.content(), "dump", "--no-symbols").stdout.split('"frames":')[1:]

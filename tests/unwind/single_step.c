@@ -3,7 +3,7 @@
  * Runs an x86 or x86-64 program to its first breakpoint, then single-steps all its threads. It
  * keeps a shadow stack of the calls and signals that really happened, and at every instruction
  * compares it with a cursor's frames and registers and with a bulk walk. */
-#include "arch/arch.h"
+#include "arch/linux_abi.h"
 
 #include <elf.h>
 #include <errno.h>
@@ -61,7 +61,7 @@ static usp_registers registers_of(pid_t id) {
     ptrace(PTRACE_GETREGSET, id, (void *)NT_PRSTATUS, &set);
     arch = set.iov_len == 68 ? &usp_arch_x86 : &usp_arch_x86_64;
     usp_registers registers = {0};
-    arch->from_linux_regset((usp_span){(uint8_t *)words, set.iov_len}, &registers);
+    usp_registers_from_regset(arch, (usp_span){(uint8_t *)words, set.iov_len}, &registers);
     return registers;
 }
 

@@ -9,8 +9,8 @@ static usp_space *space;
 static usp_trail *trail;
 static uint64_t stack[WORDS], pcs[DEEPEST], first_fp;
 static size_t words_used;
-static usp_course course;
-static bool may_guess_by_fp, keeps_to_one_trust;
+static usp_fast_path path;
+static bool may_follow_chain, keeps_to_one_trust;
 
 static int start(void **state) {
     (void)state;
@@ -31,7 +31,6 @@ typedef struct {
     int32_t words, fp_words; /* The frame's size, and how far below its CFA the fp is saved. */
     uint8_t flags;
     uint16_t argument_bytes;
-    bool follows_no_call;
     bool is_framed; /* The CFA counts from the fp, and another register is saved below that. */
 } function;
 
@@ -45,8 +44,8 @@ static void define(uint64_t key, function given) {
         usp_rule_set(&rule, RBX, usp_at(USP_CFA, -24));
     rule.flags = given.flags;
     rule.argument_bytes = given.argument_bytes;
-    usp_cache_item item = {key, true, !given.follows_no_call, &rule, space->cache.generation};
-    assert_non_null(usp_cache_store(&space->cache, space->arch, &item));
+    usp_cache_item item = {{key, true}, .rule = &rule, space->cache.generation};
+    assert_true(usp_cache_store(&space->cache, space->arch, &item));
 }
 
 /* Adds the next frame outwards. */
@@ -56,39 +55,19 @@ static void push(size_t words, uint64_t return_address) {
 }
 
 /* From the frame with `pc` at a word of the stack. Returns how many steps it took. */
-static size_t steps(usp_key_window window, uint64_t pc, size_t word) {
+static size_t steps(uint64_t pc, size_t word) {
     usp_stack used = {STACK, STACK + 8 * words_used, (const uint8_t *)stack};
-    course = (usp_course){.space = space,
-                          .window = window,
-                          .pcs = usp_pcs_of(pcs, 8, DEEPEST),
-                          .may_guess_by_fp = may_guess_by_fp,
-                          .keeps_to_one_trust = keeps_to_one_trust};
-    assert_true(usp_course_enter(&course, &used, STACK + 8 * word, &first_fp));
+    path = (usp_fast_path){.cache = &space->cache,
+                           .pcs = usp_pcs_of(pcs, 8, DEEPEST),
+                           .may_follow_chain = may_follow_chain,
+                           .keeps_to_one_trust = keeps_to_one_trust};
+    assert_true(usp_fast_enter(&path, &used, STACK + 8 * word, &first_fp));
     uint64_t generation = atomic_load(&space->cache.generation);
     if (!usp_trail_begin(trail, generation))
         return 0;
-    usp_retrace(&course, trail, pc, cpu);
-    usp_trail_end(trail, generation, course.at.count);
-    return course.at.count;
-}
-
-static size_t plain_steps(uint64_t pc, size_t word) {
-    return steps(usp_plain_addresses(), pc, word);
-}
-
-/* Libraries that lie side by side can get keys that do too. The second may be gone since. */
-TEST(a_run_does_not_pass_into_another_library) {
-    const uint64_t delta = USP_ADDRESS_KEYS;
-    usp_key_window first = {0x1000, 0x1000, delta}, second = {0x2000, 0x1000, delta};
-    define(0x1100 + delta, (function){2});
-    define(0x2100 + delta, (function){2});
-    define(0x2200 + delta, (function){2});
-    push(2, 0x2100);
-    push(2, 0x2200);
-    for (int round = 0; round < 3; round++) {
-        assert_int_equal(steps(first, 0x1100, 0), 0);
-        assert_int_equal(steps(second, 0x2100, 2), 1);
-    }
+    usp_replay(&path, trail, pc, cpu);
+    usp_trail_end(trail, generation, path.at.count);
+    return path.at.count;
 }
 
 TEST(a_run_keeps_to_one_trust_if_asked) {
@@ -98,24 +77,12 @@ TEST(a_run_keeps_to_one_trust_if_asked) {
     push(2, 0);
     for (int round = 0; round < 3; round++) {
         keeps_to_one_trust = false;
-        assert_int_equal(plain_steps(0x100, 0), 1);
-        assert_int_equal(course.at.callee->is.trust, USP_TRUST_ANALYSIS);
+        assert_int_equal(steps(0x100, 0), 1);
+        assert_int_equal(usp_entry_shape(&space->cache, path.at.callee)->is.trust,
+                         USP_TRUST_ANALYSIS);
         keeps_to_one_trust = true;
-        assert_int_equal(plain_steps(0x100, 0), 0);
+        assert_int_equal(steps(0x100, 0), 0);
     }
-}
-
-TEST(a_derived_frame_leads_only_to_a_call) {
-    define(0x100, (function){2, .flags = USP_RULE_DERIVED});
-    define(0x200, (function){2, .flags = USP_RULE_DERIVED, .follows_no_call = true});
-    define(0x300, (function){2, .follows_no_call = true});
-    for (uint64_t caller = 0x200; caller <= 0x300; caller += 0x100) {
-        words_used = 0;
-        push(2, caller);
-        assert_int_equal(plain_steps(0x100, 0), 0);
-    }
-    define(0x300, (function){2});
-    assert_int_equal(plain_steps(0x100, 0), 1);
 }
 
 TEST(a_frame_with_arguments_is_left_to_its_rule) {
@@ -123,7 +90,7 @@ TEST(a_frame_with_arguments_is_left_to_its_rule) {
     define(0x200, (function){2, .argument_bytes = 8});
     push(2, 0x200);
     push(2, 0x100);
-    assert_int_equal(plain_steps(0x100, 0), 0);
+    assert_int_equal(steps(0x100, 0), 0);
 }
 
 TEST(the_fp_is_found_below_frames_of_any_size) {
@@ -138,11 +105,11 @@ TEST(the_fp_is_found_below_frames_of_any_size) {
     for (size_t frames = USP_COUNT(sizes); frames > 1; words_used -= (size_t)sizes[--frames]) {
         words_used++; /* The last frame is cut, so the one before does not reach the end. */
         for (int round = 0; round < 2; round++) {
-            assert_int_equal(plain_steps(0x100, 0), frames);
-            assert_int_equal(usp_load_fp(&course, &course.at, 8), 77);
+            assert_int_equal(steps(0x100, 0), frames);
+            assert_int_equal(usp_load_fp(&path, &path.at, 8), 77);
             /* A walk that joins the trail later has not passed the frame that saved it. */
-            assert_int_equal(plain_steps(0x200, 2), frames - 1);
-            assert_int_equal(usp_load_fp(&course, &course.at, 8), 5);
+            assert_int_equal(steps(0x200, 2), frames - 1);
+            assert_int_equal(usp_load_fp(&path, &path.at, 8), 5);
         }
         words_used--;
     }
@@ -157,22 +124,22 @@ static void build_chain(uint8_t flags) {
         stack[words_used - 2] = STACK + 8 * (words_used + 1);
     }
     words_used--;
-    may_guess_by_fp = true;
+    may_follow_chain = true;
     for (int round = 0; round < 2; round++)
-        assert_int_equal(plain_steps(0x100, 0), 3);
+        assert_int_equal(steps(0x100, 0), 3);
 }
 
 TEST(a_chained_frame_must_hold_all_that_it_saves) {
     build_chain(0);
     stack[1] -= 8;
     stack[4] = stack[5];
-    assert_int_equal(plain_steps(0x100, 0), 1);
+    assert_int_equal(steps(0x100, 0), 1);
 }
 
 TEST(a_chain_without_tables_is_followed_only_if_allowed) {
     build_chain(USP_RULE_FRAME_POINTER);
-    may_guess_by_fp = false;
-    assert_int_equal(plain_steps(0x100, 0), 0);
+    may_follow_chain = false;
+    assert_int_equal(steps(0x100, 0), 0);
 }
 
 TEST(a_run_ends_with_the_stack) {
@@ -180,9 +147,9 @@ TEST(a_run_ends_with_the_stack) {
         define(pc, (function){2});
         push(2, pc + 0x100);
     }
-    assert_int_equal(plain_steps(0x100, 0), 3);
+    assert_int_equal(steps(0x100, 0), 3);
     words_used = 2;
-    assert_int_equal(plain_steps(0x100, 0), 1);
+    assert_int_equal(steps(0x100, 0), 1);
 }
 
 /* A stack of `depth` frames that no other `variant` has. */
@@ -198,8 +165,8 @@ static uint64_t build_stack(uint64_t variant, size_t depth) {
 
 TEST(stacks_that_take_turns_all_stay_on_the_trail) {
     for (uint64_t round = 0; round < 30; round++) {
-        const usp_footprint *last = trail->last;
-        assert_int_equal(plain_steps(build_stack(round % 3, 20), 0), 19);
+        const usp_cached_frame *last = trail->last;
+        assert_int_equal(steps(build_stack(round % 3, 20), 0), 19);
         assert_int_equal(trail->last - last, round < 3 ? 20 : 0);
     }
 }
@@ -208,36 +175,34 @@ TEST(a_trail_rests_while_it_is_of_no_use) {
     enum { WALKS = 1000, DEPTH = 30 };
     size_t tried = 0, followed = 0;
     for (uint64_t variant = 0; variant < WALKS; variant++)
-        tried += plain_steps(build_stack(variant, DEPTH), 0) != 0;
+        tried += steps(build_stack(variant, DEPTH), 0) != 0;
     assert_in_range(tried, 4, WALKS / 20);
     uint64_t pc = build_stack(0, DEPTH);
     for (size_t walk = 0; walk < WALKS; walk++)
-        followed += plain_steps(pc, 0) == DEPTH - 1;
+        followed += steps(pc, 0) == DEPTH - 1;
     assert_in_range(followed, WALKS - 520, WALKS);
 }
 
 TEST(a_full_trail_starts_again) {
     size_t whole = 0;
     for (uint64_t variant = 0; variant < 1000; variant++)
-        whole += plain_steps(build_stack(variant, 5), 0) == 4;
+        whole += steps(build_stack(variant, 5), 0) == 4;
     assert_in_range(whole, 990, 999);
 }
 
 TEST(nothing_of_an_abandoned_walk_is_followed) {
     uint64_t pc = build_stack(0, 5);
-    assert_int_equal(plain_steps(pc, 0), 4);
+    assert_int_equal(steps(pc, 0), 4);
     assert_true(usp_trail_begin(trail, atomic_load(&space->cache.generation)));
-    trail->prints[2].size += 8;
-    assert_int_equal(plain_steps(pc, 0), 4);
+    trail->frames[2].size += 8;
+    assert_int_equal(steps(pc, 0), 4);
 }
 
 #define WITH_TRAIL(test) cmocka_unit_test_setup_teardown(test, start, finish)
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        WITH_TRAIL(a_run_does_not_pass_into_another_library),
         WITH_TRAIL(a_run_keeps_to_one_trust_if_asked),
-        WITH_TRAIL(a_derived_frame_leads_only_to_a_call),
         WITH_TRAIL(a_frame_with_arguments_is_left_to_its_rule),
         WITH_TRAIL(the_fp_is_found_below_frames_of_any_size),
         WITH_TRAIL(a_chained_frame_must_hold_all_that_it_saves),

@@ -204,7 +204,7 @@ TEST(a_frame_pointer_is_checked) {
                 .stack = {0, BARE + 0x30, ROOT + RETURN}, .flags = USP_WALK_NO_SCAN);
     assert_walk("620/context no-unwind-info", BARE + 0x20, STACK + 2, .stack = {0, ROOT + RETURN},
                 .flags = USP_WALK_NO_SCAN);
-    assert_walk("620/context 510/scan complete", BARE + 0x20, 1,
+    assert_walk("620/context 510/scan guessed", BARE + 0x20, 1,
                 .stack = {BARE + 0x30, 7, ROOT + RETURN, BARE + RETURN});
 }
 
@@ -234,6 +234,32 @@ TEST(a_stale_word_under_unknown_code_is_no_caller) {
     code[BARE - CODE + 0x1f] = 0xd0;
     assert_walk("40000/context 10/frame-pointer 510/cfi complete", 0x50000, STACK + 8,
                 .stack = {BARE + 0x20, 0, SMALL + RETURN, 0, ROOT + RETURN});
+}
+
+/* The chain from BARE passes over SMALL's frame, if the word below its record is a live one. */
+TEST(a_chain_that_may_skip_a_frame_is_not_complete) {
+    assert_walk("8/context 610/cfi 510/frame-pointer complete", SMALL + 8, STACK + 32,
+                .stack = {0, BARE + RETURN, 0, 0, 0, ROOT + RETURN}, .flags = USP_WALK_NO_SCAN);
+    assert_walk("8/context 610/cfi 510/frame-pointer guessed", SMALL + 8, STACK + 32,
+                .stack = {0, BARE + RETURN, 0, STUCK + RETURN, 0, ROOT + RETURN},
+                .flags = USP_WALK_NO_SCAN);
+    assert_walk("8/context 610/cfi 10/scan 510/cfi guessed", SMALL + 8, STACK + 32,
+                .stack = {0, BARE + RETURN, 0, SMALL + RETURN, 0, ROOT + RETURN});
+    assert_walk("8/context 610/cfi no-unwind-info", SMALL + 8, STACK + 32,
+                .stack = {0, BARE + RETURN, 0, SMALL + RETURN, 0, ROOT + RETURN},
+                .flags = USP_WALK_NO_SCAN);
+}
+
+/* An interpreter pushes addresses of its own code, which follow no call. */
+TEST(an_intact_chain_leads_through_an_interpreter) {
+    assert_walk("8/context 10020/cfi 10030/frame-pointer 510/frame-pointer complete", SMALL + 8,
+                STACK + 16, .stack = {0, TABLE + 0x20, STACK + 32, TABLE + 0x30, 0, ROOT + RETURN});
+}
+
+/* call 1f; ...; 1: mov [rsp], rax; ret */
+TEST(a_retpoline_is_left_by_its_caller) {
+    code[LARGE - CODE] = 0xc3;
+    assert_walk("100/context 510/analysis complete", LARGE, .stack = {BARE + 0x40, ROOT + RETURN});
 }
 
 TEST(a_null_call_yields_its_caller) {
@@ -355,6 +381,9 @@ int main(void) {
         WITH_SPACE(a_zero_ends_a_stack_only_at_its_base),
         WITH_SPACE(a_large_frame_does_not_hide_the_frames_above_a_zero),
         WITH_SPACE(a_stale_word_under_unknown_code_is_no_caller),
+        WITH_SPACE(a_chain_that_may_skip_a_frame_is_not_complete),
+        WITH_SPACE(an_intact_chain_leads_through_an_interpreter),
+        WITH_SPACE(a_retpoline_is_left_by_its_caller),
         WITH_SPACE(a_null_call_yields_its_caller),
         WITH_SPACE(each_stop_has_its_reason),
         WITH_SPACE(a_stop_names_the_module_and_the_remedy),

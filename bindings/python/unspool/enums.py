@@ -97,6 +97,7 @@ class StopReason(_Named):
     BAD_UNWIND_INFO = "bad-unwind-info"
     NO_PROGRESS = "no-progress"
     BAD_ARGUMENT = "bad-argument"
+    GUESSED = "guessed"
 
 
 class FileKind(_Named):

@@ -409,10 +409,20 @@ static void find_transfers(usp_span code, uint32_t address, usp_transfer_fn visi
     }
 }
 
-const usp_lifter usp_lifter_x86 = {open_decoder, close_decoder, lift, find_transfers};
+const usp_lifter usp_lifter_x86_64 = {
+    .open = open_decoder, .close = close_decoder, .lift = lift, .find_transfers = find_transfers};
+
+const usp_lifter usp_lifter_x86 = {.open = open_decoder,
+                                   .close = close_decoder,
+                                   .lift = lift,
+                                   .find_transfers = find_transfers,
+                                   .pushes_arguments = true,
+                                   .got = USP_X86_EBX,
+                                   .probe_size = USP_X86_EAX,
+                                   .discard = USP_X86_ECX};
 
 #else
 
-const usp_lifter usp_lifter_x86 = {0};
+const usp_lifter usp_lifter_x86_64 = {0}, usp_lifter_x86 = {0};
 
 #endif

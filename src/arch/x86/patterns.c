@@ -17,7 +17,18 @@ size_t usp_x86_operand_length(usp_span code) {
     return length + (mode == 2 || base == 5 ? 4 : 0);
 }
 
-usp_call_kind usp_x86_call_before(usp_span before, uint64_t address, uint64_t *target) {
+/* What the four bytes before `address` add up to, as a displacement from there. */
+static uint64_t relative(const usp_arch *arch, const uint8_t *displacement, uint64_t address) {
+    return (address + (uint64_t)(int32_t)usp_load32(displacement)) & usp_word_mask(arch);
+}
+
+usp_call_kind usp_x86_call_before(const usp_arch *arch, usp_span before, uint64_t address,
+                                  uint64_t *target) {
+    const uint8_t *end = before.data + before.size;
+    if (before.size >= 6 && end[-6] == 0xff && end[-5] == 0x15) { /* call [rip + x], or call [x] */
+        *target = relative(arch, end - 4, arch->word_size == 8 ? address : 0);
+        return USP_CALL_THROUGH_SLOT;
+    }
     /* call r/m is ff /2. It is tried first, because calling a direct call indirect only loses
      * its target, while the reverse would invent one. */
     for (size_t length = 2; length <= 7 && length <= before.size; length++) {
@@ -26,10 +37,39 @@ usp_call_kind usp_x86_call_before(usp_span before, uint64_t address, uint64_t *t
             1 + usp_x86_operand_length(usp_span_from(call, 1)) == length)
             return USP_CALL_INDIRECT;
     }
-    if (before.size < 5 || before.data[before.size - 5] != 0xe8)
+    if (before.size < 5 || end[-5] != 0xe8)
         return USP_NOT_A_CALL;
-    *target = address + (uint64_t)(int32_t)usp_load32(before.data + before.size - 4);
+    *target = relative(arch, end - 4, address);
     return USP_CALL_DIRECT;
+}
+
+static bool skip(usp_span *code, usp_span bytes) {
+    bool is_there = usp_span_has_prefix(*code, bytes);
+    if (is_there)
+        *code = usp_span_from(*code, bytes.size);
+    return is_there;
+}
+
+/* [endbr] [mov $index, %r11d] [bnd] jmp *slot */
+uint64_t usp_x86_thunk_slot(const usp_arch *arch, usp_span code, uint64_t address, uint64_t got) {
+    bool is_64_bit = arch->word_size == 8;
+    size_t size = code.size;
+    code = usp_x86_skip_endbr(code);
+    if (skip(&code, is_64_bit ? USP_LITERAL("\x41\xbb") : USP_LITERAL("\xb9")))
+        code = usp_span_from(code, 4);
+    skip(&code, USP_LITERAL("\xf2"));
+    bool uses_ebx = !is_64_bit && skip(&code, USP_LITERAL("\xff\xa3"));
+    if ((!uses_ebx && !skip(&code, USP_LITERAL("\xff\x25"))) || code.size < 4)
+        return 0;
+    uint64_t next = address + (size - code.size) + 4;
+    return relative(arch, code.data, is_64_bit ? next : uses_ebx ? got : 0);
+}
+
+/* call 1f; ...; 1: mov [rsp], rax; ret */
+bool usp_x86_jumps_by_return(const usp_arch *arch, usp_span code, usp_rule *rule) {
+    usp_leaf_rule(arch, rule);
+    rule->cfa.offset += arch->word_size;
+    return usp_span_has_prefix(code, USP_LITERAL("\xc3"));
 }
 
 usp_span usp_x86_skip_endbr(usp_span code) {

@@ -5,8 +5,11 @@
 
 #include "arch/arch.h"
 
-/* As usp_arch's call_before and outside_frame. */
-usp_call_kind usp_x86_call_before(usp_span before, uint64_t address, uint64_t *target);
+/* As the functions of usp_arch. */
+usp_call_kind usp_x86_call_before(const usp_arch *arch, usp_span before, uint64_t address,
+                                  uint64_t *target);
+bool usp_x86_jumps_by_return(const usp_arch *arch, usp_span code, usp_rule *rule);
+uint64_t usp_x86_thunk_slot(const usp_arch *arch, usp_span code, uint64_t address, uint64_t got);
 bool usp_x86_outside_frame(const usp_arch *arch, usp_span code, usp_rule *rule);
 
 /* `code` without a leading endbr32 or endbr64. */

@@ -134,16 +134,6 @@ static void take_field(usp_span *line, char *field, size_t capacity) {
     *line = usp_span_from(*line, size + 1);
 }
 
-static usp_cpu cpu_named(const char *name) {
-    if (strcmp(name, "x86") == 0 || strcmp(name, "i386") == 0)
-        return USP_CPU_X86;
-    if (strncmp(name, "x86_64", 6) == 0 || strcmp(name, "amd64") == 0)
-        return USP_CPU_X86_64;
-    if (strncmp(name, "arm64", 5) == 0 || strcmp(name, "aarch64") == 0)
-        return USP_CPU_ARM64;
-    return USP_CPU_UNKNOWN;
-}
-
 /* MODULE os cpu id name, and then perhaps INFO CODE_ID id. */
 static usp_status read_header(usp_span text, usp_arena *arena, usp_image *image, usp_error *error) {
     char os[16], cpu[16];
@@ -159,10 +149,10 @@ static usp_status read_header(usp_span text, usp_arena *arena, usp_image *image,
     for (char *digit = image->debug_id; *digit; digit++)
         if (*digit >= 'a' && *digit <= 'f')
             *digit = (char)(*digit - 'a' + 'A');
-    image->arch = usp_arch_for(cpu_named(cpu));
+    image->arch = usp_arch_named(cpu);
     if (!image->arch)
         return usp_fail(error, USP_ERROR_UNSUPPORTED,
-                        "Breakpad symbols for %s; x86, x86_64 and arm64 are supported", cpu);
+                        "Breakpad symbols for %s; " USP_CPU_NAMES " are supported", cpu);
     image->debug_file = usp_arena_text(arena, line.data, line.size);
     /* Elsewhere the debug id derives from the code id, and writers disagree on the latter's form.
      */

@@ -30,6 +30,10 @@ static uint64_t offset_at(const cfi_table *table, size_t index) {
                             : header_word(table, 2 * index + 1) - table->section.address;
 }
 
+static uint64_t start_at(const cfi_table *table, size_t index) {
+    return table->own_index ? table->own_index[index].start : header_word(table, 2 * index);
+}
+
 /* How many entries start at or before `address`. */
 static size_t count_up_to(const cfi_table *table, uint64_t address) {
     if (table->own_index)
@@ -89,14 +93,19 @@ static usp_lookup find_rule(const void *data, const usp_image *image, usp_query 
         if (count)
             lookup = usp_cfi_rule_in_fde(&table->section, image, offset_at(table, count - 1), query,
                                          answer);
-        if (count > 1 && lookup == USP_LOOKUP_NONE)
+        bool is_hidden = count > 1 && lookup == USP_LOOKUP_NONE;
+        if (is_hidden)
             lookup = usp_cfi_rule_in_fde(&table->section, image, offset_at(table, count - 2), query,
                                          answer);
+        /* Where entries overlap, the row's other addresses may be another's. */
+        if (is_hidden || (count < table->count && start_at(table, count) < answer->row_end))
+            answer->row_start = 0;
     } else {
         uint64_t offset = 0;
         usp_range range;
         if (search_unindexed(table, image, usp_query_address(query), &offset, &range))
             lookup = usp_cfi_rule_in_fde(&table->section, image, offset, query, answer);
+        answer->row_start = 0;
     }
     if (lookup != USP_LOOKUP_NONE || !table->problem)
         return lookup;

@@ -373,6 +373,7 @@ usp_lookup usp_cfi_rule_in_fde(const usp_cfi_section *section, const usp_image *
         if (answer->bookmark && !state.open_blocks && !in.code.problem && row_end != UINT64_MAX)
             mark_place(answer->bookmark, entry, target, &in, &state);
     }
+    answer->row_start = usp_max(in.address, fde.range.start);
     answer->row_end = usp_min(row_end, fde.range.end);
     answer->problem =
         in.code.problem ? in.code.problem : settle_return_address(section->arch, &fde.cie, rule);

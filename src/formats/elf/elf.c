@@ -92,33 +92,17 @@ bool usp_elf_take_program_headers(usp_elf *elf, usp_span headers) {
 usp_status usp_elf_arch(const usp_elf *elf, const usp_arch **arch, usp_error *error) {
     static const struct {
         uint16_t machine;
-        usp_cpu cpu;
-        const char *name;
-    } machines[] = {
-        {3, USP_CPU_X86, "x86"},
-        {62, USP_CPU_X86_64, "x86-64"},
-        {183, USP_CPU_ARM64, "arm64"},
-        {8, 0, "MIPS"},
-        {20, 0, "PowerPC"},
-        {21, 0, "PowerPC"},
-        {22, 0, "s390"},
-        {40, 0, "ARM"},
-        {43, 0, "SPARC"},
-        {243, 0, "RISC-V"},
-        {258, 0, "LoongArch"},
-    };
-    const char *name = "unknown";
-    *arch = NULL;
-    for (size_t i = 0; i < USP_COUNT(machines); i++) {
-        if (machines[i].machine == elf->machine) {
-            *arch = usp_arch_for(machines[i].cpu);
-            name = machines[i].name;
-        }
-    }
+        char name[10];
+    } others[] = {{8, "MIPS"}, {20, "PowerPC"}, {21, "PowerPC"}, {22, "s390"},
+                  {40, "ARM"}, {43, "SPARC"},   {243, "RISC-V"}, {258, "LoongArch"}};
+    *arch = usp_arch_in(USP_IN_ELF, elf->machine);
     if (*arch && (*arch)->word_size == elf->word_size)
         return USP_OK;
+    const char *name = *arch ? (*arch)->names[0] : "unknown";
+    for (size_t i = 0; i < USP_COUNT(others); i++)
+        name = others[i].machine == elf->machine ? others[i].name : name;
     return usp_fail(error, USP_ERROR_UNSUPPORTED,
-                    "its CPU, %d-bit %s (ELF machine %u), is not one of x86, x86_64 and arm64",
+                    "its CPU, %d-bit %s (ELF machine %u), is not one of " USP_CPU_NAMES,
                     8 * elf->word_size, name, elf->machine);
 }
 

@@ -95,7 +95,7 @@ static uint64_t symbol_for_slot(const usp_image *image, uint64_t table_tag, uint
     return 0;
 }
 
-const char *usp_elf_import_at(const usp_image *image, uint64_t slot) {
+static usp_elf_symbol symbol_at_slot(const usp_image *image, uint64_t slot) {
     /* The PLT of a 32-bit x86 library names a slot by its offset from the GOT. */
     const usp_segment *segment = usp_image_segment(image, slot);
     if (image->arch->cpu == USP_CPU_X86 && (!segment || segment == image->segments))
@@ -107,7 +107,16 @@ const char *usp_elf_import_at(const usp_image *image, uint64_t slot) {
     if (!index)
         index = symbol_for_slot(image, DT_REL, DT_RELSZ, false, slot);
     usp_elf_symbols symbols = first_symbols(image, index + 1);
-    return index && index < symbols.count ? usp_elf_symbol_at(&symbols, (size_t)index).name : NULL;
+    return index && index < symbols.count ? usp_elf_symbol_at(&symbols, (size_t)index)
+                                          : (usp_elf_symbol){0};
+}
+
+const char *usp_elf_import_at(const usp_image *image, uint64_t slot) {
+    return symbol_at_slot(image, slot).name;
+}
+
+bool usp_elf_imports_own(const usp_image *image, uint64_t slot) {
+    return symbol_at_slot(image, slot).section != 0;
 }
 
 void usp_elf_each_function(const usp_image *image,

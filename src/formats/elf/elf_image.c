@@ -159,6 +159,7 @@ usp_status usp_elf_read_image(const usp_image_source *source, usp_arena *arena, 
     image->details = details;
     image->each_function = usp_elf_each_function;
     image->import_at = usp_elf_import_at;
+    image->imports_own = usp_elf_imports_own;
     details->load_bias = source->mapped ? source->mapped_at - image->base : 0;
     if (!read_segments(source, elf, arena, image))
         return usp_fail_no_memory(error);

@@ -25,5 +25,6 @@ void usp_elf_each_function(const usp_image *image,
                            void (*visit)(void *context, uint64_t address, const char *name),
                            void *context);
 const char *usp_elf_import_at(const usp_image *image, uint64_t slot);
+bool usp_elf_imports_own(const usp_image *image, uint64_t slot);
 
 #endif

@@ -14,8 +14,6 @@ enum {
     LC_SEGMENT_64 = 0x19,
     LC_UUID = 0x1b,
     LC_FUNCTION_STARTS = 0x26,
-    CPU_TYPE_X86_64 = 0x01000007,
-    CPU_TYPE_ARM64 = 0x0100000c,
     MAX_SLICES = 30 /* Java classes share the magic, and have a version of 45 or more there. */
 };
 
@@ -37,9 +35,7 @@ bool usp_is_macho(usp_span start) {
 }
 
 static usp_cpu cpu_of(uint32_t type) {
-    return type == CPU_TYPE_X86_64  ? USP_CPU_X86_64
-           : type == CPU_TYPE_ARM64 ? USP_CPU_ARM64
-                                    : USP_CPU_UNKNOWN;
+    return usp_cpu_of(usp_arch_in(USP_IN_MACHO, type));
 }
 
 static const char *cpu_name(uint32_t type) {

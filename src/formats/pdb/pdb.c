@@ -81,18 +81,10 @@ static const char *read_debug_info(opening *open) {
 }
 
 static usp_cpu cpu_of(uint16_t machine) {
-    switch (machine) {
-    case 0: /* Linkers before 2005 left it out. */
-    case 0x14c:
+    enum { ARM64X = 0xa64e };
+    if (!machine) /* Linkers before 2005 left it out. */
         return USP_CPU_X86;
-    case 0x8664:
-        return USP_CPU_X86_64;
-    case 0xaa64:
-    case 0xa64e:
-        return USP_CPU_ARM64;
-    default:
-        return USP_CPU_UNKNOWN;
-    }
+    return machine == ARM64X ? USP_CPU_ARM64 : usp_cpu_of(usp_arch_in(USP_IN_PE, machine));
 }
 
 static bool allocate_sections(opening *open, size_t count) {

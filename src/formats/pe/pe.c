@@ -24,8 +24,7 @@ bool usp_is_pe(usp_span start) {
     return usp_span_starts_with(start, "MZ", 2);
 }
 
-enum { MACHINE_X86 = 0x14c, MACHINE_X64 = 0x8664, MACHINE_ARM64 = 0xaa64 };
-enum { MACHINE_HYBRID_X86 = 0x3a64, MACHINE_ARM64EC = 0xa641 };
+enum { MACHINE_X64 = 0x8664, MACHINE_HYBRID_X86 = 0x3a64, MACHINE_ARM64EC = 0xa641 };
 
 const char *usp_pe_machine_name(uint16_t machine) {
     switch (machine) {
@@ -48,15 +47,12 @@ const char *usp_pe_machine_name(uint16_t machine) {
 }
 
 static usp_cpu cpu_of(uint16_t machine) {
-    return machine == MACHINE_X86     ? USP_CPU_X86
-           : machine == MACHINE_X64   ? USP_CPU_X86_64
-           : machine == MACHINE_ARM64 ? USP_CPU_ARM64
-                                      : USP_CPU_UNKNOWN;
+    return usp_cpu_of(usp_arch_in(USP_IN_PE, machine));
 }
 
 static usp_status refuse(uint16_t machine, usp_error *error) {
     return usp_fail(error, USP_ERROR_UNSUPPORTED,
-                    "a PE image for %s (machine 0x%x); x86, x86_64 and arm64 are supported",
+                    "a PE image for %s (machine 0x%x); " USP_CPU_NAMES " are supported",
                     usp_pe_machine_name(machine), machine);
 }
 

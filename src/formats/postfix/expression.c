@@ -30,10 +30,9 @@ usp_span usp_postfix_word(usp_span *text) {
 unsigned usp_postfix_register(const usp_arch *arch, usp_span word) {
     if (usp_span_starts_with(word, "$", 1))
         word = usp_span_from(word, 1);
-    if (arch->cpu == USP_CPU_ARM64 && (usp_word_is(word, "x29") || usp_word_is(word, "fp")))
-        return USP_ARM64_FP;
-    if (arch->cpu == USP_CPU_ARM64 && (usp_word_is(word, "x30") || usp_word_is(word, "lr")))
-        return USP_ARM64_LR;
+    for (const usp_register_alias *alias = arch->register_aliases; alias && alias->name; alias++)
+        if (usp_word_is(word, alias->name))
+            return alias->number;
     for (unsigned i = 0; word.size && i <= arch->pc; i++)
         if (arch->register_names[i] && usp_word_is(word, arch->register_names[i]))
             return i;

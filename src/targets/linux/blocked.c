@@ -1,6 +1,6 @@
 #include "targets/linux/blocked.h"
 
-#include "targets/host_cpu.h"
+#include "arch/arch.h"
 #include "targets/linux/proc.h"
 
 #include <inttypes.h>
@@ -13,9 +13,7 @@
 usp_cpu usp_kernel_cpu(void) {
     struct utsname system = {0};
     uname(&system);
-    return *system.machine == 'a'   ? USP_CPU_ARM64
-           : *system.machine == 'x' ? USP_CPU_X86_64
-                                    : USP_CPU_X86;
+    return usp_cpu_of(usp_arch_named(system.machine));
 }
 
 /* Its first entry begins with a small number, which a 32-bit process follows with a value. */
@@ -37,9 +35,9 @@ bool usp_look_at_blocked(uint32_t id, usp_blocked_thread *thread) {
         return false;
     uint64_t pc_value = strtoull(pc, NULL, 16);
     usp_cpu cpu = usp_kernel_cpu();
-    bool is_32_bit =
-        cpu == USP_CPU_X86_64 && (sp_value | pc_value) <= UINT32_MAX && has_32_bit_auxv(id);
-    const usp_arch *arch = usp_arch_for(is_32_bit ? USP_CPU_X86 : cpu);
+    bool is_32_bit = usp_arch_for(cpu) && usp_arch_for(cpu)->compat &&
+                     (sp_value | pc_value) <= UINT32_MAX && has_32_bit_auxv(id);
+    const usp_arch *arch = is_32_bit ? usp_arch_for(cpu)->compat : usp_arch_for(cpu);
     usp_registers_init(&thread->registers, arch->cpu);
     usp_registers_set(&thread->registers, arch->pc, pc_value);
     usp_registers_set(&thread->registers, arch->sp, sp_value);

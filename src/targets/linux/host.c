@@ -1,4 +1,6 @@
 /* Linux as the host of a process that walks itself. */
+#include "arch/linux_abi.h"
+#include "targets/linux/loader_state.h"
 #include "targets/linux/self_generated.h"
 #include "targets/linux/self_libraries.h"
 #include "targets/linux/self_loader.h"
@@ -12,7 +14,9 @@
 const usp_host usp_this_host = {
     .open_stack = usp_linux_open_stack,
     .grow_stack = usp_linux_grow_stack,
-    .find_loaded = usp_linux_find_loaded,
+    .find_loaded = usp_linux_find_object,
+    .identify = usp_linux_identify,
+    .loader_state = usp_linux_loader_state,
     .find_library = usp_linux_find_library,
     .finds_new_libraries = USP_HAS_DL_FIND_OBJECT,
     .refresh = usp_linux_refresh,
@@ -22,11 +26,19 @@ const usp_host usp_this_host = {
 void usp_self_context_registers(const void *context, usp_registers *registers) {
     const mcontext_t *machine = &((const ucontext_t *)context)->uc_mcontext;
     usp_arch_for(USP_HOST_CPU)
-        ->from_linux_mcontext((usp_span){(const uint8_t *)machine, sizeof *machine}, registers);
+        ->linux_abi->read_mcontext((usp_span){(const uint8_t *)machine, sizeof *machine},
+                                   registers);
+}
+
+USP_HOT usp_host_frame usp_host_context_frame(const void *context) {
+    const uintptr_t *words = (const uintptr_t *)&((const ucontext_t *)context)->uc_mcontext;
+    return (usp_host_frame){words[USP_HOST_MCONTEXT_PC], words[USP_HOST_MCONTEXT_SP],
+                            words[USP_HOST_MCONTEXT_FP], true};
 }
 
 void usp_host_describe(usp_space_options *options) {
     usp_linux_start_memory();
+    usp_linux_find_loader_state();
     options->cpu = USP_HOST_CPU;
     options->os = USP_OS_LINUX;
     options->read = usp_linux_read;

@@ -1,6 +1,7 @@
 /* Another process as a target. Only registers, stacks and the list of mappings are taken while it
  * is stopped; the rest is read once it runs again. A thread that would notice a stop, because of
  * the system call that it is blocked in, is read where it lies. */
+#include "arch/linux_abi.h"
 #include "base/sorted.h"
 #include "targets/linux/blocked.h"
 #include "targets/linux/proc.h"
@@ -87,7 +88,7 @@ static bool copy_stack(capture *state, uint32_t thread, uint64_t sp, usp_region 
 static uint64_t interrupted_sp(const usp_arch *arch, usp_region stack, uint64_t sp) {
     enum { LARGEST_ALTERNATE_STACK = 1 << 28 };
     size_t word = arch->word_size;
-    size_t sp_after = arch->cpu == USP_CPU_X86 ? 40 : arch->cpu == USP_CPU_X86_64 ? 144 : 416;
+    size_t sp_after = arch->linux_abi->uc_stack_to_sp;
     for (size_t at = (size_t)(-stack.address % word); at + sp_after + word <= stack.bytes.size;
          at += word) {
         const uint8_t *uc_stack = stack.bytes.data + at;

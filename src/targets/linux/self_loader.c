@@ -1,8 +1,9 @@
 #include "targets/linux/self_loader.h"
 
+#include "arch/arch.h"
 #include "base/text.h"
 #include "formats/elf/fingerprint.h"
-#include "targets/host_cpu.h"
+#include "space/loaded_image.h"
 #include "targets/linux/self_memory.h"
 
 #include <link.h>
@@ -62,13 +63,10 @@ bool usp_linux_identify(usp_loaded *loaded) {
     return true;
 }
 
-bool usp_linux_find_loaded(uint64_t address, const usp_module *listed, usp_loaded *loaded) {
-    return usp_linux_find_object(address, listed, loaded) && usp_linux_identify(loaded);
-}
-
-static USP_NOINLINE void take_fingerprint(usp_loaded *loaded, usp_module_info *info) {
-    usp_loaded_image read;
-    if (usp_read_loaded(loaded, &read))
+static USP_NOINLINE void take_fingerprint(const usp_loaded *loaded, usp_module_info *info) {
+    usp_loaded_image read = {.listing = *loaded};
+    usp_read_loaded(&read);
+    if (read.is_read)
         usp_fingerprint_image(&read.image, info->fingerprint);
 }
 
@@ -89,7 +87,7 @@ void usp_linux_describe(usp_loaded *loaded, char code_id[USP_ID_CAPACITY], usp_m
 bool usp_linux_is_loaded(const usp_module *module, usp_loaded *loaded) {
     char code_id[USP_ID_CAPACITY];
     usp_module_info now;
-    if (!usp_linux_find_loaded(module->info.base, module, loaded))
+    if (!usp_linux_find_object(module->info.base, module, loaded) || !usp_linux_identify(loaded))
         return false;
     usp_linux_describe(loaded, code_id, &now);
     return usp_is_same_build(&module->info, &now) && now.base == module->info.base;

@@ -18,9 +18,6 @@ bool usp_linux_find_object(uint64_t address, const usp_module *listed, usp_loade
 /* Reads the headers of the library at `range`, and sets the rest. */
 bool usp_linux_identify(usp_loaded *loaded);
 
-/* Both of these, as in usp_host. */
-bool usp_linux_find_loaded(uint64_t address, const usp_module *listed, usp_loaded *loaded);
-
 /* Describes an identified library for a module that keeps no pointer into it. */
 void usp_linux_describe(usp_loaded *loaded, char code_id[USP_ID_CAPACITY], usp_module_info *info);
 

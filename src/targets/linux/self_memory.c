@@ -42,7 +42,7 @@ static uint32_t id_of(pthread_t thread) {
 }
 
 /* An id can be used again, and so can a descriptor, but hardly both at once. */
-uint64_t usp_host_thread(void) {
+USP_HOT uint64_t usp_host_thread(void) {
     pthread_t descriptor = pthread_self();
     return (uint64_t)(uintptr_t)descriptor >> 6 << ID_BITS | id_of(descriptor);
 }
@@ -157,14 +157,14 @@ static USP_NOINLINE uint64_t explore_main_thread(uint64_t known, uint64_t top, u
 }
 
 /* A coroutine's or signal stack: nothing about it can be remembered, since it may be freed. */
-static USP_NOINLINE void open_other_stack(uint64_t sp, usp_stack *stack) {
+static USP_NOINLINE void open_other_stack(uint64_t sp, bool is_own_frame, usp_stack *stack) {
     uint64_t page = sp - sp % PAGE;
     *stack = (usp_stack){sp, sp, NULL, .can_grow = false};
-    if (usp_linux_is_readable(page))
+    if (is_own_frame || usp_linux_is_readable(page))
         *stack = (usp_stack){page, page + PAGE, (const uint8_t *)(uintptr_t)page, .can_grow = true};
 }
 
-void usp_linux_open_stack(uint64_t sp, usp_stack *stack) {
+void usp_linux_open_stack(uint64_t sp, bool is_own_frame, usp_stack *stack) {
     /* glibc and musl keep a thread's descriptor at the base of its stack. */
     pthread_t descriptor = pthread_self();
     uint32_t thread = id_of(descriptor);
@@ -183,7 +183,7 @@ void usp_linux_open_stack(uint64_t sp, usp_stack *stack) {
     }
     uint64_t start = top - known % IS_ALL * PAGE;
     if (sp < start || sp >= base)
-        open_other_stack(sp, stack);
+        open_other_stack(sp, is_own_frame, stack);
     else
         *stack = (usp_stack){start, base, (const uint8_t *)(uintptr_t)start, .is_whole = true,
                              .is_lasting = true};

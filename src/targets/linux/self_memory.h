@@ -21,7 +21,7 @@ bool usp_linux_holds(uint64_t address, uint32_t value);
 /* The space's callbacks, and the host's. */
 size_t usp_linux_read(void *context, uint64_t address, void *buffer, size_t size);
 usp_protection usp_linux_protection(void *context, uint64_t address);
-void usp_linux_open_stack(uint64_t sp, usp_stack *stack);
+void usp_linux_open_stack(uint64_t sp, bool is_own_frame, usp_stack *stack);
 bool usp_linux_grow_stack(usp_stack *stack, uint64_t end);
 
 #endif

@@ -1,5 +1,6 @@
 #include "targets/linux/tracer.h"
 
+#include "arch/linux_abi.h"
 #include "base/os.h"
 #include "base/sorted.h"
 #include "targets/linux/proc.h"
@@ -32,22 +33,22 @@ static usp_span read_regset(uint32_t thread, uintptr_t kind, void *buffer, size_
 
 /* The kernel gives the set of the thread's own mode, which its size tells. */
 static const usp_arch *arch_of(usp_span regset) {
-    return usp_arch_for(regset.size == 17 * 4   ? USP_CPU_X86
-                        : regset.size == 27 * 8 ? USP_CPU_X86_64
-                        : regset.size == 34 * 8 ? USP_CPU_ARM64
-                                                : USP_CPU_UNKNOWN);
+    const usp_arch *const *arch = usp_all_archs;
+    while (*arch && regset.size != (size_t)(*arch)->linux_abi->regset.count * (*arch)->word_size)
+        arch++;
+    return *arch;
 }
 
 bool usp_tracee_registers(uint32_t thread, usp_registers *registers) {
     uint64_t words[64];
     usp_span regset = read_regset(thread, NT_PRSTATUS, words, sizeof words);
     const usp_arch *arch = arch_of(regset);
-    if (!arch || !arch->from_linux_regset(regset, registers))
+    if (!arch || !usp_registers_from_regset(arch, regset, registers))
         return false;
-    enum { ARM_SVE = 0x405, SVE_HEADER_SIZE = 16, VECTOR_LENGTH_AT = 8 };
-    if (arch == &usp_arch_arm64 && read_regset(thread, ARM_SVE, words, SVE_HEADER_SIZE).size)
-        usp_registers_set(registers, USP_ARM64_VG,
-                          usp_load16((const uint8_t *)words + VECTOR_LENGTH_AT) / 8U);
+    const usp_linux_abi *abi = arch->linux_abi;
+    if (abi->vector_regset)
+        abi->read_vector_regset(read_regset(thread, abi->vector_regset, words, sizeof words),
+                                registers);
     return true;
 }
 
@@ -55,44 +56,54 @@ bool usp_tracee_registers(uint32_t thread, usp_registers *registers) {
  * handler runs. */
 enum { FIRST_RESTART = 512, RESTART_UNLESS_HANDLED = 514, LAST_RESTART = 516 };
 
-/* On x86 and x86-64, the system call that a stopped thread is leaving. */
+/* The system call that a stopped thread is leaving. */
 typedef struct {
-    int32_t number; /* Negative if there is none. */
+    int32_t number; /* Negative if there is none, or if the kernel does not tell. */
     int64_t result;
     size_t result_at; /* In the register set. */
     bool is_close;
-} x86_call;
+} system_call;
 
-static x86_call call_in(usp_span regset) {
+static size_t offset_in_regset(const usp_arch *arch, unsigned reg) {
+    usp_register_order order = arch->linux_abi->regset;
+    return (size_t)((const uint8_t *)memchr(order.registers, (int)reg, order.count) -
+                    order.registers) *
+           arch->word_size;
+}
+
+static system_call call_in(usp_span regset) {
     const usp_arch *arch = arch_of(regset);
-    if (!arch || arch == &usp_arch_arm64)
-        return (x86_call){.number = -1};
-    bool is_wide = arch->word_size == 8;
-    x86_call call = {(int32_t)usp_load32(regset.data + (is_wide ? 15 * 8 : 11 * 4)),
-                     .result_at = is_wide ? 10 * 8 : 6 * 4};
+    if (!arch || !arch->linux_abi->call_number_word)
+        return (system_call){.number = -1};
+    const usp_linux_abi *abi = arch->linux_abi;
+    system_call call = {
+        (int32_t)usp_load32(regset.data + (size_t)abi->call_number_word * arch->word_size),
+        .result_at = offset_in_regset(arch, abi->result)};
     const uint8_t *result = regset.data + call.result_at;
-    call.result = is_wide ? (int64_t)usp_load64(result) : (int32_t)usp_load32(result);
-    call.is_close = call.number == (is_wide ? 3 : 6);
+    call.result = arch->word_size == 8 ? (int64_t)usp_load64(result) : (int32_t)usp_load32(result);
+    call.is_close = call.number == abi->close;
     return call;
 }
 
-/* arm64 has forgotten the call by now, and has moved back onto one that it will make again. */
-static usp_activity arm64_activity(uint32_t thread, usp_span regset) {
-    enum { PC_AT = 32 * 8 };
-    uint64_t pc = usp_load64(regset.data + PC_AT), call = usp_load32(usp_arch_arm64.system_call);
-    uint64_t code =
-        (uint64_t)ptrace(PTRACE_PEEKTEXT, (pid_t)thread, (void *)(uintptr_t)(pc - 4), NULL);
-    if (code >> 32 == call)
-        return USP_IN_WAIT;
-    return (uint32_t)code == call ? USP_IN_SYSTEM_CALL : USP_IN_OWN_CODE;
+/* Where the kernel has forgotten the call, it has moved back onto one that it will make again. */
+static usp_activity activity_by_code(uint32_t thread, const usp_arch *arch, usp_span regset) {
+    const usp_linux_abi *abi = arch->linux_abi;
+    uint64_t pc = usp_load_word(regset.data + offset_in_regset(arch, arch->pc), arch->word_size);
+    for (size_t back = 0; back <= abi->system_call_size; back += abi->system_call_size) {
+        long code = ptrace(PTRACE_PEEKTEXT, (pid_t)thread, (void *)(uintptr_t)(pc - back), NULL);
+        if (memcmp(&code, abi->system_call, abi->system_call_size) == 0)
+            return back ? USP_IN_SYSTEM_CALL : USP_IN_WAIT;
+    }
+    return USP_IN_OWN_CODE;
 }
 
 usp_activity usp_tracee_activity(uint32_t thread) {
     uint64_t words[64];
     usp_span regset = read_regset(thread, NT_PRSTATUS, words, sizeof words);
-    if (arch_of(regset) == &usp_arch_arm64)
-        return arm64_activity(thread, regset);
-    x86_call call = call_in(regset);
+    const usp_arch *arch = arch_of(regset);
+    if (arch && !arch->linux_abi->call_number_word)
+        return activity_by_code(thread, arch, regset);
+    system_call call = call_in(regset);
     if (call.number < 0)
         return USP_IN_OWN_CODE;
     bool was_interrupted =
@@ -107,7 +118,7 @@ usp_activity usp_tracee_activity(uint32_t thread) {
 static void resume_interrupted_call(uint32_t thread) {
     uint64_t words[64];
     usp_span regset = read_regset(thread, NT_PRSTATUS, words, sizeof words);
-    x86_call call = call_in(regset);
+    system_call call = call_in(regset);
     if (call.number < 0 || call.result != -EINTR || call.is_close)
         return;
     memcpy((uint8_t *)words + call.result_at, &(int64_t){-RESTART_UNLESS_HANDLED},
@@ -117,13 +128,15 @@ static void resume_interrupted_call(uint32_t thread) {
 }
 
 uint64_t usp_tracee_local_storage(uint32_t thread) {
-    enum { FS_BASE = 21, ARM_TLS = 0x401 };
     uint64_t words[64];
     const usp_arch *arch = arch_of(read_regset(thread, NT_PRSTATUS, words, sizeof words));
-    if (arch == &usp_arch_x86_64)
-        return words[FS_BASE];
-    if (arch == &usp_arch_arm64 && read_regset(thread, ARM_TLS, words, sizeof *words).size)
-        return *words;
+    const usp_linux_abi *abi = arch ? arch->linux_abi : NULL;
+    if (abi && abi->thread_pointer_regset) {
+        size_t size = (abi->thread_pointer_word + (size_t)1) * arch->word_size;
+        usp_span set = read_regset(thread, abi->thread_pointer_regset, words, size);
+        if (set.size == size)
+            return usp_load_word(set.data + size - arch->word_size, arch->word_size);
+    }
     /* C libraries keep the head of a thread's robust futexes in its control block. */
     void *head = NULL;
     size_t size;
@@ -132,9 +145,10 @@ uint64_t usp_tracee_local_storage(uint32_t thread) {
 }
 
 uint64_t usp_tracee_authentication_mask(uint32_t thread) {
-    enum { ARM_PAC_MASK = 0x406 };
+    uint32_t regset = usp_arch_for(USP_HOST_CPU)->linux_abi->authentication_regset;
     uint64_t data_and_code[2] = {0};
-    read_regset(thread, ARM_PAC_MASK, data_and_code, sizeof data_and_code);
+    if (regset)
+        read_regset(thread, regset, data_and_code, sizeof data_and_code);
     return data_and_code[1];
 }
 

@@ -137,7 +137,7 @@ bool usp_minidump_describe_crash(usp_target *target,
     usp_text text = usp_text_in(reason, sizeof reason);
     usp_os os = target->info.os;
     /* Writers extend the sign of a 32-bit address. */
-    uint64_t mask = target->info.cpu == USP_CPU_X86 ? UINT32_MAX : UINT64_MAX;
+    uint64_t mask = usp_word_mask(usp_arch_for(target->info.cpu));
     bool is_linux = os == USP_OS_LINUX || os == USP_OS_ANDROID;
     if (is_linux && crash.code != UINT32_MAX) {
         usp_target_set_signal(target, crash.code, (int32_t)crash.flags, crash.address & mask);

@@ -50,26 +50,20 @@ static usp_os os_of(uint32_t platform) {
 static usp_status choose_cpu(source *in, uint16_t processor, usp_error *error) {
     static const struct {
         uint16_t processor;
-        usp_cpu cpu;
-        const char *name;
-    } processors[] = {
-        {0, USP_CPU_X86, NULL},    {10, USP_CPU_X86, NULL},       {9, USP_CPU_X86_64, NULL},
-        {12, USP_CPU_ARM64, NULL}, {0x8003, USP_CPU_ARM64, NULL}, {1, 0, "MIPS"},
-        {3, 0, "PowerPC"},         {5, 0, "32-bit ARM"},          {6, 0, "Itanium"},
-        {0x8001, 0, "SPARC"},      {0x8002, 0, "PowerPC"},        {0x8004, 0, "MIPS"},
-        {0x8005, 0, "RISC-V"},     {0x8006, 0, "RISC-V"}};
+        char name[12];
+    } others[] = {{1, "MIPS"},      {3, "PowerPC"},     {5, "32-bit ARM"},
+                  {6, "Itanium"},   {0x8001, "SPARC"},  {0x8002, "PowerPC"},
+                  {0x8004, "MIPS"}, {0x8005, "RISC-V"}, {0x8006, "RISC-V"}};
+    const usp_arch *arch = usp_arch_in(USP_IN_MINIDUMP, processor);
+    in->cpu = usp_cpu_of(arch ? arch : usp_arch_in(USP_IN_OLD_MINIDUMP, processor));
+    if (in->cpu != USP_CPU_UNKNOWN)
+        return USP_OK;
     const char *name = "an unknown CPU";
-    for (size_t i = 0; i < USP_COUNT(processors); i++) {
-        if (processors[i].processor == processor) {
-            in->cpu = processors[i].cpu;
-            name = processors[i].name;
-        }
-    }
-    if (in->cpu == USP_CPU_UNKNOWN)
-        return usp_fail(error, USP_ERROR_UNSUPPORTED,
-                        "a minidump for %s (processor 0x%x); x86, x86_64 and arm64 are supported",
-                        name, processor);
-    return USP_OK;
+    for (size_t i = 0; i < USP_COUNT(others); i++)
+        name = others[i].processor == processor ? others[i].name : name;
+    return usp_fail(error, USP_ERROR_UNSUPPORTED,
+                    "a minidump for %s (processor 0x%x); " USP_CPU_NAMES " are supported", name,
+                    processor);
 }
 
 static usp_status read_system(source *in, usp_error *error) {

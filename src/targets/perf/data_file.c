@@ -2,6 +2,7 @@
  * calls features. The form for pipes has records only, and carries the rest in those. */
 #include "targets/perf/data_file.h"
 
+#include "arch/linux_abi.h"
 #include "base/text.h"
 #include "targets/perf/backlog.h"
 #include "targets/perf/choice.h"
@@ -71,13 +72,24 @@ static usp_status add_layout(perf_file *file, usp_span attr) {
                : usp_fail_no_memory(file->error);
 }
 
+/* perf asks for all of a CPU's general registers, and for some more. */
+static usp_cpu cpu_with_registers(uint64_t mask) {
+    const usp_arch *best = NULL;
+    for (const usp_arch *const *arch = usp_all_archs; *arch; arch++) {
+        uint64_t general = (*arch)->linux_abi->perf_mask;
+        if (!(general & ~mask) && (!best || general > best->linux_abi->perf_mask))
+            best = *arch;
+    }
+    return usp_cpu_of(best);
+}
+
 static void adopt_choice(perf_file *file) {
     const usp_perf_layout *chosen = &file->events.all.items[file->events.chosen - 1].layout;
     file->machine.is_monotonic = chosen->is_monotonic;
     /* A file whose writer was killed has no features, but the registers tell the CPU too. */
     uint64_t mask = chosen->register_mask;
     if (!file->has_cpu)
-        file->machine.cpu = mask >> 32 ? USP_CPU_ARM64 : mask >> 16 ? USP_CPU_X86_64 : USP_CPU_X86;
+        file->machine.cpu = cpu_with_registers(mask);
 }
 
 static usp_status begin_records(perf_file *file) {
@@ -93,13 +105,8 @@ static usp_status read_arch(perf_file *file, usp_span section) {
     if (!name || !*name)
         return USP_OK;
     file->has_cpu = true;
-    if (strcmp(name, "x86_64") == 0)
-        file->machine.cpu = USP_CPU_X86_64;
-    else if (strcmp(name, "aarch64") == 0 || strcmp(name, "arm64") == 0)
-        file->machine.cpu = USP_CPU_ARM64;
-    else if (name[0] == 'i' && strstr(name, "86"))
-        file->machine.cpu = USP_CPU_X86;
-    else
+    file->machine.cpu = usp_cpu_of(usp_arch_named(name));
+    if (!file->machine.cpu)
         return usp_fail(file->error, USP_ERROR_UNSUPPORTED,
                         "it was recorded on %.32s, which cannot be unwound", name);
     return USP_OK;

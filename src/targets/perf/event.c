@@ -1,5 +1,6 @@
 /* The records of perf_event_open(2), on any host. */
 #include "targets/perf/event.h"
+#include "arch/linux_abi.h"
 
 enum { MMAP = 1, LOST = 2, COMM = 3, EXIT = 4, FORK = 7, MMAP2 = 10, LOST_SAMPLES = 13 };
 
@@ -205,33 +206,23 @@ bool usp_perf_decode(const usp_perf_layout *layout, usp_span record, usp_event *
 }
 
 uint64_t usp_perf_register_mask(usp_cpu machine) {
-    return machine == USP_CPU_ARM64 ? USP_BIT(33) - 1 : machine == USP_CPU_X86 ? 0x1ff : 0xff01ff;
-}
-
-static unsigned register_at(usp_cpu cpu, unsigned bit) {
-    enum { R8 = 16, R15 = 23, VG = 46 };
-    /* ax, bx, cx, dx, si, di, bp, sp, ip */
-    static const uint8_t x86[] = {0, 3, 1, 2, 6, 7, 5, 4, 8},
-                         x86_64[] = {0, 3, 2, 1, 4, 5, 6, 7, 16};
-    if (cpu == USP_CPU_ARM64)
-        return bit <= USP_ARM64_PC ? bit : bit == VG ? USP_ARM64_VG : USP_NO_REGISTER;
-    if (bit < sizeof x86)
-        return cpu == USP_CPU_X86 ? x86[bit] : x86_64[bit];
-    bool is_numbered = cpu == USP_CPU_X86_64 && bit >= R8 && bit <= R15;
-    return is_numbered ? bit - R8 + USP_X86_64_R8 : USP_NO_REGISTER;
+    return usp_arch_for(machine)->linux_abi->perf_mask;
 }
 
 bool usp_perf_registers(const usp_event *sample, usp_cpu machine, usp_registers *registers) {
-    usp_cpu cpu = !sample->has_regs_32       ? machine
-                  : machine == USP_CPU_ARM64 ? USP_CPU_UNKNOWN
-                                             : USP_CPU_X86;
-    const usp_arch *arch = usp_arch_for(cpu);
-    usp_registers_init(registers, cpu);
-    uint64_t offset = 0, width = cpu == USP_CPU_X86 ? UINT32_MAX : UINT64_MAX;
+    const usp_arch *arch = usp_arch_for(machine);
+    if (arch && sample->has_regs_32 && arch->word_size == 8)
+        arch = arch->compat;
+    usp_registers_init(registers, usp_cpu_of(arch));
+    if (!arch)
+        return false;
+    usp_register_order order = arch->linux_abi->perf;
+    uint64_t offset = 0;
     for (uint64_t left = sample->register_mask; left; left &= left - 1, offset += 8)
-        usp_registers_set(registers, register_at(cpu, usp_lowest_bit(left)),
-                          field_at(sample->registers, offset) & width);
-    return arch && (registers->known & USP_BIT(arch->pc)) && (registers->known & USP_BIT(arch->sp));
+        if (usp_lowest_bit(left) < order.count)
+            usp_registers_set(registers, order.registers[usp_lowest_bit(left)],
+                              field_at(sample->registers, offset) & usp_word_mask(arch));
+    return (registers->known & USP_BIT(arch->pc)) && (registers->known & USP_BIT(arch->sp));
 }
 
 usp_span usp_perf_chain(const usp_event *sample, bool of_kernel) {

@@ -182,6 +182,7 @@ static bool place(usp_process *process, usp_code_mapping *mapping) {
 static bool start_space(usp_process *process, usp_cpu cpu) {
     usp_space_options options = {.size = sizeof options,
                                  .cpu = cpu,
+                                 .cache_bytes = 2 << 20, /* There may be thousands of processes. */
                                  .read = read_code,
                                  .protection = protection_at,
                                  .memory_context = process,

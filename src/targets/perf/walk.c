@@ -2,8 +2,8 @@
 #include "targets/perf/machine.h"
 
 #include "base/out_of_memory.h"
-#include "space/space.h"
 #include "targets/lost_frame_pointer.h"
+#include "unwind/lookup.h"
 
 static bool add_kernel_frames(usp_machine *machine, const usp_event *event) {
     usp_span chain = usp_perf_chain(event, true);
@@ -86,17 +86,21 @@ static size_t count_records(const usp_arch *arch, const usp_registers *registers
     return count;
 }
 
-static bool is_outermost(usp_space *space, uint64_t pc) {
-    usp_registers registers;
-    usp_registers_init(&registers, space->arch->cpu);
-    usp_registers_set(&registers, space->arch->pc, pc);
-    usp_registers_set(&registers, space->arch->sp, 0);
-    registers.flags = USP_REGISTERS_AFTER_CALL;
-    usp_walk_options options = {
-        .size = sizeof options, .flags = USP_WALK_MAY_BLOCK | USP_WALK_NO_SCAN, .stack = ""};
-    usp_cursor cursor;
-    return usp_cursor_init(&cursor, space, &registers, &options) == USP_OK &&
-           usp_cursor_step(&cursor) == USP_STOP_COMPLETE;
+typedef enum { KEEPS_RECORD, KEEPS_NONE, IS_OUTERMOST } chain_link;
+
+/* Code without a rule is a JIT's, which keeps the chain if the kernel could follow it. */
+static chain_link link_at(usp_space *space, uint64_t pc) {
+    usp_found_rule found = {.pin = {0}};
+    usp_look_up_rule(space, (usp_query){pc, true}, USP_WALK_MAY_BLOCK, &found);
+    usp_unpin(&found.pin);
+    const usp_rule *rule = &found.answer.rule;
+    if (!found.has_rule)
+        return KEEPS_RECORD;
+    if (rule->flags & USP_RULE_OUTERMOST)
+        return IS_OUTERMOST;
+    bool keeps = usp_has_link(space->arch) ? usp_rule_find(rule, space->arch->fp) != NULL
+                                           : rule->cfa.base != space->arch->sp;
+    return keeps ? KEEPS_RECORD : KEEPS_NONE;
 }
 
 /* The kernel followed frame pointers past the end of the copy. Its chain is joined by position,
@@ -113,13 +117,16 @@ static bool join_chain(usp_process *process, const usp_event *event, const usp_r
         return true;
     if (!reserve_pcs(machine, count))
         return false;
-    while (++next < count && *reason != USP_STOP_COMPLETE) {
+    /* Past a function without a frame record, the chain skips its caller. */
+    chain_link link = link_at(process->space, machine->pcs.items[machine->pcs.count - 1]);
+    while (++next < count && link == KEEPS_RECORD) {
         uint64_t pc = usp_load64(chain.data + 8 * next) & space->address_mask;
         if (!usp_process_mapping_at(process, pc))
             break;
         machine->frame_flags.items[machine->pcs.count] = USP_FRAME_AFTER_CALL;
         machine->pcs.items[machine->pcs.count++] = pc;
-        if (is_outermost(process->space, pc))
+        link = link_at(process->space, pc);
+        if (link == IS_OUTERMOST)
             *reason = USP_STOP_COMPLETE;
     }
     return true;

@@ -2,6 +2,7 @@
 #include "targets/self.h"
 
 #include "base/capture_windows.h"
+#include "targets/windows/dll_list.h"
 #include "targets/windows/generated.h"
 #include "targets/windows/libraries.h"
 #include "targets/windows/loader.h"
@@ -29,8 +30,9 @@ static bool is_stack(const MEMORY_BASIC_INFORMATION *used) {
     return false;
 }
 
-static void open_stack(uint64_t sp, usp_stack *stack) {
+static void open_stack(uint64_t sp, bool is_own_frame, usp_stack *stack) {
     uint64_t end = sp;
+    (void)is_own_frame;
     MEMORY_BASIC_INFORMATION region;
     bool is_own = usp_range_holds(own_stack(), sp);
     if (is_own)
@@ -54,8 +56,13 @@ static bool find_generated(usp_query query, uint32_t flags, usp_answer *answer) 
     return usp_find_generated_rule(dynamic_tables, query, may_lock, answer);
 }
 
+static uint64_t loader_state(void) {
+    return (uint64_t)usp_dll_list_version() + 1;
+}
+
 const usp_host usp_this_host = {.open_stack = open_stack,
                                 .find_loaded = usp_windows_find_loaded,
+                                .loader_state = loader_state,
                                 .find_library = usp_windows_find_library,
                                 .finds_new_libraries = true,
                                 .refresh = usp_windows_refresh,
@@ -79,6 +86,14 @@ void usp_host_started(void) {
 
 void usp_self_context_registers(const void *context, usp_registers *registers) {
     (void)usp_registers_from_windows_context(USP_HOST_CPU, context, sizeof(CONTEXT), registers);
+}
+
+usp_host_frame usp_host_context_frame(const void *context) {
+    usp_registers registers = {0};
+    usp_self_context_registers(context, &registers);
+    return (usp_host_frame){
+        registers.value[USP_HOST_PC], registers.value[USP_HOST_SP], registers.value[USP_HOST_FP],
+        (registers.known >> USP_HOST_PC) & (registers.known >> USP_HOST_FP) & 1};
 }
 
 #ifdef _WIN64

@@ -30,10 +30,8 @@ bool usp_windows_find_loaded(uint64_t address, const usp_module *listed, usp_loa
     usp_dll dll;
     if (!usp_dll_at(address, &dll))
         return false;
-    *loaded =
-        (usp_loaded){.range = {dll.base, (uint64_t)dll.base + dll.size},
-                     .program_headers.data = stands_for(listed, &dll) ? usp_not_in_place : NULL,
-                     .id = {dll.stored_serial, sizeof dll.serial}};
+    *loaded = (usp_loaded){.range = {dll.base, (uint64_t)dll.base + dll.size},
+                           .is_listed = stands_for(listed, &dll)};
     return true;
 }
 

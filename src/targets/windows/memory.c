@@ -87,17 +87,13 @@ bool usp_windows_identify(HANDLE process, uint64_t base, usp_mapped_identity *id
         return false;
     WORD machine = headers.wide.FileHeader.Machine;
     DWORD size = headers.wide.OptionalHeader.SizeOfImage; /* At one place in both forms. */
-    identity->info =
-        (usp_module_info){.size = sizeof identity->info,
-                          .format = USP_FORMAT_PE,
-                          .cpu = machine == IMAGE_FILE_MACHINE_I386    ? USP_CPU_X86
-                                 : machine == IMAGE_FILE_MACHINE_AMD64 ? USP_CPU_X86_64
-                                 : machine == IMAGE_FILE_MACHINE_ARM64 ? USP_CPU_ARM64
-                                                                       : USP_CPU_UNKNOWN,
-                          .base = base,
-                          .length = size,
-                          .code_id = identity->code_id,
-                          .debug_id = identity->debug_id};
+    identity->info = (usp_module_info){.size = sizeof identity->info,
+                                       .format = USP_FORMAT_PE,
+                                       .cpu = usp_cpu_of(usp_arch_in(USP_IN_PE, machine)),
+                                       .base = base,
+                                       .length = size,
+                                       .code_id = identity->code_id,
+                                       .debug_id = identity->debug_id};
     usp_pe_code_id(headers.wide.FileHeader.TimeDateStamp, size, identity->code_id);
     identity->debug_id[0] = 0;
     bool is_wide = headers.wide.OptionalHeader.Magic == IMAGE_NT_OPTIONAL_HDR64_MAGIC;

@@ -3,9 +3,9 @@
 #ifndef USP_TARGETS_WINDOWS_MEMORY_H
 #define USP_TARGETS_WINDOWS_MEMORY_H
 
+#include "arch/arch.h"
 #include "base/system_windows.h"
 #include "formats/image.h"
-#include "targets/host_cpu.h"
 
 #include <unspool/memory.h>
 

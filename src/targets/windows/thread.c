@@ -14,7 +14,7 @@ static void *copy_thread(HANDLE thread, usp_registers *registers, usp_walk_optio
     if (GetThreadContext(thread, &context)) {
         usp_stack stack;
         usp_self_context_registers(&context, registers);
-        usp_this_host.open_stack(registers->value[usp_arch_for(registers->cpu)->sp], &stack);
+        usp_this_host.open_stack(registers->value[usp_arch_for(registers->cpu)->sp], false, &stack);
         size_t size = (size_t)(stack.end - stack.start);
         copy = usp_pages_alloc(size + 1);
         if (copy && size)

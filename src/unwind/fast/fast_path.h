@@ -1,4 +1,4 @@
-/* The tuned path of a bulk walk. Async-signal-safe. */
+/* The fast path of a backtrace: an accelerator of the common step. Async-signal-safe. */
 #ifndef USP_UNWIND_FAST_FAST_PATH_H
 #define USP_UNWIND_FAST_FAST_PATH_H
 
@@ -9,6 +9,6 @@
  *
  * True if that reached the outermost frame; the walker is of no more use then. Otherwise it is at
  * the last frame. Only for walks that use the cache. */
-bool usp_sprint(usp_bulk *walk);
+bool usp_take_fast_path(usp_backtrace_state *walk);
 
 #endif

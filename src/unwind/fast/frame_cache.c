@@ -17,8 +17,9 @@ usp_trail *usp_trail_init(void *memory, size_t size) {
     size_t index_size = (size_t)USP_BIT(usp_highest_bit(size / 8));
     trail->index = (uint16_t *)((uint8_t *)memory + size - index_size);
     trail->index_mask = (uint32_t)(index_size / sizeof *trail->index - 1);
-    trail->last = trail->prints;
-    trail->limit = trail->prints + (size - index_size - sizeof *trail) / sizeof(usp_footprint) - 1;
+    trail->last = trail->frames;
+    trail->limit =
+        trail->frames + (size - index_size - sizeof *trail) / sizeof(usp_cached_frame) - 1;
     return trail;
 }
 
@@ -33,67 +34,60 @@ void usp_trail_destroy(usp_trail *trail) {
     usp_free(trail);
 }
 
-static int32_t size_for(const usp_cached_rule *rule) {
-    if (rule->is.shape == USP_SHAPE_SP && rule->rule.cfa.offset <= INT16_MAX)
-        return rule->rule.cfa.offset;
-    if (rule->is.stride >= USP_STRIDE_CHAINED)
+static int32_t size_for(const usp_shape *shape, usp_entry entry) {
+    int64_t size = shape->rule.cfa.offset + (int64_t)usp_entry_size(entry);
+    if (shape->is.kind == USP_SHAPE_SP && size <= INT16_MAX)
+        return (int32_t)size;
+    if (shape->is.run & USP_RUN_CHAINED)
         return USP_CHAINED_SIZE;
-    return rule->is.shape == USP_SHAPE_OUTERMOST ? USP_OUTERMOST_SIZE : USP_SIZE_BY_RULE;
+    return shape->is.kind == USP_SHAPE_OUTERMOST ? USP_OUTERMOST_SIZE : USP_SIZE_BY_RULE;
 }
 
-usp_footprint *usp_trail_add(usp_trail *trail, const usp_cache *cache, uint64_t key,
-                             uint64_t first_key, uint16_t *indexed) {
+USP_HOT usp_cached_frame *usp_trail_add(usp_trail *trail, const usp_cache *cache, uint64_t pc,
+                                        uint16_t *indexed) {
     if (usp_trail_is_full(trail)) {
         trail->needs_review = true;
         return NULL;
     }
-    uint64_t entry = usp_cache_find_entry(cache, key, true);
-    if (!entry)
-        return NULL;
-    const usp_cached_rule *rule = usp_cache_rule(cache->pool, usp_cache_place(entry));
-    /* The caller of a derived frame must follow a call, and any footprint can become a caller. */
-    if (rule->is.trust != USP_TRUST_CFI && !rule->is.follows_call)
-        return NULL;
-    if (rule->rule.argument_bytes) /* A step from the caller may need them, and none are kept. */
+    usp_entry entry = usp_cache_find_return(cache, pc);
+    const usp_shape *shape = usp_entry_shape(cache, entry);
+    if (!entry || shape->rule.argument_bytes) /* A step from the caller may need those. */
         return NULL;
 
-    usp_footprint *last = trail->last++, *print = trail->last;
-    int32_t size = size_for(rule), reach = -rule->is.fp_offset;
-    if (last->trust == rule->is.trust && trail->last_window == first_key)
+    usp_cached_frame *last = trail->last++, *frame = trail->last;
+    int32_t size = size_for(shape, entry), reach = -shape->is.fp_offset;
+    if (usp_frame_trust(last) == shape->is.trust)
         last->size = trail->last_size;
     if (size == USP_CHAINED_SIZE)
-        reach = -rule->is.lowest_offset;
+        reach = -shape->is.lowest_offset;
     else if (!reach && size > 0 && last->size > 0 && last->reach)
         reach = last->reach + size;
     if (reach > UINT16_MAX) {
         size = USP_SIZE_BY_RULE;
         reach = 0;
     }
-    *indexed = usp_footprint_place(trail, print);
-    print->entry = entry;
-    print->size = size == USP_OUTERMOST_SIZE ? USP_OUTERMOST_SIZE : USP_SIZE_BY_RULE;
-    print->reach = (uint16_t)reach;
-    print->link = *indexed;
-    print->trust = rule->is.trust;
+    *indexed = usp_frame_place(trail, frame);
+    *frame = (usp_cached_frame){
+        .key = pc << (64 - USP_ADDRESS_BITS) | usp_entry_shape_index(entry),
+        .size = size == USP_OUTERMOST_SIZE ? USP_OUTERMOST_SIZE : USP_SIZE_BY_RULE,
+        .reach = (uint16_t)reach,
+        .link = *indexed,
+        .size_and_trust = (uint16_t)(usp_entry_size(entry) | shape->is.trust)};
     trail->last_size = (int16_t)size;
-    trail->last_window = first_key;
-    return print;
+    return frame;
 }
 
 bool usp_trail_restart(usp_trail *trail) {
-    if (trail->rest_left) {
-        trail->rest_left--;
-        return false;
-    }
-    memset(trail->index, 0, (trail->index_mask + 1) * sizeof *trail->index);
-    trail->last = trail->prints;
+    if (trail->last != trail->frames)
+        memset(trail->index, 0, (trail->index_mask + 1) * sizeof *trail->index);
+    trail->last = trail->frames;
     trail->misses = 0;
     return true;
 }
 
 static void note_poor_walk(usp_trail *trail) {
     enum { TRIES = 4, MOST_DOUBLINGS = 5, SHORTEST_REST = 16 };
-    /* After each rest, one walk lays a new trail and one tries it. */
+    /* After each rest, one walk fills the cache and one tries it. */
     if (++trail->poor_walks < TRIES || trail->poor_walks % 2)
         return;
     unsigned doublings = (unsigned)(trail->poor_walks - TRIES) / 2;
@@ -103,7 +97,7 @@ static void note_poor_walk(usp_trail *trail) {
 }
 
 void usp_trail_review(usp_trail *trail, size_t frames) {
-    size_t room = (size_t)(trail->limit - trail->prints);
+    size_t room = (size_t)(trail->limit - trail->frames);
     if (trail->misses > USP_FEW_MISSES + usp_clamp(frames, room) / 2)
         note_poor_walk(trail);
     else if (frames > (size_t)2 * USP_FEW_MISSES) /* A shorter one could not have been poor. */

@@ -18,8 +18,8 @@ def offsets(thread, count=2):
 
 
 def chain(word="Q"):
-    """A stack whose frame pointer, at 16, leads to APP + 0x200."""
-    return pack(f"<16x2{word}64x", 0, APP + 0x200)
+    """A stack whose frame pointer, at 16, leads to APP + 0x800."""
+    return pack(f"<16x2{word}64x", 0, APP + 0x800)
 
 
 @pytest.mark.parametrize(
@@ -38,7 +38,7 @@ def test_every_context_layout(tmp_path, processor, cpu, context, word):
     dump.list(4, dump.module("/bin/app", b"LEpB" + GUID + b"tail"))
     result = walk(dump, tmp_path)
     assert (result["os"], result["cpu"]) == ("linux", cpu)
-    assert offsets(result["threads"][0]) == [0x100, 0x200]
+    assert offsets(result["threads"][0]) == [0x100, 0x800]
     assert result["modules"][0]["id"] == "030201000504070608090A0B0C0D0E0F0"
     assert result["modules"][0]["code_id"] == (GUID + b"tail").hex()
 
@@ -52,7 +52,7 @@ def test_wow64_threads_in_both_layers(tmp_path):
     dump.list(4, dump.module())
     result = walk(dump, tmp_path)
     assert result["cpu"] == "x86"
-    assert [offsets(thread) for thread in result["threads"]] == [[0x100, 0x200], [0x104, 0x200]]
+    assert [offsets(thread) for thread in result["threads"]] == [[0x100, 0x800], [0x104, 0x800]]
 
 
 @pytest.mark.parametrize(
@@ -99,12 +99,12 @@ def test_an_exception_whose_stack_is_in_other_memory(tmp_path):
         "address": "0xfffffff0",
     }
     assert result["threads"][1]["name"] == 'w\U0001f600"\ufffd'
-    assert offsets(result["threads"][1]) == [0x100, 0x200]
+    assert offsets(result["threads"][1]) == [0x100, 0x800]
 
 
 def test_function_tables_of_generated_code(tmp_path):
     dump = Dump()
-    stack = pack("<7Q", *[APP + 0x666] * 5, APP + 0x200, 0)
+    stack = pack("<7Q", *[APP + 0x666] * 5, APP + 0x800, 0)
     dump.list(3, dump.thread(1, x64(JIT + 8, STACK), stack))
     dump.list(4, dump.module())
     dump.list(5, dump.memory(JIT + 0x100, bytes([1, 4, 1, 0, 4, 0x42, 0, 0])))
@@ -112,7 +112,7 @@ def test_function_tables_of_generated_code(tmp_path):
     dump.stream(13, pack("<6I", 24, 32, 88, 12, 1, 0) + table)
     result = walk(dump, tmp_path)
     caller = result["threads"][0]["frames"][1]
-    assert (caller["pc"], caller["trust"]) == (hex(APP + 0x200), "cfi")
+    assert (caller["pc"], caller["trust"]) == (hex(APP + 0x800), "cfi")
     assert len(result["modules"]) == 1
 
 
@@ -124,13 +124,30 @@ def test_a_full_dump_of_many_gigabytes_is_not_read(tmp_path):
     with dump.write(tmp_path / "full.dmp").open("r+b") as file:
         file.seek((1 << 20) + hole)
         file.write(chain())
-    assert offsets(unspool_json("dump", tmp_path / "full.dmp")[0]["threads"][0]) == [0x100, 0x200]
+    assert offsets(unspool_json("dump", tmp_path / "full.dmp")[0]["threads"][0]) == [0x100, 0x800]
+
+
+def test_the_link_register_names_the_caller_of_missing_code(tmp_path):
+    """The leaf is in one library, its caller in another, and above dyld's frame lies debris."""
+    dump, leaf, dyld = Dump(12, MACOS), 0x1_8000_0000, 0x1_9000_0000
+    stack = pack("<16x4Q", STACK + 32, dyld + 0x2000, 0, 0) + pack("<2Q", APP + 32, APP + 0x900) * 99
+    context = bytearray(arm64(leaf + 0x1000, STACK, STACK + 16))
+    context[248:256] = pack("<Q", APP + 0x800)
+    dump.list(3, dump.thread(1, bytes(context), stack))
+    others = [
+        pack("<Q", base) + dump.module(path)[8:]
+        for base, path in [(leaf, "/usr/lib/libsystem_platform.dylib"), (dyld, "/usr/lib/dyld")]
+    ]
+    dump.list(4, dump.module("/app"), *others)
+    (thread,) = walk(dump, tmp_path)["threads"]
+    pcs = [int(frame["pc"], 16) for frame in thread["frames"]]
+    assert (pcs, thread["stop"]) == ([leaf + 0x1000, APP + 0x800, dyld + 0x2000], "complete")
 
 
 def test_a_macos_library_that_is_only_in_the_shared_cache(tmp_path):
     dump = Dump(12, MACOS)
     context = arm64(APP + 0x100, STACK, STACK + 16)
-    dump.list(3, dump.thread(1, context, chain()))
+    dump.list(3, dump.thread(1, context, pack("<16x2Q64x", 1, APP + 0x800)))
     dump.list(4, dump.module("/usr/lib/system/libsystem_c.dylib", b"RSDS" + GUID + bytes(5)))
     dump.crash(1, 1, 1, [], context)
     result = walk(dump, tmp_path)
@@ -161,7 +178,7 @@ def test_a_dump_cut_or_damaged_anywhere(tmp_path):
     assert [result["source"] for result in results] == [str(path) for path in paths]
 
     paths[0].write_bytes(whole[:-8])
-    assert offsets(unspool_json("dump", paths[0])[0]["threads"][0]) == [0x100, 0x200]
+    assert offsets(unspool_json("dump", paths[0])[0]["threads"][0]) == [0x100, 0x800]
     printed = unspool("dump", paths[0])
     assert "threads is cut or damaged: 1 of 2" in printed.stdout + printed.stderr
 

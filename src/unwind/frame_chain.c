@@ -1,0 +1,25 @@
+#include "unwind/frame_chain.h"
+
+#include "unwind/return_address.h"
+
+bool usp_chain_reaches_module(usp_walker *walker, uint64_t fp, unsigned most) {
+    unsigned word = walker->arch->word_size;
+    /* Each frame of a deep run of generated code would otherwise look through all the rest. */
+    if (fp >= usp_walker_sp(walker) && fp < walker->chain_end)
+        return true;
+    for (unsigned count = 0; count < most; count++) {
+        uint64_t next, pc;
+        usp_return_site site;
+        bool is_read = usp_walker_load(walker, fp, word, &next) &&
+                       usp_walker_load(walker, fp + word, word, &pc);
+        if (is_read ? usp_may_be_return(walker, pc, &site) && site.in_module
+                    : count && usp_walker_is_past_copy(walker, fp + word)) {
+            walker->chain_end = count ? fp : walker->chain_end;
+            return true;
+        }
+        if (!is_read || site.kind < USP_RETURN_UNKNOWN || next <= fp || next % word)
+            return false;
+        fp = next;
+    }
+    return most > 1;
+}

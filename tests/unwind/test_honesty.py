@@ -1,0 +1,80 @@
+"""A stack is true, or is short and says so. A healthy program is never called corrupt."""
+
+import json
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import SHARED, needs_shared, run, unspool, unspool_json
+
+SUBJECTS = Path(__file__).parent / "subjects"
+CORPUS = SHARED / "corpus"
+
+
+def names(thread):
+    return [frame.get("function") for frame in thread["frames"]]
+
+
+@pytest.fixture(scope="module")
+def awkward(tmp_path_factory):
+    program = tmp_path_factory.mktemp("awkward") / "awkward"
+    run("gcc", "-O2", "-D_GNU_SOURCE", "-pthread", SUBJECTS / "awkward.c", "-o", program)
+    with subprocess.Popen([program], stdout=subprocess.PIPE) as child:
+        try:
+            child.stdout.readline()
+            threads = unspool_json("pid", child.pid)[0]["threads"]
+        finally:
+            child.kill()
+    return {thread["name"]: thread for thread in threads}
+
+
+def test_a_wrong_table_gives_way_to_the_code(awkward):
+    thread = awkward["wrong-table"]
+    found = names(thread)
+    assert found[found.index("park") :][:3] == ["park", "forgets", "wrong_table"]
+    assert thread["stop"] == "complete"
+
+
+@pytest.mark.parametrize("name", ["fiber-planted", "fiber-zero"])
+def test_a_fiber_ends_at_its_root(awkward, name):
+    thread = awkward[name]
+    assert names(thread)[-2:] == ["park", "fiber_entry"]
+    assert not re.search("corrupt|overwritten", thread["stop_detail"])
+
+
+def test_samples_of_a_throw_invent_no_caller(tmp_path):
+    run("g++", "-O2", SUBJECTS / "throws.cpp", "-o", tmp_path / "throws")
+    unspool("record", "-F", "4000", "-o", tmp_path / "r", "--", tmp_path / "throws")
+    folded = unspool("report", tmp_path / "r", "--format", "folded", "--no-threads").stdout
+    stacks = [line.rsplit(" ", 1) for line in folded.splitlines() if "_Unwind_" in line]
+    assert sum(int(count) for stack, count in stacks if "main;catcher" in stack) > 100
+    real = ("_start;", "catcher", "thrower", "__cxa_throw", "_Unwind_", "libgcc")
+    assert [stack for stack, _ in stacks if not stack.startswith(real)] == []
+
+
+def dump(name):
+    return unspool_json("dump", "--search", CORPUS / "symbols", CORPUS / name)[0]
+
+
+@needs_shared
+def test_apple_threads_end_at_their_entries():
+    first, *workers = dump("macos-x64-inlines.dmp")["threads"]
+    assert (first["frames"][-1]["module"], first["stop"]) == ("libdyld.dylib", "complete")
+    assert {thread["frames"][-1]["module"] for thread in workers} == {"libsystem_pthread.dylib"}
+    assert {thread["stop"] for thread in workers} == {"guessed"}
+
+
+@needs_shared
+def test_windows_threads_end_at_their_entries():
+    for thread in dump("windows-x64-fastfail.dmp")["threads"]:
+        assert [frame["module"] for frame in thread["frames"][-2:]] == ["kernel32.dll", "ntdll.dll"]
+        assert thread["stop"] == "guessed"
+        assert thread["stop_detail"].count("search folder") == 1
+
+
+@needs_shared
+def test_a_scan_that_reaches_the_entry_point_ends_there():
+    (thread,) = dump("linux-x64-breakpad.dmp")["threads"]
+    assert (names(thread)[-1], thread["stop"]) == ("_start", "guessed")
+    assert not re.search("corrupt|overwritten", json.dumps(thread))
