@@ -1,10 +1,9 @@
 /* Debug information, through our reader and libdwarf. The input is also its own supplement, package
  * and split unit. */
-#include "base/inflate.h"
 #include "harness.h"
 #include "symbols/dwarf/sections.h"
 
-/* Each section gets an allocation of its own, so that a read past its margins is caught. */
+/* Each section gets an allocation of its own, so that a read past its end is caught. */
 usp_status __real_usp_section_content(const usp_image *image, const char *name, usp_arena *arena,
                                       usp_span *content, usp_error *error);
 usp_status __wrap_usp_section_content(const usp_image *image, const char *name, usp_arena *arena,
@@ -12,7 +11,7 @@ usp_status __wrap_usp_section_content(const usp_image *image, const char *name, 
     usp_status status = __real_usp_section_content(image, name, arena, content, error);
     if (status == USP_OK && content->size)
         content->data =
-            memcpy(usp_alloc_with_margins(arena, content->size), content->data, content->size);
+            memcpy(usp_arena_alloc(arena, content->size, 1), content->data, content->size);
     return status;
 }
 

@@ -153,7 +153,8 @@ bool usp_pager_load(usp_pager *pager, usp_span stored) {
     return true;
 }
 
-usp_span usp_file_load_text(const usp_file *file, usp_span stored) {
+/* Loads the start of `stored` as far as its first zero, and returns what it loaded. */
+static usp_span load_text(const usp_file *file, usp_span stored) {
     enum { STEP = 256 };
     if (!file || !file->pager)
         return stored;
@@ -167,7 +168,7 @@ usp_span usp_file_load_text(const usp_file *file, usp_span stored) {
 
 const char *usp_file_string(const usp_file *file, usp_span stored, uint64_t offset) {
     usp_span rest = usp_span_clip(stored, offset, USP_LONGEST_STRING + 1);
-    return usp_span_string(usp_file_load_text(file, rest), 0);
+    return usp_span_string(load_text(file, rest), 0);
 }
 
 bool usp_file_read(const usp_file *file, usp_span stored, void *buffer) {

@@ -30,13 +30,6 @@ typedef struct usp_file {
 
 enum { USP_FILE_CHUNK = 4096 };
 
-/* Whether bytes that are not loaded read as zeros, rather than fault. */
-#ifdef _WIN32
-#define USP_UNLOADED_IS_READABLE 0
-#else
-#define USP_UNLOADED_IS_READABLE 1
-#endif
-
 /* Opens a regular file. Anything else, such as a pipe that would block, is refused. Never calls
  * malloc on Linux. */
 usp_status usp_file_open(usp_file *file, const char *path, usp_error *error);
@@ -75,9 +68,6 @@ static inline usp_span usp_file_load_part(const usp_file *file, usp_span stored,
                                           uint64_t size) {
     return usp_file_load(file, usp_span_clip(stored, offset, size));
 }
-
-/* Loads the start of `stored` as far as its first zero, and returns what it loaded. */
-usp_span usp_file_load_text(const usp_file *file, usp_span stored);
 
 /* As usp_span_string. */
 const char *usp_file_string(const usp_file *file, usp_span stored, uint64_t offset);

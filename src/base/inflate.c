@@ -82,7 +82,7 @@ usp_status usp_inflate(usp_arena *arena, usp_compression compression, usp_span p
     usp_status status = usp_check_inflated_size(packed.size, size, error);
     if (status != USP_OK)
         return status;
-    uint8_t *inflated = usp_alloc_with_margins(arena, (size_t)size);
+    uint8_t *inflated = usp_arena_alloc(arena, (size_t)size, 1);
     if (!inflated)
         return usp_fail_no_memory(error);
     *bytes = (usp_span){inflated, (size_t)size};

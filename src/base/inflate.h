@@ -8,20 +8,11 @@
 
 typedef enum usp_compression { USP_ZLIB, USP_ZSTD } usp_compression;
 
-/* libdwarf reads a few bytes before and after a damaged section, so sections have margins. */
-enum { USP_MARGIN = 32 };
-
-static inline uint8_t *usp_alloc_with_margins(usp_arena *arena, size_t size) {
-    uint8_t *block =
-        size <= PTRDIFF_MAX ? usp_arena_alloc(arena, size + 2 * (size_t)USP_MARGIN, 1) : NULL;
-    return block ? block + USP_MARGIN : NULL;
-}
-
 /* Refuses a claimed size that the input is too small to justify. */
 usp_status usp_check_inflated_size(uint64_t packed_size, uint64_t size, usp_error *error);
 
-/* Inflates `packed`, which a header claims to hold `size` bytes, into the arena with margins, after
- * that check. */
+/* Inflates `packed`, which a header claims to hold `size` bytes, into the arena, after that check.
+ */
 usp_status usp_inflate(usp_arena *arena, usp_compression compression, usp_span packed,
                        uint64_t size, usp_span *bytes, usp_error *error);
 

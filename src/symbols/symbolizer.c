@@ -4,7 +4,7 @@
 #include "base/sized.h"
 #include "base/text.h"
 #include "formats/elf/fingerprint.h"
-#include "symbols/companion.h"
+#include "symbols/debug_file.h"
 
 #include <stdlib.h>
 

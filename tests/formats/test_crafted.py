@@ -129,13 +129,13 @@ def test_many_macho_sections(ask):
     assert "limit of 1,024" in result.stdout + result.stderr
 
 
-def unit(entries):
-    return pack("<IHIB", 7 + len(entries), 4, 0, 8) + entries
+def unit(entries, table=0):
+    return pack("<IHIB", 7 + len(entries), 4, table, 8) + entries
 
 
 # A root with a range of code and a line table; and blocks, with a link or with a list of ranges.
 ROOT = b"\1" + pack("<QII", TEXT, 64, 0)
-ABBREVIATIONS = b"\1\x11\1\x11\1\x12\6\x10\x17\0\0" + b"\2\x13\1\0\0" + b"\3\x0b\0\1\x13\0\0"
+ABBREVIATIONS = b"\1\x11\1\x11\1\x12\6\x10\x17\0\0" + b"\2\x13\1\0\0" + b"\3\x01\1\1\x13\0\0"
 ABBREVIATIONS += b"\4\x2e\0\x55\x17\0\0" + b"\5\x01\1\0\0\0"
 
 
@@ -146,12 +146,14 @@ def line_table(lists, program=b""):
 
 FILLER = b"".join(uleb(code) + b"\x34\0\0\0" for code in range(2, 20_000))
 DWARF = {
-    "link to its sibling": {".debug_info": unit(ROOT + b"\5\3" + pack("<I", 29) + b"\0\0")},
+    "link to its sibling": {".debug_info": unit(ROOT + b"\3" + pack("<I", 28) + b"\0\0")},
+    "an entry has no abbreviation": {".debug_info": unit(ROOT + b"\5" * MANY + b"\6")},
+    "a string is missing": {".debug_line": line_table(b"\1\1\x1f\1" + bytes(6), b"\1")},
     "a string has no end": {".debug_line": line_table(b"\1\1\x08" + uleb(2**61) + b"a\0" * 99)},
     "files without names": {".debug_line": line_table(b"\0\0\0" + uleb(2**40))},
-    "more abbreviations than the limit": {
+    "more abbreviations than the limit": {  # Each unit's table is the tail of the one before.
         ".debug_abbrev": FILLER + b"\1\x11\0\0\0\0",
-        ".debug_info": unit(b"\1") * 20_000,
+        ".debug_info": b"".join(unit(b"\1", table=6 * i + 5 * 126) for i in range(10_000)),
     },
     "more attributes than the limit": {
         ".debug_abbrev": b"\1\x11\0" + b"\x3f\x19" * MANY + b"\0\0\0",

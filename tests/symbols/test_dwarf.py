@@ -142,7 +142,7 @@ def test_a_unit_with_over_65535_strings(tmp_path, flags):
 
 @pytest.mark.parametrize("compiler, flag", [("gcc", "-flto"), ("clang", "-flto"), ("gcc", "dwz")])
 def test_references_between_units_that_are_far_apart(tmp_path, compiler, flag):
-    """libdwarf sees .debug_info in parts of about 64 KiB, and these lead from one to another."""
+    """Units are loaded one at a time, and these references lead from one to another."""
     flags = ["-flto", "-fuse-ld=lld" if compiler == "clang" else "-fuse-ld=bfd"] * (flag != "dwz")
     units = []
     for name in "first", "second", "third":
@@ -161,23 +161,15 @@ def test_references_between_units_that_are_far_apart(tmp_path, compiler, flag):
     assert has_parser_chain(names(program, addresses))
 
 
-def test_names_outlive_the_parts_that_they_were_read_from(tmp_path, monkeypatch):
-    """With this many parts open, libdwarf is closed on all of them."""
-    many = tmp_path / "many.h"
-    many.write_text(f"enum {{ {', '.join(f'e{i}' for i in range(10_000))} }} many;")
-    unit = build(tmp_path / "unit.o", "-c", "-fPIC", "-include", many)
-    run(tool("llvm-objcopy"), "--keep-global-symbol=none", unit)
-    library = tmp_path / "library.so"
-    run(tool("clang"), "-shared", "-nostdlib", "-fuse-ld=lld", *[unit] * 300, "-o", library)
-    addresses = sample(library)
+def test_file_names_outlive_libdwarf(tmp_path, monkeypatch):
+    """Version 4 has them in the line table, of which libdwarf reads a copy."""
+    program = build(tmp_path / "program", "-gdwarf-4")
     monkeypatch.setenv("MALLOC_PERTURB_", "165")
-    assert not disagreements(library, addresses)
-    once = names(library, addresses)
-    assert names(library, [*addresses, *addresses]) == [*once, *once]
+    assert not disagreements(program, code_of(program))
 
 
 def test_units_that_share_a_split_file_open_it_once(tmp_path):
-    """Each would otherwise keep its own copy of sections that are inflated or rewritten."""
+    """Each would otherwise keep its own copy of sections that are inflated."""
     flags = ["-gdwarf-5", "-gsplit-dwarf", "-flto"]
     renames = [f"-D{word}=other_{word}" for word in ("main", "parse", "input")]
     own = build(tmp_path / "own.o", "-c", *flags, compiler="clang")

@@ -39,7 +39,7 @@ static void add_row(void *context, usp_line_row row, bool ends_sequence) {
 
 void usp_unit_read_lines(usp_dwarf_reader *reader, usp_unit *unit) {
     usp_line_visitor visitor = {&(builder){reader, unit, 0}, add_file, add_row};
-    usp_dwarf_lines(reader->dwarf, unit->root_offset, &visitor);
+    usp_dwarf_lines(reader->dwarf, &unit->header, &visitor);
     usp_intervals_index(unit->sequences.items, unit->sequences.count, sizeof(usp_cover));
 }
 

@@ -1,8 +1,8 @@
-/* The index of a .dwp file. libdwarf's own reader of it does not survive damage. */
+/* The index of a .dwp file. */
 #ifndef USP_SYMBOLS_DWARF_PACKAGE_H
 #define USP_SYMBOLS_DWARF_PACKAGE_H
 
-#include "symbols/dwarf/adapter.h"
+#include "symbols/dwarf/file.h"
 
 /* Narrows a package's sections to what the unit with this id contributed, so that they read as a
  * .dwo file's do. False if it has no such unit. */

@@ -29,7 +29,7 @@ bool usp_dwarf_is_live(const usp_dwarf_reader *reader, uint64_t address) {
 
 static uint64_t indexed_address(const usp_dwarf_reader *reader, const usp_unit *unit,
                                 uint64_t index) {
-    usp_reader table = usp_reader_at(usp_dwarf_bytes(reader->dwarf, USP_DEBUG_ADDR),
+    usp_reader table = usp_reader_at(reader->dwarf->sections[USP_DEBUG_ADDR],
                                      unit->header.addr_base + index * unit->header.address_size);
     return usp_read_word(&table, unit->header.address_size);
 }
@@ -52,9 +52,9 @@ static void add(collector *into, uint64_t start, uint64_t end) {
 }
 
 void usp_dwarf_allow_ranges(usp_dwarf_reader *reader, const usp_dwarf *dwarf) {
-    reader->range_budget += (1 << 16) + (uint64_t)usp_dwarf_bytes(dwarf, USP_DEBUG_INFO).size +
-                            usp_dwarf_bytes(dwarf, USP_DEBUG_RANGES).size +
-                            usp_dwarf_bytes(dwarf, USP_DEBUG_RNGLISTS).size;
+    reader->range_budget += (1 << 16) + (uint64_t)dwarf->sections[USP_DEBUG_INFO].size +
+                            dwarf->sections[USP_DEBUG_RANGES].size +
+                            dwarf->sections[USP_DEBUG_RNGLISTS].size;
 }
 
 /* Any number of entries can share one long list. */
@@ -117,11 +117,11 @@ static void add_ranges(collector *into, const usp_dwarf *owner, usp_value ranges
     bool is_split = owner != into->reader->dwarf;
     if (unit->header.version < 5) {
         add_old_list(into,
-                     usp_reader_at(usp_dwarf_bytes(into->reader->dwarf, USP_DEBUG_RANGES),
+                     usp_reader_at(into->reader->dwarf->sections[USP_DEBUG_RANGES],
                                    ranges.number + (is_split ? unit->header.ranges_base : 0)));
         return;
     }
-    usp_span lists = usp_dwarf_bytes(owner, USP_DEBUG_RNGLISTS);
+    usp_span lists = owner->sections[USP_DEBUG_RNGLISTS];
     uint64_t offset = ranges.number;
     if (ranges.kind == USP_VALUE_INDEX) {
         unsigned size = unit->header.offset_size, header_size = size == 8 ? 20 : 12;

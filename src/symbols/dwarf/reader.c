@@ -6,8 +6,6 @@
 
 static void parse(usp_dwarf_reader *reader, usp_unit *unit, bool wants_lines) {
     usp_entry root;
-    if (!unit->has_scopes)
-        usp_dwarf_trim(reader->dwarf);
     if (!unit->has_scopes && usp_dwarf_entry_at(reader->dwarf, unit->root_offset, &root)) {
         unit->directory = usp_dwarf_string(reader, root.fields[USP_FIELD_DIRECTORY]);
         unit->split_name = usp_dwarf_string(reader, root.fields[USP_FIELD_SPLIT_NAME]);
@@ -32,15 +30,18 @@ static void cover_by_lines(usp_dwarf_reader *reader, usp_unit *unit, uint32_t in
 static void index_units(usp_dwarf_reader *reader) {
     usp_unit_header header;
     usp_entry root;
-    while (usp_dwarf_next_unit(reader->dwarf, &header, &root) &&
-           usp_dwarf_check_memory(reader, usp_vector_reserve(&reader->units, 1))) {
+    for (size_t i = 0; i < reader->dwarf->units.count; i++) {
+        if (!usp_dwarf_root(reader->dwarf, i, &header, &root))
+            continue;
+        if (!usp_dwarf_check_memory(reader, usp_vector_reserve(&reader->units, 1)))
+            break;
         uint32_t index = (uint32_t)reader->units.count++;
         usp_unit *unit = &reader->units.items[index];
         *unit = (usp_unit){.header = header, .root_offset = root.offset};
         unit->base_address = usp_unit_address(reader, unit, root.fields[USP_FIELD_LOW_PC]);
         if (root.fields[USP_FIELD_RANGES].kind || root.fields[USP_FIELD_HIGH_PC].kind)
             usp_unit_add_ranges(reader, unit, reader->dwarf, &root, &reader->unit_covers, index);
-        else if (header.may_have_rows)
+        else
             cover_by_lines(reader, unit, index);
     }
     usp_intervals_index(reader->unit_covers.items, reader->unit_covers.count, sizeof(usp_cover));
@@ -130,15 +131,15 @@ static void destroy(void *state) {
             usp_dwarf_close(reader->units.items[i].entries);
     for (size_t i = 0; i < reader->units.count; i++) {
         usp_unit *unit = &reader->units.items[i];
-        usp_dwarf_companion_close(&unit->split);
+        usp_linked_file_close(&unit->split);
         usp_free(unit->scopes.items);
         usp_free(unit->scope_covers.items);
         usp_free(unit->rows.items);
         usp_free(unit->sequences.items);
         usp_free(unit->files.items);
     }
-    usp_dwarf_companion_close(&reader->supplement);
-    usp_dwarf_companion_close(&reader->package);
+    usp_linked_file_close(&reader->supplement);
+    usp_linked_file_close(&reader->package);
     usp_dwarf_close(reader->dwarf);
     usp_free(reader->units.items);
     usp_free(reader->unit_covers.items);

@@ -42,9 +42,10 @@ void usp_unit_read_scopes(usp_dwarf_reader *reader, usp_unit *unit) {
     /* Without its split unit, a skeleton may still describe the inlined calls. */
     if (unit->split_name)
         usp_unit_find_split(reader, unit, &root);
-    if (usp_dwarf_can_walk(unit->entries, root))
-        usp_dwarf_walk(unit->entries, root, USP_ENTRY_INLINED, add_scope,
-                       &(visitor){reader, unit, NULL}, USP_NO_SCOPE);
+    /* With some scopes missing, a line would be put in the wrong function. */
+    if (!usp_dwarf_walk(unit->entries, root, USP_ENTRY_INLINED, add_scope,
+                        &(visitor){reader, unit, NULL}, USP_NO_SCOPE))
+        unit->scopes.count = unit->scope_covers.count = 0;
     usp_intervals_index(unit->scope_covers.items, unit->scope_covers.count, sizeof(usp_cover));
 }
 
@@ -75,7 +76,7 @@ const usp_names *usp_dwarf_names(usp_dwarf_reader *reader, usp_dwarf *owner, usp
     if (!file || reference.kind == USP_VALUE_ABSENT)
         return &unknown;
     /* The entry's place in memory tells it from those of all other files. */
-    uint64_t key = (uintptr_t)usp_dwarf_bytes(file, USP_DEBUG_INFO).data + reference.number;
+    uint64_t key = (uintptr_t)file->sections[USP_DEBUG_INFO].data + reference.number;
     usp_names *names = usp_dict_pointer(&reader->names, key);
     if (names)
         return names;

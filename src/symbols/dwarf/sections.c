@@ -1,6 +1,5 @@
 #include "symbols/dwarf/sections.h"
 
-#include "base/inflate.h"
 #include "formats/elf/elf_image.h"
 #include "formats/macho/macho.h"
 #include "formats/pe/pe.h"
@@ -38,34 +37,15 @@ usp_span usp_section_bytes(const usp_image *image, const char *name) {
     return usp_file_load(image->storage, usp_raw_section(image, name));
 }
 
-/* Nearly every section has others around it, and needs no copy. */
-static usp_status give_margins(const usp_image *image, usp_arena *arena, usp_span *content,
-                               usp_error *error) {
-    usp_span file = image->file;
-    size_t before = (size_t)(content->data - file.data);
-    if (before >= USP_MARGIN && file.size - before - content->size >= USP_MARGIN)
-        return USP_OK;
-    uint8_t *copy = usp_alloc_with_margins(arena, content->size);
-    if (!copy)
-        return usp_fail_no_memory(error);
-    if (!usp_file_read(image->storage, *content, copy))
-        return usp_fail_as(error, usp_file_problem(image->storage));
-    content->data = copy;
-    return USP_OK;
-}
-
 usp_status usp_section_content(const usp_image *image, const char *name, usp_arena *arena,
                                usp_span *content, usp_error *error) {
-    usp_span raw = *content = usp_raw_section(image, name);
+    *content = usp_raw_section(image, name);
     usp_elf_section section;
-    usp_status status = USP_OK;
-    if (raw.size && container_of(image) == USP_FORMAT_ELF &&
+    if (content->size && container_of(image) == USP_FORMAT_ELF &&
         usp_elf_find_section(usp_image_elf(image), name, &section) &&
         usp_elf_is_compressed(&section))
-        status = usp_elf_section_content(usp_image_elf(image), &section, arena, content, error);
-    return status == USP_OK && raw.size && content->data == raw.data
-               ? give_margins(image, arena, content, error)
-               : status;
+        return usp_elf_section_content(usp_image_elf(image), &section, arena, content, error);
+    return USP_OK;
 }
 
 bool usp_has_dwarf(const usp_image *image) {

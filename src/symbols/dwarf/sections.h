@@ -12,8 +12,7 @@ usp_span usp_raw_section(const usp_image *image, const char *name);
 /* The same, loaded. */
 usp_span usp_section_bytes(const usp_image *image, const char *name);
 
-/* A section with USP_MARGIN bytes on each side, inflated into the arena if need be. If it was not,
- * it is still to be loaded. */
+/* A section, inflated into the arena if need be. If it was not, it is still to be loaded. */
 usp_status usp_section_content(const usp_image *image, const char *name, usp_arena *arena,
                                usp_span *content, usp_error *error);
 

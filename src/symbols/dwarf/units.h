@@ -3,7 +3,7 @@
 #ifndef USP_SYMBOLS_DWARF_UNITS_H
 #define USP_SYMBOLS_DWARF_UNITS_H
 
-#include "symbols/dwarf/adapter.h"
+#include "symbols/dwarf/line_table.h"
 #include "symbols/dwarf/sections.h"
 #include "symbols/reader.h"
 
@@ -41,11 +41,11 @@ typedef struct usp_source_file {
 } usp_source_file;
 
 /* A supplement, a .dwo or a package. */
-typedef struct usp_dwarf_companion {
+typedef struct usp_linked_file {
     usp_image_file *file;
     usp_dwarf *dwarf;
     bool was_sought;
-} usp_dwarf_companion;
+} usp_linked_file;
 
 typedef struct usp_unit {
     usp_unit_header header;
@@ -56,7 +56,7 @@ typedef struct usp_unit {
     const char *directory;
     const char *split_name;
     usp_dwarf *entries; /* The reader's; or for a skeleton its split unit, which it owns. */
-    usp_dwarf_companion split;
+    usp_linked_file split;
     USP_VECTOR(usp_scope) scopes;
     usp_covers scope_covers;
     USP_VECTOR(usp_line_row) rows;
@@ -70,8 +70,8 @@ typedef struct usp_dwarf_reader {
     const char *binary_path;
     usp_provider provider;
     usp_dwarf *dwarf;
-    usp_dwarf_companion supplement;
-    usp_dwarf_companion package;
+    usp_linked_file supplement;
+    usp_linked_file package;
     usp_dict split_files; /* That units own, by the hash of their paths. */
     usp_code_ranges code;
     USP_VECTOR(usp_unit) units;
@@ -111,7 +111,7 @@ void usp_dwarf_allow_ranges(usp_dwarf_reader *reader, const usp_dwarf *dwarf);
 uint64_t usp_unit_add_ranges(usp_dwarf_reader *reader, const usp_unit *unit, const usp_dwarf *owner,
                              const usp_entry *entry, usp_covers *covers, uint32_t index);
 
-/* companions.c */
+/* linked_files.c */
 
 /* NULL if there is none. */
 usp_dwarf *usp_dwarf_supplement(usp_dwarf_reader *reader);
@@ -122,7 +122,7 @@ const char *usp_dwarf_string(usp_dwarf_reader *reader, usp_value value);
 /* Points a skeleton's `entries` at its split unit, and gives the root there. */
 bool usp_unit_find_split(usp_dwarf_reader *reader, usp_unit *unit, uint64_t *root_offset);
 
-void usp_dwarf_companion_close(usp_dwarf_companion *companion);
+void usp_linked_file_close(usp_linked_file *linked);
 
 /* scopes.c */
 

@@ -1,4 +1,4 @@
-#include "symbols/companion.h"
+#include "symbols/debug_file.h"
 
 #include "base/alloc.h"
 #include "base/folder.h"
@@ -130,9 +130,9 @@ usp_status usp_seek_debug_file(usp_provider provider, const usp_module_info *mod
     return status;
 }
 
-usp_status usp_seek_companion(usp_provider provider, const char *referrer, const char *name,
-                              usp_span build_id, usp_file_test test, usp_image_file **file,
-                              usp_error *error) {
+usp_status usp_seek_linked_file(usp_provider provider, const char *referrer, const char *name,
+                                usp_span build_id, usp_file_test test, usp_image_file **file,
+                                usp_error *error) {
     char id[USP_ID_CAPACITY], debug_id[USP_DEBUG_ID_CAPACITY] = "";
     usp_debug_id_from_build_id(build_id, debug_id);
     usp_text text = usp_text_in(id, sizeof id);

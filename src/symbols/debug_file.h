@@ -1,6 +1,6 @@
 /* Files that hold a binary's debug information apart from it. */
-#ifndef USP_SYMBOLS_COMPANION_H
-#define USP_SYMBOLS_COMPANION_H
+#ifndef USP_SYMBOLS_DEBUG_FILE_H
+#define USP_SYMBOLS_DEBUG_FILE_H
 
 #include "space/locate.h"
 
@@ -12,8 +12,8 @@ usp_status usp_seek_debug_file(usp_provider provider, const usp_module_info *mod
 
 /* Seeks the ELF file that `referrer`, a path, calls `name`: an absolute path, or one relative to
  * the referrer's folder. It must have `build_id` unless that is empty, and pass `test`. */
-usp_status usp_seek_companion(usp_provider provider, const char *referrer, const char *name,
-                              usp_span build_id, usp_file_test test, usp_image_file **file,
-                              usp_error *error);
+usp_status usp_seek_linked_file(usp_provider provider, const char *referrer, const char *name,
+                                usp_span build_id, usp_file_test test, usp_image_file **file,
+                                usp_error *error);
 
 #endif

@@ -6,15 +6,15 @@
 #include "base/folder.h"
 #include "base/hash.h"
 #include "base/text.h"
-#include "symbols/companion.h"
+#include "symbols/debug_file.h"
 
 #include <inttypes.h>
 
-void usp_dwarf_companion_close(usp_dwarf_companion *companion) {
-    usp_dwarf_close(companion->dwarf);
-    usp_image_file_release(companion->file);
-    companion->dwarf = NULL;
-    companion->file = NULL;
+void usp_linked_file_close(usp_linked_file *linked) {
+    usp_dwarf_close(linked->dwarf);
+    usp_image_file_release(linked->file);
+    linked->dwarf = NULL;
+    linked->file = NULL;
 }
 
 typedef struct {
@@ -50,7 +50,7 @@ static usp_status test_supplement(void *context, const usp_image_file *file, usp
 }
 
 usp_dwarf *usp_dwarf_supplement(usp_dwarf_reader *reader) {
-    usp_dwarf_companion *supplement = &reader->supplement;
+    usp_linked_file *supplement = &reader->supplement;
     if (supplement->was_sought)
         return supplement->dwarf;
     supplement->was_sought = true;
@@ -60,9 +60,9 @@ usp_dwarf *usp_dwarf_supplement(usp_dwarf_reader *reader) {
         usp_error_set(usp_dwarf_problem(reader), USP_ERROR_UNSUPPORTED,
                       "its DWARF needs a supplement that neither .gnu_debugaltlink nor .debug_sup "
                       "identifies");
-    else if (usp_seek_companion(reader->provider, reader->path, link.name, link.build_id,
-                                (usp_file_test){test_supplement, .context = &link},
-                                &supplement->file, &error) == USP_OK)
+    else if (usp_seek_linked_file(reader->provider, reader->path, link.name, link.build_id,
+                                  (usp_file_test){test_supplement, .context = &link},
+                                  &supplement->file, &error) == USP_OK)
         supplement->dwarf = usp_dwarf_open(&supplement->file->image, false, &reader->problem);
     else
         usp_error_set(usp_dwarf_problem(reader), error.status, "its supplement %s is missing: %s",
@@ -74,30 +74,40 @@ const char *usp_dwarf_string(usp_dwarf_reader *reader, usp_value value) {
     if (value.kind != USP_VALUE_IN_SUPPLEMENT)
         return value.string;
     const usp_dwarf *supplement = usp_dwarf_supplement(reader);
-    return supplement ? usp_dwarf_string_at(supplement, value.number) : NULL;
+    return supplement ? usp_dwarf_string_at(supplement, USP_DEBUG_STR, value.number) : NULL;
 }
 
 typedef struct {
     usp_dwarf_reader *reader;
     uint64_t id;
-    usp_dwarf_companion *companion;
+    usp_linked_file *linked;
     usp_dwarf *unit;
     uint64_t root_offset;
 } split_search;
 
 static bool open_unit(split_search *search, const usp_dwarf *file) {
-    search->unit = file ? usp_dwarf_open_split_unit(file, search->id, &search->root_offset) : NULL;
-    return search->unit != NULL;
+    usp_dwarf *part = file ? usp_dwarf_open_split(file, search->id) : NULL;
+    usp_unit_header header;
+    usp_entry root;
+    for (size_t i = 0; part && i < part->units.count; i++) {
+        if (usp_dwarf_root(part, i, &header, &root) && header.split_id == search->id) {
+            search->unit = part;
+            search->root_offset = root.offset;
+            return true;
+        }
+    }
+    usp_dwarf_close(part);
+    return false;
 }
 
-/* Leaves the file open in the search's companion if it has the unit. */
+/* Leaves the file open in the search's linked file if it has the unit. */
 static usp_status test_split_file(void *context, const usp_image_file *file, usp_error *error) {
     split_search *search = context;
     if (search->unit) /* The provider has gone on after a file was accepted. */
         return USP_OK;
     usp_dwarf *dwarf = usp_dwarf_open(&file->image, true, &search->reader->problem);
     if (open_unit(search, dwarf)) {
-        search->companion->dwarf = dwarf;
+        search->linked->dwarf = dwarf;
         return USP_OK;
     }
     usp_dwarf_close(dwarf);
@@ -105,19 +115,19 @@ static usp_status test_split_file(void *context, const usp_image_file *file, usp
                     search->id);
 }
 
-static bool seek(split_search *search, usp_dwarf_companion *companion, const char *referrer,
+static bool seek(split_search *search, usp_linked_file *linked, const char *referrer,
                  const char *name, usp_error *error) {
-    search->companion = companion;
-    companion->was_sought = true;
+    search->linked = linked;
+    linked->was_sought = true;
     usp_status status =
-        name ? usp_seek_companion(search->reader->provider, referrer, name, (usp_span){0},
-                                  (usp_file_test){test_split_file, .context = search},
-                                  &companion->file, error)
+        name ? usp_seek_linked_file(search->reader->provider, referrer, name, (usp_span){0},
+                                    (usp_file_test){test_split_file, .context = search},
+                                    &linked->file, error)
              : usp_fail_no_memory(error);
-    if (status == USP_OK && !companion->dwarf) /* A mismatch was allowed, but is of no use. */
+    if (status == USP_OK && !linked->dwarf) /* A mismatch was allowed, but is of no use. */
         status = usp_fail(error, USP_ERROR_MISMATCH, "it is of another build");
     if (status != USP_OK)
-        usp_dwarf_companion_close(companion);
+        usp_linked_file_close(linked);
     return status == USP_OK;
 }
 
