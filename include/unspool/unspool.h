@@ -12,6 +12,7 @@
 #ifndef UNSPOOL_UNSPOOL_H
 #define UNSPOOL_UNSPOOL_H
 
+#include <unspool/escape.h>
 #include <unspool/finder.h>
 #include <unspool/jit.h>
 #include <unspool/memory.h>

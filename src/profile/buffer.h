@@ -24,7 +24,7 @@ void usp_put_uleb(usp_buffer *buffer, uint64_t number);
 /* Valid UTF-8 without control characters: anything else becomes U+FFFD. */
 void usp_put_clean(usp_buffer *buffer, const char *text);
 
-/* A JSON string of text that is clean. It is safe inside an HTML script element too. */
+/* A JSON string that is safe inside an HTML script element too. */
 void usp_put_json(usp_buffer *buffer, const char *text);
 
 /* Passes on what is held, and returns the status. */
