@@ -9,14 +9,20 @@ import sys
 import tempfile
 from pathlib import Path
 
-from measure import Command, output, race
+from measure import Command, cpu_time, output, race
 
 WORKLOAD = Path(__file__).resolve().parents[1] / "tests/profile/programs/hot.py"
+RECORDINGS = [
+    ("cpu-clock:u", "outside the kernel", 1500),
+    ("cpu-clock", "of all code", 1500),
+    ("cpu-clock", "of all code", 100_000),
+]
 
 
-def record(path: Path, seconds: int) -> None:
-    options = ["-qN", "-e", "cpu-clock", "-F", "10000", "--call-graph", "dwarf"]
-    output(["perf", "record", *options, "-o", path, "/usr/bin/python3", WORKLOAD, str(seconds)])
+def record(path: Path, event: str, samples: int) -> None:
+    rate = min(samples, 10_000)  # At least a second, so that Python's start is a small part.
+    options = ["-qN", "-e", event, "-F", str(rate), "--call-graph", "dwarf", "-o", str(path)]
+    output(["perf", "record", *options, "/usr/bin/python3", WORKLOAD, str(samples / rate)])
 
 
 def peak_megabytes(command: Command) -> int:
@@ -40,7 +46,7 @@ def count_equal_stacks(report: Command, path: Path) -> tuple[int, int]:
     return equal, len(script)
 
 
-def compare(unspool: str, path: Path) -> None:
+def compare(unspool: str, path: Path, kind: str) -> None:
     report: Command = [unspool, "report", "--offline", path]
     equal, samples = count_equal_stacks([*report, "--format=json", "--no-symbols"], path)
     if equal < 0.95 * samples:  # Where a copy is cut or a table missing, the two go on differently.
@@ -48,20 +54,22 @@ def compare(unspool: str, path: Path) -> None:
     ours: Command = [*report, "--format=folded"]
     theirs: Command = ["perf", "script", "-i", path]
     race(
-        f"perf.data with {samples} samples ({equal} stacks equal; "
+        f"perf.data with {samples} samples {kind} ({equal} stacks equal; "
         f"{peak_megabytes(ours)} MB beside {peak_megabytes(theirs)} MB)",
-        {
-            "unspool report": [ours],
-            "perf script": [theirs],
-            "perf script --no-inline": [[*theirs, "--no-inline"]],
-            "only reading /proc/kallsyms": [["cat", "/proc/kallsyms"]],
-        },
+        {"unspool report": [ours], "perf script": [theirs]},
         rounds=3,
     )
+    physical: dict[str, list[Command]] = {
+        "unspool report --no-inline": [[*ours, "--no-inline"]],
+        "perf script --no-inline": [[*theirs, "--no-inline"]],
+        "only reading /proc/kallsyms": [["cat", "/proc/kallsyms"]],
+    }
+    race("The same without inlined calls", physical, rounds=3)
+    race("The same, in CPU time", physical, rounds=3, clock=cpu_time)
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        for seconds in (1, 10):
-            record(Path(folder, "perf.data"), seconds)
-            compare(sys.argv[1], Path(folder, "perf.data"))
+        for event, kind, samples in RECORDINGS:
+            record(Path(folder, "perf.data"), event, samples)
+            compare(sys.argv[1], Path(folder, "perf.data"), kind)

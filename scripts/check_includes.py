@@ -6,7 +6,18 @@ from collections.abc import Iterator
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-LAYERS = ["base", "arch", "formats", "analysis", "space", "unwind", "inspect", "symbols", "targets", "profile"]
+LAYERS = [
+    "base",
+    "arch",
+    "formats",
+    "analysis",
+    "space",
+    "unwind",
+    "inspect",
+    "symbols",
+    "targets",
+    "profile",
+]
 CLIENTS = ["cli", "examples", "bench", "bindings", "fetch"]
 CONFINED = {
     r"capstone/": ["src/arch"],

@@ -42,7 +42,7 @@ enum {
 };
 
 /* A function, and a position in it. What is not known is NULL or 0. The strings come from the
- * target's files, and must be escaped like any other untrusted text. */
+ * target's files, and must be escaped like any other untrusted text: see usp_escape. */
 typedef struct usp_symbol {
     const char *function; /* Demangled. */
     const char *raw_name; /* As the file has it. */
@@ -66,8 +66,10 @@ enum {
 
 /* Stores the calls inlined at `address`, innermost first, and last the function that holds them,
  * whose line is then the outermost call site. Returns how many were stored, 0 if nothing is known;
- * when they exceed `capacity` the innermost are left out. `address` is in the module's address
- * space. A runtime module is one function, called by its `name`. May open files and download. */
+ * when they exceed `capacity` the innermost are left out. With a capacity of 1 and no lines,
+ * debug information is read only where the symbol table does not suffice. `address` is in the
+ * module's address space. A runtime module is one function, called by its `name`. May open files
+ * and download. */
 USP_API size_t usp_symbolize(usp_symbolizer *symbolizer, usp_module *module, uint64_t address,
                              uint32_t flags, usp_symbol *symbols, size_t capacity);
 

@@ -19,12 +19,14 @@ static void set_name(usp_symbol *symbol, usp_symbol_file *file, const char *raw,
     symbol->function = readable ? readable : plain ? plain : raw;
 }
 
+static bool is_mangled(const char *name) {
+    return name[0] == '?' || strncmp(name, "_R", 2) == 0 || strncmp(name, "_Z", 2) == 0;
+}
+
 static void name_by_entry(usp_symbol *symbol, table_hit hit, const char *plain) {
     const usp_table_entry *entry = hit.entry;
     /* A plain name is better only than one that stays mangled. */
-    bool is_mangled = entry->name[0] == '?' || strncmp(entry->name, "_R", 2) == 0 ||
-                      strncmp(entry->name, "_Z", 2) == 0;
-    set_name(symbol, hit.file, entry->name, is_mangled ? plain : NULL);
+    set_name(symbol, hit.file, entry->name, is_mangled(entry->name) ? plain : NULL);
     symbol->start = entry->function;
     symbol->flags |= (entry->is_thunk ? USP_SYMBOL_THUNK : 0U) |
                      (entry->is_ambiguous ? USP_SYMBOL_AMBIGUOUS : 0U);
@@ -185,6 +187,14 @@ static usp_symbol position_of(const usp_chain *chain, size_t depth) {
     return (usp_symbol){.file = place->file, .line = place->line, .column = place->column};
 }
 
+/* Whether debug information could not change the name that an entry gives to its function. */
+static bool settles_name(table_hit hit) {
+    const usp_table_entry *entry = hit.entry;
+    return entry && entry->name && entry->name[0] && entry->extent == USP_EXTENT_EXACT &&
+           !entry->is_ambiguous &&
+           (!is_mangled(entry->name) || usp_symbol_file_readable(hit.file, entry->name));
+}
+
 size_t usp_name_offset(usp_module_symbols *symbols, uint64_t offset, bool wants_lines,
                        usp_symbol *result, size_t capacity) {
     const usp_module_info *info = &symbols->module->info;
@@ -199,13 +209,14 @@ size_t usp_name_offset(usp_module_symbols *symbols, uint64_t offset, bool wants_
     chain.count = 0;
     chain.has_function = chain.is_ambiguous = false;
     usp_symbol_file *file = NULL;
-    for (size_t i = 0; i < symbols->file_count && !chain.count; i++)
+    table_hit hit = search_tables(symbols, offset);
+    bool needs_chain = wants_lines || capacity > 1 || !settles_name(hit);
+    for (size_t i = 0; needs_chain && i < symbols->file_count && !chain.count; i++)
         usp_symbol_file_locate(file = symbols->files[i], offset, &chain);
 
     size_t count = chain.count ? usp_clamp(chain.count, capacity) : 1;
     usp_symbol *function = &result[count - 1];
     *function = position_of(&chain, 0);
-    table_hit hit = search_tables(symbols, offset);
     if (chain.has_function)
         name_function(file, &chain, hit, function);
     if (!function->function)

@@ -211,3 +211,14 @@ def test_the_cores_of_a_hybrid_cpu_are_added(subject, tmp_path, kinds):
     path.write_bytes(content)
     parts = samples(path, "--event", 1) + samples(path, "--event", 2)
     assert sorted(map(str, samples(path))) == sorted(map(str, parts))
+
+
+def test_dwarf_is_read_only_for_inlined_calls(tmp_path):
+    """The DWARF here is damaged, so a report that reads it says so."""
+    program = compile_c(tmp_path / "subject", "subject.c", "-g")
+    (tmp_path / "junk").write_bytes(b"\xee" * 64)
+    run(tool("objcopy"), f"--update-section=.debug_info={tmp_path / 'junk'}", program)
+    path = perf_record(tmp_path / "perf.data", *DWARF, program, "family", status=7)
+    inlined, physical = unspool("report", path), unspool("report", "--no-inline", path)
+    assert "DWARF is damaged" in inlined.stderr
+    assert "DWARF is damaged" not in physical.stderr and "after_exec" in physical.stdout

@@ -63,6 +63,22 @@ TEST(lines_can_be_left_out_and_asked_for_later) {
     usp_symbolizer_destroy(symbolizer);
 }
 
+TEST(a_function_has_one_name_however_little_is_asked_for) {
+    usp_symbolizer *symbolizer;
+    assert_ok(usp_symbolizer_create(NULL, &symbolizer, &error));
+    usp_module *module = own_module();
+    for (uint64_t i = 0, start = return_address(); i < 1000; i++) {
+        usp_symbol all[USP_MAX_SYMBOLS], one;
+        uint64_t address = start + 61 * i;
+        size_t count = usp_symbolize(symbolizer, module, address, 0, all, USP_MAX_SYMBOLS);
+        usp_symbolize(symbolizer, module, address, USP_SYMBOLIZE_NO_LINES, &one, 1);
+        if (count && all[count - 1].function)
+            assert_string_equal(one.function, all[count - 1].function);
+    }
+    usp_module_release(module);
+    usp_symbolizer_destroy(symbolizer);
+}
+
 enum { ADDRESSES = 3000 };
 
 typedef struct {
@@ -183,14 +199,34 @@ TEST(demangling) {
 #endif
 }
 
+static void append(void *context, const char *text, size_t size) {
+    strncat(context, text, size);
+}
+
+static void assert_escapes(usp_escape_style style, const char *expected) {
+    char text[100] = "";
+    /* Syntax, ESC, a letter, a line separator, and a character that is cut short. */
+    usp_escape("<\"\\\x1b\xc3\xa9\xe2\x80\xa8\xe2", style, append, text);
+    assert_string_equal(text, expected);
+}
+
+TEST(escaping) {
+    assert_escapes(USP_ESCAPE_TERMINAL, "<\"\\\\x1b\xc3\xa9\\u2028\\xe2");
+    assert_escapes(USP_ESCAPE_REPLACE, "<\"\\\xef\xbf\xbd\xc3\xa9\xef\xbf\xbd\xef\xbf\xbd");
+    assert_escapes(USP_ESCAPE_JSON, "<\\\"\\\\\\u001b\xc3\xa9\\u2028\\ufffd");
+    assert_escapes(USP_ESCAPE_SCRIPT, "\\u003c\\\"\\\\\\u001b\xc3\xa9\\u2028\\ufffd");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_return_address_is_named_for_its_call),
         cmocka_unit_test(lines_can_be_left_out_and_asked_for_later),
+        cmocka_unit_test(a_function_has_one_name_however_little_is_asked_for),
         cmocka_unit_test(threads_share_one_parse),
         cmocka_unit_test(modules_of_one_build_share_its_names),
         cmocka_unit_test(runtime_code_goes_by_its_name),
         cmocka_unit_test(demangling),
+        cmocka_unit_test(escaping),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

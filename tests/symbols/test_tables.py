@@ -7,7 +7,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import run, tool, unspool, unspool_json
+from harness import UNSPOOL, run, tool, unspool, unspool_json
 from naming import (
     PROGRAMS,
     addresses_of,
@@ -151,3 +151,17 @@ def test_a_signal_trampoline_is_named_as_a_return_address(tmp_path):
         pytest.skip("this C library has no trampoline of its own")
     frames = unspool_json("symbolize", "--return-addresses", program, *addresses)
     assert frames[0]["function"] == "__restore_rt"
+
+
+def test_padding_is_not_a_reason_to_read_all_code(tmp_path):
+    function = ".p2align 4; {0}: .cfi_startproc; ret; .cfi_endproc; .size {0}, 1\n"
+    source, library = tmp_path / "large.s", tmp_path / "large.so"
+    source.write_text(function.format("first") + function.format("second") + ".fill 64 << 20\n")
+    run(tool("gcc"), "-shared", "-nostdlib", source, "-o", library)
+    first = int(re.search(r"(\w+) t first", run("nm", library).stdout)[1], 16)
+
+    def peak_megabytes(address):
+        result = run(tool("time"), "-f", "%M", UNSPOOL, "symbolize", library, hex(address))
+        return int(result.stderr.split()[-1]) >> 10
+
+    assert peak_megabytes(first + 3) < peak_megabytes(first) + 32

@@ -30,6 +30,11 @@ static void cover_by_lines(usp_dwarf_reader *reader, usp_unit *unit, uint32_t in
 static void index_units(usp_dwarf_reader *reader) {
     usp_unit_header header;
     usp_entry root;
+    reader->dwarf = usp_dwarf_open(&reader->file->image, false, &reader->problem);
+    if (!usp_dwarf_check_memory(reader, reader->dwarf &&
+                                            usp_list_code(&reader->file->image, &reader->code)))
+        return;
+    usp_dwarf_allow_ranges(reader, reader->dwarf);
     for (size_t i = 0; i < reader->dwarf->units.count; i++) {
         if (!usp_dwarf_root(reader->dwarf, i, &header, &root))
             continue;
@@ -49,6 +54,9 @@ static void index_units(usp_dwarf_reader *reader) {
 
 /* Several units can claim a function that each had a copy of; linkers keep the first. */
 static usp_unit *unit_at(usp_dwarf_reader *reader, uint64_t address, bool wants_lines) {
+    if (!reader->is_indexed)
+        index_units(reader);
+    reader->is_indexed = true;
     usp_interval_search search = usp_intervals_at(&reader->unit_covers, address);
     uint32_t first = UINT32_MAX;
     for (const usp_cover *cover; (cover = usp_intervals_next(&search));)
@@ -173,13 +181,6 @@ usp_status usp_open_dwarf(const usp_image_file *file, const char *binary_path,
     state->provider = provider;
     state->path = resolved(state, file->path);
     state->binary_path = resolved(state, binary_path);
-    state->dwarf = usp_dwarf_open(&file->image, false, &state->problem);
-    if (!state->dwarf || !usp_list_code(&file->image, &state->code)) {
-        destroy(state);
-        return usp_fail_no_memory(error);
-    }
-    usp_dwarf_allow_ranges(state, state->dwarf);
-    index_units(state);
     *reader = (usp_debug_reader){&kind, state, USP_SYMBOLS_DWARF};
     return USP_OK;
 }

@@ -1,5 +1,6 @@
-/* The DWARF reader's state. Opening it reads only each unit's root; a unit's functions and lines
- * are turned into sorted arrays when an address first falls in it. Addresses are linked ones. */
+/* The DWARF reader's state. Opening it reads nothing, and the first question only each unit's root.
+ * A unit's functions and lines are turned into sorted arrays when an address first falls in it.
+ * Addresses are linked ones. */
 #ifndef USP_SYMBOLS_DWARF_UNITS_H
 #define USP_SYMBOLS_DWARF_UNITS_H
 
@@ -69,6 +70,7 @@ typedef struct usp_dwarf_reader {
     const char *path; /* These two are absolute, or empty. */
     const char *binary_path;
     usp_provider provider;
+    bool is_indexed;
     usp_dwarf *dwarf;
     usp_linked_file supplement;
     usp_linked_file package;

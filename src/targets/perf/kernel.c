@@ -5,8 +5,6 @@
 #include "base/text.h"
 #include "formats/elf/elf.h"
 
-#include <stdlib.h>
-
 static bool is_running(const usp_kernel *kernel) {
     usp_input notes;
     if (!*kernel->build_id || usp_input_open(&notes, "/sys/kernel/notes", NULL) != USP_OK)
@@ -18,9 +16,17 @@ static bool is_running(const usp_kernel *kernel) {
     return strcmp(id, kernel->build_id) == 0;
 }
 
+/* strtoull would take a tenth of the time that the kernel takes to write the list. */
+static uint64_t read_address(char **text) {
+    uint64_t address = 0;
+    for (; **text >= '0'; ++*text)
+        address = address << 4 | (uint64_t)(**text % 16 + (**text > '9' ? 9 : 0));
+    return address;
+}
+
 /* A line is: address type name [module] */
 static bool add_symbol(usp_kernel *kernel, char *line) {
-    uint64_t address = strtoull(line, &line, 16);
+    uint64_t address = read_address(&line);
     if (!address || strlen(line) < 4)
         return true;
     bool is_code = strchr("tTwW", line[1]);
