@@ -43,7 +43,7 @@ void usp_outermost_rule(const usp_arch *arch, usp_rule *rule) {
     rule->flags = USP_RULE_OUTERMOST;
 }
 
-bool usp_rule_delivers_exception(const usp_arch *arch, const usp_rule *rule) {
+USP_HOT bool usp_rule_delivers_exception(const usp_arch *arch, const usp_rule *rule) {
     uint64_t saved = 0;
     for (unsigned i = 0; i < rule->count; i++)
         if (rule->saved[i].target != arch->link && rule->saved[i].target != arch->pc)

@@ -9,13 +9,13 @@ static unsigned position_of(const usp_rule *rule, unsigned target) {
     return position;
 }
 
-const usp_location *usp_rule_find(const usp_rule *rule, unsigned target) {
+USP_HOT const usp_location *usp_rule_find(const usp_rule *rule, unsigned target) {
     unsigned position = position_of(rule, target);
     bool listed = position < rule->count && rule->saved[position].target == target;
     return listed ? &rule->saved[position] : NULL;
 }
 
-void usp_rule_set(usp_rule *rule, unsigned target, usp_location location) {
+USP_HOT void usp_rule_set(usp_rule *rule, unsigned target, usp_location location) {
     if (target >= USP_REGISTER_COUNT)
         return;
     unsigned position = position_of(rule, target);
@@ -46,7 +46,7 @@ uint32_t usp_rule_hash(const usp_rule *rule) {
     return (uint32_t)(hash >> 32);
 }
 
-bool usp_rule_has_expression(const usp_rule *rule) {
+USP_HOT bool usp_rule_has_expression(const usp_rule *rule) {
     for (unsigned i = 0; i < rule->count; i++)
         if (usp_is_expression(rule->saved[i]))
             return true;

@@ -14,7 +14,7 @@ USP_NO_SANITIZE void usp_copy_unchecked(void *to, const void *from, size_t size)
         *out++ = *(const volatile uint8_t *)in++;
 }
 
-usp_reader usp_reader_at(usp_span span, uint64_t offset) {
+USP_HOT usp_reader usp_reader_at(usp_span span, uint64_t offset) {
     usp_reader reader = {.span = span};
     usp_reader_seek(&reader, offset);
     return reader;
@@ -50,7 +50,7 @@ uint64_t usp_read_long_leb(usp_reader *reader, bool is_signed) {
     return 0;
 }
 
-const char *usp_read_string(usp_reader *reader) {
+USP_HOT const char *usp_read_string(usp_reader *reader) {
     usp_span rest = usp_span_clip(reader->span, reader->offset, usp_reader_left(reader));
     const uint8_t *end = rest.size ? memchr(rest.data, 0, rest.size) : NULL;
     if (!end) {

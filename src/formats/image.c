@@ -41,7 +41,7 @@ void usp_debug_id_from_build_id(usp_span build_id, char debug_id[USP_DEBUG_ID_CA
     memcpy(debug_id + text.length, "0", 2);
 }
 
-const usp_segment *usp_image_segment(const usp_image *image, uint64_t address) {
+USP_HOT const usp_segment *usp_image_segment(const usp_image *image, uint64_t address) {
     size_t low = 0, high = image->segment_count;
     while (low < high) {
         size_t middle = low + (high - low) / 2;
@@ -61,11 +61,11 @@ usp_span usp_image_stored(const usp_image *image, uint64_t address) {
     return segment ? usp_span_from(segment->stored, address - segment->address) : (usp_span){0};
 }
 
-usp_span usp_image_bytes(const usp_image *image, uint64_t address, uint64_t size) {
+USP_HOT usp_span usp_image_bytes(const usp_image *image, uint64_t address, uint64_t size) {
     return usp_file_load_part(image->storage, usp_image_stored(image, address), 0, size);
 }
 
-usp_range usp_image_code_in(const usp_image *image, const usp_segment *segment) {
+USP_HOT usp_range usp_image_code_in(const usp_image *image, const usp_segment *segment) {
     uint64_t size = segment->is_code ? usp_min(segment->size, UINT64_MAX - segment->address) : 0;
     usp_range code = {segment->address, segment->address + size};
     if (image->text.end)
@@ -83,8 +83,9 @@ static usp_lookup ask(const usp_image *image, size_t index, usp_query query, usp
     return table->front_end->find_rule(table->data, image, query, answer);
 }
 
-usp_lookup usp_image_find_rule(const usp_image *image, usp_query query, usp_bookmark *bookmark,
-                               usp_answer *answer, const usp_front_end **source) {
+USP_HOT usp_lookup usp_image_find_rule(const usp_image *image, usp_query query,
+                                       usp_bookmark *bookmark, usp_answer *answer,
+                                       const usp_front_end **source) {
     size_t fallback = image->table_count;
     answer->work = 0;
     answer->bookmark = bookmark;

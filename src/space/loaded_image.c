@@ -14,7 +14,7 @@ void usp_read_loaded(usp_loaded_image *loaded) {
     loaded->is_read = usp_image_read(&source, &arena, &loaded->image, NULL) == USP_OK;
 }
 
-void usp_release_loaded(usp_loaded_image *loaded) {
+USP_HOT void usp_release_loaded(usp_loaded_image *loaded) {
     if (loaded)
         atomic_fetch_sub(&loaded->users, 1);
 }

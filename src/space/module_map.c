@@ -66,7 +66,7 @@ static span search(const usp_module_map *map, uint64_t address) {
     return node ? search_links(node->modules, LOAD(node->count), address) : (span){0};
 }
 
-usp_pin usp_map_pin_range(const usp_module_map *map, uint64_t first, uint64_t last) {
+USP_HOT usp_pin usp_map_pin_range(const usp_module_map *map, uint64_t first, uint64_t last) {
     for (;;) {
         uint64_t version = atomic_load(&map->version);
         span found = search(map, first);
@@ -81,7 +81,7 @@ usp_pin usp_map_pin_range(const usp_module_map *map, uint64_t first, uint64_t la
     }
 }
 
-void usp_unpin(usp_pin *pin) {
+USP_HOT void usp_unpin(usp_pin *pin) {
     if (!pin->entry)
         return;
     uint64_t pins = atomic_load(&pin->entry->pins);

@@ -35,7 +35,8 @@ static USP_NOINLINE void ask_loader(usp_pc_info *info, uint64_t address) {
         info->module = NULL;
 }
 
-bool usp_pc_info_find(usp_pc_info *info, usp_space *space, uint64_t address, bool may_block) {
+USP_HOT bool usp_pc_info_find(usp_pc_info *info, usp_space *space, uint64_t address,
+                              bool may_block) {
     info->pin = usp_map_pin(&space->modules, address);
     usp_module *module = info->pin.module;
     info->space = space;

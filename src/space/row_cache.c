@@ -30,14 +30,18 @@ static USP_ALWAYS_INLINE usp_entry find_in(usp_row_bucket *bucket, uint64_t pc) 
     return 0;
 }
 
-USP_HOT usp_entry usp_cache_find_row(const usp_cache *cache, uint64_t pc) {
-    usp_row_bucket *of_short = bucket_of(cache, pc, SHORT_BITS);
-    USP_PREFETCH(of_short);
-    usp_entry entry = find_in(bucket_of(cache, pc, LONG_BITS), pc);
-    return entry ? entry : find_in(of_short, pc);
+USP_HOT void usp_cache_prefetch_row(const usp_cache *cache, uint64_t pc) {
+    USP_PREFETCH(bucket_of(cache, pc, LONG_BITS));
+    USP_PREFETCH(bucket_of(cache, pc, SHORT_BITS));
 }
 
-struct usp_row *usp_row_reserve(usp_cache *cache, const usp_cache_item *item, bool *evicts) {
+USP_HOT usp_entry usp_cache_find_row(const usp_cache *cache, uint64_t pc) {
+    usp_entry entry = find_in(bucket_of(cache, pc, LONG_BITS), pc);
+    return entry ? entry : find_in(bucket_of(cache, pc, SHORT_BITS), pc);
+}
+
+USP_HOT struct usp_row *usp_row_reserve(usp_cache *cache, const usp_cache_item *item,
+                                        bool *evicts) {
     uint64_t pc = item->query.pc;
     usp_row_bucket *bucket =
         bucket_of(cache, pc, item->row.end - item->row.start < SHORT_ROW ? SHORT_BITS : LONG_BITS);
@@ -66,8 +70,8 @@ struct usp_row *usp_row_reserve(usp_cache *cache, const usp_cache_item *item, bo
                : NULL;
 }
 
-bool usp_row_publish(struct usp_row *row, const usp_cache_item *item, usp_entry entry,
-                     bool is_current) {
+USP_HOT bool usp_row_publish(struct usp_row *row, const usp_cache_item *item, usp_entry entry,
+                             bool is_current) {
     uint64_t pc = item->query.pc;
     uint64_t start = pc - usp_min(pc - item->row.start, LONGEST_HALF);
     uint64_t range =

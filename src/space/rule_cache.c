@@ -115,7 +115,8 @@ static bool store_row(usp_cache *cache, const usp_cache_item *item, usp_entry en
     return row && usp_row_publish(row, item, entry, is_current(cache, item));
 }
 
-usp_entry usp_cache_store(usp_cache *cache, const usp_arch *arch, const usp_cache_item *item) {
+USP_HOT usp_entry usp_cache_store(usp_cache *cache, const usp_arch *arch,
+                                  const usp_cache_item *item) {
     /* Bytecode stays in its module, which may be unloaded while the shape lives on. */
     if (item->query.pc > USP_ADDRESS_MASK || usp_rule_has_expression(item->rule)) {
         add_one(&cache->misses[USP_MISS_UNFIT]);
@@ -134,8 +135,9 @@ usp_entry usp_cache_store(usp_cache *cache, const usp_arch *arch, const usp_cach
 static void drop_at(usp_cache *cache, _Atomic usp_entry *place, uint64_t first, uint64_t last,
                     usp_entry bits) {
     usp_entry entry = atomic_load(place);
-    uint64_t pc = (entry & USP_ADDRESS_MASK & ~(uint64_t)USP_ENTRY_SIZE) |
-                  (((uintptr_t)place - (uintptr_t)cache->returns) & USP_ENTRY_SIZE);
+    uint64_t pc = entry & USP_ADDRESS_MASK & ~(uint64_t)USP_ENTRY_SIZE;
+    pc |= usp_mix_page(pc | (((uintptr_t)place - (uintptr_t)cache->returns) & USP_ENTRY_SIZE)) &
+          USP_ENTRY_SIZE;
     if (entry &&
         (!usp_entry_shape_index(entry) || (pc >= first && pc <= last && (entry & bits) == bits)))
         atomic_store(place, 0);
@@ -147,9 +149,12 @@ static void drop(usp_cache *cache, uint64_t first, uint64_t last, usp_entry bits
     size_t mask = atomic_load(&cache->mask);
     uint64_t start = first & ~(uint64_t)7, span = last - start;
     for (uint64_t offset = 0; offset <= usp_min(span, mask); offset += sizeof(usp_entry)) {
+        if (span >= mask) {
+            drop_at(cache, usp_place_at(cache, offset), first, last, bits);
+            continue;
+        }
         drop_at(cache, usp_first_choice(cache, mask, start + offset), first, last, bits);
-        if (span < mask)
-            drop_at(cache, usp_second_choice(cache, mask, start + offset), first, last, bits);
+        drop_at(cache, usp_second_choice(cache, mask, start + offset), first, last, bits);
     }
     usp_rows_drop(cache, first, last, bits);
     start_generation(cache);

@@ -6,7 +6,7 @@
  *     63          62 .. 48   47 .. 12   11 .. 3     2 .. 0
  *     unloadable  shape      address    frame size  address
  *
- * The address's bits that the size displaces are those of the entry's place in the table. So a
+ * The address's bits that the size displaces follow from the entry's place in the table. So a
  * single load gives a right answer or a miss, whatever other threads are writing, and gives the
  * place of the next return address too. */
 #ifndef USP_SPACE_RULE_CACHE_H
@@ -122,14 +122,24 @@ static inline size_t usp_cache_mask(const usp_cache *cache) {
     return atomic_load_explicit(&cache->mask, memory_order_relaxed);
 }
 
+/* Libraries that are alike have their calls at the same offsets in different pages, so the page's
+ * number is mixed in. Applied twice, this gives those bits of the address back. */
+static inline uint64_t usp_mix_page(uint64_t pc) {
+    return pc ^ pc >> 9;
+}
+
+static inline _Atomic usp_entry *usp_place_at(const usp_cache *cache, uint64_t offset) {
+    return (_Atomic usp_entry *)((uintptr_t)cache->returns + (size_t)offset);
+}
+
 static inline _Atomic usp_entry *usp_first_choice(const usp_cache *cache, size_t mask,
                                                   uint64_t pc) {
-    return (_Atomic usp_entry *)((uintptr_t)cache->returns + (size_t)(pc & mask));
+    return usp_place_at(cache, usp_mix_page(pc) & mask);
 }
 
 static inline _Atomic usp_entry *usp_second_choice(const usp_cache *cache, size_t mask,
                                                    uint64_t pc) {
-    return usp_first_choice(cache, mask, pc ^ (usp_hash(pc >> 3) | 1) << 12);
+    return usp_place_at(cache, (usp_mix_page(pc) ^ (usp_hash(pc >> 3) | 1) << 12) & mask);
 }
 
 static USP_ALWAYS_INLINE usp_entry usp_cache_find_return(const usp_cache *cache, uint64_t pc) {
@@ -144,6 +154,7 @@ static USP_ALWAYS_INLINE usp_entry usp_cache_find_return(const usp_cache *cache,
 }
 
 usp_entry usp_cache_find_row(const usp_cache *cache, uint64_t pc);
+void usp_cache_prefetch_row(const usp_cache *cache, uint64_t pc);
 
 static inline usp_entry usp_cache_find(const usp_cache *cache, usp_query query) {
     return query.after_call ? usp_cache_find_return(cache, query.pc)

@@ -45,7 +45,7 @@ static uint32_t describe(const usp_arch *arch, const usp_rule *rule, shape_head 
     is.kind = (uint8_t)kind_of(arch, rule, &is);
     int32_t size = is.kind == USP_SHAPE_SP ? cfa.offset & USP_ENTRY_SIZE : 0;
     cfa.offset -= size;
-    if (is.kind == USP_SHAPE_SP && !cfa.offset)
+    if (is.kind == USP_SHAPE_SP && !cfa.offset && !rule->argument_bytes)
         is.run = USP_RUN_SIZED + is.trust;
     if (is.kind == USP_SHAPE_FP && cfa.offset == 2 * word && is.fp_offset == -2 * word &&
         is.return_offset == -word)
@@ -76,7 +76,7 @@ static uint64_t hash_words(uint64_t hash, const uint8_t *bytes, size_t size) {
     return hash;
 }
 
-usp_entry usp_intern_shape(usp_cache *cache, const usp_arch *arch, const usp_rule *rule) {
+USP_HOT usp_entry usp_intern_shape(usp_cache *cache, const usp_arch *arch, const usp_rule *rule) {
     enum { MOST_PROBES = 32, FIRST_PAGE = 2048, PROBES_THERE = 2 };
     shape_head head;
     uint32_t size = describe(arch, rule, &head);

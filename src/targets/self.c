@@ -155,8 +155,11 @@ static USP_ALWAYS_INLINE bool walk_quickly(usp_fast_path *path, trail_slot *slot
     if (!usp_fast_enter(path, &slot->stack, frame->sp, &frame->fp))
         return false;
     if (is_interrupted) {
+        USP_PREFETCH(slot->trail);
+        USP_PREFETCH(slot->trail->index);
+        USP_PREFETCH(slot->trail->last);
         usp_store_pc(&path->pcs, path->at.count++, pc);
-        path->at.entry = usp_cache_find_row(cache, pc);
+        path->at.entry = usp_fast_find(&self.space, (usp_query){pc, false});
     }
     if (USP_UNLIKELY(slot->stack.can_grow)) {
         path->at.entry = is_interrupted ? path->at.entry : usp_cache_find_return(cache, pc);
@@ -203,6 +206,17 @@ static USP_NOINLINE size_t walk_carefully(usp_backtrace_state *walk, const void 
     return usp_finish_backtrace(walk, stop) ? walk->count : SIZE_MAX;
 }
 
+/* A millisecond of the program has pushed all that a walk reads out of the processor's caches.
+ * Asked for together, the lines arrive in the time of one. */
+static USP_ALWAYS_INLINE void prefetch_for_sample(const usp_host_frame *frame) {
+    enum { LINE = 64, STACK_AHEAD = 1536, SHAPES_AHEAD = 512 };
+    usp_cache_prefetch_row(&self.space.cache, frame->pc);
+    for (size_t at = 0; at < STACK_AHEAD; at += LINE)
+        USP_PREFETCH((const uint8_t *)(uintptr_t)frame->sp + at);
+    for (size_t at = 0; at < SHAPES_AHEAD; at += LINE)
+        USP_PREFETCH(self.space.cache.shapes + at);
+}
+
 /* From a signal's context, or else from the caller of the function that this is inlined into. */
 static USP_ALWAYS_INLINE size_t walk_from(const void *context, void **pcs, size_t capacity,
                                           usp_stop *stop) {
@@ -216,9 +230,12 @@ static USP_ALWAYS_INLINE size_t walk_from(const void *context, void **pcs, size_
                                    : (usp_host_frame){values[USP_HOST_PC], values[USP_HOST_SP],
                                                       values[USP_HOST_FP], true};
     frame.pc &= host_traits().mask;
+    if (context)
+        prefetch_for_sample(&frame);
     usp_space_notice_unloads(&self.space);
     trail_slot *slot = take_slot(frame.sp, !context);
-    usp_fast_path path = {.cache = &self.space.cache,
+    usp_fast_path path = {.space = &self.space,
+                          .cache = &self.space.cache,
                           .pcs = usp_pcs_of((void *)pcs, sizeof *pcs, capacity),
                           .may_follow_chain = true};
     bool is_complete = USP_LIKELY(slot && capacity && frame.is_known) &&

@@ -29,14 +29,6 @@ static usp_query query_in(const usp_image *image, const question *asked) {
     return (usp_query){asked->query.pc - asked->base + image->base, asked->query.after_call};
 }
 
-static void move_to_mapping(usp_answer *answer, const usp_image *image, const question *asked) {
-    uint64_t bias = asked->base - image->base;
-    answer->function.start += bias;
-    answer->function.end += bias;
-    answer->row_start += answer->row_start ? bias : 0;
-    answer->row_end += answer->row_end ? bias : 0;
-}
-
 static bool is_rule(usp_lookup lookup) {
     return lookup <= USP_LOOKUP_ASSUMED_LEAF;
 }
@@ -47,7 +39,7 @@ static usp_lookup ask_image(const usp_image *image, const question *asked, usp_f
         usp_image_find_rule(image, query_in(image, asked), asked->bookmark, &out->answer, &source);
     out->work += out->answer.work;
     if (is_rule(lookup)) {
-        move_to_mapping(&out->answer, image, asked);
+        usp_move_answer(&out->answer, asked->base - image->base);
         out->source = source->name;
     } else if (lookup != USP_LOOKUP_NONE && !out->cause) {
         out->reason =
@@ -86,7 +78,7 @@ static bool ask_analyser(question *asked, usp_found_rule *out) {
     asked->left_work |= verdict == USP_VERDICT_PENDING;
     if (verdict != USP_VERDICT_RULE)
         return false;
-    move_to_mapping(&out->answer, &file->image, asked);
+    usp_move_answer(&out->answer, asked->base - file->image.base);
     out->source = "analysis";
     return true;
 }
@@ -134,17 +126,6 @@ usp_status usp_fail_long_table(const usp_module *module, uint64_t address, usp_e
                     module->info.name, address);
 }
 
-/* A trampoline is entered at its first byte, so as a return address it is looked up in whatever
- * precedes it. And the tables of arm64 kernels describe only part of a signal frame. */
-static bool may_be_trampoline(const usp_arch *arch, const question *asked, usp_lookup lookup,
-                              const usp_answer *answer) {
-    if (lookup != USP_LOOKUP_FOUND)
-        return true;
-    return answer->function.end == asked->query.pc ||
-           ((answer->rule.flags & USP_RULE_SIGNAL_FRAME) &&
-            !usp_rule_find(&answer->rule, arch->sp));
-}
-
 /* Out of line, so that the second rule is not on the stack while tables are read. */
 static USP_NOINLINE bool take_trampoline(const usp_pc_info *info, usp_query query,
                                          usp_found_rule *out) {
@@ -177,7 +158,7 @@ static void look_up_in(const usp_pc_info *info, question *asked, usp_found_rule 
     else if (info->image->entry)
         out->entry_point = info->image->entry - info->image->base + info->base;
     usp_lookup lookup = ask_binary(asked, out);
-    if (may_be_trampoline(arch, asked, lookup, &out->answer) &&
+    if ((lookup != USP_LOOKUP_FOUND || usp_may_be_trampoline(arch, asked->query, &out->answer)) &&
         take_trampoline(info, asked->query, out)) {
         out->has_rule = out->is_final = true;
         return;
@@ -192,13 +173,6 @@ static void look_up_in(const usp_pc_info *info, question *asked, usp_found_rule 
     out->is_in_entry =
         (!out->has_rule || (out->answer.rule.flags & USP_RULE_DERIVED)) && is_in_entry(asked);
     out->is_final &= !out->is_in_entry;
-}
-
-/* A row is cached as a whole, so it must end with its module. */
-static void clip_row(const usp_pc_info *info, usp_answer *answer) {
-    uint64_t size = info->module ? info->module->info.length : info->image ? info->image->size : 0;
-    if (answer->row_start < info->base || answer->row_end - info->base > size)
-        answer->row_start = 0;
 }
 
 void usp_look_up_rule(usp_space *space, usp_query query, uint32_t flags, usp_found_rule *out) {
@@ -217,7 +191,7 @@ void usp_look_up_rule(usp_space *space, usp_query query, uint32_t flags, usp_fou
         out->runtime = info.module;
     } else {
         look_up_in(&info, &asked, out);
-        clip_row(&info, &out->answer);
+        usp_clip_row(&info, &out->answer);
     }
     usp_release_loaded(info.loaded);
     bool is_unprepared = asked.left_work && !out->is_final;

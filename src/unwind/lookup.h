@@ -35,6 +35,49 @@ void usp_look_up_rule(usp_space *space, usp_query query, uint32_t flags, usp_fou
 void usp_look_up_in_module(usp_module *module, usp_query query, uint32_t flags,
                            usp_bookmark *bookmark, usp_found_rule *found);
 
+/* The parts of a lookup that the fast path shares. */
+
+static inline void usp_move_answer(usp_answer *answer, uint64_t bias) {
+    answer->function.start += bias;
+    answer->function.end += bias;
+    answer->row_start += answer->row_start ? bias : 0;
+    answer->row_end += answer->row_end ? bias : 0;
+}
+
+/* A trampoline is entered at its first byte, so as a return address it is looked up in whatever
+ * precedes it. And some kernels' tables describe only part of a signal frame. */
+static inline bool usp_may_be_trampoline(const usp_arch *arch, usp_query query,
+                                         const usp_answer *answer) {
+    return answer->function.end == query.pc || ((answer->rule.flags & USP_RULE_SIGNAL_FRAME) &&
+                                                !usp_rule_find(&answer->rule, arch->sp));
+}
+
+/* A row is cached as a whole, so it must end with its module. */
+static inline void usp_clip_row(const usp_pc_info *info, usp_answer *answer) {
+    uint64_t size = info->module ? info->module->info.length : info->image ? info->image->size : 0;
+    if (answer->row_start < info->base || answer->row_end - info->base > size)
+        answer->row_start = 0;
+}
+
+/* Before a lookup whose answer may be cached. */
+static inline usp_cache_item usp_begin_item(usp_space *space, usp_query query) {
+    return (usp_cache_item){query,
+                            {query.pc, query.pc + 1},
+                            .generation = atomic_load(&space->cache.generation),
+                            .loader_state = atomic_load(&space->cache.loader_state)};
+}
+
+static inline usp_entry usp_keep_answer(usp_space *space, usp_cache_item *item,
+                                        const usp_answer *answer, bool is_unloadable) {
+    usp_range row = {answer->row_start, answer->row_end};
+    if (row.start && !(answer->rule.flags & USP_RULE_SIGNAL_FRAME) &&
+        usp_range_holds(row, item->query.pc))
+        item->row = row;
+    item->rule = &answer->rule;
+    item->loader_state_now = is_unloadable ? space->host->loader_state : NULL;
+    return usp_cache_store(&space->cache, space->arch, item);
+}
+
 /* For a listing of a module that usp_is_work_bounded has ended at `address`. */
 usp_status usp_fail_long_table(const usp_module *module, uint64_t address, usp_error *error);
 

@@ -78,23 +78,12 @@ static USP_NOINLINE bool ask_host(usp_step_state *state) {
 /* Looks the frame's rule up, and caches it if nothing can change it. */
 static USP_NOINLINE void look_up_and_keep(usp_step_state *state) {
     const usp_walker *walker = state->walker;
-    usp_space *space = walker->space;
-    const usp_answer *answer = &state->found.answer;
     usp_query query = usp_walker_query(walker);
-    usp_cache_item item = {query,
-                           {query.pc, query.pc + 1},
-                           &answer->rule,
-                           atomic_load(&space->cache.generation),
-                           .loader_state = atomic_load(&space->cache.loader_state)};
+    usp_cache_item item = usp_begin_item(walker->space, query);
     look_up(state, 0);
-    if (!state->found.has_rule || !state->found.is_final || (walker->flags & USP_BYPASSES_CACHE) ||
-        (query.after_call && walker->return_kind < USP_RETURN_UNSEEN))
-        return;
-    if (answer->row_start && !(answer->rule.flags & USP_RULE_SIGNAL_FRAME) &&
-        usp_range_holds((usp_range){answer->row_start, answer->row_end}, query.pc))
-        item.row = (usp_range){answer->row_start, answer->row_end};
-    item.loader_state_now = state->found.is_unloadable ? space->host->loader_state : NULL;
-    usp_cache_store(&space->cache, walker->arch, &item);
+    if (state->found.has_rule && state->found.is_final && !(walker->flags & USP_BYPASSES_CACHE) &&
+        (!query.after_call || walker->return_kind >= USP_RETURN_UNSEEN))
+        usp_keep_answer(walker->space, &item, &state->found.answer, state->found.is_unloadable);
 }
 
 /* A runtime's callback or a table, or the machine code where there is neither. */

@@ -57,7 +57,8 @@ static void push(size_t words, uint64_t return_address) {
 /* From the frame with `pc` at a word of the stack. Returns how many steps it took. */
 static size_t steps(uint64_t pc, size_t word) {
     usp_stack used = {STACK, STACK + 8 * words_used, (const uint8_t *)stack};
-    path = (usp_fast_path){.cache = &space->cache,
+    path = (usp_fast_path){.space = space,
+                           .cache = &space->cache,
                            .pcs = usp_pcs_of(pcs, 8, DEEPEST),
                            .may_follow_chain = may_follow_chain,
                            .keeps_to_one_trust = keeps_to_one_trust};

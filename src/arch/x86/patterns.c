@@ -22,8 +22,8 @@ static uint64_t relative(const usp_arch *arch, const uint8_t *displacement, uint
     return (address + (uint64_t)(int32_t)usp_load32(displacement)) & usp_word_mask(arch);
 }
 
-usp_call_kind usp_x86_call_before(const usp_arch *arch, usp_span before, uint64_t address,
-                                  uint64_t *target) {
+USP_HOT usp_call_kind usp_x86_call_before(const usp_arch *arch, usp_span before, uint64_t address,
+                                          uint64_t *target) {
     const uint8_t *end = before.data + before.size;
     if (before.size >= 6 && end[-6] == 0xff && end[-5] == 0x15) { /* call [rip + x], or call [x] */
         *target = relative(arch, end - 4, arch->word_size == 8 ? address : 0);

@@ -14,11 +14,11 @@ static const char *const names[] = {
     "xmm13.hi", "xmm14", "xmm14.hi", "xmm15", "xmm15.hi"};
 
 /* Only Windows saves vector registers across calls, and it does not describe them in DWARF. */
-static unsigned from_dwarf(uint64_t number) {
+static USP_HOT unsigned from_dwarf(uint64_t number) {
     return number <= R(RIP) ? (unsigned)number : USP_NO_REGISTER;
 }
 
-static usp_call_kind call_before(usp_span before, uint64_t address, uint64_t *target) {
+static USP_HOT usp_call_kind call_before(usp_span before, uint64_t address, uint64_t *target) {
     return usp_x86_call_before(&usp_arch_x86_64, before, address, target);
 }
 

@@ -38,8 +38,19 @@ static uint64_t start_at(const cfi_table *table, size_t index) {
 static size_t count_up_to(const cfi_table *table, uint64_t address) {
     if (table->own_index)
         return usp_count_up_to(table->own_index, table->count, sizeof(index_entry), address);
+    enum { WAYS = 8 };
     int64_t wanted = (int64_t)(address - table->header);
     size_t low = 0, count = table->count;
+    /* A sampler finds the index cold, so each round asks for several entries at once. */
+    for (size_t part; count >= WAYS * WAYS; count -= (WAYS - 1) * part) {
+        size_t below = 0;
+        part = count / WAYS;
+        for (size_t i = 1; i < WAYS; i++)
+            below += (int32_t)usp_load32(table->header_index + 8 * (low + i * part)) <= wanted;
+        low += below * part;
+    }
+    for (size_t i = 0; i < count; i += 8)
+        USP_PREFETCH(table->header_index + 8 * (low + i));
     while (count > 1) {
         size_t half = count / 2;
         low += (int32_t)usp_load32(table->header_index + 8 * (low + half)) <= wanted ? half : 0;
@@ -83,8 +94,8 @@ static USP_NOINLINE bool search_unindexed(const cfi_table *table, const usp_imag
     return range->start != UINT64_MAX;
 }
 
-static usp_lookup find_rule(const void *data, const usp_image *image, usp_query query,
-                            usp_answer *answer) {
+static USP_HOT usp_lookup find_rule(const void *data, const usp_image *image, usp_query query,
+                                    usp_answer *answer) {
     const cfi_table *table = data;
     usp_lookup lookup = USP_LOOKUP_NONE;
     if (table->own_index || table->header_index) {
@@ -190,7 +201,7 @@ bool usp_cfi_add_table(usp_image *image, usp_arena *arena, const usp_cfi_section
 }
 
 /* False if the table's header has no index to use. */
-static USP_NOINLINE bool read_header(cfi_table *table, const usp_image *image) {
+static USP_NOINLINE USP_HOT bool read_header(cfi_table *table, const usp_image *image) {
     const usp_cfi_section *section = &table->section;
     enum { LONGEST_HEADER = 64 };
     uint64_t header = table->header;
@@ -232,10 +243,11 @@ bool usp_cfi_add_table_with_header(usp_image *image, usp_arena *arena,
     return table && (read_header(table, image) || build_index(table, image, arena));
 }
 
-static usp_lookup find_rule_lazily(const void *data, const usp_image *image, usp_query query,
-                                   usp_answer *answer) {
+static USP_HOT usp_lookup find_rule_lazily(const void *data, const usp_image *image,
+                                           usp_query query, usp_answer *answer) {
     cfi_table table = *(const cfi_table *)data;
     read_header(&table, image);
+    USP_PREFETCH(table.section.bytes.data); /* Most FDEs have the first CIE. */
     return find_rule(&table, image, query, answer);
 }
 

@@ -48,8 +48,8 @@ static uint64_t read_value(usp_reader *reader, uint8_t encoding, unsigned addres
     }
 }
 
-uint64_t usp_cfi_read_pointer(usp_reader *reader, uint8_t encoding,
-                              const usp_pointer_bases *bases) {
+USP_HOT uint64_t usp_cfi_read_pointer(usp_reader *reader, uint8_t encoding,
+                                      const usp_pointer_bases *bases) {
     const usp_cfi_section *section = bases->section;
     uint64_t here = section->address + reader->offset, base = 0;
     switch (encoding & PE_BASE) {
@@ -187,8 +187,8 @@ static void read_cie(const usp_cfi_section *section, uint64_t offset, usp_cie *c
     cie->is_valid = !reader->problem;
 }
 
-usp_record usp_cfi_read_record(const usp_cfi_section *section, const usp_image *image,
-                               uint64_t *offset, usp_fde *fde) {
+USP_HOT usp_record usp_cfi_read_record(const usp_cfi_section *section, const usp_image *image,
+                                       uint64_t *offset, usp_fde *fde) {
     record_header header = read_header(section, *offset);
     fde->instructions = header.body;
     usp_reader *reader = &fde->instructions;

@@ -239,7 +239,7 @@ static USP_NOINLINE void restore_register(const decoder *in, unsigned target, us
 }
 
 /* Returns where the next row starts, or UINT64_MAX. */
-static uint64_t run(decoder *in, uint64_t target, row *state) {
+static USP_HOT uint64_t run(decoder *in, uint64_t target, row *state) {
     usp_rule *rule = state->rule;
     while (usp_reader_left(&in->code)) {
         state->next_offset = in->code.offset;
@@ -335,8 +335,8 @@ static const char *settle_return_address(const usp_arch *arch, const usp_cie *ci
     return NULL;
 }
 
-usp_lookup usp_cfi_rule_in_fde(const usp_cfi_section *section, const usp_image *image,
-                               uint64_t offset, usp_query query, usp_answer *answer) {
+USP_HOT usp_lookup usp_cfi_rule_in_fde(const usp_cfi_section *section, const usp_image *image,
+                                       uint64_t offset, usp_query query, usp_answer *answer) {
     usp_fde fde;
     fde.cie.is_valid = false;
     answer->problem_offset = offset;

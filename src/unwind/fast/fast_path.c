@@ -54,11 +54,12 @@ static USP_ALWAYS_INLINE void run(usp_fast_path *path, const usp_backtrace_state
 
 USP_HOT bool usp_take_fast_path(usp_backtrace_state *walk) {
     usp_walker *walker = &walk->walker;
-    const usp_space *space = walker->space;
+    usp_space *space = walker->space;
     const usp_arch *arch = space->arch;
     uint64_t generation = atomic_load(&space->cache.generation);
-    walker->cached = usp_cache_find(&space->cache, usp_walker_query(walker));
-    usp_fast_path path = {.cache = &space->cache,
+    walker->cached = usp_fast_find(space, usp_walker_query(walker));
+    usp_fast_path path = {.space = space,
+                          .cache = &space->cache,
                           .pcs = walk->pcs,
                           .may_follow_chain = !(walker->flags & USP_WALK_NO_FRAME_POINTERS),
                           .keeps_to_one_trust = walk->trusts,

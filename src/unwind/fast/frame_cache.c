@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/error.h"
+#include "unwind/fast/position.h"
 
 #include <string.h>
 
@@ -43,14 +44,14 @@ static int32_t size_for(const usp_shape *shape, usp_entry entry) {
     return shape->is.kind == USP_SHAPE_OUTERMOST ? USP_OUTERMOST_SIZE : USP_SIZE_BY_RULE;
 }
 
-USP_HOT usp_cached_frame *usp_trail_add(usp_trail *trail, const usp_cache *cache, uint64_t pc,
+USP_HOT usp_cached_frame *usp_trail_add(usp_trail *trail, usp_space *space, uint64_t pc,
                                         uint16_t *indexed) {
     if (usp_trail_is_full(trail)) {
         trail->needs_review = true;
         return NULL;
     }
-    usp_entry entry = usp_cache_find_return(cache, pc);
-    const usp_shape *shape = usp_entry_shape(cache, entry);
+    usp_entry entry = usp_fast_find(space, (usp_query){pc, true});
+    const usp_shape *shape = usp_entry_shape(&space->cache, entry);
     if (!entry || shape->rule.argument_bytes) /* A step from the caller may need those. */
         return NULL;
 

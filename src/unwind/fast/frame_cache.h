@@ -50,8 +50,7 @@ usp_trail *usp_trail_init(void *memory, size_t size);
 
 /* Adds the frame for a return address, and notes it in a place of the index. NULL if there is no
  * room, or if the rule is not cached or will not do. */
-usp_cached_frame *usp_trail_add(usp_trail *trail, const usp_cache *cache, uint64_t pc,
-                                uint16_t *indexed);
+usp_cached_frame *usp_trail_add(usp_trail *trail, usp_space *space, uint64_t pc, uint16_t *indexed);
 
 static inline uint16_t *usp_trail_index(const usp_trail *trail, uint64_t pc, uint64_t sp) {
     return &trail->index[(pc + sp / 16 * 9) & trail->index_mask];

@@ -3,6 +3,7 @@
 #ifndef USP_UNWIND_FAST_POSITION_H
 #define USP_UNWIND_FAST_POSITION_H
 
+#include "unwind/fast/fill.h"
 #include "unwind/walker.h"
 
 /* What differs between CPUs. All but the mask are constants, so that each gets loops of its own. */
@@ -33,8 +34,9 @@ typedef struct usp_position {
 } usp_position;
 
 typedef struct usp_fast_path {
-    const usp_cache *cache;
-    const uint8_t *end; /* Of the stack's bytes. */
+    usp_space *space;
+    const usp_cache *cache; /* The space's. */
+    const uint8_t *end;     /* Of the stack's bytes. */
     uint64_t end_address;
     usp_pcs pcs;
     bool may_follow_chain;   /* Where no table says that there is one. */
@@ -118,13 +120,18 @@ static USP_ALWAYS_INLINE void usp_arrive(const usp_fast_path *path, usp_position
     *at = (usp_position){cfa, fp_offset ? saved : at->fp_at, entry, at->entry, at->count + 1};
 }
 
+static USP_ALWAYS_INLINE usp_entry usp_fast_find(usp_space *space, usp_query query) {
+    usp_entry entry = usp_cache_find(&space->cache, query);
+    return USP_LIKELY(entry) ? entry : usp_fill_cache(space, query);
+}
+
 /* One step under the same conditions as usp_step_cached, to a CFA from usp_next_cfa. */
 static USP_ALWAYS_INLINE bool usp_fast_step(const usp_fast_path *path, usp_position *at,
                                             ptrdiff_t cfa, usp_cpu_traits cpu) {
     if (USP_UNLIKELY(cfa == at->sp || cfa > 0 || at->count == path->pcs.capacity))
         return false;
     uint64_t pc = usp_load_return(path->end + cfa, usp_entry_shape(path->cache, at->entry), cpu);
-    usp_entry next = usp_cache_find_return(path->cache, pc);
+    usp_entry next = usp_fast_find(path->space, (usp_query){pc, true});
     if (USP_LIKELY(next))
         usp_arrive(path, at, cfa, pc, next);
     return next;

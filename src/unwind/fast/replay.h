@@ -11,7 +11,7 @@ usp_replay_find(const usp_fast_path *path, usp_trail *trail, uint64_t pc, ptrdif
     uint16_t *place = usp_trail_index(trail, pc, path->end_address + (uint64_t)sp);
     if (USP_LIKELY(usp_frame_is_for(usp_frame_at(trail, *place), pc) && pc))
         return usp_frame_at(trail, *place);
-    return usp_trail_add(trail, path->cache, pc, place);
+    return usp_trail_add(trail, path->space, pc, place);
 }
 
 /* Where the fp is once the steps up to `frame` have taken the sp from `start` to `sp`. */

@@ -9,31 +9,50 @@
  * processor, only decides a branch that it predicts instead of waiting for. */
 static USP_ALWAYS_INLINE void usp_run_by_hints(usp_fast_path *path, uint8_t run,
                                                usp_cpu_traits cpu) {
-    const usp_cache *cache = path->cache;
-    const size_t mask = usp_cache_mask(cache);
-    usp_position at = path->at;
-    for (size_t words = usp_entry_size(at.entry) / cpu.word;;) {
-        ptrdiff_t cfa = at.sp + (ptrdiff_t)(words * cpu.word);
-        if (USP_UNLIKELY(cfa > 0 || at.count == path->pcs.capacity))
+    /* Copies, since a store of a pc could change any of these for all that the compiler knows. */
+    const usp_cache cache = {.returns = path->cache->returns,
+                             .shapes = path->cache->shapes,
+                             .hints = path->cache->hints,
+                             .hint_mask = path->cache->hint_mask};
+    const size_t mask = usp_cache_mask(path->cache);
+    const usp_pcs pcs = path->pcs;
+    const uint8_t *const end = path->end, *sp = end + path->at.sp;
+    const usp_shape *shape = usp_entry_shape(&cache, path->at.entry);
+    uintptr_t fp_at = (uintptr_t)end + (uintptr_t)path->at.fp_at;
+    usp_entry entry = path->at.entry;
+    size_t count = path->at.count;
+    for (size_t words = usp_entry_size(entry) / cpu.word; count != pcs.capacity; count++) {
+        uintptr_t cfa = (uintptr_t)sp + words * cpu.word;
+        if (USP_UNLIKELY(cfa > (uintptr_t)end))
             break;
         /* Not by way of the CFA, so that the load does the arithmetic that it has to wait for. */
-        const uint8_t *sp = path->end + at.sp;
-        USP_OPAQUE(sp);
         USP_OPAQUE(words);
-        uint64_t pc = usp_load_return(sp + words * cpu.word, usp_entry_shape(cache, at.entry), cpu);
-        words = atomic_load_explicit(usp_cache_hint_for(cache, pc), memory_order_relaxed);
+        uint64_t pc = usp_load_return(sp + words * cpu.word, shape, cpu);
+        words = atomic_load_explicit(usp_cache_hint_for(&cache, pc), memory_order_relaxed);
         usp_entry next =
-            atomic_load_explicit(usp_first_choice(cache, mask, pc), memory_order_acquire);
+            atomic_load_explicit(usp_first_choice(&cache, mask, pc), memory_order_acquire);
         /* One comparison checks both the address and the hint. */
-        uint64_t expected = (pc & ~(uint64_t)USP_ENTRY_SIZE) | words * cpu.word;
-        if (USP_UNLIKELY((next & USP_ADDRESS_MASK) != expected))
-            next = atomic_load_explicit(usp_second_choice(cache, mask, pc), memory_order_acquire);
-        if (USP_UNLIKELY((next & USP_ADDRESS_MASK) != expected ||
-                         usp_entry_shape(cache, next)->is.run != run))
+        uint64_t expected = (pc & ~(uint64_t)USP_ENTRY_SIZE) + words * cpu.word;
+        if (USP_UNLIKELY((next & USP_ADDRESS_MASK) != expected)) {
+            next = atomic_load_explicit(usp_second_choice(&cache, mask, pc), memory_order_acquire);
+            if ((next & USP_ADDRESS_MASK) != expected)
+                break;
+        }
+        ptrdiff_t fp_offset = shape->is.fp_offset;
+        shape = usp_entry_shape(&cache, next);
+        if (USP_UNLIKELY(shape->is.run != run))
             break;
-        usp_arrive(path, &at, cfa, pc, next);
+        uintptr_t saved = cfa + (uintptr_t)fp_offset;
+        USP_OPAQUE(saved); /* Whether a frame saves the fp is too hard to predict for a branch. */
+        fp_at = fp_offset ? saved : fp_at;
+        usp_store_pc(&pcs, count, pc);
+        sp = (const uint8_t *)cfa;
+        entry = next;
     }
-    path->at = at;
+    /* The frames of a run have one trust, and no argument_bytes. */
+    if (count != path->at.count)
+        path->at =
+            (usp_position){sp - end, (ptrdiff_t)(fp_at - (uintptr_t)end), entry, entry, count};
 }
 
 /* Along the frame-pointer chain the entries only decide branches too. */
