@@ -68,12 +68,12 @@ static bool copy_stack(capture *state, uint32_t thread, uint64_t sp, usp_region 
     const usp_file_mapping *mapping = &all[count - 1];
     copy->address = sp - usp_min(sp - mapping->start, RED_ZONE);
     uint64_t whole = mapping->end - copy->address;
-    uint64_t most = is_stack(state, count - 1) ? LARGEST_STACK : LARGEST_STACK_IN_HEAP;
+    size_t most = is_stack(state, count - 1) ? LARGEST_STACK : LARGEST_STACK_IN_HEAP;
     /* A guard that madvise has set is not listed, and stacks that have such guards merge into one
      * mapping. But a thread's local storage lies just above its stack, wherever that is. */
     uint64_t to_storage = usp_tracee_local_storage(thread) - copy->address;
     if (to_storage < usp_min(whole, LARGEST_STACK))
-        whole = most = to_storage;
+        whole = most = (size_t)to_storage;
     size_t size = usp_clamp(whole, most);
     uint8_t *bytes = usp_arena_alloc(&state->target->arena, size, 1);
     if (!bytes)
