@@ -34,6 +34,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     usp_image_file *file = usp_image_file_create(false);
     file->image = (usp_image){.format = choices & 1 ? USP_FORMAT_PE : USP_FORMAT_ELF,
                               .arch = usp_arch_for(cpu),
+                              .code_id = "01", /* It has no headers to take a fingerprint of. */
                               .base = MEMORY,
                               .size = text.size,
                               .entry = choices & 2 ? MEMORY : 0,

@@ -25,8 +25,10 @@ void *usp_sparse_pages_alloc(size_t size) {
 }
 
 void usp_pages_free(void *pages, size_t size) {
+    /* ThreadSanitizer forgets only whole pages, and would see races with a library loaded there. */
+    enum { SMALLEST_PAGE = 4096 };
     if (pages)
-        munmap(pages, size);
+        munmap(pages, (size + SMALLEST_PAGE - 1) / SMALLEST_PAGE * SMALLEST_PAGE);
 }
 
 /* A futex rather than a pthread mutex, so that a forked child can reset it by storing zero. */

@@ -85,14 +85,18 @@ void *__wrap_realloc(void *block, size_t size) {
 void *__real_mmap64(void *address, size_t size, int access, int flags, int file, off_t offset);
 int __real_munmap(void *pages, size_t size);
 
+static size_t in_whole_pages(size_t size) {
+    return (size + 4095) / 4096 * 4096;
+}
+
 void *__wrap_mmap64(void *address, size_t size, int access, int flags, int file, off_t offset) {
     void *pages =
         FAILS(FAULT_OWN) ? MAP_FAILED : __real_mmap64(address, size, access, flags, file, offset);
-    mapped_bytes += pages == MAP_FAILED ? 0 : size;
+    mapped_bytes += pages == MAP_FAILED ? 0 : in_whole_pages(size);
     return pages;
 }
 
 int __wrap_munmap(void *pages, size_t size) {
-    mapped_bytes -= size;
+    mapped_bytes -= in_whole_pages(size);
     return __real_munmap(pages, size);
 }
