@@ -62,6 +62,18 @@ def test_cpu_time_goes_where_it_was_spent(waiter, tmp_path, work, function, paus
     assert 75 < stacks.total() < 165, "it used 150 periods"
 
 
+def test_a_woken_thread_that_waits_for_a_cpu_is_not_at_work_in_its_call(waiter, tmp_path):
+    pinned = "taskset", "-c", "0"
+    rivals = [subprocess.Popen([*pinned, "sh", "-c", "while :; do :; done"]) for _ in range(4)]
+    try:
+        stacks = folded(record(tmp_path / "r", *SUSPEND, "--", *pinned, waiter, "kernel", "epoll"))
+    finally:
+        for rival in rivals:
+            rival.kill()
+            rival.wait()
+    assert count_with(stacks, "copy_in_kernel") > 40 and not count_with(stacks, "epoll_wait")
+
+
 def test_waiting_for_a_cpu_is_not_cpu_time(subject, tmp_path):
     crowd = f"for i in 1 2 3 4; do {subject} exec & done; wait"
     path = record(tmp_path / "r", *SUSPEND, "--", "taskset", "-c", "0", "sh", "-c", crowd)

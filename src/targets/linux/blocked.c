@@ -4,6 +4,7 @@
 #include "targets/linux/proc.h"
 
 #include <inttypes.h>
+#include <linux/futex.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -77,4 +78,33 @@ bool usp_can_stop_unnoticed(const usp_blocked_thread *thread) {
         if (number == resumed[i])
             return true;
     return number == SYS_read && is_pipe(thread->id, strtoull(arguments, NULL, 16));
+}
+
+bool usp_is_in_waiting_call(const usp_blocked_thread *thread) {
+    char *rest;
+    long number = strtol(thread->call, &rest, 10);
+    uint32_t argument[4];
+    for (size_t i = 0; i < USP_COUNT(argument); i++)
+        argument[i] = (uint32_t)strtoull(rest, &rest, 16);
+    uint32_t operation = argument[1] & (uint32_t)FUTEX_CMD_MASK;
+    switch (thread->registers.cpu == USP_HOST_CPU ? number : -1) {
+#ifdef SYS_poll
+    case SYS_poll:
+        return argument[2] != 0;
+    case SYS_epoll_wait:
+#endif
+    case SYS_epoll_pwait:
+        return argument[3] != 0;
+    case SYS_futex:
+        return operation == FUTEX_WAIT || operation == FUTEX_WAIT_BITSET;
+    case SYS_nanosleep:
+    case SYS_clock_nanosleep:
+    case SYS_ppoll:
+    case SYS_pselect6:
+    case SYS_rt_sigtimedwait:
+    case SYS_restart_syscall:
+        return true;
+    default:
+        return false;
+    }
 }

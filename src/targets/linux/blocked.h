@@ -20,6 +20,10 @@ bool usp_is_still_blocked(const usp_blocked_thread *thread);
 /* Whether a stop is sure to go unnoticed, because the kernel resumes the call where it was. */
 bool usp_can_stop_unnoticed(const usp_blocked_thread *thread);
 
+/* Whether its call is there to wait, as poll with a timeout is. A stopped thread can be looked at
+ * too, and shows the call that it is leaving. */
+bool usp_is_in_waiting_call(const usp_blocked_thread *thread);
+
 /* The kernel's, which a 32-bit build of ours need not share. */
 usp_cpu usp_kernel_cpu(void);
 

@@ -94,8 +94,16 @@ static void note_wait(const round_state *state, uint32_t id) {
     thread->waiting_pc = blocked.registers.value[arch->pc];
 }
 
+static usp_activity activity_of(uint32_t id) {
+    usp_activity activity = usp_tracee_activity(id);
+    usp_blocked_thread stopped;
+    bool has_waited = activity == USP_IN_SYSTEM_CALL && usp_look_at_blocked(id, &stopped) &&
+                      usp_is_in_waiting_call(&stopped);
+    return has_waited ? USP_IN_WAIT : activity;
+}
+
 /* A thread that has been woken counts as running while it waits for a CPU, so it is often met in
- * the call where it was last seen blocked. */
+ * its call. For one that can also work, such as read, only having seen it blocked there tells. */
 static void charge(const round_state *state, capture *taken) {
     enum { MOST_LOOKS_WHILE_WAKING = 2 }; /* After which it is taken to be at work in that call. */
     followed_thread *thread = followed_as(state, taken->event.tid);
@@ -106,7 +114,7 @@ static void charge(const round_state *state, capture *taken) {
         thread->waiting_sp = 0;
     taken->count =
         usp_account_charge(&thread->account, thread->used, state->sampler->common->period_ns,
-                           is_waking ? USP_IN_WAIT : usp_tracee_activity(taken->event.tid));
+                           is_waking ? USP_IN_WAIT : activity_of(taken->event.tid));
     taken->event.amount *= taken->count;
 }
 
