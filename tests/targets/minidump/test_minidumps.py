@@ -130,7 +130,8 @@ def test_a_full_dump_of_many_gigabytes_is_not_read(tmp_path):
 def test_the_link_register_names_the_caller_of_missing_code(tmp_path):
     """The leaf is in one library, its caller in another, and above dyld's frame lies debris."""
     dump, leaf, dyld = Dump(12, MACOS), 0x1_8000_0000, 0x1_9000_0000
-    stack = pack("<16x4Q", STACK + 32, dyld + 0x2000, 0, 0) + pack("<2Q", APP + 32, APP + 0x900) * 99
+    stack = pack("<16x4Q", STACK + 32, dyld + 0x2000, 0, 0)
+    stack += pack("<2Q", APP + 32, APP + 0x900) * 99
     context = bytearray(arm64(leaf + 0x1000, STACK, STACK + 16))
     context[248:256] = pack("<Q", APP + 0x800)
     dump.list(3, dump.thread(1, bytes(context), stack))
