@@ -19,8 +19,8 @@ static bool print_one(const char *source, open_fn open, const usp_target_options
     return is_sound;
 }
 
-static int print_each(const word_list *sources, open_fn open, uint32_t timeout_ms) {
-    usp_target_options options = {.size = sizeof options, .timeout_ms = timeout_ms};
+static int print_each(const word_list *sources, open_fn open, usp_target_options options) {
+    options.size = sizeof options;
     int status = start_names(&options) ? EXIT_OK : EXIT_USAGE;
     for (size_t i = 0; status != EXIT_USAGE && i < sources->count; i++)
         if (!print_one(sources->items[i], open, &options))
@@ -30,12 +30,19 @@ static int print_each(const word_list *sources, open_fn open, uint32_t timeout_m
 }
 
 static int run_dump(const command *self, char **words) {
-    const option *tables[] = {output_options, search_options, name_options, stack_options, NULL};
+    usp_target_options options = {0};
+    const option own_options[] = {
+        {"--executable", OPTION_TEXT, (void *)&options.executable, "FILE",
+         "the program, if it is not where the dump says"},
+        {0},
+    };
+    const option *tables[] = {dump_output_options, search_options, own_options,
+                              name_options,        stack_options,  NULL};
     word_list files;
     parse_options(self, words, tables, &files);
     if (!files.count)
         fail_usage(self, "name a minidump or core", NULL);
-    return print_each(&files, usp_target_open_dump, 0);
+    return print_each(&files, usp_target_open_dump, options);
 }
 
 static usp_status open_process(const char *source, const usp_target_options *options,
@@ -61,7 +68,8 @@ static int run_pid(const command *self, char **words) {
     for (size_t i = 0; i < pids.count; i++)
         if (!parse_number(pids.items[i], 0, &pid) || !pid || pid > INT32_MAX)
             fail_usage(self, "not a process id:", pids.items[i]);
-    return print_each(&pids, open_process, (uint32_t)timeout_ms);
+    return print_each(&pids, open_process,
+                      (usp_target_options){.timeout_ms = (uint32_t)timeout_ms});
 }
 
 #define ABOUT_FRAMES \
@@ -70,9 +78,11 @@ static int run_pid(const command *self, char **words) {
     "'complete', or with why it is not and what would help."
 
 const command dump_command = {
-    "dump", "FILE...", "Print the stacks in minidumps and ELF cores",
-    "A core may be cut, or compressed with zstd. Binaries are sought in the search folders\n"
-    "and at their own paths, and used only if their id matches.\n\n" ABOUT_FRAMES,
+    "dump", "FILE...", "Print the stacks in minidumps, cores and crash reports",
+    "FILE is a minidump, an ELF core, a log with a Breakpad microdump, or Apple's .ips or\n"
+    ".crash. It may be cut, compressed, or in a zip or tar; - is standard input. Binaries are\n"
+    "sought in the search folders and at their own paths, and used only if their id "
+    "matches.\n\n" ABOUT_FRAMES,
     run_dump};
 
 const command pid_command = {

@@ -11,8 +11,11 @@ static void start_value(const char *key) {
     if (needs_comma)
         putchar(',');
     needs_comma = true;
-    if (key)
-        printf("\"%s\":", key);
+    if (key) {
+        putchar('"');
+        write_json_text(key);
+        (void)fputs("\":", stdout);
+    }
 }
 
 void json_open(const char *key, char bracket) {
@@ -30,8 +33,11 @@ void json_close(char bracket) {
 }
 
 void json_string(const char *key, const char *text) {
-    if (!text || !*text)
-        return;
+    if (text && *text)
+        json_any_string(key, text);
+}
+
+void json_any_string(const char *key, const char *text) {
     start_value(key);
     putchar('"');
     write_json_text(text);
@@ -46,6 +52,11 @@ void json_hex(const char *key, uint64_t number) {
 void json_number(const char *key, uint64_t number) {
     start_value(key);
     printf("%" PRIu64, number);
+}
+
+void json_signed(const char *key, int64_t number) {
+    start_value(key);
+    printf("%" PRId64, number);
 }
 
 void json_bool(const char *key, bool value) {

@@ -10,8 +10,10 @@
 void json_open(const char *key, char bracket);
 void json_close(char bracket);
 void json_string(const char *key, const char *text); /* Left out if NULL or empty. */
+void json_any_string(const char *key, const char *text);
 void json_hex(const char *key, uint64_t number);
 void json_number(const char *key, uint64_t number);
+void json_signed(const char *key, int64_t number);
 void json_bool(const char *key, bool value);
 
 #endif

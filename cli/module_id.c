@@ -34,6 +34,21 @@ static bool read_id(const char *text, char id[LONGEST_ID + 1]) {
     return digits >= (has_dashes ? GUID_DIGITS : 8);
 }
 
+usp_module *declare_named_module(const char *path, const char *id) {
+    char pdb[NAME_CAPACITY];
+    usp_module_info info = {.size = sizeof info, .path = path, .code_id = id};
+    if (has_windows_extension(path)) {
+        (void)snprintf(pdb, sizeof pdb, "%.*s.pdb", (int)(strrchr(path, '.') - path), path);
+        info.format = USP_FORMAT_PE;
+        info.debug_file = pdb;
+    } else if (*id) {
+        info.format = USP_FORMAT_ELF;
+    }
+    usp_module *module;
+    usp_module_declare(&info, &module, NULL);
+    return module;
+}
+
 /* The name's extension and the id's shape tell which kind of id it is. */
 usp_module *declare_module(const char *text) {
     const char *slash = strrchr(text, '/');

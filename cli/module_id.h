@@ -7,4 +7,7 @@
 /* The caller releases the module, whose base is 0. NULL if `text` has no id. */
 usp_module *declare_module(const char *text);
 
+/* A module of which only a name or path is known, and perhaps a build id. */
+usp_module *declare_named_module(const char *path, const char *id);
+
 #endif

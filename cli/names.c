@@ -90,6 +90,21 @@ void name_frame(frame_names *names, usp_module *module, const usp_frame *frame) 
                                  names->symbols, COUNT(names->symbols));
 }
 
+void name_listed_frame(frame_names *names, const usp_listed_frame *listed, usp_frame *frame) {
+    *frame = (usp_frame){.pc = listed->pc,
+                         .flags = (uint8_t)listed->flags,
+                         .trust = listed->flags & USP_FRAME_AFTER_CALL ? USP_TRUST_FRAME_POINTER
+                                                                       : USP_TRUST_CONTEXT};
+    name_frame(names, listed->module, frame);
+    bool is_weak = names->count && (names->symbols[names->count - 1].flags &
+                                    (USP_SYMBOL_UNNAMED | USP_SYMBOL_NEAREST));
+    if (symbolizer && listed->symbol.function &&
+        (!names->count || (is_weak && !(listed->symbol.flags & USP_SYMBOL_NEAREST)))) {
+        names->symbols[0] = listed->symbol;
+        names->count = 1;
+    }
+}
+
 void name_tail_calls(frame_names *names, usp_space *space, const usp_frame *frame,
                      const usp_frame *caller) {
     /* A guess may have skipped a frame, which would then pass for a tail call. */
@@ -245,10 +260,17 @@ void report_named_module(usp_module *module) {
         return;
     const char *id = *facts.code_id ? facts.code_id : facts.debug_id;
     char message[1024];
+    bool lacks_pdb = facts.format == USP_FORMAT_PE && *facts.debug_id && *facts.debug_file &&
+                     info.source < USP_SYMBOLS_TABLE && info.status == USP_ERROR_NOT_FOUND;
     if (info.source != USP_SYMBOLS_NONE && *info.path && !*id)
         (void)snprintf(message, sizeof message,
                        "%.300s has no build id, so its names are wrong if %.500s has been rebuilt",
                        facts.name, info.path);
+    else if (lacks_pdb && !wants_explanation())
+        (void)snprintf(message, sizeof message,
+                       "no names for %.300s: no matching PDB, %.300s with id %.100s; give its "
+                       "folder with --search, or its server with --symbol-path",
+                       facts.name, facts.debug_file, facts.debug_id);
     else if (info.source == USP_SYMBOLS_NONE && info.status == USP_ERROR_NOT_FOUND &&
              !wants_explanation())
         (void)snprintf(message, sizeof message,
@@ -256,5 +278,10 @@ void report_named_module(usp_module *module) {
                        facts.name, *facts.name && *id ? " with id " : "", id, info.problem);
     else
         return;
-    report_error(message);
+    /* A trace of a whole machine has hundreds of modules. */
+    enum { MOST_MESSAGES = 20 };
+    static unsigned told;
+    if (++told <= MOST_MESSAGES + 1)
+        report_error(told <= MOST_MESSAGES ? message
+                                           : "more modules lack names; --explain lists them all");
 }

@@ -28,6 +28,9 @@ typedef struct frame_names {
 /* `module` may be NULL. */
 void name_frame(frame_names *names, usp_module *module, const usp_frame *frame);
 
+/* Also fills in `frame`. The other tool's name serves where the module's symbols have no better. */
+void name_listed_frame(frame_names *names, const usp_listed_frame *listed, usp_frame *frame);
+
 /* Adds what ran between a named frame and the next one out. */
 void name_tail_calls(frame_names *names, usp_space *space, const usp_frame *frame,
                      const usp_frame *caller);

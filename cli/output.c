@@ -7,12 +7,28 @@
 
 static const char *format = "text", *color = "auto";
 
+#define COLOR_OPTION \
+    { \
+        "--color", OPTION_CHOICE, (void *)&color, "auto|always|never", \
+            "auto colours a terminal, unless NO_COLOR is set" \
+    }
+
 const option output_options[] = {
     {"--format", OPTION_CHOICE, (void *)&format, "text|json", "json prints one object a line"},
-    {"--color", OPTION_CHOICE, (void *)&color, "auto|always|never",
-     "auto colours a terminal, unless NO_COLOR is set"},
+    COLOR_OPTION,
     {0},
 };
+
+const option dump_output_options[] = {
+    {"--format", OPTION_CHOICE, (void *)&format, "text|json|breakpad",
+     "json prints one object a line; breakpad is as minidump_stackwalk -m"},
+    COLOR_OPTION,
+    {0},
+};
+
+bool wants_breakpad(void) {
+    return strcmp(format, "breakpad") == 0;
+}
 
 bool wants_json(void) {
     return strcmp(format, "json") == 0;
@@ -24,6 +40,18 @@ static void write_piece(void *stream, const char *text, size_t size) {
 
 void write_text(FILE *stream, const char *text) {
     usp_escape(text, USP_ESCAPE_TERMINAL, write_piece, stream);
+}
+
+void print_line_of_text(const char *text) {
+    char *copy = strchr(text, '\t') ? malloc(strlen(text) + 1) : NULL;
+    for (const char *tab; copy && (tab = strchr(text, '\t')); text = tab + 1) {
+        memcpy(copy, text, (size_t)(tab - text));
+        copy[tab - text] = '\0';
+        write_text(stdout, copy);
+        putchar('\t');
+    }
+    write_text(stdout, text);
+    free(copy);
 }
 
 void write_json_text(const char *text) {

@@ -7,11 +7,15 @@
 #include <stdio.h>
 
 /* --format and --color. */
-extern const option output_options[];
+extern const option output_options[], dump_output_options[];
+bool wants_breakpad(void);
 bool wants_json(void);
 
 /* Writes control characters and invalid UTF-8 as escapes. */
 void write_text(FILE *stream, const char *text);
+
+/* The same on standard output, but tabs stay as they are. */
+void print_line_of_text(const char *text);
 
 /* The same for the inside of a JSON string, on standard output. */
 void write_json_text(const char *text);

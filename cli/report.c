@@ -8,7 +8,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-static const char *format = "top", *output_path;
+static const char *format = "top", *output_path, *measure = "", *process;
 static uint64_t limit = 25, event;
 static bool no_inline, no_threads;
 
@@ -20,6 +20,9 @@ static const option report_options[] = {
     {"--no-inline", OPTION_FLAG, &no_inline, NULL, "count inlined calls as their callers"},
     {"--no-threads", OPTION_FLAG, &no_threads, NULL, "do not begin stacks with the thread's name"},
     {"--event", OPTION_NUMBER, &event, "N", "which event of a perf.data, from 1"},
+    {"--measure", OPTION_CHOICE, (void *)&measure, "cpu|heap|allocations",
+     "what to show of an ETL trace; heap is what was never freed"},
+    {"--process", OPTION_TEXT, (void *)&process, "NAME|PID", "only the samples of this process"},
     {0},
 };
 
@@ -33,8 +36,21 @@ static bool is_format(const char *name) {
     return strcmp(format, name) == 0;
 }
 
+/* Traces of a whole machine call a thread "app.exe", or "app.exe: worker". */
+static bool is_of_process(const usp_sample *sample) {
+    uint64_t pid;
+    if (parse_number(process, 10, &pid))
+        return sample->pid == pid;
+    const char *name = sample->thread_name ? sample->thread_name : "";
+    size_t length = strlen(process);
+    return strncmp(name, process, length) == 0 &&
+           (!name[length] || name[length] == ':' || strncmp(name + length, ".exe", 4) == 0);
+}
+
 static usp_status add_sample(void *context, const usp_sample *sample, usp_error *error) {
     const report *state = context;
+    if (process && !is_of_process(sample))
+        return USP_OK;
     if (state->lists_samples)
         print_sample_json(sample);
     return usp_profile_add(state->profile, sample, error);
@@ -88,6 +104,9 @@ static usp_status read_and_report(report *state, const usp_target_options *searc
                                 /* It would reorder the places that are listed. */
                                 .start_task = wants_explanation() ? NULL : start_thread,
                                 .symbolizer = names_symbolizer()};
+    static const char *const measures[] = {"", "cpu", "heap", "allocations"};
+    while (strcmp(measures[options.measure], measure) != 0)
+        options.measure++;
     usp_read_summary read = {.size = sizeof read};
     usp_profile_summary summary = {.size = sizeof summary};
     usp_status status = usp_read_samples(state->path, &options, &read, error);
@@ -98,6 +117,8 @@ static usp_status read_and_report(report *state, const usp_target_options *searc
         status = usp_profile_summarize(state->profile, &summary, error);
     if (status != USP_OK)
         return status;
+    if (process && !summary.count)
+        warn(state, "no sample is of the process that --process names");
     if (is_format("top"))
         print_top(&summary, read.unit, limit);
     (void)fflush(stdout);
@@ -143,8 +164,9 @@ static int run(const command *self, char **words) {
 }
 
 const command report_command = {
-    "report", "[FILE]", "Turn a recording or a perf.data into a profile",
-    "FILE is from 'unspool record' (unspool.rec by default) or 'perf record --call-graph dwarf';\n"
+    "report", "[FILE]", "Turn a recording, a perf.data or a trace into a profile",
+    "FILE is from 'unspool record' (unspool.rec by default) or 'perf record --call-graph dwarf',\n"
+    "an ETL trace, or the text of Apple's sample or spindump. It may be compressed or in a zip;\n"
     "- is standard input. The report ends with the health of the stacks, which goes to standard\n"
     "error with any format but top.",
     run};

@@ -71,6 +71,8 @@ void print_health(FILE *stream, const usp_profile_summary *summary, const usp_re
     if (summary->stop_count > MOST_STOPS)
         (void)fprintf(stream, "and %zu rarer stops\n", summary->stop_count - MOST_STOPS);
     print_unseen(stream, summary->weight, read);
+    if (read->remedy)
+        (void)fprintf(stream, "%s\n", read->remedy);
 }
 
 static void print_frame_json(const usp_sample_frame *frame) {
@@ -81,11 +83,14 @@ static void print_frame_json(const usp_sample_frame *frame) {
     json_open(NULL, '{');
     json_string("module", module.name);
     json_hex(frame->module ? "offset" : "pc", frame->offset);
-    if (frame->name) {
+    if (frame->name && !(frame->flags & USP_FRAME_FALLBACK_NAME)) {
         json_string("function", frame->name);
     } else {
-        name_frame(&names, frame->module,
-                   &(usp_frame){.pc = module.base + frame->offset, .flags = (uint8_t)frame->flags});
+        usp_listed_frame listed = {
+            module.base + frame->offset, frame->module, frame->flags & USP_FRAME_AFTER_CALL,
+            .symbol = {.function = frame->name,
+                       .flags = frame->flags & USP_FRAME_NEAREST_NAME ? USP_SYMBOL_NEAREST : 0}};
+        name_listed_frame(&names, &listed, &(usp_frame){0});
         print_names_json(&names);
     }
     json_close('}');

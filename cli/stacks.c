@@ -1,5 +1,7 @@
 #include "stacks.h"
 
+#include "breakpad.h"
+#include "details.h"
 #include "json.h"
 #include "names.h"
 #include "output.h"
@@ -24,28 +26,34 @@ static usp_module_info describe(const usp_module *module) {
     return info;
 }
 
-static void print_registers(const usp_cursor *cursor) {
-    usp_registers registers;
-    usp_cursor_registers(cursor, &registers);
+static void print_register(const char *name, uint64_t value, uint32_t position) {
+    if (wants_json())
+        json_hex(name, value);
+    else
+        printf("%s %4s=0x%-16" PRIx64, position % 4 ? "" : "\n       ", name, value);
+}
+
+/* `thread` is NULL for any frame but the innermost. */
+static void print_registers(const usp_registers *registers, const usp_thread_details *thread) {
     if (wants_json())
         json_open("registers", '{');
-    for (uint32_t i = 0, shown = 0; i < COUNT(registers.value); i++) {
-        const char *name = usp_register_name(registers.cpu, i);
-        if (!(registers.known >> i & 1))
-            continue;
-        if (wants_json())
-            json_hex(name, registers.value[i]);
-        else
-            printf("%s %4s=0x%-16" PRIx64, shown++ % 4 ? "" : "\n       ", name,
-                   registers.value[i]);
-    }
+    uint32_t shown = 0;
+    for (uint32_t i = 0; i < COUNT(registers->value); i++)
+        if (registers->known >> i & 1)
+            print_register(usp_register_name(registers->cpu, i), registers->value[i], shown++);
+    if (thread && (thread->flags & USP_THREAD_HAS_FLAGS_REGISTER))
+        print_register(registers->cpu == USP_CPU_X86      ? "eflags"
+                       : registers->cpu == USP_CPU_X86_64 ? "rflags"
+                                                          : "cpsr",
+                       thread->flags_register, shown);
     if (wants_json())
         json_close('}');
 }
 
-static void print_frame_json(const usp_frame *frame, usp_module *module) {
+static void print_frame_json(const usp_frame *frame, usp_module *module, bool has_sp) {
     json_hex("pc", frame->pc);
-    json_hex("sp", frame->sp);
+    if (has_sp)
+        json_hex("sp", frame->sp);
     json_string("trust", usp_trust_name(frame->trust));
     if (!module)
         return;
@@ -72,10 +80,28 @@ static int print_frame_text(uint64_t number, const usp_frame *frame, usp_module 
     return (int)strlen(info.name) + printf("+0x%" PRIx64, frame->pc - info.base);
 }
 
+/* `registers` may be NULL, and `thread` is for those of frame 0. */
+static void print_named_frame(uint64_t number, const usp_frame *frame, const frame_names *names,
+                              const usp_registers *registers, const usp_thread_details *thread) {
+    enum { MODULE_COLUMN = 38 };
+    if (wants_json()) {
+        json_open(NULL, '{');
+        print_frame_json(frame, names->module, registers != NULL);
+        print_names_json(names);
+    } else {
+        print_names_text(names, MODULE_COLUMN + print_frame_text(number, frame, names->module) + 2);
+    }
+    if (show_registers && registers)
+        print_registers(registers, number ? NULL : thread);
+    if (wants_json())
+        json_close('}');
+    else
+        putchar('\n');
+}
+
 /* `caller` is NULL for the last frame. */
 static void print_frame(usp_space *space, const usp_cursor *cursor, const usp_cursor *caller,
-                        uint64_t number) {
-    enum { MODULE_COLUMN = 38 };
+                        uint64_t number, const usp_thread_details *thread) {
     usp_frame frame, caller_frame;
     usp_cursor_frame(cursor, &frame);
     usp_module *module =
@@ -86,28 +112,53 @@ static void print_frame(usp_space *space, const usp_cursor *cursor, const usp_cu
         usp_cursor_frame(caller, &caller_frame);
         name_tail_calls(&names, space, &frame, &caller_frame);
     }
-    if (wants_json()) {
-        json_open(NULL, '{');
-        print_frame_json(&frame, module);
-        print_names_json(&names);
-    } else {
-        print_names_text(&names, MODULE_COLUMN + print_frame_text(number, &frame, module) + 2);
-    }
-    if (show_registers)
-        print_registers(cursor);
-    if (wants_json())
-        json_close('}');
-    else
-        putchar('\n');
+    usp_registers registers;
+    usp_cursor_registers(cursor, &registers);
+    print_named_frame(number, &frame, &names, &registers, thread);
     usp_module_release(module);
 }
 
+static usp_walk_options walk_options(void) {
+    return (usp_walk_options){.size = sizeof(usp_walk_options),
+                              .flags = (no_scan ? USP_WALK_NO_SCAN : 0U) |
+                                       (no_analysis ? USP_WALK_NO_ANALYSIS : 0U)};
+}
+
+/* For a stack that another tool has walked. Returns a sentence on how it ends. */
+static const char *print_listed_frames(const usp_target *target, uint32_t index,
+                                       const usp_thread_details *thread, usp_stop *stop) {
+    usp_registers registers;
+    usp_walk_options options = walk_options();
+    usp_cursor cursor;
+    usp_frame first;
+    bool has_registers =
+        usp_target_thread_start(target, index, &registers, &options) == USP_OK &&
+        usp_cursor_init(&cursor, usp_target_space(target), &registers, &options) == USP_OK;
+    if (has_registers)
+        usp_cursor_frame(&cursor, &first);
+    for (size_t i = 0; i < thread->frame_count; i++) {
+        if (i && i == max_frames) {
+            stop->reason = USP_STOP_FRAME_LIMIT;
+            return "The report lists more frames than --max-frames.";
+        }
+        usp_frame frame;
+        frame_names names;
+        name_listed_frame(&names, &thread->frames[i], &frame);
+        frame.sp = has_registers ? first.sp : 0;
+        print_named_frame(i, &frame, &names, has_registers && !i ? &registers : NULL, thread);
+    }
+    stop->reason = thread->stop;
+    return thread->stop == USP_STOP_COMPLETE
+               ? "The report lists the stack up to the start of its thread."
+               : "The report lists no more frames, and holds no memory to find them in.";
+}
+
 /* False if the thread has no registers. */
-static bool print_frames(const usp_target *target, uint32_t index, usp_stop *stop) {
+static bool print_frames(const usp_target *target, uint32_t index, const usp_thread_details *thread,
+                         usp_stop *stop) {
     usp_space *space = usp_target_space(target);
     usp_registers registers;
-    usp_walk_options options = {.size = sizeof options};
-    options.flags = (no_scan ? USP_WALK_NO_SCAN : 0U) | (no_analysis ? USP_WALK_NO_ANALYSIS : 0U);
+    usp_walk_options options = walk_options();
     usp_cursor cursor;
     if (usp_target_thread_start(target, index, &registers, &options) != USP_OK ||
         usp_cursor_init(&cursor, space, &registers, &options) != USP_OK)
@@ -115,7 +166,7 @@ static bool print_frames(const usp_target *target, uint32_t index, usp_stop *sto
     for (uint64_t count = 1;; count++) {
         usp_cursor callee = cursor;
         bool has_caller = usp_cursor_step(&cursor) == USP_STOP_NONE;
-        print_frame(space, &callee, has_caller ? &cursor : NULL, count - 1);
+        print_frame(space, &callee, has_caller ? &cursor : NULL, count - 1, thread);
         usp_frame last;
         usp_cursor_frame(&callee, &last);
         if (!has_caller) {
@@ -144,17 +195,23 @@ static void print_thread_heading(const usp_thread_info *thread, bool has_crashed
 static void print_thread(const usp_target *target, uint32_t index, bool has_crashed) {
     usp_thread_info thread = {.size = sizeof thread};
     usp_target_thread(target, index, &thread);
+    usp_thread_details details = thread_details_of(target, index);
     if (wants_json()) {
         json_open(NULL, '{');
         json_number("id", thread.id);
         json_string("name", thread.name);
+        if (details.flags & USP_THREAD_HAS_LAST_ERROR)
+            json_number("last_error", details.last_error);
         json_open("frames", '[');
     } else {
         print_thread_heading(&thread, has_crashed);
     }
     char detail[2048];
     usp_stop stop = {.reason = USP_STOP_MEMORY_UNREADABLE};
-    if (print_frames(target, index, &stop))
+    if (details.stop)
+        (void)snprintf(detail, sizeof detail, "%s",
+                       print_listed_frames(target, index, &details, &stop));
+    else if (print_frames(target, index, &details, &stop))
         usp_stop_describe(usp_target_space(target), &stop, detail, sizeof detail);
     else
         (void)snprintf(detail, sizeof detail, "The thread has no registers: %s.",
@@ -184,11 +241,16 @@ static void print_module_fields(const usp_module_info *module) {
 }
 
 static void print_modules_json(const usp_target *target, const usp_target_info *info) {
+    uint32_t annotation = 0;
+    print_annotations_json(target, -1, &annotation);
     json_open("modules", '[');
     for (uint32_t i = 0; i < info->module_count; i++) {
         usp_module_info module = describe(usp_target_module(target, i));
         json_open(NULL, '{');
         print_module_fields(&module);
+        json_string("debug_file", module.debug_file);
+        json_string("version", usp_target_module_version(target, i));
+        print_annotations_json(target, (int32_t)i, &annotation);
         print_module_symbols_json(usp_target_module(target, i));
         json_close('}');
     }
@@ -217,13 +279,7 @@ static void print_json(const char *source, const usp_target *target, const usp_t
         json_number("pause_ns", info->pause_ns);
     if (info->crashed_thread >= 0)
         json_number("crashed_thread", (uint64_t)info->crashed_thread);
-    if (info->flags & USP_TARGET_CRASHED) {
-        json_open("crash", '{');
-        json_string("reason", info->crash_reason);
-        if (info->flags & USP_TARGET_HAS_CRASH_ADDRESS)
-            json_hex("address", info->crash_address);
-        json_close('}');
-    }
+    print_details_json(target, info);
     json_open("threads", '[');
     for (uint32_t i = 0; i < info->thread_count; i++)
         print_thread(target, i, false);
@@ -248,13 +304,7 @@ static void print_text(const char *source, const usp_target *target, const usp_t
     if (info->pause_ns)
         printf(", paused for %.2f ms", (double)info->pause_ns / 1e6);
     putchar('\n');
-    if (info->flags & USP_TARGET_CRASHED) {
-        printf("Crash: ");
-        print_styled(STYLE_BAD, info->crash_reason);
-        if (info->flags & USP_TARGET_HAS_CRASH_ADDRESS)
-            printf(" at 0x%" PRIx64, info->crash_address);
-        putchar('\n');
-    }
+    print_details_text(target, info);
     for (uint32_t i = 0; i < info->warning_count; i++) {
         print_styled(STYLE_DOUBTFUL, "Warning: ");
         write_text(stdout, usp_target_warning(target, i));
@@ -270,7 +320,10 @@ static void print_text(const char *source, const usp_target *target, const usp_t
 bool print_target(const char *source, const usp_target *target) {
     usp_target_info info = {.size = sizeof info};
     usp_target_describe(target, &info);
-    (wants_json() ? print_json : print_text)(source, target, &info);
+    if (wants_breakpad())
+        print_breakpad(target, &info, walk_options(), max_frames);
+    else
+        (wants_json() ? print_json : print_text)(source, target, &info);
     usp_error error;
     bool is_sound = usp_target_check(target, &error) == USP_OK;
     if (wants_json()) {

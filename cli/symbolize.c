@@ -1,73 +1,105 @@
-/* unspool symbolize: names for addresses in a binary, or for offsets in modules given by id. */
+/* unspool symbolize: names for the addresses in a list, or in any pasted text. */
 #include "binary.h"
 #include "console.h"
 #include "json.h"
-#include "module_id.h"
 #include "names.h"
 #include "output.h"
+#include "pasted_modules.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
-
-enum { LINE_CAPACITY = 1024 };
-
-typedef struct declared_module {
-    struct declared_module *next;
-    usp_module *module;
-    char text[];
-} declared_module;
 
 typedef struct {
     usp_module *binary; /* NULL if none was named. */
-    declared_module *declared;
+    const char *load_text;
+    uint64_t load_address;
     bool are_return_addresses;
+    bool is_dialogue; /* Whoever writes to a pipe may be waiting for the answer. */
+    bool has_told_of_offsets, has_told_of_range;
     int status;
 } session;
 
-static usp_module *module_for(session *self, const char *text) {
-    for (const declared_module *known = self->declared; known; known = known->next)
-        if (strcmp(known->text, text) == 0)
-            return known->module;
-    size_t size = strlen(text) + 1;
-    declared_module *added = malloc(sizeof *added + size);
-    if (!added || !(added->module = declare_module(text))) {
-        free(added);
-        return NULL;
-    }
-    memcpy(added->text, text, size);
-    added->next = self->declared;
-    self->declared = added;
-    return added->module;
+static void tell_once(bool *has_told, const char *advice, uint64_t address, const char *name) {
+    char message[512];
+    (void)snprintf(message, sizeof message, "0x%" PRIx64 " is outside %.200s, %s", address, name,
+                   advice);
+    if (!*has_told)
+        report_error(message);
+    *has_told = true;
 }
 
-static void print_address(const session *self, usp_module *module, uint64_t address) {
+/* The offset from the module's base that a frame means. False if that cannot be told. */
+static bool find_offset(session *self, const usp_pasted_frame *frame, const pasted_module *place,
+                        const usp_module_info *info, uint64_t *offset) {
+    if (*frame->symbol) {
+        bool is_known =
+            usp_symbolize_name(names_symbolizer(), place->module, frame->symbol, offset) == USP_OK;
+        *offset += frame->offset;
+        return is_known;
+    }
+    if (frame->flags & USP_PASTED_OFFSET) {
+        bool is_linked = (frame->flags & USP_PASTED_LINKED) || frame->offset >= info->length;
+        *offset =
+            frame->offset - (is_linked && frame->offset >= place->link_base ? place->link_base : 0);
+        return true;
+    }
+    bool is_loaded = self->load_text && place->module == self->binary;
+    *offset = frame->address - (is_loaded ? self->load_address : place->link_base);
+    if (*offset <= info->length)
+        return true;
+    if (!is_loaded && frame->address < info->length) {
+        tell_once(&self->has_told_of_offsets,
+                  "so such addresses are taken as offsets from its base (RVAs)", frame->address,
+                  info->name);
+        *offset = frame->address;
+        return true;
+    }
+    tell_once(&self->has_told_of_range,
+              is_loaded ? "as loaded at --load-address"
+                        : "as it was linked; for an address from a running process, give the "
+                          "module's base there with --load-address",
+              frame->address, info->name);
+    return false;
+}
+
+static void print_frame(session *self, const char *line, const usp_pasted_frame *pasted,
+                        const pasted_module *place) {
     usp_module_info info = {.size = sizeof info};
-    usp_module_describe(module, &info);
-    usp_frame frame = {.pc = address,
-                       .flags = self->are_return_addresses ? USP_FRAME_AFTER_CALL : 0};
+    usp_module_describe(place->module, &info);
+    uint64_t offset = 0;
+    bool is_alone = pasted->flags & USP_PASTED_ALONE;
+    bool is_after_call = self->are_return_addresses || (pasted->flags & USP_PASTED_AFTER_CALL);
+    bool is_inside =
+        find_offset(self, pasted, place, &info, &offset) && offset - is_after_call < info.length;
+    usp_frame frame = {.pc = info.base + offset, .flags = is_after_call ? USP_FRAME_AFTER_CALL : 0};
     frame_names names;
-    name_frame(&names, module, &frame);
+    name_frame(&names, is_inside ? place->module : NULL, &frame);
+    uint64_t pc = pasted->flags & USP_PASTED_ADDRESS ? pasted->address : frame.pc;
     if (!wants_json()) {
-        int width = printf("0x%" PRIx64, address);
-        print_names_text(&names, width + 2);
-        puts(names.count ? "" : "  ??");
+        enum { INDENT = 8 };
+        int indent = is_alone ? printf("0x%" PRIx64, pc) + 2 : INDENT;
+        print_line_of_text(is_alone ? "" : line);
+        print_names_text(&names, indent);
+        puts(names.count || !is_alone ? "" : "  ??");
         return;
     }
     json_open(NULL, '{');
-    json_hex("pc", address);
-    if (address - frame.flags - info.base < info.length) {
+    if (is_inside || (pasted->flags & (USP_PASTED_ADDRESS | USP_PASTED_ALONE)))
+        json_hex("pc", pc);
+    if (is_inside) {
         json_string("module", info.name);
-        json_hex("offset", address - info.base);
+        json_hex("offset", offset);
     }
     print_names_json(&names);
+    json_string("text", is_alone ? NULL : line);
     json_close('}');
 }
 
 static void refuse(session *self, const char *word) {
-    char message[LINE_CAPACITY];
+    char message[512];
     (void)snprintf(message, sizeof message, "'%.200s' is not %s", word,
-                   self->binary ? "an address in hex" : "[NAME/]ID+OFFSET, and no binary is named");
+                   self->binary ? "an address in hex"
+                                : "MODULE+OFFSET or [NAME/]ID+OFFSET, and no binary is named");
     self->status = EXIT_FAILED;
     if (!wants_json()) {
         report_error(message);
@@ -78,62 +110,68 @@ static void refuse(session *self, const char *word) {
     json_close('}');
 }
 
-static void print_word(session *self, const char *word) {
-    const char *plus = strrchr(word, '+');
-    usp_module *module = self->binary;
-    uint64_t address;
-    if (plus) {
-        char identity[LINE_CAPACITY];
-        (void)snprintf(identity, sizeof identity, "%.*s", (int)(plus - word), word);
-        module = module_for(self, identity);
+static void pass_through(const char *line) {
+    if (!wants_json()) {
+        print_line_of_text(line);
+        putchar('\n');
+    } else if (line[strspn(line, " \t")]) {
+        json_open(NULL, '{');
+        json_string("text", line);
+        json_close('}');
     }
-    if (module && parse_number(plus ? plus + 1 : word, 16, &address))
-        print_address(self, module, address);
+}
+
+static bool is_meant_as_address(const char *line) {
+    line += strspn(line, " \t");
+    return strncmp(line, "0x", 2) == 0 && !line[2 + strspn(line + 2, "0123456789abcdefABCDEF`")];
+}
+
+static void print_text(session *self, const char *text, bool must_be_frame) {
+    usp_pasted_frame frame;
+    frame.size = sizeof frame;
+    usp_parse_pasted(text, &frame);
+    pasted_module place = frame.flags ? module_of_frame(&frame, self->binary) : (pasted_module){0};
+    if (place.module)
+        print_frame(self, text, &frame, &place);
+    else if (must_be_frame || is_meant_as_address(text))
+        refuse(self, text);
     else
-        refuse(self, word);
+        pass_through(text);
+}
+
+static usp_status take_line(void *context, const char *line, usp_error *error) {
+    (void)error;
+    session *self = context;
+    print_text(self, line, false);
+    if (self->is_dialogue)
+        (void)fflush(stdout);
+    return USP_OK;
 }
 
 static void print_lines(session *self) {
-    static const char blanks[] = " \t\r\n";
-    /* Whoever writes to a pipe may be waiting for the answer. */
-    bool is_dialogue = ftell(stdin) < 0;
-    char line[LINE_CAPACITY];
-    for (bool is_first = true; fgets(line, sizeof line, stdin); is_first = false) {
-        size_t length = strlen(line);
-        bool is_cut = length == sizeof line - 1 && line[length - 1] != '\n';
-        for (int next = 0; is_cut && next != '\n' && next != EOF;)
-            next = getchar();
-        while (length && strchr(blanks, line[length - 1]))
-            line[--length] = '\0';
-        const char *word = line + (is_first && strncmp(line, "\xef\xbb\xbf", 3) == 0 ? 3 : 0);
-        word += strspn(word, blanks);
-        if (is_cut)
-            refuse(self, word);
-        else if (*word)
-            print_word(self, word);
-        if (is_dialogue)
-            (void)fflush(stdout);
+    usp_error error;
+    self->is_dialogue = ftell(stdin) < 0;
+    if (usp_read_pasted("-", take_line, self, &error) != USP_OK) {
+        report_error(error.message);
+        self->status = EXIT_FAILED;
     }
 }
 
-/* A file's name can have a plus too, as libstdc++ does. */
+/* A file's name can look like a frame too. */
 static bool names_binary(const char *word) {
-    const char *plus = strrchr(word, '+');
-    uint64_t offset;
-    return !plus || !parse_number(plus + 1, 16, &offset) || kind_of_path(word) != PATH_ABSENT;
+    usp_pasted_frame frame = {.size = sizeof frame};
+    usp_parse_pasted(word, &frame);
+    return !*frame.module || kind_of_path(word) != PATH_ABSENT;
 }
 
-static void finish(session *self) {
-    if (self->binary)
-        report_module_symbols(self->binary);
-    usp_module_release(self->binary);
-    for (declared_module *next; self->declared; self->declared = next) {
-        next = self->declared->next;
-        report_named_module(self->declared->module);
-        usp_module_release(self->declared->module);
-        free(self->declared);
-    }
-    finish_names();
+static void read_load_address(const command *self, session *state, bool has_binary) {
+    usp_pasted_frame frame = {.size = sizeof frame};
+    usp_parse_pasted(state->load_text, &frame);
+    if (frame.flags != (USP_PASTED_ALONE | USP_PASTED_ADDRESS))
+        fail_usage(self, "--load-address takes an address in hex, not", state->load_text);
+    if (!has_binary)
+        fail_usage(self, "--load-address needs a binary", NULL);
+    state->load_address = frame.address;
 }
 
 static int run_symbolize(const command *self, char **words) {
@@ -141,14 +179,18 @@ static int run_symbolize(const command *self, char **words) {
     const option own_options[] = {
         {"--return-addresses", OPTION_FLAG, &state.are_return_addresses, NULL,
          "name the call before each address"},
+        {"-l|--load-address", OPTION_TEXT, (void *)&state.load_text, "ADDRESS",
+         "where the process had BINARY; addresses are then the process's"},
         {0},
     };
     const option *tables[] = {output_options, own_options, binary_options, search_options, NULL};
     word_list operands;
     parse_options(self, words, tables, &operands);
     if (!operands.count && is_terminal(stdin))
-        fail_usage(self, "name a binary, or give ids and offsets", NULL);
+        fail_usage(self, "name a binary, or give text with frames on standard input", NULL);
     size_t first = operands.count && names_binary(operands.items[0]);
+    if (state.load_text)
+        read_load_address(self, &state, first);
     if (!start_names(NULL))
         state.status = EXIT_USAGE;
     else if (first && !(state.binary = open_binary(operands.items[0])))
@@ -157,14 +199,19 @@ static int run_symbolize(const command *self, char **words) {
         print_lines(&state);
     else
         for (size_t i = first; i < operands.count; i++)
-            print_word(&state, operands.items[i]);
-    finish(&state);
+            print_text(&state, operands.items[i], true);
+    if (state.binary)
+        report_module_symbols(state.binary);
+    usp_module_release(state.binary);
+    finish_pasted_modules();
+    finish_names();
     return state.status;
 }
 
 const command symbolize_command = {
     "symbolize", "[BINARY] [ADDRESS]...", "Print the function, file and line of addresses",
-    "Addresses are in hex, as in the file, and without any they are read from standard input,\n"
-    "one a line. For a module that is not at hand write [NAME/]ID+OFFSET, with a build id,\n"
-    "a UUID, or a name and id from a dump, as in app.pdb/GUID1+0x1a2b.",
+    "An address is in hex, as in the file, or is MODULE+OFFSET. For a module that is not at hand\n"
+    "write [NAME/]ID+OFFSET, with a build id, a UUID, or a name and id from a dump, as in\n"
+    "app.pdb/GUID1+0x1a2b. Without addresses it reads standard input, names the frames that\n"
+    "backtrace_symbols, sanitizers, Android, WinDbg or Apple printed, and passes other text on.",
     run_symbolize};

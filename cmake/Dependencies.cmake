@@ -4,13 +4,26 @@ add_library(unspool_dependencies INTERFACE)
 
 include(CheckFunctionExists)
 
+# Sets `result` to the name by which dlopen finds `library`. It is empty unless that is a shared
+# library of a Linux system, and for a wheel, whose repair follows links.
+function(unspool_system_soname result library)
+  file(REAL_PATH ${library} file)
+  cmake_path(GET library PARENT_PATH folder)
+  set(${result} "" PARENT_SCOPE)
+  if(folder IN_LIST CMAKE_C_IMPLICIT_LINK_DIRECTORIES AND NOT UNSPOOL_BUILD_PYTHON
+     AND file MATCHES "/(lib[^/]*\\.so\\.[0-9]+)[.0-9]*$")
+    set(${result} ${CMAKE_MATCH_1} PARENT_SCOPE)
+  endif()
+endfunction()
+
 # Declares the setting UNSPOOL_WITH_<name>, finds the library, and defines USP_WITH_<name> to 1 or
 # 0. ON insists on the library; AUTO, the default for an OPTIONAL one, takes it if it is there.
 # Without it, what needs it fails with USP_ERROR_UNSUPPORTED. A library for another target than
 # unspool_dependencies says so with TARGET; one with a FUNCTION must link; one that is OPENED at run
-# time is not linked.
+# time is not linked. An ON_DEMAND one is opened if it has a system's soname, which is then defined
+# as USP_<name>_SONAME, and is linked otherwise.
 function(unspool_dependency name)
-  cmake_parse_arguments(arg "OPTIONAL;OPENED" "FOR;HEADER;PACKAGE;FUNCTION;TARGET"
+  cmake_parse_arguments(arg "OPTIONAL;OPENED;ON_DEMAND" "FOR;HEADER;PACKAGE;FUNCTION;TARGET"
                         "LIBRARY;SUFFIXES;HINTS" ${ARGN})
   set(default ON)
   if(arg_OPTIONAL)
@@ -47,7 +60,10 @@ function(unspool_dependency name)
     if(arg_HEADER)
       target_include_directories(${arg_TARGET} SYSTEM INTERFACE ${${name}_INCLUDE_DIR})
     endif()
-    if(arg_OPENED)
+    unspool_system_soname(soname ${${name}_LIBRARY})
+    if(arg_ON_DEMAND AND soname)
+      target_compile_definitions(${arg_TARGET} INTERFACE USP_${name}_SONAME="${soname}")
+    elseif(arg_OPENED)
       target_link_libraries(${arg_TARGET} INTERFACE ${CMAKE_DL_LIBS})
     else()
       target_link_libraries(${arg_TARGET} INTERFACE ${${name}_LIBRARY})
@@ -68,7 +84,7 @@ if(UNSPOOL_HAS_ZLIB)
   unspool_dependency(LIBDEFLATE OPTIONAL FOR "Inflate them faster" HEADER libdeflate.h
                      LIBRARY deflate FUNCTION libdeflate_zlib_decompress PACKAGE libdeflate-dev)
 endif()
-unspool_dependency(ZSTD OPTIONAL FOR "Read zstd-compressed sections and cores"
+unspool_dependency(ZSTD OPTIONAL FOR "Read zstd-compressed sections and perf.data records"
                    HEADER zstd.h LIBRARY zstd PACKAGE libzstd-dev)
 unspool_dependency(CAPSTONE FOR "Analyse code that has no unwind tables"
                    HEADER capstone/capstone.h LIBRARY capstone PACKAGE libcapstone-dev)
@@ -79,8 +95,11 @@ unspool_dependency(LZMA OPTIONAL FOR "Read MiniDebugInfo"
                    HEADER lzma.h LIBRARY lzma FUNCTION lzma_code PACKAGE liblzma-dev)
 unspool_dependency(MSPACK OPTIONAL FOR "Expand compressed files of symbol stores"
                    HEADER mspack.h LIBRARY mspack FUNCTION mspack_version PACKAGE libmspack-dev)
-unspool_dependency(MINIZIP OPTIONAL FOR "Expand those that are ZIP archives"
-                   HEADER minizip/unzip.h LIBRARY minizip FUNCTION unzOpen64 PACKAGE libminizip-dev)
+unspool_dependency(LIBARCHIVE OPTIONAL ON_DEMAND FOR "Read compressed files and archives"
+                   HEADER archive.h LIBRARY archive FUNCTION archive_read_support_filter_by_code
+                   PACKAGE libarchive-dev)
+unspool_dependency(JSON_C OPTIONAL FOR "Read Apple's .ips reports" HEADER json-c/json.h
+                   LIBRARY json-c FUNCTION json_object_get_uint64 PACKAGE libjson-c-dev)
 include(Demanglers)
 
 add_library(unspool_fetch_dependencies INTERFACE)

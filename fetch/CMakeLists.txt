@@ -15,14 +15,11 @@ if(NOT WIN32)
   target_link_options(unspool_fetch_static INTERFACE "LINKER:--exclude-libs,libunspool-fetch.a")
 endif()
 
-# The same for the command, which opens libcurl only when it first downloads. It links a libcurl
-# that is not a shared library of a Linux system, and one for a wheel, whose repair follows links.
-file(REAL_PATH ${CURL_LIBRARY} file)
-cmake_path(GET CURL_LIBRARY PARENT_PATH folder)
-if(folder IN_LIST CMAKE_C_IMPLICIT_LINK_DIRECTORIES AND NOT UNSPOOL_BUILD_PYTHON
-   AND file MATCHES "/(lib[^/]*\\.so\\.[0-9]+)[.0-9]*$")
+# The same for the command, which opens the system's libcurl only when it first downloads.
+unspool_system_soname(soname ${CURL_LIBRARY})
+if(soname)
   add_library(unspool_fetch_for_command STATIC fetch.c ima.c libcurl_opened_linux.c)
-  target_compile_definitions(unspool_fetch_for_command PRIVATE USP_LIBCURL_SONAME="${CMAKE_MATCH_1}")
+  target_compile_definitions(unspool_fetch_for_command PRIVATE USP_LIBCURL_SONAME="${soname}")
   target_include_directories(unspool_fetch_for_command SYSTEM PRIVATE
                              $<TARGET_PROPERTY:unspool_fetch_dependencies,INTERFACE_INCLUDE_DIRECTORIES>)
   target_compile_definitions(unspool_fetch_for_command PRIVATE USP_WITH_OPENSSL=$<BOOL:${UNSPOOL_HAS_OPENSSL}>)

@@ -97,8 +97,10 @@ USP_API void usp_finder_destroy(usp_finder *finder);
 
 /* These four add places, and must not run while another thread uses the finder. */
 
-/* A folder of files, flat or laid out as a symbol store, a Breakpad store or a .build-id tree.
- * Names in it are matched without regard to case. It is an error if there is no such folder. */
+/* A folder of files, flat or laid out as a symbol store, a Breakpad store, a .build-id tree,
+ * LLDB's UUID folders or Sentry's unified layout; or a dSYM bundle. A file or bundle that is
+ * directly in it is found by its id whatever its name. Names in it are matched without regard to
+ * case. It is an error if there is no such folder. */
 USP_API usp_status usp_finder_add_folder(usp_finder *finder, const char *folder, usp_error *error);
 
 /* A list in the syntax of _NT_SYMBOL_PATH, such as "C:\pdbs;srv*C:\cache*https://host/symbols".

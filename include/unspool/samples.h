@@ -6,7 +6,13 @@
 #include <unspool/walk.h>
 
 /* Besides USP_FRAME_AFTER_CALL. */
-enum { USP_FRAME_KERNEL = 0x100, USP_FRAME_GENERATED = 0x200 };
+enum {
+    USP_FRAME_KERNEL = 0x100,
+    USP_FRAME_GENERATED = 0x200,
+    /* `name` is from another tool. It serves only if the module's own symbols give none. */
+    USP_FRAME_FALLBACK_NAME = 0x1000,
+    USP_FRAME_NEAREST_NAME = 0x2000 /* It may be only the nearest, as with USP_SYMBOL_NEAREST. */
+};
 
 typedef struct usp_sample_frame {
     uint64_t offset; /* From the module's base; the address itself without a module. */
@@ -29,6 +35,10 @@ typedef struct usp_sample {
     const char *thread_name;        /* May be NULL. */
     const usp_sample_frame *frames; /* Innermost first. */
     size_t frame_count;
+    /* Optional, for a stack that another tool walked and that is not complete: a sentence on what
+     * would help, and with it the module at fault, if one is. */
+    const char *remedy;
+    usp_module *culprit;
 } usp_sample;
 
 /* What a sample's weight measures. */
@@ -53,6 +63,15 @@ typedef usp_status (*usp_sample_fn)(void *context, const usp_sample *sample, usp
 
 typedef void (*usp_task_fn)(void *task);
 
+/* What to make samples of, in an ETL trace. */
+typedef uint32_t usp_measure;
+enum {
+    USP_MEASURE_DEFAULT = 0, /* The CPU's samples if there are any, and else the heap. */
+    USP_MEASURE_CPU = 1,
+    USP_MEASURE_HEAP = 2,       /* The blocks that were allocated and never freed. */
+    USP_MEASURE_ALLOCATIONS = 3 /* All that were allocated. */
+};
+
 typedef struct usp_read_options {
     uint32_t size;
     /* Which event of a perf.data to read, from 1. By default it is the first that has stack copies
@@ -75,6 +94,8 @@ typedef struct usp_read_options {
     /* Optional. What will name the samples: it seeks the symbols of those that wait. It is borrowed
      * for the call, and used on the calling thread only. */
     usp_symbolizer *symbolizer;
+    usp_measure measure;
+    uint32_t reserved;
 } usp_read_options;
 
 typedef struct usp_read_summary {
@@ -87,12 +108,14 @@ typedef struct usp_read_summary {
     uint64_t unseen_ns; /* CPU time that no sample stands for, if the file tells. */
     usp_gaps gaps;
     uint32_t reserved2;
+    const char *remedy; /* A static sentence on what is wrong with the whole file, or NULL. */
 } usp_read_summary;
 
-/* Reads a recording, or what `perf record --call-graph dwarf` wrote, told apart by content, and
- * walks the stacks of the latter. "-" is standard input. Callbacks run on this thread, and memory
- * does not grow with the number of samples. `summary` may be NULL, and is filled up to its `size`
- * even on failure. */
+/* Reads a recording, an ETL trace, the text of Apple's `sample` or spindump, or what `perf record
+ * --call-graph dwarf` wrote, whose stacks it walks. They are told apart by content, and may be
+ * compressed or in an archive. "-" is standard input. An ETL trace's samples come latest first.
+ * Callbacks run on this thread, and memory does not grow with the number of samples. `summary` may
+ * be NULL, and is filled up to its `size` even on failure. */
 USP_API usp_status usp_read_samples(const char *path, const usp_read_options *options,
                                     usp_read_summary *summary, usp_error *error);
 

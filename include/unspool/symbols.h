@@ -51,7 +51,9 @@ typedef struct usp_symbol {
     uint32_t line;
     uint32_t column;
     uint32_t flags;
-    uint32_t reserved[3];
+    /* How far the address is into the row of the line table, which is the innermost call's. */
+    uint32_t line_offset;
+    uint32_t reserved[2];
 } usp_symbol;
 
 /* No address yields more symbols. Of a deeper chain, the innermost calls are left out. */
@@ -94,6 +96,11 @@ USP_API size_t usp_symbolize_tail_calls(usp_symbolizer *symbolizer, usp_module *
  * candidates for one that is USP_SYMBOL_AMBIGUOUS, and returns how many. */
 USP_API size_t usp_symbolize_aliases(usp_symbolizer *symbolizer, usp_module *module, uint64_t start,
                                      usp_symbol *symbols, size_t capacity);
+
+/* Gives the offset of the one function that the module's symbol tables call `name`, as the file
+ * has it. USP_ERROR_NOT_FOUND if there is none, or there are several. */
+USP_API usp_status usp_symbolize_name(usp_symbolizer *symbolizer, usp_module *module,
+                                      const char *name, uint64_t *start);
 
 /* The best that was found for a module. */
 typedef uint32_t usp_symbol_source;

@@ -15,10 +15,15 @@ typedef struct usp_target_options {
     /* As in usp_space_options. The context must outlive the target. */
     usp_provider_fn provider;
     void *provider_context;
+    /* The program's file, for when it is not where the dump says. Opening fails if it is of another
+     * build than the main module. */
+    const char *executable;
 } usp_target_options;
 
-/* Opens a minidump or an ELF core, plain or zstd-compressed, told apart by content. A damaged
- * dump opens if any thread can be read, with warnings that say what is missing. */
+/* Opens a minidump, an ELF core, a log with a Breakpad microdump, or an Apple crash report (for
+ * whose frames see details.h), told apart by content. It may be compressed, in an archive, or a
+ * pipe; "-" is standard input. A damaged dump opens if any thread can be read, with warnings that
+ * say what is missing. */
 USP_API usp_status usp_target_open_dump(const char *path, const usp_target_options *options,
                                         usp_target **target, usp_error *error);
 

@@ -12,11 +12,13 @@
 #ifndef UNSPOOL_UNSPOOL_H
 #define UNSPOOL_UNSPOOL_H
 
+#include <unspool/details.h>
 #include <unspool/escape.h>
 #include <unspool/finder.h>
 #include <unspool/jit.h>
 #include <unspool/memory.h>
 #include <unspool/module.h>
+#include <unspool/pasted.h>
 #include <unspool/profile.h>
 #include <unspool/provider.h>
 #include <unspool/registers.h>

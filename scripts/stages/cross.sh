@@ -4,7 +4,7 @@ need build test cross
 # Only the 32-bit build has capstone. The arm64 lifter does without.
 bare=(-G Ninja --log-level WARNING -DUNSPOOL_WERROR=ON -DCMAKE_BUILD_TYPE=MinSizeRel
     -DCMAKE_C_FLAGS_MINSIZEREL=-O2)
-for library in ZLIB ZSTD LIBDWARF LZMA MINIZIP MSPACK CURL LLVM_DEMANGLE CXXABI; do
+for library in ZLIB ZSTD LIBDWARF LZMA LIBARCHIVE JSON_C MSPACK CURL LLVM_DEMANGLE CXXABI; do
     bare+=("-DUNSPOOL_WITH_$library=OFF")
 done
 

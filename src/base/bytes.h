@@ -16,6 +16,10 @@ typedef struct usp_span {
 #define USP_SPAN_OF(array) ((usp_span){(const uint8_t *)(array), sizeof(array)})
 #define USP_LITERAL(string) ((usp_span){(const uint8_t *)(string), sizeof(string) - 1})
 
+static inline usp_span usp_span_of_text(const char *text) {
+    return (usp_span){(const uint8_t *)text, strlen(text)};
+}
+
 /* The part of `size` bytes at `offset` that lies inside the span. */
 static inline usp_span usp_span_clip(usp_span span, uint64_t offset, uint64_t size) {
     if (offset >= span.size)

@@ -40,6 +40,23 @@ bool usp_dict_put(usp_dict *dict, uint64_t key, uintptr_t value) {
     return true;
 }
 
+/* Later slots of the run move up into the gap, unless that is before their own place. */
+bool usp_dict_remove(usp_dict *dict, uint64_t key) {
+    if (!usp_dict_get(dict, key))
+        return false;
+    size_t mask = dict->capacity - 1, gap = (size_t)(slot_for(dict, key) - dict->slots);
+    for (size_t at = (gap + 1) & mask; dict->slots[at].value; at = (at + 1) & mask) {
+        size_t displacement = (at - usp_hash(dict->slots[at].key)) & mask;
+        if (displacement >= ((at - gap) & mask)) {
+            dict->slots[gap] = dict->slots[at];
+            gap = at;
+        }
+    }
+    dict->slots[gap].value = 0;
+    dict->count--;
+    return true;
+}
+
 void usp_dict_free(usp_dict *dict) {
     usp_free(dict->slots);
     *dict = (usp_dict){0};

@@ -23,6 +23,9 @@ uintptr_t usp_dict_get(const usp_dict *dict, uint64_t key);
 /* Adds or replaces. False if out of memory. */
 bool usp_dict_put(usp_dict *dict, uint64_t key, uintptr_t value);
 
+/* False if the key is not there. */
+bool usp_dict_remove(usp_dict *dict, uint64_t key);
+
 void usp_dict_free(usp_dict *dict);
 
 static inline void *usp_dict_pointer(const usp_dict *dict, uint64_t key) {

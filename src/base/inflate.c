@@ -1,7 +1,6 @@
 #include "base/inflate.h"
 
 #include "base/alloc.h"
-#include "base/os.h"
 #include "base/out_of_memory.h"
 
 #include <inttypes.h>
@@ -18,8 +17,6 @@
 #include <zstd_errors.h>
 #endif
 
-/* Deflate cannot exceed this ratio, and real debug information is nowhere near it. */
-enum { MAX_RATIO = 1032 };
 #define MAX_SECTION ((uint64_t)UINT32_MAX)
 
 #if USP_WITH_ZLIB || USP_WITH_ZSTD
@@ -69,12 +66,12 @@ static usp_status inflate_zstd(usp_span packed, uint8_t *bytes, size_t size, usp
 }
 
 usp_status usp_check_inflated_size(uint64_t packed_size, uint64_t size, usp_error *error) {
-    if (size <= MAX_SECTION && size / MAX_RATIO <= packed_size)
+    if (size <= MAX_SECTION && size / USP_MAX_RATIO <= packed_size)
         return USP_OK;
     return usp_fail(error, USP_ERROR_LIMIT,
                     "%" PRIu64 " compressed bytes claim to hold %" PRIu64
                     ", past the limit of 4 GiB or %d to 1",
-                    packed_size, size, MAX_RATIO);
+                    packed_size, size, USP_MAX_RATIO);
 }
 
 usp_status usp_inflate(usp_arena *arena, usp_compression compression, usp_span packed,
@@ -118,107 +115,4 @@ usp_span usp_inflate_xz(usp_span packed, usp_arena *arena) {
     (void)arena;
     return (usp_span){0};
 }
-#endif
-
-bool usp_is_zstd(usp_span bytes) {
-    return usp_span_has_prefix(bytes, USP_LITERAL("\x28\xb5\x2f\xfd"));
-}
-
-void usp_inflated_free(usp_inflated *inflated) {
-    usp_pages_free((void *)inflated->bytes.data, inflated->reserved);
-    *inflated = (usp_inflated){0};
-}
-
-#if USP_WITH_ZSTD
-
-enum { PAGE = 4096, CHUNK = 32 * PAGE, FREE_ALLOWANCE = 128 << 20 };
-#define MAX_STREAM ((uint64_t)1 << (sizeof(void *) == 8 ? 36 : 30))
-
-/* Copies into untouched pages, leaving those untouched that would stay zero. Returns how much it
- * wrote. */
-static size_t copy_sparsely(uint8_t *to, usp_span from) {
-    size_t copied = 0;
-    for (size_t at = 0; at < from.size; at += PAGE) {
-        usp_span page = usp_span_clip(from, at, PAGE);
-        if (page.data[0] || memcmp(page.data, page.data + 1, page.size - 1) != 0) {
-            memcpy(to + at, page.data, page.size);
-            copied += page.size;
-        }
-    }
-    return copied;
-}
-
-/* `allowance` is how much more may become resident. */
-static usp_status append(usp_inflated *inflated, usp_span chunk, uint64_t *allowance,
-                         usp_error *error) {
-    if (*allowance < chunk.size)
-        return usp_fail(
-            error, USP_ERROR_LIMIT,
-            "it inflates to more than %d times its size, zeros aside; unpack it with zstd -d",
-            MAX_RATIO);
-    size_t size = inflated->bytes.size;
-    if (chunk.size > inflated->reserved - size) {
-        if (inflated->reserved >= MAX_STREAM)
-            return usp_fail(error, USP_ERROR_LIMIT,
-                            "it inflates to more than %" PRIu64 " GiB; unpack it with zstd -d",
-                            MAX_STREAM >> 30);
-        size_t reserved = inflated->reserved ? 2 * inflated->reserved : (size_t)64 * CHUNK;
-        uint8_t *larger = usp_pages_alloc(reserved);
-        if (!larger)
-            return usp_fail_no_memory(error);
-        copy_sparsely(larger, inflated->bytes);
-        usp_inflated_free(inflated);
-        *inflated = (usp_inflated){.bytes = {larger, size}, .reserved = reserved};
-    }
-    *allowance -= copy_sparsely((uint8_t *)inflated->bytes.data + size, chunk);
-    inflated->bytes.size += chunk.size;
-    return USP_OK;
-}
-
-usp_status usp_inflate_sparse(const usp_file *storage, usp_span packed, usp_inflated *inflated,
-                              usp_error *error) {
-    *inflated = (usp_inflated){0};
-    ZSTD_DStream *stream = ZSTD_createDStream();
-    uint8_t *chunk = usp_pages_alloc(2 * (size_t)CHUNK); /* For output, and then for input. */
-    usp_status status = stream && chunk ? USP_OK : usp_fail_no_memory(error);
-    uint64_t allowance = FREE_ALLOWANCE + (uint64_t)packed.size * MAX_RATIO;
-    ZSTD_inBuffer input = {0};
-    for (bool more = true; status == USP_OK && more;) {
-        if (input.pos == input.size) {
-            usp_span piece = usp_span_clip(packed, 0, CHUNK);
-            if (!usp_file_read(storage, piece, chunk + CHUNK)) {
-                status = usp_fail(error, USP_ERROR_IO, "it can no longer be read");
-                break;
-            }
-            input = (ZSTD_inBuffer){chunk + CHUNK, piece.size, 0};
-            packed = usp_span_from(packed, piece.size);
-        }
-        ZSTD_outBuffer output = {chunk, CHUNK, 0};
-        size_t pending = ZSTD_decompressStream(stream, &output, &input);
-        if (ZSTD_getErrorCode(pending) == ZSTD_error_memory_allocation)
-            status = fail_in_library(error);
-        else if (output.pos)
-            status = append(inflated, (usp_span){chunk, output.pos}, &allowance, error);
-        more = !ZSTD_isError(pending) &&
-               (packed.size || input.pos < input.size || (pending && output.pos));
-        inflated->is_cut = pending != 0;
-    }
-    if (status == USP_OK && !inflated->bytes.size)
-        status = usp_fail(error, USP_ERROR_FORMAT, "its zstd data is cut or damaged at the start");
-    usp_pages_free(chunk, 2 * (size_t)CHUNK);
-    ZSTD_freeDStream(stream);
-    if (status != USP_OK)
-        usp_inflated_free(inflated);
-    return status;
-}
-
-#else
-
-usp_status usp_inflate_sparse(const usp_file *storage, usp_span packed, usp_inflated *inflated,
-                              usp_error *error) {
-    *inflated = (usp_inflated){0};
-    (void)storage;
-    return inflate_zstd(packed, NULL, 0, error);
-}
-
 #endif

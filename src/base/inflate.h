@@ -8,6 +8,9 @@
 
 typedef enum usp_compression { USP_ZLIB, USP_ZSTD } usp_compression;
 
+/* Deflate cannot exceed this ratio, and real debug information is nowhere near it. */
+enum { USP_MAX_RATIO = 1032 };
+
 /* Refuses a claimed size that the input is too small to justify. */
 usp_status usp_check_inflated_size(uint64_t packed_size, uint64_t size, usp_error *error);
 
@@ -18,19 +21,5 @@ usp_status usp_inflate(usp_arena *arena, usp_compression compression, usp_span p
 
 /* Inflates an xz stream into the arena. Empty if it is damaged, or past 256 MiB or 256 to 1. */
 usp_span usp_inflate_xz(usp_span packed, usp_arena *arena);
-
-bool usp_is_zstd(usp_span bytes);
-
-/* Pages from usp_pages_alloc, of which the first `bytes.size` are in use. */
-typedef struct usp_inflated {
-    usp_span bytes;
-    size_t reserved;
-    bool is_cut; /* The stream ended early or was damaged; `bytes` is what came before. */
-} usp_inflated;
-
-/* Inflates a zstd stream of unknown size. Pages of zeros, most of a core, take no memory. */
-usp_status usp_inflate_sparse(const usp_file *storage, usp_span packed, usp_inflated *inflated,
-                              usp_error *error);
-void usp_inflated_free(usp_inflated *inflated);
 
 #endif

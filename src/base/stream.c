@@ -6,15 +6,23 @@
 
 enum { CHUNK = 128 << 10 };
 
-usp_status usp_input_open(usp_input *input, const char *path, usp_error *error) {
-    bool is_standard = strcmp(path, "-") == 0;
-    *input =
-        (usp_input){is_standard ? usp_standard_input() : usp_stream_open(path, false), .size = 0};
-    if (!input->stream)
+static usp_status adopt(usp_input *input, FILE *stream, const char *path, usp_error *error) {
+    *input = (usp_input){.stream = stream};
+    if (!stream)
         return usp_fail_errno(error, errno, path);
-    if (!is_standard && usp_stream_stamp(input->stream, &input->stamp))
+    if (stream != stdin && usp_stream_stamp(stream, &input->stamp))
         input->size = input->stamp.size;
     return USP_OK;
+}
+
+usp_status usp_input_open(usp_input *input, const char *path, usp_error *error) {
+    return adopt(input, strcmp(path, "-") ? usp_stream_open(path, false) : usp_standard_input(),
+                 path, error);
+}
+
+usp_status usp_input_open_promptly(usp_input *input, const char *path, usp_error *error) {
+    return adopt(input, strcmp(path, "-") ? usp_stream_open_promptly(path) : usp_standard_input(),
+                 path, error);
 }
 
 usp_status usp_input_open_regular(usp_input *input, const char *path, usp_error *error) {
@@ -24,7 +32,14 @@ usp_status usp_input_open_regular(usp_input *input, const char *path, usp_error 
     return status == USP_OK ? usp_input_open(input, path, error) : status;
 }
 
+static void close_filter(usp_input *input) {
+    if (input->filter)
+        input->filter->close(input);
+    input->filter = NULL;
+}
+
 void usp_input_close(usp_input *input) {
+    close_filter(input);
     if (input->stream && input->stream != stdin)
         (void)fclose(input->stream);
     usp_free(input->window.items);
@@ -33,6 +48,7 @@ void usp_input_close(usp_input *input) {
 
 usp_status usp_input_finish(usp_input *input, usp_status status, const char *name,
                             usp_error *error) {
+    close_filter(input);
     int problem = input->problem;
     bool has_changed = input->has_changed;
     usp_input_close(input);
@@ -89,6 +105,22 @@ static bool follows_on(usp_input *input, uint64_t offset, usp_span bytes) {
     return true;
 }
 
+static size_t read_chunk(usp_input *input, uint8_t *buffer) {
+    if (input->filter)
+        return input->filter->read(input, buffer, CHUNK);
+    if (!input->stream) {
+        usp_span chunk = usp_span_clip(input->memory, 0, CHUNK);
+        input->memory = usp_span_from(input->memory, chunk.size);
+        if (chunk.size)
+            memcpy(buffer, chunk.data, chunk.size);
+        return chunk.size;
+    }
+    size_t size = fread(buffer, 1, CHUNK, input->stream);
+    if (ferror(input->stream))
+        input->problem = errno;
+    return size;
+}
+
 /* The window grows only as bytes arrive, so a size from a damaged header allocates nothing. */
 static bool read_more(usp_input *input) {
     input->window.count -= input->taken;
@@ -100,9 +132,7 @@ static bool read_more(usp_input *input) {
         return false;
     }
     uint8_t *end = input->window.items + input->window.count;
-    size_t size = input->has_changed ? 0 : fread(end, 1, CHUNK, input->stream);
-    if (ferror(input->stream))
-        input->problem = errno;
+    size_t size = input->has_changed ? 0 : read_chunk(input, end);
     if (input->size && !input->has_changed)
         input->has_changed =
             !follows_on(input, input->offset + input->window.count, (usp_span){end, size});

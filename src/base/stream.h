@@ -7,10 +7,15 @@
 
 #include <stdio.h>
 
-/* These three differ by host. Streams are binary, and children do not inherit them. Opening gives
+/* These differ by host. Streams are binary, and children do not inherit them. Opening gives
  * NULL and sets errno on failure. */
 FILE *usp_stream_open(const char *path, bool for_writing);
 FILE *usp_standard_input(void);
+bool usp_path_is_pipe(const char *path);
+/* For reading. A named pipe that gets no writer within a second is empty, instead of blocking. */
+FILE *usp_stream_open_promptly(const char *path);
+/* For writing and reading. Nobody else can open it, and it goes when it is closed. */
+FILE *usp_stream_temporary(void);
 bool usp_stream_seek(FILE *stream, uint64_t offset);
 
 /* Some bytes of a file as they were read. */
@@ -20,10 +25,20 @@ typedef struct usp_landmark {
     uint8_t bytes[1024];
 } usp_landmark;
 
+struct usp_input;
+
+/* Where an input without a stream gets its bytes. */
+typedef struct usp_filter {
+    size_t (*read)(struct usp_input *input, void *buffer, size_t size); /* 0 at the end. */
+    void (*close)(struct usp_input *input); /* Passes on problems to the input. */
+} usp_filter;
+
 /* A reader with a window, through which records are seen whole and in place. A file may grow
  * meanwhile, but reading fails once it has been cut or overwritten. */
 typedef struct usp_input {
     FILE *stream;
+    usp_filter *filter;
+    usp_span memory; /* What is left to read, if it has neither. */
     uint64_t offset; /* In the file, of the next byte. */
     uint64_t size;   /* 0 for a pipe. */
     size_t taken;    /* From the window. */
@@ -36,6 +51,9 @@ typedef struct usp_input {
 
 /* "-" is standard input. A closed input is zero. */
 usp_status usp_input_open(usp_input *input, const char *path, usp_error *error);
+
+/* The same, as by usp_stream_open_promptly. */
+usp_status usp_input_open_promptly(usp_input *input, const char *path, usp_error *error);
 
 /* For a path that a target chose, which must not lead to a pipe or device. */
 usp_status usp_input_open_regular(usp_input *input, const char *path, usp_error *error);

@@ -107,11 +107,17 @@ static USP_NOINLINE uint32_t make_site(usp_profile *profile, const usp_sample_fr
     bool has_lines = options->flags & USP_PROFILE_LINES;
     uint32_t flags =
         (frame->flags & USP_FRAME_AFTER_CALL) | (has_lines ? 0 : USP_SYMBOLIZE_NO_LINES);
-    if (!frame->name && module && options->symbolizer)
+    if ((!frame->name || (frame->flags & USP_FRAME_FALLBACK_NAME)) && module && options->symbolizer)
         count = usp_symbolize(options->symbolizer, module, module->info.base + frame->offset, flags,
                               symbols, capacity);
+    if (count && frame->name &&
+        (symbols[count - 1].flags & (USP_SYMBOL_UNNAMED | USP_SYMBOL_NEAREST)) &&
+        !(frame->flags & USP_FRAME_NEAREST_NAME))
+        count = 0;
     if (!count)
-        symbols[count++] = (usp_symbol){.function = frame->name};
+        symbols[count++] =
+            (usp_symbol){.function = frame->name,
+                         .flags = frame->flags & USP_FRAME_NEAREST_NAME ? USP_SYMBOL_NEAREST : 0};
 
     usp_profile_site site = {.line_count = (uint32_t)count};
     if (has_lines) {
@@ -168,11 +174,13 @@ static bool note_stop(usp_profile *profile, const usp_sample *sample) {
     }
     /* Where a copy or a limit happened to end says nothing about the module. */
     const usp_sample_frame *last = &sample->frames[sample->frame_count - 1];
-    bool blames_module = last->module && sample->stop != USP_STOP_STACK_COPY_ENDED &&
-                         sample->stop != USP_STOP_FRAME_LIMIT && sample->stop != USP_STOP_GUESSED;
-    usp_stop_place place = {sample->stop, blames_module ? keep_module(profile, last->module) : 0,
+    bool is_blameless = sample->stop == USP_STOP_STACK_COPY_ENDED ||
+                        sample->stop == USP_STOP_FRAME_LIMIT || sample->stop == USP_STOP_GUESSED;
+    usp_module *culprit = sample->remedy ? sample->culprit : is_blameless ? NULL : last->module;
+    usp_stop_place place = {sample->stop, culprit ? keep_module(profile, culprit) : 0,
+                            sample->remedy ? usp_profile_text(profile, sample->remedy) : 0,
                             last->name && strcmp(last->name, "[uprobes]") == 0};
-    uint64_t *count = blames_module && !place.module
+    uint64_t *count = (culprit && !place.module) || (sample->remedy && !place.remedy)
                           ? NULL
                           : usp_intern_value(&profile->stops, &place, sizeof place);
     if (count)

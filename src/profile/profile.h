@@ -60,6 +60,7 @@ struct usp_profile {
 typedef struct usp_stop_place {
     usp_stop_reason reason;
     uint32_t module;
+    uint32_t remedy; /* The text that its source gave, or 0. */
     uint32_t is_return_probe;
 } usp_stop_place;
 

@@ -105,9 +105,11 @@ static bool list_stops(usp_profile *profile, usp_profile_summary *summary) {
         const usp_stop_place *place = usp_interned_key(&profile->stops, id);
         const usp_module *module =
             place->module ? usp_profile_module(profile, place->module) : NULL;
-        all[id - 1] = (usp_profile_stop){*(uint64_t *)usp_interned_value(&profile->stops, id),
-                                         place->reason, .module = module ? module->info.name : "",
-                                         .remedy = remedy_for(place, module)};
+        all[id - 1] = (usp_profile_stop){
+            *(uint64_t *)usp_interned_value(&profile->stops, id), place->reason,
+            .module = module ? module->info.name : "",
+            .remedy = place->remedy ? usp_interned_key(&profile->texts, place->remedy)
+                                    : remedy_for(place, module)};
     }
     qsort(all, count, sizeof *all, compare_stops);
     summary->stops = all;

@@ -1,6 +1,7 @@
 #include "space/image_cache.h"
 
 #include "base/alloc.h"
+#include "space/bundle.h"
 
 /* The shared files, least recently used first. Each holds one reference. */
 static struct {
@@ -68,8 +69,8 @@ static void share(usp_image_file *file) {
     usp_mutex_unlock(&shared.lock);
 }
 
-usp_status usp_image_cache_open(const char *path, uint64_t offset, usp_cpu cpu,
-                                usp_image_file **result, usp_error *error) {
+static usp_status open_file(const char *path, uint64_t offset, usp_cpu cpu, usp_image_file **result,
+                            usp_error *error) {
     usp_file_identity identity;
     usp_status status = usp_file_identify(path, &identity, error);
     *result = status == USP_OK ? find_shared(path, &identity, offset, cpu) : NULL;
@@ -79,5 +80,14 @@ usp_status usp_image_cache_open(const char *path, uint64_t offset, usp_cpu cpu,
     status = usp_image_file_from_path(path, offset, cpu, result, error);
     if (status == USP_OK)
         share(*result);
+    return status;
+}
+
+usp_status usp_image_cache_open(const char *path, uint64_t offset, usp_cpu cpu,
+                                usp_image_file **result, usp_error *error) {
+    char *inside = usp_bundle_file(path);
+    usp_status status = open_file(inside ? inside : path, offset, cpu, result, error);
+    if (inside)
+        usp_free(inside);
     return status;
 }

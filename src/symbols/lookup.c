@@ -19,8 +19,14 @@ static void set_name(usp_symbol *symbol, usp_symbol_file *file, const char *raw,
     symbol->function = readable ? readable : plain ? plain : raw;
 }
 
+static bool is_swift(const char *name) {
+    name += *name == '_';
+    return name[0] == '$' && (name[1] == 's' || name[1] == 'S');
+}
+
 static bool is_mangled(const char *name) {
-    return name[0] == '?' || strncmp(name, "_R", 2) == 0 || strncmp(name, "_Z", 2) == 0;
+    return name[0] == '?' || strncmp(name, "_R", 2) == 0 || strncmp(name, "_Z", 2) == 0 ||
+           is_swift(name);
 }
 
 static void name_by_entry(usp_symbol *symbol, table_hit hit, const char *plain) {
@@ -184,7 +190,10 @@ static usp_symbol position_of(const usp_chain *chain, size_t depth) {
     const usp_place *place = &chain->places[depth];
     if (!chain->wants_lines || depth >= chain->count)
         return (usp_symbol){0};
-    return (usp_symbol){.file = place->file, .line = place->line, .column = place->column};
+    return (usp_symbol){.file = place->file,
+                        .line = place->line,
+                        .column = place->column,
+                        .line_offset = chain->line_offset};
 }
 
 /* Whether debug information could not change the name that an entry gives to its function. */
@@ -206,7 +215,7 @@ size_t usp_name_offset(usp_module_symbols *symbols, uint64_t offset, bool wants_
     }
     usp_chain chain; /* Too large to clear for each address. */
     chain.wants_lines = wants_lines;
-    chain.count = 0;
+    chain.count = chain.line_offset = 0;
     chain.has_function = chain.is_ambiguous = false;
     usp_symbol_file *file = NULL;
     table_hit hit = search_tables(symbols, offset);
@@ -289,4 +298,17 @@ size_t usp_symbolize_aliases(usp_symbolizer *symbolizer, usp_module *module, uin
         }
     }
     return count;
+}
+
+usp_status usp_symbolize_name(usp_symbolizer *symbolizer, usp_module *module, const char *name,
+                              uint64_t *start) {
+    const usp_module_symbols *own = module ? usp_symbols_of(symbolizer, module) : NULL;
+    for (size_t i = 0; own && i < own->file_count; i++) {
+        const usp_table_entry *entry = usp_symbol_file_named(own->files[i], name);
+        if (entry) {
+            *start = entry->function;
+            return USP_OK;
+        }
+    }
+    return USP_ERROR_NOT_FOUND;
 }

@@ -21,6 +21,7 @@ typedef struct usp_chain {
     bool has_function; /* Otherwise only a line is known. */
     bool is_ambiguous;
     uint64_t start;
+    uint32_t line_offset; /* As in usp_symbol. */
     size_t count;
     usp_place places[USP_MAX_SYMBOLS]; /* The function, then each call inlined in the last. */
 } usp_chain;

@@ -30,6 +30,7 @@ static void locate(void *state, uint64_t address, usp_chain *chain) {
     if (!usp_breakpad_find_function(reader->names, address, &found))
         return;
     chain->has_function = true;
+    chain->line_offset = (uint32_t)(address - found.line_start);
     chain->is_ambiguous = found.is_ambiguous;
     chain->start = found.start;
     chain->count = usp_clamp(found.count, USP_MAX_SYMBOLS);

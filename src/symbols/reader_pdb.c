@@ -11,6 +11,7 @@ static void locate(void *state, uint64_t address, usp_chain *chain) {
     usp_pdb_place places[USP_MAX_SYMBOLS];
     chain->count = usp_pdb_locate(reader->names, address, places, USP_COUNT(places), &chain->start);
     chain->has_function = chain->count && places[0].function;
+    chain->line_offset = chain->count ? places[0].line_offset : 0;
     for (size_t i = 0; i < chain->count; i++)
         chain->places[i] = (usp_place){places[i].function, places[i].function, places[i].file,
                                        places[i].line, places[i].column};

@@ -22,7 +22,7 @@ typedef struct {
     usp_span signal_info;
     usp_span files;
     const char *program_name;
-    uint64_t vdso;
+    uint64_t vdso, entry;
     uint64_t authentication_mask;
     USP_VECTOR(usp_file_mapping) mappings;
 } core;
@@ -39,6 +39,17 @@ static uint32_t field32(usp_span note, uint64_t offset) {
     return usp_read32(&reader);
 }
 
+static void read_flags_register(const core *dump, usp_span regset, usp_thread_details *details) {
+    static const uint8_t slots[] = {
+        [USP_CPU_X86] = 14, [USP_CPU_X86_64] = 18, [USP_CPU_ARM64] = 33};
+    if (dump->arch->cpu >= USP_COUNT(slots))
+        return;
+    usp_reader reader =
+        usp_reader_at(regset, (uint64_t)slots[dump->arch->cpu] * dump->elf.word_size);
+    details->flags_register = usp_read_word(&reader, dump->elf.word_size);
+    details->flags |= reader.problem ? 0 : USP_THREAD_HAS_FLAGS_REGISTER;
+}
+
 static bool read_thread(core *dump, usp_span status) {
     bool is_wide = dump->elf.word_size == 8;
     if (!dump->target->threads.count)
@@ -47,6 +58,8 @@ static bool read_thread(core *dump, usp_span status) {
     if (!usp_registers_from_regset(dump->arch, usp_span_from(status, is_wide ? 112 : 72),
                                    &thread.registers))
         thread.problem = "its registers are cut short in the core";
+    else
+        read_flags_register(dump, usp_span_from(status, is_wide ? 112 : 72), &thread.details);
     return usp_target_add_thread(dump->target, &thread);
 }
 
@@ -55,13 +68,20 @@ static void read_process(core *dump, usp_span process) {
     usp_span name = usp_span_clip(process, is_wide ? 40 : 28, 16);
     dump->target->info.pid = field32(process, is_wide ? 24 : 12);
     dump->program_name = usp_arena_text(&dump->target->arena, name.data, name.size);
+    usp_span words = usp_span_clip(process, is_wide ? 56 : 44, 80);
+    char *command = usp_arena_text(&dump->target->arena, words.data, words.size);
+    size_t length = command ? strlen(command) : 0;
+    if (length && command[length - 1] == ' ')
+        command[length - 1] = 0;
+    dump->target->details.command = command;
 }
 
 static void read_auxiliary_vector(core *dump, usp_reader *vector) {
-    enum { AT_SYSINFO_EHDR = 33 };
+    enum { AT_ENTRY = 9, AT_SYSINFO_EHDR = 33 };
     for (uint64_t key; (key = usp_read_word(vector, dump->elf.word_size)) != 0;) {
         uint64_t value = usp_read_word(vector, dump->elf.word_size);
         dump->vdso = key == AT_SYSINFO_EHDR ? value : dump->vdso;
+        dump->entry = key == AT_ENTRY ? value : dump->entry;
     }
 }
 
@@ -208,9 +228,14 @@ static usp_status read_core(core *dump, usp_span bytes, usp_error *error) {
     if (status != USP_OK)
         return status;
     describe_crash(dump);
-    return usp_target_add_elf_modules(target, dump->mappings.items, dump->mappings.count)
-               ? USP_OK
-               : usp_fail_no_memory(error);
+    if (!usp_target_add_elf_modules(target, dump->mappings.items, dump->mappings.count))
+        return usp_fail_no_memory(error);
+    target->details.mapping_count = (uint32_t)dump->mappings.count;
+    for (size_t i = 0; i < target->modules.count; i++)
+        if (dump->entry - target->modules.items[i]->info.base <
+            target->modules.items[i]->info.length)
+            target->details.main_module = (int32_t)i;
+    return USP_OK;
 }
 
 usp_status usp_target_read_core(usp_target *target, usp_span bytes, usp_error *error) {

@@ -19,6 +19,15 @@ static const char *code_name(uint32_t signal, int32_t code) {
     return signal <= SYS && (uint32_t)code < USP_COUNT(faults[0]) ? faults[signal][code] : NULL;
 }
 
+/* Who sent a signal that is no fault. */
+static const char *sender_name(int32_t code) {
+    enum { KERNEL = 0x80 };
+    static const char *const senders[] = {"SI_USER",    "SI_QUEUE", "SI_TIMER", "SI_MESGQ",
+                                          "SI_ASYNCIO", "SI_SIGIO", "SI_TKILL", "SI_DETHREAD"};
+    uint32_t index = 0U - (uint32_t)code;
+    return code == KERNEL ? "SI_KERNEL" : index < USP_COUNT(senders) ? senders[index] : NULL;
+}
+
 void usp_target_set_signal(usp_target *target, uint32_t signal, int32_t code, uint64_t address) {
     static const char *const names[SYS + 1] = {
         NULL,   "HUP",  "INT",  "QUIT", "ILL",    "TRAP",   "ABRT",  "BUS",  "FPE",  "KILL", "USR1",
@@ -36,6 +45,20 @@ void usp_target_set_signal(usp_target *target, uint32_t signal, int32_t code, ui
         target->info.flags |= USP_TARGET_HAS_CRASH_ADDRESS;
         target->info.crash_address = address;
     }
+    target->details.flags |= USP_DETAILS_HAS_CODE | USP_DETAILS_HAS_SUBCODE;
+    target->details.code = signal;
+    target->details.subcode = code;
+    target->details.subcode_name = fault ? fault : sender_name(code);
     target->info.flags |= USP_TARGET_CRASHED;
     target->info.crash_reason = usp_arena_string(&target->arena, reason);
+}
+
+void usp_target_set_bare_signal(usp_target *target, uint32_t signal, uint64_t address) {
+    usp_target_set_signal(target, signal, 0, 0);
+    target->details.flags &= ~(uint32_t)USP_DETAILS_HAS_SUBCODE;
+    target->details.subcode_name = NULL;
+    if (signal == SEGV || signal == BUS || ((signal == ILL || signal == FPE) && address)) {
+        target->info.flags |= USP_TARGET_HAS_CRASH_ADDRESS;
+        target->info.crash_address = address;
+    }
 }

@@ -1,6 +1,8 @@
 #include "targets/target.h"
 
 #include "base/sized.h"
+#include "base/sorted.h"
+#include "space/image_cache.h"
 #include "unwind/walker.h"
 
 #include <stdarg.h>
@@ -20,7 +22,7 @@ usp_status usp_target_create(const usp_target_options *given, usp_target **resul
     if (!target)
         return usp_fail_no_memory(error);
     target->options = options;
-    target->info.crashed_thread = -1;
+    target->info.crashed_thread = target->details.main_module = -1;
     target->mark = usp_mark_oom();
     return USP_OK;
 }
@@ -130,6 +132,22 @@ static usp_status bound_work(usp_target *target, usp_error *error) {
     return target->space->budget ? USP_OK : usp_fail_no_memory(error);
 }
 
+static usp_status take_executable(usp_target *target, const char *path, usp_error *error) {
+    usp_module *module = usp_target_module(target, (uint32_t)target->details.main_module);
+    if (!module)
+        return usp_fail(error, USP_ERROR_NOT_FOUND,
+                        "it does not tell which module is the program; use a search folder");
+    usp_image_file *file;
+    usp_status status = usp_image_cache_open(path, 0, module->info.cpu, &file, error);
+    if (status != USP_OK)
+        return status;
+    status = usp_blame(error, usp_check_identity(&module->info, &file->image, error), path);
+    usp_image_file_release(file);
+    if (status == USP_OK && !(module->mapped_path = usp_arena_string(&module->arena, path)))
+        return usp_fail_no_memory(error);
+    return status;
+}
+
 usp_status usp_target_finish(usp_target *target, usp_status status, const char *name,
                              usp_target **result, usp_error *error) {
     const usp_error *problem = target ? usp_file_problem(&target->file) : NULL;
@@ -145,11 +163,15 @@ usp_status usp_target_finish(usp_target *target, usp_status status, const char *
         status = usp_fail(error, USP_ERROR_LIMIT, "it has more than %s", target->excess);
     else if (status == USP_OK)
         status = bound_work(target, error);
+    if (target && status == USP_OK && target->options.executable)
+        status = take_executable(target, target->options.executable, error);
     *result = status == USP_OK ? target : NULL;
     if (status != USP_OK) {
         usp_target_close(target);
         return usp_blame(error, status, name);
     }
+    usp_sort_by_key(target->annotations.items, target->annotations.count,
+                    sizeof(usp_kept_annotation));
     usp_target_info *info = &target->info;
     info->thread_count = (uint32_t)target->threads.count;
     info->module_count = (uint32_t)target->modules.count;
@@ -174,7 +196,10 @@ void usp_target_close(usp_target *target) {
     usp_free((void *)target->warnings.items);
     usp_arena_free(&target->arena);
     usp_file_close(&target->file);
-    usp_inflated_free(&target->inflated);
+    usp_contents_free(&target->contents);
+    usp_dict_free(&target->versions);
+    usp_free(target->annotations.items);
+    usp_free(target->handles.items);
     usp_free(target);
 }
 

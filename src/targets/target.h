@@ -4,12 +4,13 @@
 #define USP_TARGETS_TARGET_H
 
 #include "base/alloc.h"
-#include "base/inflate.h"
+#include "base/contents.h"
+#include "base/dict.h"
 #include "base/out_of_memory.h"
 #include "space/module.h"
 #include "targets/regions.h"
 
-#include <unspool/target.h>
+#include <unspool/details.h>
 
 typedef struct usp_thread {
     uint64_t id;
@@ -20,7 +21,13 @@ typedef struct usp_thread {
     usp_span stack; /* In a dump, it is loaded when the thread is first asked about. */
     uint64_t stack_address;
     bool stack_is_cut; /* The copy ends before the stack's base. */
+    usp_thread_details details;
 } usp_thread;
+
+typedef struct usp_kept_annotation {
+    uint64_t order; /* By module, and then as they came. */
+    usp_annotation annotation;
+} usp_kept_annotation;
 
 struct usp_target {
     usp_target_info info; /* The counts are filled in by usp_target_finish. */
@@ -34,13 +41,18 @@ struct usp_target {
     USP_VECTOR(usp_module *) modules;
     USP_VECTOR(usp_module_info) unloaded_modules;
     USP_VECTOR(const char *) warnings;
+    usp_target_details details; /* Its strings may be NULL. */
+    usp_dict versions;          /* By the module's index. */
+    USP_VECTOR(usp_kept_annotation) annotations;
+    size_t annotation_bytes;
+    USP_VECTOR(usp_handle_info) handles;
     _Atomic int64_t image_allowance; /* As in usp_memory. */
     usp_oom_mark mark;               /* From before the building. */
     const char *excess;              /* The limit that the source has run into, or NULL. */
 
     usp_arena arena; /* For strings and copies that live as long as the target. */
     usp_file file;
-    usp_inflated inflated;
+    usp_contents contents; /* Instead of the file, for one that is packed or piped. */
 };
 
 /* usp_target_close frees it at any stage. */
@@ -61,6 +73,18 @@ usp_module *usp_target_add_module(usp_target *target, const usp_module_info *inf
 /* Notes something that is missing or damaged. */
 void usp_target_warn(usp_target *target, const char *format, ...) USP_PRINTF(2, 3);
 
+/* These two copy their texts, and go on without what they cannot allocate. */
+
+/* For the module that was added last. `version` may be NULL. */
+void usp_target_set_version(usp_target *target, const char *version);
+
+/* `group` is static. A source adds a module's annotations of one group together. */
+void usp_target_annotate(usp_target *target, int32_t module, const char *group, usp_span key,
+                         usp_span value);
+
+/* Sets the flags register from a context, as a minidump has it. */
+void usp_thread_read_flags(usp_thread *thread, usp_span context);
+
 /* Ends the building. With USP_OK, hands the target to `*result`; otherwise closes it, and
  * puts `name` in the message. A target that was built while memory ran short fails too. */
 usp_status usp_target_finish(usp_target *target, usp_status status, const char *name,
@@ -69,8 +93,12 @@ usp_status usp_target_finish(usp_target *target, usp_status status, const char *
 /* Sets the crash reason from a Linux signal and its si_code. `address` counts only for faults. */
 void usp_target_set_signal(usp_target *target, uint32_t signal, int32_t code, uint64_t address);
 
+/* The same where the si_code is not known. */
+void usp_target_set_bare_signal(usp_target *target, uint32_t signal, uint64_t address);
+
 /* The sources of dumps. Their messages do not name the file. */
 bool usp_is_elf_core(usp_span dump);
 usp_status usp_target_read_core(usp_target *target, usp_span dump, usp_error *error);
+usp_status usp_target_read_microdump(usp_target *target, char *text, usp_error *error);
 
 #endif

@@ -23,7 +23,7 @@ def test_help(name):
         (["walk"], "unknown command 'walk'"),
         (["dump"], "name a minidump or core"),
         (["dump", "--fast", "a"], "unknown option '--fast'"),
-        (["dump", "--format", "xml", "a"], "takes text|json, not 'xml'"),
+        (["dump", "--format", "xml", "a"], "takes text|json|breakpad, not 'xml'"),
         (["dump", "a", "--search"], "a value must follow"),
         (["dump", "--max-frames=-1", "a"], "takes a number"),
         (["pid", "12x"], "not a process id"),

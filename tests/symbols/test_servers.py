@@ -157,7 +157,7 @@ def zipped(path, content):
 def test_zip_archives(tmp_path, store, release, monkeypatch):
     key = release.key[:-1] + "_"
     whole = zipped(tmp_path / f"local{key}", release.pdb)
-    for damaged in whole[:-30], whole[:200] + bytes(8) + whole[208:]:
+    for damaged in whole[:-300], whole[:200] + bytes(8) + whole[208:]:
         store.answers[key] = damaged
         assert "the ZIP archive cannot be expanded" in release.explain()
     store.answers[key] = whole

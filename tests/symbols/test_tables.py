@@ -137,7 +137,8 @@ def test_a_bad_line_is_reported_and_the_rest_go_on(tmp_path):
         input=f"nonsense\n\n {start:X}\r\n0x1{'0' * 16}\n{start:#x}",
     )
     lines = result.stdout.splitlines()
-    assert ["error" in line for line in lines] == [True, False, True, False]
+    assert ["error" in line for line in lines] == [False, False, True, False]
+    assert lines[0] == '{"text":"nonsense"}'
     assert '"parse"' in lines[1] and lines[1] == lines[3]
 
 

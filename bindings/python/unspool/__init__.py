@@ -4,11 +4,13 @@ from . import batch
 from ._engine import lib as _lib
 from ._native import text as _text
 from .cursor import Cursor
+from .details import Annotation, Assertion, Crash, Details, OpenHandle
 from .enums import (
     Cpu,
     FileKind,
     FindingKind,
     Format,
+    Measure,
     Os,
     ProfileFormat,
     RuntimeResult,
@@ -45,6 +47,7 @@ from .modules import (
     set_file_copy_limit,
     set_image_cache_limit,
 )
+from .pasted import PastedFrame, parse_frame
 from .profile import BrokenStacks, FunctionCost, Profile, ProfileSummary
 from .registers import Registers
 from .sampler import SamplerStatus, record
@@ -54,14 +57,16 @@ from .space import CacheStats, Space, StackCopy, backtrace, own_space
 from .stack_table import StackTable
 from .stacks import Frame, Stack, Stop
 from .symbols import Symbol, Symbolizer, SymbolsInfo, demangle
-from .target import Crash, Target, Thread, attach, open
+from .target import Target, Thread, attach, open
 from .trail import Trail
 
 __version__ = _text(_lib.usp_version()) or ""
 
 __all__ = [
     "AccessError",
+    "Annotation",
     "ArgumentError",
+    "Assertion",
     "Attempt",
     "BrokenStacks",
     "CacheStats",
@@ -73,6 +78,7 @@ __all__ = [
     "Cursor",
     "DamageWarning",
     "DeadlineError",
+    "Details",
     "Error",
     "FileKind",
     "Finder",
@@ -84,12 +90,15 @@ __all__ = [
     "FunctionCost",
     "InputOutputError",
     "LimitError",
+    "Measure",
     "MismatchError",
     "Module",
     "ModuleInfo",
     "NoMemoryError",
     "NotFoundError",
+    "OpenHandle",
     "Os",
+    "PastedFrame",
     "Profile",
     "ProfileFormat",
     "ProfileSummary",
@@ -127,6 +136,7 @@ __all__ = [
     "locate",
     "open",
     "own_space",
+    "parse_frame",
     "record",
     "set_file_copy_limit",
     "set_image_cache_limit",

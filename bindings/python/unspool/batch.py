@@ -15,11 +15,13 @@ from ._deadline import check_deadline, map_while_timely
 from ._dispatch import Dispatcher
 from ._engine import ffi, lib
 from ._frames import LONGEST_RUN, Place, parse_place, split_run
+from ._listed import listed_stack
 from ._native import Pointer, c_string, call, reraise, sized, text
 from .enums import Cpu, Os, StopReason
 from .errors import ArgumentError, Error, NotFoundError
 from .finder import Finder, Folders, as_paths
 from .signature import NOISE, signature
+from .stacks import Frame
 from .symbols import Symbolizer
 from .target import start_thread, warnings_of
 
@@ -90,7 +92,10 @@ def _blank(source: str, error: str) -> Record:
 
 @functools.lru_cache(maxsize=4096)
 def _frame_record(frame: bytes) -> FrameRecord:
-    place = parse_place(frame)
+    return _record_of(parse_place(frame))
+
+
+def _record_of(place: Place | Frame) -> FrameRecord:
     symbol = place.symbol
     return {
         "module": place.module,
@@ -126,6 +131,7 @@ class _Walker:
         self._names = self._symbolizer._handle._pointer  # Nothing else can reach or close it.
         self._options = sized("usp_target_options", **self._symbolizer.finder._fields)
         self._info, self._thread = sized("usp_target_info"), sized("usp_thread_info")
+        self._details = sized("usp_thread_details")
         self._cursor, self._stop = ffi.new("usp_cursor *"), ffi.new("usp_stop *")
         self._start = ffi.new("usp_registers *"), sized("usp_walk_options")
         self._run = ffi.gc(ffi.new("frame_run *"), lib.frame_run_free)
@@ -152,27 +158,12 @@ class _Walker:
         return split_run(self._run)
 
     def _record(self, source: str, target: Pointer) -> Record:
-        job, info, stop, frames = self.job, self._info, None, None
+        info = self._info
         lib.usp_target_describe(target, info)
-        index, space = max(info.crashed_thread, 0), lib.usp_target_space(target)
-        start_thread(target, index, self._cursor, *self._start)
+        index = max(info.crashed_thread, 0)
+        lib.usp_target_thread_details(target, index, self._details)
+        found, stop, frames = self._listed() if self._details.stop else self._walked(target, index)
         lib.usp_target_thread(target, index, self._thread)
-
-        count = 2 * job.depth
-        texts = self._read(space, LONGEST_RUN if job.stacks else count)
-        while True:
-            found, wants_more = _signature(tuple(texts[:count]), job.depth, job.skip)
-            if not wants_more or (self._run.has_ended and count >= len(texts)):
-                break
-            count *= 4
-            while len(texts) < count and not self._run.has_ended:
-                texts += self._read(space, count - len(texts))
-        if job.stacks:
-            while not self._run.has_ended:
-                texts += self._read(space, LONGEST_RUN)
-            lib.usp_cursor_stop(self._cursor, self._stop)
-            stop = StopReason.from_number(self._stop.reason)._value_
-            frames = [_frame_record(frame).copy() for frame in texts]
         call(lib.usp_target_check, target)
         has_address = info.flags & lib.USP_TARGET_HAS_CRASH_ADDRESS
         return {
@@ -188,6 +179,35 @@ class _Walker:
             "stop": stop,
             "frames": frames,
         }
+
+    def _listed(self) -> tuple[str, str | None, list[FrameRecord] | None]:
+        job, stack = self.job, listed_stack(self._details, self._names)
+        found = signature(stack, job.depth, job.skip)
+        if not job.stacks:
+            return found, None, None
+        return found, stack.stop.reason._value_, [_record_of(frame) for frame in stack]
+
+    def _walked(
+        self, target: Pointer, index: int
+    ) -> tuple[str, str | None, list[FrameRecord] | None]:
+        job, space, stop, frames = self.job, lib.usp_target_space(target), None, None
+        start_thread(target, index, self._cursor, *self._start)
+        count = 2 * job.depth
+        texts = self._read(space, LONGEST_RUN if job.stacks else count)
+        while True:
+            found, wants_more = _signature(tuple(texts[:count]), job.depth, job.skip)
+            if not wants_more or (self._run.has_ended and count >= len(texts)):
+                break
+            count *= 4
+            while len(texts) < count and not self._run.has_ended:
+                texts += self._read(space, count - len(texts))
+        if job.stacks:
+            while not self._run.has_ended:
+                texts += self._read(space, LONGEST_RUN)
+            lib.usp_cursor_stop(self._cursor, self._stop)
+            stop = StopReason.from_number(self._stop.reason)._value_
+            frames = [_frame_record(frame).copy() for frame in texts]
+        return found, stop, frames
 
 
 class _ThisThread(threading.local):

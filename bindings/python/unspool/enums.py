@@ -140,6 +140,15 @@ class Unit(_Named):
     BYTES = "bytes"
 
 
+class Measure(_Named):
+    """What to make samples of, in an ETL trace. HEAP is the blocks that were never freed."""
+
+    DEFAULT = "default"
+    CPU = "cpu"
+    HEAP = "heap"
+    ALLOCATIONS = "allocations"
+
+
 class ProfileFormat(_Named):
     FOLDED = "folded"
     PPROF = "pprof"
@@ -164,6 +173,7 @@ _PREFIXES: dict[type[_Named], str] = {
     FindingKind: "USP_FINDING_",
     RuntimeResult: "USP_RUNTIME_",
     Unit: "USP_UNIT_",
+    Measure: "USP_MEASURE_",
     ProfileFormat: "USP_PROFILE_",
     SamplerMethod: "USP_SAMPLER_",
 }

@@ -18,7 +18,7 @@ from ._native import (
     text,
     warn_of_damage,
 )
-from .enums import ProfileFormat, StopReason, Unit
+from .enums import Measure, ProfileFormat, StopReason, Unit
 from .errors import InputOutputError
 from .finder import Finder, Folders, as_finder
 from .samples import ReadSummary, Sink, read_into
@@ -99,10 +99,12 @@ class Profile(Sink):
             profile = create("usp_profile", lib.usp_profile_create, options)
             super().__init__(Handle(profile, lib.usp_profile_destroy, names), lib.usp_profile_add)
 
-    def read(self, path: PathLike, *, event: int = 0) -> ReadSummary:
-        """Adds all of a recording or a perf.data, much faster than adding its `Samples`."""
+    def read(
+        self, path: PathLike, *, event: int = 0, measure: Measure | str = Measure.DEFAULT
+    ) -> ReadSummary:
+        """Adds all of a file, much faster than adding its `Samples`."""
         with self._taking(self.finder) as take:
-            summary = read_into(take, path, self.finder, event)
+            summary = read_into(take, path, self.finder, event, Measure(measure))
         self.unit = summary.unit
         warn_of_damage(path, summary.warnings, stacklevel=2)
         return summary

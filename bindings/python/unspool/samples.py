@@ -24,7 +24,7 @@ from ._native import (
     text,
     warn_of_damage,
 )
-from .enums import Format, StopReason, Unit
+from .enums import Format, Measure, StopReason, Unit
 from .finder import Finder, Folders, as_finder
 from .modules import Module
 from .space import Space
@@ -36,7 +36,8 @@ Take: TypeAlias = Callable[[Pointer, Pointer], int]
 @dataclass(frozen=True, slots=True)
 class SampleFrame:
     """`offset` is from the module's base, or without a module, the address itself. `name` is for
-    code that no file can name later."""
+    code that no file can name later. With `fallback_name` it is another tool's, and serves only if
+    the module's symbols give none; with `nearest_name` it may be only the nearest symbol."""
 
     offset: int
     module: Module | None = None
@@ -44,11 +45,16 @@ class SampleFrame:
     after_call: bool = False
     kernel: bool = False
     generated: bool = False
+    fallback_name: bool = False
+    nearest_name: bool = False
 
 
 @dataclass(frozen=True, slots=True)
 class Sample:
-    """A stack, innermost first, that was seen `count` times for a total of `weight`."""
+    """A stack, innermost first, that was seen `count` times for a total of `weight`.
+
+    `remedy` says what would help a broken stack that another tool walked.
+    """
 
     frames: Sequence[SampleFrame]
     stop: StopReason = StopReason.COMPLETE
@@ -58,12 +64,14 @@ class Sample:
     time_ns: int = 0
     count: int = 1
     weight: int = 0
+    remedy: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class ReadSummary:
     """`cut` says that the file ends early or is damaged; what came before was read. `unseen_ns` is
-    CPU time that no sample stands for, and `kernel_unseen` says that the kernel's is part of it."""
+    CPU time that no sample stands for, and `kernel_unseen` says that the kernel's is part of it.
+    `remedy` is about the whole file, such as a trace that was not merged."""
 
     unit: Unit
     samples: int
@@ -72,6 +80,7 @@ class ReadSummary:
     warnings: tuple[str, ...]
     unseen_ns: int = 0
     kernel_unseen: bool = False
+    remedy: str | None = None
 
 
 def locate(space: Space, pcs: Sequence[int], *, after_call: bool = True) -> list[SampleFrame]:
@@ -95,6 +104,8 @@ def frame_from_c(frame: Pointer, module: Module | None) -> SampleFrame:
         bool(flags & lib.USP_FRAME_AFTER_CALL),
         bool(flags & lib.USP_FRAME_KERNEL),
         bool(flags & lib.USP_FRAME_GENERATED),
+        bool(flags & lib.USP_FRAME_FALLBACK_NAME),
+        bool(flags & lib.USP_FRAME_NEAREST_NAME),
     )
 
 
@@ -110,7 +121,7 @@ def taking_samples(receive: Callable[[Sample], object], finder: Finder) -> Take:
     def take(sample: Pointer, _error: Pointer) -> int:
         frames = tuple([convert(sample.frames[i]) for i in range(sample.frame_count)])
         thread = sample.pid, sample.thread_id, text(sample.thread_name)
-        amounts = sample.time_ns, sample.count or 1, sample.weight
+        amounts = sample.time_ns, sample.count or 1, sample.weight, text(sample.remedy)
         receive(Sample(frames, StopReason.from_number(sample.stop), *thread, *amounts))
         return 0
 
@@ -140,7 +151,7 @@ class Sink(Closable):
     def add(self, sample: Sample) -> None:
         frames = ffi.new("usp_sample_frame[]", len(sample.frames))
         names = [c_string(frame.name) for frame in sample.frames]
-        thread_name = c_string(sample.thread_name)
+        thread_name, remedy = c_string(sample.thread_name), c_string(sample.remedy)
         struct = sized(
             "usp_sample",
             stop=StopReason(sample.stop).number,
@@ -152,6 +163,7 @@ class Sink(Closable):
             thread_name=thread_name,
             frames=frames,
             frame_count=len(frames),
+            remedy=remedy,
         )
         with self._turns.using(self._handle) as sink:
             for slot, frame, name in zip(frames, sample.frames, names, strict=True):
@@ -160,6 +172,8 @@ class Sink(Closable):
                     frame.after_call * lib.USP_FRAME_AFTER_CALL
                     | frame.kernel * lib.USP_FRAME_KERNEL
                     | frame.generated * lib.USP_FRAME_GENERATED
+                    | frame.fallback_name * lib.USP_FRAME_FALLBACK_NAME
+                    | frame.nearest_name * lib.USP_FRAME_NEAREST_NAME
                 )
                 if frame.module:
                     self._keep(frame.module._handle)
@@ -213,12 +227,15 @@ def _on_warning(source: Source, message: Pointer) -> None:
     source.warnings.append(text(message) or "")
 
 
-def read_into(take: Take, path: PathLike, finder: Finder, event: int) -> ReadSummary:
+def read_into(
+    take: Take, path: PathLike, finder: Finder, event: int, measure: Measure
+) -> ReadSummary:
     source = Source(take)
     context, totals = ffi.new_handle(source), sized("usp_read_summary")
     options = sized(
         "usp_read_options",
         event=event,
+        measure=measure.number,
         on_sample=lib.python_sample,
         on_warning=lib.python_on_warning,
         context=context,
@@ -234,17 +251,27 @@ def read_into(take: Take, path: PathLike, finder: Finder, event: int) -> ReadSum
         tuple(source.warnings),
         totals.unseen_ns,
         bool(totals.gaps & lib.USP_GAP_KERNEL),
+        text(totals.remedy),
     )
 
 
 class Samples:
-    """The samples in a recording, or in what `perf record --call-graph dwarf` wrote.
+    """The samples in a recording, a perf.data, an ETL trace, or the text of sample or spindump.
 
     Each iteration reads the file, in bounded memory, and at its end sets `summary`. `event` picks
-    one of a perf.data's events, from 1.
+    one of a perf.data's events, from 1, and `measure` those of an ETL trace, whose samples come
+    latest first.
     """
 
-    def __init__(self, path: PathLike, search: Folders | Finder = (), *, event: int = 0) -> None:
+    def __init__(
+        self,
+        path: PathLike,
+        search: Folders | Finder = (),
+        *,
+        event: int = 0,
+        measure: Measure | str = Measure.DEFAULT,
+    ) -> None:
+        self._measure = Measure(measure)
         self.path, self._finder, self._event = path, as_finder(search), event
         self.summary: ReadSummary | None = None
 
@@ -262,7 +289,7 @@ class Samples:
         def read() -> None:
             try:
                 take = taking_samples(send, self._finder)
-                channel.put(read_into(take, self.path, self._finder, self._event))
+                channel.put(read_into(take, self.path, self._finder, self._event, self._measure))
             except BaseException as error:
                 channel.put(error)
 

@@ -80,14 +80,14 @@ def make_symbol(
     )
 
 
-def _symbol(found: Pointer) -> Symbol:
+def symbol_from_c(found: Pointer) -> Symbol:
     names = text(found.function), text(found.raw_name), text(found.file)
     return make_symbol(*names, found.start, found.line, found.column, found.flags)
 
 
 @callback("symbols")
 def _add_symbols(named: list[tuple[Symbol, ...]], _index: int, found: Pointer, count: int) -> None:
-    named.append(tuple([_symbol(found[index]) for index in range(count)]))
+    named.append(tuple([symbol_from_c(found[index]) for index in range(count)]))
 
 
 @dataclass(frozen=True, slots=True)
@@ -153,7 +153,7 @@ class Symbolizer(Closable):
         found = _allocate("usp_symbol[]", _CAPACITY)
         with self._about(module) as pointers:
             count = function(*pointers, *arguments, found, _CAPACITY)
-            return tuple([_symbol(found[index]) for index in range(count)])
+            return tuple([symbol_from_c(found[index]) for index in range(count)])
 
     def symbolize(
         self, module: Module, address: int, *, after_call: bool = False
@@ -192,6 +192,13 @@ class Symbolizer(Closable):
     def aliases(self, module: Module, start: int) -> tuple[Symbol, ...]:
         """Every name of the function at offset `start`, as for one that is `ambiguous`."""
         return self._query(lib.usp_symbolize_aliases, module, start)
+
+    def find(self, module: Module, name: str) -> int | None:
+        """The offset of the one function that the module's symbol tables call `name`."""
+        start = ffi.new("uint64_t *")
+        with self._about(module) as pointers:
+            status = lib.usp_symbolize_name(*pointers, c_string(name), start)
+        return start[0] if status == lib.USP_OK else None
 
     def describe(self, module: Module) -> SymbolsInfo:
         """Seeks the module's symbols unless that has been done, and says how it went."""

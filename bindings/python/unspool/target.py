@@ -4,10 +4,10 @@ import contextlib
 import mmap
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import IO
 
 from ._engine import ffi, lib
+from ._listed import listed_stack
 from ._native import (
     Bytes,
     Closable,
@@ -23,6 +23,7 @@ from ._native import (
     warn_of_damage,
 )
 from .cursor import Cursor
+from .details import Details, crash_of, details_of
 from .enums import Cpu, Os, StopReason, Strategy
 from .errors import ArgumentError, ClosedError, NotFoundError
 from .finder import Finder, Folders, as_finder
@@ -31,15 +32,6 @@ from .registers import Registers
 from .space import Space
 from .stacks import Frame, Stack, Stop
 from .symbols import Symbolizer, SymbolsInfo, TrimWhenCollected
-
-
-@dataclass(frozen=True, slots=True)
-class Crash:
-    reason: str | None
-    address: int | None
-
-    def __str__(self) -> str:
-        return f"{self.reason}" + ("" if self.address is None else f" at {self.address:#x}")
 
 
 def warnings_of(target: Pointer, info: Pointer) -> list[str]:
@@ -69,9 +61,10 @@ class Thread:
     ) -> None:
         self._space, self._symbolizer = space, symbolizer
         self._stack: Stack | None = None
-        info = sized("usp_thread_info")
+        info, self._details = sized("usp_thread_info"), sized("usp_thread_details")
         with space._handle as target:
             lib.usp_target_thread(target, index, info)
+            lib.usp_target_thread_details(target, index, self._details)
             self.name = text(info.name)
         self.id: int = info.id
         self.index = index
@@ -86,6 +79,8 @@ class Thread:
         return Cursor(self._space, state, self._symbolizer)
 
     def walk(self, *, without: Strategy = Strategy.NONE, max_frames: int | None = None) -> Stack:
+        if self._details.stop:
+            return self._listed(max_frames)
         try:
             cursor = self.cursor(without=without)
         except NotFoundError as error:
@@ -94,6 +89,30 @@ class Thread:
         with self._space._handle as target:
             call(lib.usp_target_check, target)
         return stack
+
+    def _listed(self, max_frames: int | None) -> Stack:
+        names = self._symbolizer
+        with self._space._handle.for_loading():
+            if names is None:
+                return listed_stack(self._details, ffi.NULL, max_frames)
+            with names._handle.for_loading() as symbolizer:
+                names._begin(self._space._handle)
+                try:
+                    return listed_stack(self._details, symbolizer, max_frames)
+                finally:
+                    names._end(symbolizer)
+
+    @property
+    def flags_register(self) -> int | None:
+        """eflags, rflags or cpsr, in the innermost frame."""
+        is_known = self._details.flags & lib.USP_THREAD_HAS_FLAGS_REGISTER
+        return self._details.flags_register if is_known else None
+
+    @property
+    def last_error(self) -> int | None:
+        """What GetLastError would have returned."""
+        is_known = self._details.flags & lib.USP_THREAD_HAS_LAST_ERROR
+        return self._details.last_error if is_known else None
 
     @property
     def stack(self) -> Stack:
@@ -138,9 +157,7 @@ class Target(Closable):
             lib.usp_target_describe(target, info)
             self.space = Space.__new__(Space)._adopt(lib.usp_target_space(target), handle)
             self.warnings = warnings_of(target, info)
-            address = info.crash_address if info.flags & lib.USP_TARGET_HAS_CRASH_ADDRESS else None
-            has_crashed = info.flags & lib.USP_TARGET_CRASHED
-            self.crash = Crash(text(info.crash_reason), address) if has_crashed else None
+            self.crash = crash_of(target, info)
         if isinstance(symbols, Symbolizer):
             self.space._companion = TrimWhenCollected(symbols)
         self.os = Os.from_number(info.os)
@@ -179,6 +196,12 @@ class Target(Closable):
                 modules.append(ModuleInfo._from_c(info))
         return modules
 
+    @property
+    def details(self) -> Details:
+        """The system, the times, the assertion, annotations and the like."""
+        with self._handle as target:
+            return details_of(target, self._info.module_count)
+
     def explain(self, module: Module | str) -> SymbolsInfo:
         """Which symbols a module has, and why it has no better."""
         if self.symbolizer is None:
@@ -211,13 +234,13 @@ def _open(
     arguments: tuple[object, ...],
     search: Folders | Finder | None,
     symbols: bool | Symbolizer,
-    timeout_ms: int = 0,
+    **settings: object,
 ) -> Target:
     if search is None:
         search = symbols.finder if isinstance(symbols, Symbolizer) else ()
     finder = as_finder(search)
     with finder._handle:
-        options = sized("usp_target_options", timeout_ms=timeout_ms, **finder._fields)
+        options = sized("usp_target_options", **settings, **finder._fields)
         target = create("usp_target", function, *arguments, options)
         handle = Handle(target, lib.usp_target_close, finder._handle, arguments)
     opened = Target(source, handle, finder, symbols)
@@ -230,23 +253,28 @@ def open(
     search: Folders | Finder | None = None,
     *,
     symbols: bool | Symbolizer = True,
+    executable: PathLike | None = None,
 ) -> Target:
-    """Opens a minidump or an ELF core: a path, its content, or a binary file to read.
+    """Opens a minidump, an ELF core, a microdump or an Apple crash report, plain or compressed: a
+    path, its content, or a binary file to read.
 
     `search` has the folders of binaries and symbols, or is a Finder. `symbols` is False for
     physical frames only, or a Symbolizer to share among dumps, whose finder is then the default.
-    Each part of the dump that is cut or damaged gives a DamageWarning.
+    `executable` is the program's file, if that is not where the dump says. Each part of the dump
+    that is cut or damaged gives a DamageWarning.
     """
+    program = c_string(executable)
     if isinstance(dump, str | os.PathLike):
-        return _open(
-            os.fsdecode(dump), lib.usp_target_open_dump, (c_string(dump),), search, symbols
-        )
+        name, path = os.fsdecode(dump), c_string(dump)
+        return _open(name, lib.usp_target_open_dump, (path,), search, symbols, executable=program)
     if not isinstance(dump, Bytes | mmap.mmap) and not hasattr(dump, "read"):
         raise TypeError(f"a dump is a path, bytes or a binary file, not {type(dump).__name__}")
     name = str(getattr(dump, "name", "(bytes)"))
     content = ffi.from_buffer(dump if isinstance(dump, Bytes | mmap.mmap) else dump.read())
     arguments = c_string(name), content, len(content)
-    return _open(name, lib.usp_target_open_dump_bytes, arguments, search, symbols)
+    return _open(
+        name, lib.usp_target_open_dump_bytes, arguments, search, symbols, executable=program
+    )
 
 
 def attach(
@@ -263,4 +291,6 @@ def attach(
     if not 0 < pid < 2**31:
         raise ArgumentError(f"not a process id: {pid}")
     timeout_ms = max(1, round(timeout * 1000))
-    return _open(str(pid), lib.usp_target_open_process, (pid,), search, symbols, timeout_ms)
+    return _open(
+        str(pid), lib.usp_target_open_process, (pid,), search, symbols, timeout_ms=timeout_ms
+    )

@@ -27,7 +27,8 @@ typedef struct usp_breakpad_place {
 
 typedef struct usp_breakpad_chain {
     uint64_t start;
-    bool is_ambiguous; /* The linker folded several functions into this one. */
+    uint64_t line_start; /* Of the record that gives the innermost line; else as `start`. */
+    bool is_ambiguous;   /* The linker folded several functions into this one. */
     size_t count;
     usp_breakpad_place places[128]; /* The function, then each call inlined in the last. */
 } usp_breakpad_chain;

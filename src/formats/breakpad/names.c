@@ -209,6 +209,7 @@ static void follow_pieces(const usp_breakpad_names *names, const pieces *body, u
         caller->line = next->line;
         chain->places[chain->count++] = origin_of(names, next->origin);
     }
+    chain->line_start = row ? row->code.start : chain->start;
     if (row) {
         chain->places[chain->count - 1].file = numbered(&names->records[FILES], row->file);
         chain->places[chain->count - 1].line = row->line;

@@ -106,3 +106,14 @@ bool usp_context_read_compatibility(usp_span context, usp_registers *registers) 
             usp_registers_set(registers, i, (uint32_t)native.value[wide[i]]);
     return true;
 }
+
+bool usp_context_flags_register(usp_cpu cpu, usp_span context, uint64_t *value) {
+    enum { OLD_ARM64_OFFSET = 272 };
+    static const uint8_t offsets[] = {
+        [USP_CPU_X86] = 192, [USP_CPU_X86_64] = 68, [USP_CPU_ARM64] = 4};
+    if (cpu >= USP_COUNT(offsets) || usp_context_cpu(context, cpu) != cpu)
+        return false;
+    bool is_old_arm64 = cpu == USP_CPU_ARM64 && usp_load32(context.data) >> 8 == 0x800000;
+    *value = usp_load32(context.data + (is_old_arm64 ? OLD_ARM64_OFFSET : offsets[cpu]));
+    return true;
+}

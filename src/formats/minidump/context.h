@@ -14,6 +14,9 @@ usp_cpu usp_context_cpu(usp_span context, usp_cpu likeliest);
  * layout, and flags that name only the CPU. False without a pc and an sp. */
 bool usp_context_read(usp_cpu cpu, usp_span context, usp_registers *registers);
 
+/* eflags, rflags or cpsr. False if the context is not of that CPU. */
+bool usp_context_flags_register(usp_cpu cpu, usp_span context, uint64_t *value);
+
 /* If an x86-64 context is that of a thread in 32-bit code, gives its registers as x86's. */
 bool usp_context_read_compatibility(usp_span context, usp_registers *registers);
 

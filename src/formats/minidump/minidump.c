@@ -1,5 +1,7 @@
 #include "formats/minidump/minidump.h"
 
+#include "base/utf16.h"
+
 enum { HEADER_SIZE = 32, DIRECTORY_ENTRY_SIZE = 12, VERSION = 0xa793 };
 
 bool usp_is_minidump(usp_span start) {
@@ -72,34 +74,6 @@ usp_minidump_list usp_minidump_sized_list(const usp_minidump *dump, usp_stream_k
     return list_in(stream, header_size, item_size, count);
 }
 
-static size_t put_utf8(char *out, uint32_t point) {
-    static const uint8_t leads[] = {0, 0xc0, 0xe0, 0xf0};
-    unsigned trailing = (unsigned)((point >= 0x80) + (point >= 0x800) + (point >= 0x10000));
-    out[0] = (char)(leads[trailing] | point >> (6 * trailing));
-    for (unsigned i = 1; i <= trailing; i++)
-        out[i] = (char)(0x80 | ((point >> (6 * (trailing - i))) & 0x3f));
-    return 1 + trailing;
-}
-
-/* Returns the length in UTF-8. With a NULL `text` it only measures. */
-static size_t to_utf8(usp_span units, char *text) {
-    enum { REPLACEMENT = 0xfffd };
-    size_t count = units.size / 2, length = 0;
-    for (size_t i = 0; i < count; i++) {
-        uint32_t point = usp_load16(units.data + 2 * i);
-        uint32_t next = i + 1 < count ? usp_load16(units.data + 2 * i + 2) : 0;
-        if ((point & 0xfc00) == 0xd800 && (next & 0xfc00) == 0xdc00) {
-            point = 0x10000 + ((point & 0x3ff) << 10 | (next & 0x3ff));
-            i++;
-        } else if ((point & 0xf800) == 0xd800) {
-            point = REPLACEMENT;
-        }
-        char unused[4];
-        length += put_utf8(text ? text + length : unused, point);
-    }
-    return length;
-}
-
 const char *usp_minidump_string(const usp_minidump *dump, const usp_minidump_list *list,
                                 uint64_t offset, usp_arena *arena) {
     /* All items can point to one string, so each gets only its share of the file and some slack. */
@@ -108,8 +82,5 @@ const char *usp_minidump_string(const usp_minidump *dump, const usp_minidump_lis
     usp_reader head = {.span = usp_file_load_part(dump->storage, dump->file, offset, 4)};
     uint64_t size = offset ? usp_min(usp_read32(&head), usp_min(share, LONGEST_PATH_SIZE)) : 0;
     usp_span units = usp_file_load_part(dump->storage, dump->file, offset + 4, size);
-    char *text = usp_arena_alloc(arena, to_utf8(units, NULL) + 1, 1);
-    if (text)
-        to_utf8(units, text);
-    return text;
+    return usp_arena_utf16(arena, units);
 }

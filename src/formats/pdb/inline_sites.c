@@ -119,7 +119,7 @@ static bool locate_in_site(usp_pdb_names *names, usp_cv_module *module, usp_cv_r
     if (!inlinee->name)
         inlinee->name = usp_cv_function_name(names, (uint32_t)inlinee->id);
     *place = (usp_pdb_place){inlinee->name, usp_cv_file_name(names, module, found.file), found.line,
-                             found.column};
+                             found.column, 0};
     return true;
 }
 

@@ -102,7 +102,7 @@ size_t usp_pdb_locate(usp_pdb_names *names, uint64_t address, usp_pdb_place *pla
     *start = 0;
     if (line)
         places[0] = (usp_pdb_place){NULL, usp_cv_file_name(names, module, line->file), line->line,
-                                    line->column};
+                                    line->column, (uint32_t)(source - line->code.start)};
     if (!procedure)
         return line != NULL;
     places[0].function = procedure->name;

@@ -13,6 +13,7 @@ typedef struct usp_pdb_place {
     const char *file;
     uint32_t line;
     uint32_t column;
+    uint32_t line_offset; /* In the first place: how far into its row the address is. */
 } usp_pdb_place;
 
 /* NULL if out of memory. `pdb` must outlive the result. */

@@ -85,6 +85,7 @@ static void locate(void *state, uint64_t offset, usp_chain *chain) {
     if (row)
         place =
             (usp_place){NULL, NULL, usp_unit_file(reader, unit, row->file), row->line, row->column};
+    chain->line_offset = row ? (uint32_t)(base + offset - row->address) : 0;
     uint32_t index = usp_unit_scope_at(unit, base + offset);
     size_t depth = depth_of(unit, index);
     chain->has_function = depth > 0;

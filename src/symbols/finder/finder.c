@@ -65,6 +65,7 @@ void usp_finder_destroy(usp_finder *finder) {
     usp_free(finder->folders.items);
     usp_free(finder->servers.items);
     usp_listings_free(&finder->listings);
+    usp_catalogs_free(&finder->catalogs);
     usp_arena_free(&finder->arena);
     usp_free(finder);
 }

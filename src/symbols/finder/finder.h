@@ -3,6 +3,7 @@
 #define USP_SYMBOLS_FINDER_FINDER_H
 
 #include "base/alloc.h"
+#include "symbols/finder/catalog.h"
 #include "symbols/finder/layout.h"
 #include "symbols/finder/listing.h"
 
@@ -38,6 +39,7 @@ struct usp_finder {
     USP_VECTOR(const char *) folders;
     USP_VECTOR(usp_server) servers;
     usp_listings listings;
+    usp_catalogs catalogs;
     usp_mutex lock;
     usp_arena arena;
 };

@@ -192,6 +192,25 @@ static void add_breakpad_keys(usp_wanted *wanted, const usp_module_info *module)
     ADD(wanted, "%.*s.sym", stem, name);
 }
 
+/* LLDB's folders, named for the parts of a UUID. */
+static void add_uuid_key(usp_wanted *wanted, const usp_module_info *module, usp_file_kind kind) {
+    enum { UUID_LENGTH = 32 };
+    const char *id = safe_id(wanted, module->code_id, "ABCDEF");
+    if (module->format == USP_FORMAT_MACHO && kind != USP_FILE_BREAKPAD && id &&
+        strlen(id) == UUID_LENGTH)
+        ADD(wanted, "%.4s/%.4s/%.4s/%.4s/%.4s/%s%s", id, id + 4, id + 8, id + 12, id + 16, id + 20,
+            kind == USP_FILE_IMAGE ? ".app" : "");
+}
+
+/* Sentry's unified layout, in which even a PE is filed under its debug id. */
+static void add_unified_key(usp_wanted *wanted, const usp_module_info *module, usp_file_kind kind) {
+    static const char *const roles[] = {"executable", "debuginfo", "breakpad"};
+    const char *id = safe_id(
+        wanted, module->format == USP_FORMAT_PE ? module->debug_id : module->code_id, "abcdef");
+    if (id && kind < USP_COUNT(roles))
+        ADD(wanted, "%.2s/%s/%s", id, id + 2, roles[kind]);
+}
+
 void usp_wanted_init(usp_wanted *wanted, const usp_module_info *module, usp_file_kind kind) {
     *wanted = (usp_wanted){
         .name = safe_name(module->name && module->name[0] ? module->name : module->path),
@@ -203,4 +222,6 @@ void usp_wanted_init(usp_wanted *wanted, const usp_module_info *module, usp_file
         add_debug_keys(wanted, module);
     else if (kind == USP_FILE_BREAKPAD)
         add_breakpad_keys(wanted, module);
+    add_uuid_key(wanted, module, kind);
+    add_unified_key(wanted, module, kind);
 }

@@ -7,7 +7,7 @@
 
 #include <unspool/provider.h>
 
-enum { USP_MAX_KEYS = 20, USP_MAX_SERVER_KEYS = 8 };
+enum { USP_MAX_KEYS = 24, USP_MAX_SERVER_KEYS = 8 };
 #define USP_POINTER_NAME "file.ptr"
 
 /* Relative paths, with forward slashes. A key that does not apply is NULL. */

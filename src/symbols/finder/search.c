@@ -93,6 +93,21 @@ static bool search_folders(usp_search *search) {
     return false;
 }
 
+/* Last of the local places, since the first search reads the head of every file. */
+static bool search_by_id(usp_search *search) {
+    usp_finder *finder = search->finder;
+    for (size_t i = 0; i < finder->folders.count; i++) {
+        const char *paths[8];
+        size_t count =
+            usp_catalogs_find(&finder->catalogs, finder->folders.items[i], search->module,
+                              search->kind, &search->wanted.arena, paths, USP_COUNT(paths));
+        for (size_t n = 0; n < count; n++)
+            if (usp_search_offer(search, paths[n]))
+                return true;
+    }
+    return false;
+}
+
 /* The module's path, if it is one that we may look at and beside. */
 static const char *own_path(const usp_search *search) {
     const char *path = search->module->path;
@@ -162,7 +177,7 @@ void usp_finder_provide(void *finder, const usp_module_info *module, usp_file_ki
     usp_search search = {.finder = finder, .module = module, .kind = kind, .request = request};
     usp_wanted_init(&search.wanted, module, kind);
     bool found = search_folders(&search) || search_own_path(&search) ||
-                 search_system_folder(&search) || search_servers(&search);
+                 search_system_folder(&search) || search_by_id(&search) || search_servers(&search);
     if (!found && search.found_no_match &&
         search.finder->options.flags & USP_FINDER_ALLOW_MISMATCH) {
         usp_request_allow_mismatch(request);

@@ -5,7 +5,7 @@
 #include "formats/pe/pe.h"
 #include "targets/function_table.h"
 
-enum { MODULE_SIZE = 108, UNLOADED_SIZE = 24, CODEVIEW = 76 };
+enum { MODULE_SIZE = 108, UNLOADED_SIZE = 24, VERSION = 24, CODEVIEW = 76 };
 
 typedef struct {
     usp_module_info info;
@@ -67,6 +67,22 @@ static void identify(description *module, usp_span codeview) {
         module->info.debug_file = module->info.name;
 }
 
+/* A VS_FIXEDFILEINFO. For ELF, Breakpad gives each number of a soname a whole field. */
+static void set_version(usp_target *target, usp_format format, const uint8_t *fixed) {
+    const uint32_t signature = 0xfeef04bd, revision = 0x10000;
+    if (usp_load32(fixed) != signature || usp_load32(fixed + 4) != revision)
+        return;
+    uint32_t high = usp_load32(fixed + 8), low = usp_load32(fixed + 12);
+    char version[48];
+    usp_text text = usp_text_in(version, sizeof version);
+    if (format == USP_FORMAT_ELF)
+        usp_text_add(&text, "%u.%u.%u.%u", high, low, usp_load32(fixed + 16),
+                     usp_load32(fixed + 20));
+    else
+        usp_text_add(&text, "%u.%u.%u.%u", high >> 16, high & 0xffff, low >> 16, low & 0xffff);
+    usp_target_set_version(target, version);
+}
+
 static bool add_loaded(usp_target *target, const usp_minidump *dump) {
     usp_minidump_list list = usp_minidump_plain_list(dump, USP_STREAM_MODULES, MODULE_SIZE);
     usp_minidump_warn_if_cut(target, &list, "modules");
@@ -80,6 +96,7 @@ static bool add_loaded(usp_target *target, const usp_minidump *dump) {
                  usp_span_clip(usp_minidump_location(dump, entry + CODEVIEW), 0, LONGEST_CODEVIEW));
         if (!usp_target_add_module(target, &module.info))
             return false;
+        set_version(target, module.info.format, entry + VERSION);
     }
     return true;
 }

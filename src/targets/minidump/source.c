@@ -145,6 +145,16 @@ static bool is_cut_by_writer(const source *in, const usp_thread *thread) {
            thread->stack_address + thread->stack.size < mapping->address + mapping->size;
 }
 
+/* It is the fourteenth word of the TEB. That of 32-bit code lies two pages after the 64-bit one. */
+static void read_last_error(const source *in, uint64_t teb, usp_thread_details *details) {
+    enum { WOW64_TEB = 0x2000 };
+    uint64_t address =
+        teb + (in->is_wow64 ? WOW64_TEB : 0) + 13U * usp_arch_for(in->cpu)->word_size;
+    if (in->os == USP_OS_WINDOWS && teb &&
+        usp_regions_read(&in->target->regions, address, &details->last_error, 4) == 4)
+        details->flags |= USP_THREAD_HAS_LAST_ERROR;
+}
+
 static bool add_thread(const source *in, size_t index) {
     const uint8_t *entry = usp_minidump_item(&in->threads, index);
     usp_thread thread = {.id = usp_load32(entry)};
@@ -159,6 +169,8 @@ static bool add_thread(const source *in, size_t index) {
     bool is_stored = usp_load32(entry + USP_THREAD_STACK + 4) != 0;
     thread.stack_is_cut = is_stored && (thread.stack.size < usp_load32(entry + USP_THREAD_STACK) ||
                                         is_cut_by_writer(in, &thread));
+    usp_thread_read_flags(&thread, context);
+    read_last_error(in, teb_of(in, index), &thread.details);
     return usp_target_add_thread(in->target, &thread);
 }
 
@@ -211,6 +223,7 @@ static bool apply_exception(const source *in) {
             return false;
         target->threads.items[index].registers = registers;
         target->threads.items[index].problem = NULL;
+        usp_thread_read_flags(&target->threads.items[index], context);
     } else {
         usp_target_warn(target, "the exception's registers are missing");
     }
@@ -267,5 +280,7 @@ usp_status usp_target_read_minidump(usp_target *target, usp_span file, usp_error
         return usp_fail(error, USP_ERROR_FORMAT, "the minidump %s",
                         in.threads.is_cut || in.dump.is_cut ? "is cut before its first thread"
                                                             : "lists no threads");
+    usp_minidump_add_details(target, &in.dump);
+    usp_minidump_add_annotations(target, &in.dump);
     return USP_OK;
 }

@@ -22,6 +22,15 @@ enum { USP_EXCEPTION_RECORD_SIZE = 152 };
 bool usp_minidump_describe_crash(usp_target *target,
                                  const uint8_t record[USP_EXCEPTION_RECORD_SIZE]);
 
+/* These come after the modules, and go on without what they cannot allocate. */
+
+/* The system, the CPU, times, the assertion and handles. */
+void usp_minidump_add_details(usp_target *target, const usp_minidump *dump);
+void usp_minidump_add_annotations(usp_target *target, const usp_minidump *dump);
+
+/* A stream that is a file of /proc or /etc, to be freed; or NULL. Zeros become ends of lines. */
+char *usp_minidump_text(const usp_minidump *dump, usp_stream_kind kind);
+
 /* `what` is a plural noun. */
 void usp_minidump_warn_if_cut(usp_target *target, const usp_minidump_list *list, const char *what);
 
