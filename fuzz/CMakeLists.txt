@@ -1,11 +1,12 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
 
 # An archive, so that each harness takes only the parts that it uses.
-add_library(fuzz_support STATIC support/files.c support/images.c support/mutate.c support/walks.c)
+add_library(fuzz_support STATIC support/details.c support/files.c support/images.c support/mutate.c
+            support/walks.c)
 target_include_directories(fuzz_support PUBLIC . ../src)
 target_link_libraries(fuzz_support PUBLIC unspool_static unspool_dependencies)
 
-foreach(name binary code dump dwarf pieces samples symbol_file walk)
+foreach(name binary code dump dwarf pieces samples symbol_file text trace walk)
   add_executable(fuzz_${name} ${name}.c)
   target_link_libraries(fuzz_${name} PRIVATE fuzz_support)
   target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer "LINKER:--undefined=serve_file"

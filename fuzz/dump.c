@@ -38,6 +38,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
         return 0;
     }
     describe(target);
+    touch_details(target);
     usp_thread_info thread = {.size = sizeof thread};
     for (uint32_t i = 0; i < MOST_THREADS && usp_target_thread(target, i, &thread) == USP_OK; i++) {
         usp_registers registers;

@@ -58,6 +58,9 @@ void walk_every_way(usp_space *space, const usp_registers *registers, usp_walk_o
 /* Walks a stack that returns to each of these addresses. */
 void walk_through(usp_space *space, const uint64_t *addresses, size_t count, uint32_t flags);
 
+/* Reads all that details.h gives. */
+void touch_details(const usp_target *target);
+
 /* A module of its own for a file's content, or NULL. */
 usp_module *open_image(usp_span bytes);
 

@@ -10,13 +10,14 @@ sys.path.append(str(Path(__file__).resolve().parents[2] / "tests/support"))
 from binaries import binary, code, dwarf, symbol_file
 from dumps import dump
 from streams import pieces, samples, walk
+from texts import text, trace
 
 
 def main() -> None:
     root = Path(sys.argv[1]).resolve()
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
-        for make in (binary, code, dump, dwarf, pieces, samples, symbol_file, walk):
+        for make in (binary, code, dump, dwarf, pieces, samples, symbol_file, text, trace, walk):
             folder = root / make.__name__
             folder.mkdir(parents=True, exist_ok=True)
             for number, seed in enumerate(make()):
