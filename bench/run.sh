@@ -1,4 +1,4 @@
-# ./dev bench [FOLDER_OF_MINIDUMPS]: each result beside its peers, from the same run.
+# ./dev bench [FOLDER_OF_MINIDUMPS_AND_TRACES]: each result beside its peers, from the same run.
 need build bench
 build bench
 built=$PWD/build-bench
@@ -39,5 +39,12 @@ fi
     "$built/bench/bench_analysis" "$(gcc -print-file-name=libc.so.6)"
     python3 -B bench/commands.py "$built" "$@"
     python3 -B bench/perf_report.py "$built/unspool"
+    if [ $# -gt 0 ] && command -v minidump-stackwalk >/dev/null; then
+        find "$1" -name '*.dmp' -exec python3 -B bench/dump_fields.py "$built/unspool" {} +
+    fi
+    find "${1:-bench}" -name '*.etl' -o -name '*.etl.zip' | while read -r trace; do
+        python_tools etl dissect.etl >&2
+        python3 -B bench/etl.py "$built/unspool" "$trace"
+    done
 } | tee "$built/results.txt"
 python3 bench/chart.py "$built/results.txt" >"$built/performance.svg"
