@@ -121,8 +121,9 @@ def taking_samples(receive: Callable[[Sample], object], finder: Finder) -> Take:
     def take(sample: Pointer, _error: Pointer) -> int:
         frames = tuple([convert(sample.frames[i]) for i in range(sample.frame_count)])
         thread = sample.pid, sample.thread_id, text(sample.thread_name)
-        amounts = sample.time_ns, sample.count or 1, sample.weight, text(sample.remedy)
-        receive(Sample(frames, StopReason.from_number(sample.stop), *thread, *amounts))
+        amounts = sample.time_ns, sample.count or 1, sample.weight
+        stop = StopReason.from_number(sample.stop)
+        receive(Sample(frames, stop, *thread, *amounts, remedy=text(sample.remedy)))
         return 0
 
     return take
