@@ -115,13 +115,17 @@ void usp_etl_stacks_free(usp_etl_stacks *stacks) {
     usp_dict_free(&stacks->threads);
 }
 
+static bool is_users(const usp_stack_part *part, const usp_etl_record *event) {
+    return part && part->count && !(part->addresses[0] >> (8 * event->word_size - 1));
+}
+
 usp_logged_stack usp_etl_stack_of(const usp_etl_stacks *stacks, const usp_etl_record *event,
                                   uint16_t processor) {
     usp_logged_stack stack = {0};
     const waiting_parts *parts = usp_dict_pointer(&stacks->threads, thread_key(event, processor));
     for (size_t i = parts ? parts->count : 0; i-- > 0;) {
         const waiting_part *waiting = &parts->items[i];
-        if (waiting->cause < event->time && !stack.shared)
+        if (waiting->cause < event->time && !stack.shared && is_users(waiting->part, event))
             stack.shared = waiting->part;
         if (waiting->cause != event->time)
             continue;

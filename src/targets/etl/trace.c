@@ -66,12 +66,10 @@ static size_t join_parts(trace *self, const usp_etl_record *event, const usp_log
         self->frames[count++] = (usp_sample_frame){.offset = event->address};
     for (size_t i = 0; i < stack->count; i++)
         count = add_part(self, count, stack->parts[i]);
-    const usp_stack_part *shared = stack->shared;
     bool ends_in_kernel =
         stack->count && usp_etl_is_high(&self->system, self->frames[count - 1].offset);
-    if (ends_in_kernel && !event->is_interrupt && shared && shared->count &&
-        !usp_etl_is_high(&self->system, shared->addresses[0]))
-        count = add_part(self, count, shared);
+    if (ends_in_kernel && !event->is_interrupt && stack->shared)
+        count = add_part(self, count, stack->shared);
     return count;
 }
 

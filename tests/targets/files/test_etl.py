@@ -58,6 +58,7 @@ def test_parts_and_keys_are_joined_across_cpus(trace, save):
     for time in 100, 200:  # Both in one visit to the kernel.
         trace.sample(time, kernel[0])
         trace.key(time + 1, time, 5, is_user=False)
+    trace.stack(210, 190, kernel)  # That of an event which the sample interrupted.
     trace.cpu = 1
     trace.key(250, 100, 6)
     trace.cached(260, 6, [APP + 1, *BASE])
