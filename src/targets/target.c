@@ -150,16 +150,20 @@ static usp_status take_executable(usp_target *target, const char *path, usp_erro
 
 usp_status usp_target_finish(usp_target *target, usp_status status, const char *name,
                              usp_target **result, usp_error *error) {
-    const usp_error *problem = target ? usp_file_problem(&target->file) : NULL;
+    if (!target) {
+        *result = NULL;
+        return usp_blame(error, status, name);
+    }
+    const usp_error *problem = usp_file_problem(&target->file);
     if (problem) { /* Whatever else went wrong follows from this. */
         status = usp_fail_as(error, problem);
         usp_target_close(target);
         *result = NULL;
         return status;
     }
-    if (target && usp_oom_since(target->mark))
+    if (usp_oom_since(target->mark))
         status = usp_fail_no_memory(error);
-    else if (target && target->excess)
+    else if (target->excess)
         status = usp_fail(error, USP_ERROR_LIMIT, "it has more than %s", target->excess);
     else if (status == USP_OK)
         status = bound_work(target, error);

@@ -36,7 +36,9 @@ usp_status usp_registers_from_windows_context(usp_cpu cpu, const void *context, 
 
 usp_status usp_registers_to_windows_context(const usp_registers *registers, void *context,
                                             size_t size) {
-    const usp_arch *arch = registers ? usp_arch_for(registers->cpu) : NULL;
+    if (!registers)
+        return USP_ERROR_ARGUMENT;
+    const usp_arch *arch = usp_arch_for(registers->cpu);
     const usp_context_layout *form = layout_of(arch, size);
     if (!form || !context)
         return USP_ERROR_ARGUMENT;
