@@ -63,6 +63,17 @@ static usp_status decode(line_reader *self, usp_error *error) {
     return USP_OK;
 }
 
+/* A carriage return alone ends a line too. */
+static usp_status visit_each(char *text, usp_line_fn visit, void *context, usp_error *error) {
+    for (char *end; (end = strchr(text, '\r')); text = end + 1) {
+        *end = 0;
+        usp_status status = visit(context, text, error);
+        if (status != USP_OK)
+            return status;
+    }
+    return visit(context, text, error);
+}
+
 usp_status usp_read_pasted(const char *path, usp_line_fn visit, void *context, usp_error *error) {
     usp_error unwanted;
     error = error ? error : &unwanted;
@@ -76,7 +87,7 @@ usp_status usp_read_pasted(const char *path, usp_line_fn visit, void *context, u
         if (status == USP_OK)
             status = decode(&self, error);
         status = status == USP_OK
-                     ? visit(context, self.text.items, error)
+                     ? visit_each(self.text.items, visit, context, error)
                      : usp_blame(error, status, strcmp(path, "-") ? path : "standard input");
     }
     usp_free(self.bytes.items);

@@ -74,6 +74,7 @@ def test_other_forms(tmp_path):
         f"1   app \t{0x10E300000 + offset:#x} 0x10e300000 + {offset}",
     ]
     assert named(app, text="\n".join(lines)) == [("main", 9)] * len(lines)
+    assert named(app, text="\r".join(lines)) == [("main", 9)] * len(lines)
     assert named("--search", tmp_path, text=lines[6]) == [("main", 9)]
     running = f"{0x7F0000000000 + offset:#x}"
     assert named("--load-address=7f00`00000000", app, text=running) == [("main", 9)]

@@ -28,7 +28,7 @@ static void read_process(usp_apple_report *report, const char *at) {
     report->fields[USP_APPLE_PROCESS] =
         usp_apple_keep(report, usp_trimmed(at, bracket ? bracket : end));
     uint64_t pid = 0;
-    if (bracket++)
+    if (bracket && usp_match(&bracket, "["))
         usp_match_decimal(&bracket, &pid);
     report->pid = (uint32_t)pid;
 }
