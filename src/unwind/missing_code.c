@@ -8,7 +8,7 @@ enum {
     NEIGHBOURS = 4096, /* Functions of one source file lie together, and mostly call each other. */
     SMALL_FRAME = 14,  /* In words: little but saved registers, which cannot be stale. */
     LARGE_FRAME = 80,
-    FEW = 4,
+    FEW = 2,
     FUNCTION_ALIGNMENT = 16
 };
 

@@ -275,7 +275,7 @@ static bool is_generated(const usp_walker *walker) {
 /* In a function without a rule, the link register is the return address, or else what the
  * function's own last call has left. The second lies close to the pc. */
 static bool by_link_register(usp_step_state *state) {
-    enum { NEARBY = 1024 };
+    enum { NEARBY = 2048 };
     usp_walker *walker = state->walker;
     const usp_arch *arch = walker->arch;
     usp_query query = usp_walker_query(walker);
@@ -286,11 +286,14 @@ static bool by_link_register(usp_step_state *state) {
         !propose_leaf(state, USP_TRUST_FRAME_POINTER, &site))
         return false;
     uint64_t link = state->caller.pc;
+    bool is_nearby = link - query.pc + NEARBY <= 2 * NEARBY;
     if (usp_walker_knows(walker, arch->fp) &&
         usp_walker_load(walker, walker->registers.value[arch->fp] + arch->word_size,
                         arch->word_size, &saved) &&
-        (saved & walker->space->address_mask) == link)
+        (saved & walker->space->address_mask) == link) {
+        state->doubts_link = is_nearby; /* In a recursion, the caller's record holds the same. */
         return false;
+    }
     usp_fit fit = usp_call_fit(walker, &site, query, &entry);
     usp_pin pin = usp_map_pin(&walker->space->modules, query.pc);
     bool is_foreign =
@@ -300,7 +303,7 @@ static bool by_link_register(usp_step_state *state) {
         return false;
     state->caller.is_guess = !is_foreign && fit != USP_FIT_CERTAIN;
     state->doubts_link = state->caller.is_guess;
-    return !state->caller.is_guess || link - query.pc + NEARBY > 2 * NEARBY;
+    return !state->caller.is_guess || !is_nearby;
 }
 
 /* Without a link register, a leaf such as a system call's stub has its caller at the sp. */
