@@ -20,10 +20,10 @@ endfunction()
 # 0. ON insists on the library; AUTO, the default for an OPTIONAL one, takes it if it is there.
 # Without it, what needs it fails with USP_ERROR_UNSUPPORTED. A library for another target than
 # unspool_dependencies says so with TARGET; one with a FUNCTION must link; one that is OPENED at run
-# time is not linked. An ON_DEMAND one is opened if it has a system's soname, which is then defined
-# as USP_<name>_SONAME, and is linked otherwise.
+# time is not linked. IMPORT says how the table of src/base/import.h is filled if the
+# library has a system's soname: EARLY or ON_DEMAND.
 function(unspool_dependency name)
-  cmake_parse_arguments(arg "OPTIONAL;OPENED;ON_DEMAND" "FOR;HEADER;PACKAGE;FUNCTION;TARGET"
+  cmake_parse_arguments(arg "OPTIONAL;OPENED" "IMPORT;FOR;HEADER;PACKAGE;FUNCTION;TARGET"
                         "LIBRARY;SUFFIXES;HINTS" ${ARGN})
   set(default ON)
   if(arg_OPTIONAL)
@@ -61,9 +61,13 @@ function(unspool_dependency name)
       target_include_directories(${arg_TARGET} SYSTEM INTERFACE ${${name}_INCLUDE_DIR})
     endif()
     unspool_system_soname(soname ${${name}_LIBRARY})
-    if(arg_ON_DEMAND AND soname)
-      target_compile_definitions(${arg_TARGET} INTERFACE USP_${name}_SONAME="${soname}")
-    elseif(arg_OPENED)
+    set(import LINKED)
+    if(arg_IMPORT AND soname)
+      set(import ${arg_IMPORT})
+    endif()
+    target_compile_definitions(${arg_TARGET} INTERFACE USP_${name}_IMPORT=${import}
+                               USP_${name}_SONAME="${soname}")
+    if(arg_OPENED OR import STREQUAL ON_DEMAND)
       target_link_libraries(${arg_TARGET} INTERFACE ${CMAKE_DL_LIBS})
     else()
       target_link_libraries(${arg_TARGET} INTERFACE ${${name}_LIBRARY})
@@ -79,27 +83,36 @@ function(unspool_dependency name)
 endfunction()
 
 unspool_dependency(ZLIB FOR "Read zlib-compressed sections"
-                   HEADER zlib.h LIBRARY z zlib PACKAGE zlib1g-dev)
+                   HEADER zlib.h LIBRARY z zlib PACKAGE zlib1g-dev
+                   IMPORT EARLY)
 if(UNSPOOL_HAS_ZLIB)
   unspool_dependency(LIBDEFLATE OPTIONAL FOR "Inflate them faster" HEADER libdeflate.h
-                     LIBRARY deflate FUNCTION libdeflate_zlib_decompress PACKAGE libdeflate-dev)
+                     LIBRARY deflate FUNCTION libdeflate_zlib_decompress PACKAGE libdeflate-dev
+                     IMPORT EARLY)
 endif()
 unspool_dependency(ZSTD OPTIONAL FOR "Read zstd-compressed sections and perf.data records"
-                   HEADER zstd.h LIBRARY zstd PACKAGE libzstd-dev)
+                   HEADER zstd.h LIBRARY zstd PACKAGE libzstd-dev
+                   IMPORT EARLY)
 unspool_dependency(CAPSTONE FOR "Analyse code that has no unwind tables"
-                   HEADER capstone/capstone.h LIBRARY capstone PACKAGE libcapstone-dev)
+                   HEADER capstone/capstone.h LIBRARY capstone PACKAGE libcapstone-dev
+                   IMPORT EARLY)
 unspool_dependency(LIBDWARF OPTIONAL FOR "Read DWARF lines and inlined calls"
                    HEADER libdwarf.h SUFFIXES libdwarf-2 libdwarf-0 libdwarf
-                   LIBRARY dwarf FUNCTION dwarf_object_init_b PACKAGE libdwarf-dev)
+                   LIBRARY dwarf FUNCTION dwarf_object_init_b PACKAGE libdwarf-dev
+                   IMPORT EARLY)
 unspool_dependency(LZMA OPTIONAL FOR "Read MiniDebugInfo"
-                   HEADER lzma.h LIBRARY lzma FUNCTION lzma_code PACKAGE liblzma-dev)
+                   HEADER lzma.h LIBRARY lzma FUNCTION lzma_code PACKAGE liblzma-dev
+                   IMPORT EARLY)
 unspool_dependency(MSPACK OPTIONAL FOR "Expand compressed files of symbol stores"
-                   HEADER mspack.h LIBRARY mspack FUNCTION mspack_version PACKAGE libmspack-dev)
-unspool_dependency(LIBARCHIVE OPTIONAL ON_DEMAND FOR "Read compressed files and archives"
+                   HEADER mspack.h LIBRARY mspack FUNCTION mspack_version PACKAGE libmspack-dev
+                   IMPORT EARLY)
+# libarchive brings libxml2 and ICU with it, which take longer to load than a dump takes to walk.
+unspool_dependency(LIBARCHIVE OPTIONAL IMPORT ON_DEMAND FOR "Read compressed files and archives"
                    HEADER archive.h LIBRARY archive FUNCTION archive_read_support_filter_by_code
                    PACKAGE libarchive-dev)
 unspool_dependency(JSON_C OPTIONAL FOR "Read Apple's .ips reports" HEADER json-c/json.h
-                   LIBRARY json-c FUNCTION json_object_get_uint64 PACKAGE libjson-c-dev)
+                   LIBRARY json-c FUNCTION json_object_get_uint64 PACKAGE libjson-c-dev
+                   IMPORT EARLY)
 include(Demanglers)
 
 add_library(unspool_fetch_dependencies INTERFACE)

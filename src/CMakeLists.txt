@@ -14,22 +14,37 @@ file(CONFIGURE OUTPUT flame_graph.inc CONTENT "${page}\n")
 set_source_files_properties(profile/write.c PROPERTIES INCLUDE_DIRECTORIES
                             ${CMAKE_CURRENT_BINARY_DIR})
 
-# Compiled once, for both libraries.
-add_library(unspool_objects OBJECT ${sources})
-unspool_strict(unspool_objects)
-target_include_directories(unspool_objects PRIVATE . ../include)
-target_compile_definitions(unspool_objects PRIVATE USP_VERSION="${PROJECT_VERSION}")
-target_link_libraries(unspool_objects PRIVATE unspool_dependencies)
-set_target_properties(unspool_objects PROPERTIES C_VISIBILITY_PRESET hidden)
+function(unspool_object_library name)
+  add_library(${name} OBJECT ${ARGN})
+  unspool_strict(${name})
+  target_include_directories(${name} PRIVATE . ../include)
+  target_compile_definitions(${name} PRIVATE USP_VERSION="${PROJECT_VERSION}")
+  target_link_libraries(${name} PRIVATE unspool_dependencies)
+  set_target_properties(${name} PROPERTIES C_VISIBILITY_PRESET hidden)
+  if(NOT WIN32)
+    # Without a PLT nothing is bound lazily in a signal handler, however the host links the archive.
+    target_compile_options(${name} PRIVATE -fno-plt -fno-semantic-interposition
+                           -fasynchronous-unwind-tables -ffunction-sections -fdata-sections)
+  endif()
+endfunction()
+
+# Only the files that import other libraries differ between the two libraries (base/import.h).
+set(importers arch/x86/lift.c base/inflate.c formats/apple/json.c profile/pprof.c
+    symbols/dwarf/libdwarf_object.c symbols/finder/cabinet.c targets/perf/data_file.c)
 if(NOT WIN32)
-  # Without a PLT nothing is bound lazily in a signal handler, however the host links the archive.
-  target_compile_options(unspool_objects PRIVATE -fno-plt -fno-semantic-interposition
-                         -fasynchronous-unwind-tables -ffunction-sections -fdata-sections)
+  list(APPEND importers targets/linux/early_import.c)
 endif()
+list(REMOVE_ITEM sources ${importers})
+unspool_object_library(unspool_objects ${sources})
+unspool_object_library(unspool_static_importers ${importers})
+unspool_object_library(unspool_shared_importers ${importers})
+target_compile_definitions(unspool_shared_importers PRIVATE USP_IS_SHARED)
 
 unspool_demangler_objects(demangler)
-add_library(unspool SHARED $<TARGET_OBJECTS:unspool_objects> ${demangler})
-add_library(unspool_static STATIC $<TARGET_OBJECTS:unspool_objects> ${demangler})
+add_library(unspool SHARED $<TARGET_OBJECTS:unspool_objects>
+            $<TARGET_OBJECTS:unspool_shared_importers> ${demangler})
+add_library(unspool_static STATIC $<TARGET_OBJECTS:unspool_objects>
+            $<TARGET_OBJECTS:unspool_static_importers> ${demangler})
 add_library(unspool::unspool ALIAS unspool)
 add_library(unspool::static ALIAS unspool_static)
 foreach(library unspool unspool_static)
@@ -44,6 +59,7 @@ if(NOT WIN32)
   target_link_options(unspool_static INTERFACE "LINKER:--exclude-libs,libunspool.a")
   # nodelete: the fork handler and walks in flight must outlive a dlclose.
   target_link_options(unspool PRIVATE "LINKER:-z,now,-z,nodelete,-Bsymbolic,--gc-sections"
+                      "LINKER:--as-needed"
                       "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/unspool.map")
 else()
   include(WindowsExports)

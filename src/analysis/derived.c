@@ -3,6 +3,7 @@
 #include "analysis/analysis.h"
 #include "analysis/state_rule.h"
 #include "analysis/sweep.h"
+#include "base/import.h"
 #include "base/out_of_memory.h"
 
 enum { PAGE_BITS = 12 };
@@ -72,6 +73,7 @@ static usp_derived *start_analysis(const usp_image *image) {
 usp_program *usp_lock_program(usp_analysis *analysis) {
     if (!usp_can_analyse(analysis->image))
         return NULL;
+    usp_import_all();
     usp_mutex_lock(&analysis->lock);
     usp_derived *derived = atomic_load(&analysis->derived);
     if (!derived)

@@ -1,21 +1,33 @@
 #include "base/inflate.h"
 
 #include "base/alloc.h"
+#include "base/import.h"
 #include "base/out_of_memory.h"
 
 #include <inttypes.h>
 #if USP_WITH_LZMA
 #include <lzma.h>
+#define LZMA_FUNCTIONS(F) F(lzma_stream_buffer_decode)
+static USP_TABLE_OF(LZMA_FUNCTIONS) USP_IMPORT(lzma, LZMA, LZMA_FUNCTIONS);
 #endif
 #if USP_WITH_LIBDEFLATE
 #include <libdeflate.h>
+#define LIBDEFLATE_FUNCTIONS(F) \
+    F(libdeflate_alloc_decompressor) F(libdeflate_zlib_decompress) F(libdeflate_free_decompressor)
+static USP_TABLE_OF(LIBDEFLATE_FUNCTIONS) USP_IMPORT(libdeflate, LIBDEFLATE, LIBDEFLATE_FUNCTIONS);
 #elif USP_WITH_ZLIB
 #include <zlib.h>
+#define ZLIB_FUNCTIONS(F) F(uncompress)
+static USP_TABLE_OF(ZLIB_FUNCTIONS) USP_IMPORT(zlib, ZLIB, ZLIB_FUNCTIONS);
 #endif
 #if USP_WITH_ZSTD
 #include <zstd.h>
 #include <zstd_errors.h>
+#define ZSTD_FUNCTIONS(F) F(ZSTD_decompress) F(ZSTD_getErrorCode)
+static USP_TABLE_OF(ZSTD_FUNCTIONS) USP_IMPORT(zstd, ZSTD, ZSTD_FUNCTIONS);
 #endif
+
+const char usp_inflate_anchor = 0;
 
 #define MAX_SECTION ((uint64_t)UINT32_MAX)
 
@@ -28,18 +40,22 @@ static usp_status fail_in_library(usp_error *error) {
 
 static usp_status inflate_zlib(usp_span packed, uint8_t *bytes, size_t size, usp_error *error) {
 #if USP_WITH_LIBDEFLATE
-    struct libdeflate_decompressor *state = libdeflate_alloc_decompressor();
+    if (usp_import(&libdeflate.library, error) != USP_OK)
+        return USP_ERROR_UNSUPPORTED;
+    struct libdeflate_decompressor *state = libdeflate.libdeflate_alloc_decompressor();
     if (!state)
         return fail_in_library(error);
     enum libdeflate_result result =
-        libdeflate_zlib_decompress(state, packed.data, packed.size, bytes, size, NULL);
-    libdeflate_free_decompressor(state);
+        libdeflate.libdeflate_zlib_decompress(state, packed.data, packed.size, bytes, size, NULL);
+    libdeflate.libdeflate_free_decompressor(state);
     return result == LIBDEFLATE_SUCCESS
                ? USP_OK
                : usp_fail(error, USP_ERROR_FORMAT, "its zlib data is damaged");
 #elif USP_WITH_ZLIB
+    if (usp_import(&zlib.library, error) != USP_OK)
+        return USP_ERROR_UNSUPPORTED;
     uLongf produced = (uLongf)size;
-    int result = uncompress(bytes, &produced, packed.data, (uLong)packed.size);
+    int result = zlib.uncompress(bytes, &produced, packed.data, (uLong)packed.size);
     if (result == Z_OK && produced == size)
         return USP_OK;
     if (result == Z_MEM_ERROR)
@@ -53,10 +69,12 @@ static usp_status inflate_zlib(usp_span packed, uint8_t *bytes, size_t size, usp
 
 static usp_status inflate_zstd(usp_span packed, uint8_t *bytes, size_t size, usp_error *error) {
 #if USP_WITH_ZSTD
-    size_t result = ZSTD_decompress(bytes, size, packed.data, packed.size);
+    if (usp_import(&zstd.library, error) != USP_OK)
+        return USP_ERROR_UNSUPPORTED;
+    size_t result = zstd.ZSTD_decompress(bytes, size, packed.data, packed.size);
     if (result == size)
         return USP_OK;
-    if (ZSTD_getErrorCode(result) == ZSTD_error_memory_allocation)
+    if (zstd.ZSTD_getErrorCode(result) == ZSTD_error_memory_allocation)
         return fail_in_library(error);
     return usp_fail(error, USP_ERROR_FORMAT, "its zstd data is damaged");
 #else
@@ -90,6 +108,8 @@ usp_status usp_inflate(usp_arena *arena, usp_compression compression, usp_span p
 #if USP_WITH_LZMA
 usp_span usp_inflate_xz(usp_span packed, usp_arena *arena) {
     const uint64_t most_memory = 256 << 20, most_ratio = 256;
+    if (usp_import(&lzma.library, NULL) != USP_OK)
+        return (usp_span){0};
     /* The size is only in the stream's index; guessing low and doubling is simpler. */
     for (uint64_t ratio = 8; ratio <= most_ratio && packed.size <= most_memory / ratio;
          ratio *= 2) {
@@ -98,8 +118,8 @@ usp_span usp_inflate_xz(usp_span packed, usp_arena *arena) {
         if (!bytes)
             break;
         uint64_t limit = most_memory / 2; /* For the dictionary: xz -9 needs 65 MiB. */
-        lzma_ret result = lzma_stream_buffer_decode(&limit, 0, NULL, packed.data, &used,
-                                                    packed.size, bytes, &size, capacity);
+        lzma_ret result = lzma.lzma_stream_buffer_decode(&limit, 0, NULL, packed.data, &used,
+                                                         packed.size, bytes, &size, capacity);
         const char *kept = result == LZMA_OK ? usp_arena_text(arena, bytes, size) : NULL;
         usp_free(bytes);
         if (result == LZMA_MEM_ERROR)

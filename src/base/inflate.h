@@ -22,4 +22,7 @@ usp_status usp_inflate(usp_arena *arena, usp_compression compression, usp_span p
 /* Inflates an xz stream into the arena. Empty if it is damaged, or past 256 MiB or 256 to 1. */
 usp_span usp_inflate_xz(usp_span packed, usp_arena *arena);
 
+/* For usp_blocking_parts: ISO C cannot list a function among objects. */
+extern const char usp_inflate_anchor;
+
 #endif

@@ -6,7 +6,18 @@
 #include <errno.h>
 
 #if USP_WITH_LIBARCHIVE
-#include "base/libarchive.h"
+#include "base/import.h"
+
+#include <archive.h>
+
+#define LIBARCHIVE_FUNCTIONS(F) \
+    F(archive_errno) \
+    F(archive_error_string) \
+    F(archive_filter_count) \
+    F(archive_filter_name) F(archive_format) F(archive_read_data_block) F(archive_read_free) \
+        F(archive_read_new) F(archive_read_next_header) F(archive_read_open) \
+            F(archive_read_support_filter_by_code) F(archive_read_support_format_by_code)
+static USP_TABLE_OF(LIBARCHIVE_FUNCTIONS) USP_IMPORT(libarchive, LIBARCHIVE, LIBARCHIVE_FUNCTIONS);
 #endif
 
 enum { BLOCK = 128 << 10 };
@@ -17,7 +28,6 @@ typedef struct usp_unpacker {
     const char *absence; /* Why there is no libarchive, or NULL. */
     char damage[256];
 #if USP_WITH_LIBARCHIVE
-    usp_libarchive library;
     struct archive *reader;
     usp_span block;  /* What is left of the last one. */
     uint64_t zeros;  /* A hole before it, as in a sparse tar. */
@@ -39,7 +49,7 @@ static void close_unpacker(usp_input *input) {
     usp_unpacker *unpacker = (usp_unpacker *)input->filter;
 #if USP_WITH_LIBARCHIVE
     if (unpacker->reader)
-        unpacker->library.read_free(unpacker->reader);
+        libarchive.archive_read_free(unpacker->reader);
 #endif
     input->problem = input->problem ? input->problem : unpacker->packed.problem;
     input->has_changed |= unpacker->packed.has_changed;
@@ -58,14 +68,13 @@ static la_ssize_t supply(struct archive *reader, void *context, const void **byt
 
 static void note_damage(usp_input *input) {
     usp_unpacker *unpacker = (usp_unpacker *)input->filter;
-    const usp_libarchive *library = &unpacker->library;
-    if (library->error_number(unpacker->reader) == ENOMEM)
+    if (libarchive.archive_errno(unpacker->reader) == ENOMEM)
         input->problem = ENOMEM;
-    const char *cause = library->error_string(unpacker->reader);
-    bool is_filtered = library->filter_count(unpacker->reader) > 1;
+    const char *cause = libarchive.archive_error_string(unpacker->reader);
+    bool is_filtered = libarchive.archive_filter_count(unpacker->reader) > 1;
     usp_text text = usp_text_in(unpacker->damage, sizeof unpacker->damage);
     usp_text_add(&text, "the %s stream is cut or damaged (%s)",
-                 is_filtered ? library->filter_name(unpacker->reader, 0) : "packed",
+                 is_filtered ? libarchive.archive_filter_name(unpacker->reader, 0) : "packed",
                  cause ? cause : "no cause is given");
 }
 
@@ -75,9 +84,10 @@ static size_t read_member(usp_input *input, void *buffer, size_t size) {
         const void *bytes;
         size_t length;
         la_int64_t offset;
-        int result = *unpacker->damage ? ARCHIVE_EOF
-                                       : unpacker->library.read_data_block(unpacker->reader, &bytes,
-                                                                           &length, &offset);
+        int result =
+            *unpacker->damage
+                ? ARCHIVE_EOF
+                : libarchive.archive_read_data_block(unpacker->reader, &bytes, &length, &offset);
         if (result != ARCHIVE_OK) {
             if (result != ARCHIVE_EOF)
                 note_damage(input);
@@ -102,12 +112,11 @@ static bool open_reader(usp_unpacker *unpacker) {
     static const int filters[] = {ARCHIVE_FILTER_GZIP, ARCHIVE_FILTER_XZ, ARCHIVE_FILTER_LZ4,
                                   ARCHIVE_FILTER_ZSTD};
     static const int formats[] = {ARCHIVE_FORMAT_ZIP, ARCHIVE_FORMAT_TAR, ARCHIVE_FORMAT_RAW};
-    const usp_libarchive *library = &unpacker->library;
     for (size_t i = 0; i < USP_COUNT(filters); i++)
-        library->read_support_filter_by_code(unpacker->reader, filters[i]);
+        libarchive.archive_read_support_filter_by_code(unpacker->reader, filters[i]);
     for (size_t i = 0; i < USP_COUNT(formats); i++)
-        library->read_support_format_by_code(unpacker->reader, formats[i]);
-    return library->read_open(unpacker->reader, &unpacker->packed, NULL, supply, NULL) ==
+        libarchive.archive_read_support_format_by_code(unpacker->reader, formats[i]);
+    return libarchive.archive_read_open(unpacker->reader, &unpacker->packed, NULL, supply, NULL) ==
            ARCHIVE_OK;
 }
 
@@ -123,21 +132,20 @@ static usp_status pass_member(usp_input *input, uint64_t *passed, usp_error *err
 static usp_status find_member(usp_input *input, usp_wanted_fn is_wanted, usp_error *error) {
     enum { TELLING_START = 1 << 20 };
     usp_unpacker *unpacker = (usp_unpacker *)input->filter;
-    const usp_libarchive *library = &unpacker->library;
-    if (!(unpacker->reader = library->read_new()))
+    if (!(unpacker->reader = libarchive.archive_read_new()))
         return usp_fail_no_memory(error);
     unpacker->filter.read = read_member;
     struct archive_entry *entry;
     uint64_t passed = 0;
     int result = open_reader(unpacker) ? ARCHIVE_OK : ARCHIVE_FATAL;
     while (result >= ARCHIVE_WARN && !*unpacker->damage) {
-        result = library->read_next_header(unpacker->reader, &entry);
+        result = libarchive.archive_read_next_header(unpacker->reader, &entry);
         if (result == ARCHIVE_EOF)
             return usp_fail(error, USP_ERROR_FORMAT,
                             "it is an archive, but no file in it is of a kind that can be read");
         if (result < ARCHIVE_WARN)
             break;
-        if (library->format(unpacker->reader) == ARCHIVE_FORMAT_RAW ||
+        if (libarchive.archive_format(unpacker->reader) == ARCHIVE_FORMAT_RAW ||
             is_wanted(usp_input_peek(input, TELLING_START)))
             return USP_OK;
         usp_status status = pass_member(input, &passed, error);
@@ -160,7 +168,8 @@ usp_status usp_input_unpack(usp_input *input, usp_wanted_fn is_wanted, usp_error
     *unpacker = (usp_unpacker){.filter = {read_as_it_is, close_unpacker}, .packed = *input};
     *input = (usp_input){.filter = &unpacker->filter};
 #if USP_WITH_LIBARCHIVE
-    unpacker->absence = usp_libarchive_find(&unpacker->library);
+    if (usp_import(&libarchive.library, NULL) != USP_OK)
+        unpacker->absence = "libarchive cannot be loaded";
     if (!unpacker->absence)
         return find_member(input, is_wanted, error);
 #else

@@ -1,11 +1,14 @@
 /* Listing a module's rules. */
 #include "analysis/analysis.h"
 #include "arch/lift.h"
+#include "base/blocking.h"
 #include "base/out_of_memory.h"
 #include "inspect/rule_text.h"
 #include "unwind/lookup.h"
 
 #include <unspool/rules.h>
+
+USP_LINKS_BLOCKING_PARTS;
 
 typedef struct {
     usp_module *module;

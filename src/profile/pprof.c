@@ -3,8 +3,13 @@
 #include "space/module.h"
 
 #if USP_WITH_ZLIB
+#include "base/import.h"
+
 #define ZLIB_CONST
 #include <zlib.h>
+
+#define ZLIB_FUNCTIONS(F) F(deflateInit2_) F(deflate) F(deflateEnd)
+static USP_TABLE_OF(ZLIB_FUNCTIONS) USP_IMPORT(zlib, ZLIB, ZLIB_FUNCTIONS);
 #endif
 
 enum { SAMPLE_TYPE = 1, SAMPLE = 2, MAPPING = 3, LOCATION = 4, FUNCTION = 5, STRING_TABLE = 6 };
@@ -150,7 +155,7 @@ static usp_status compress_more(void *context, const void *bytes, size_t size) {
     do {
         gzip->stream.next_out = packed;
         gzip->stream.avail_out = sizeof packed;
-        deflate(&gzip->stream, size ? Z_NO_FLUSH : Z_FINISH);
+        zlib.deflate(&gzip->stream, size ? Z_NO_FLUSH : Z_FINISH);
         usp_put(gzip->out, packed, sizeof packed - gzip->stream.avail_out);
     } while (!gzip->stream.avail_out);
     return gzip->out->status;
@@ -159,8 +164,13 @@ static usp_status compress_more(void *context, const void *bytes, size_t size) {
 void usp_write_pprof(usp_profile *profile, usp_unit unit, usp_buffer *out) {
     enum { GZIP_WINDOW = 16 + 15, MEMORY_LEVEL = 8 };
     compressor gzip = {.out = out};
-    if (deflateInit2(&gzip.stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW, MEMORY_LEVEL,
-                     Z_DEFAULT_STRATEGY) != Z_OK) {
+    if (usp_import(&zlib.library, NULL) != USP_OK) {
+        encode(profile, unit, out); /* pprof reads it uncompressed too. */
+        return;
+    }
+    if (zlib.deflateInit2_(&gzip.stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW,
+                           MEMORY_LEVEL, Z_DEFAULT_STRATEGY, ZLIB_VERSION,
+                           (int)sizeof gzip.stream) != Z_OK) {
         out->status = USP_ERROR_NO_MEMORY;
         return;
     }
@@ -168,7 +178,7 @@ void usp_write_pprof(usp_profile *profile, usp_unit unit, usp_buffer *out) {
     encode(profile, unit, &plain);
     out->status = usp_buffer_flush(&plain) == USP_OK ? compress_more(&gzip, NULL, 0) : plain.status;
     usp_free(plain.bytes.items);
-    deflateEnd(&gzip.stream);
+    zlib.deflateEnd(&gzip.stream);
 }
 
 #else

@@ -1,6 +1,9 @@
 #include "space/add_module.h"
 
+#include "base/blocking.h"
 #include "space/image_cache.h"
+
+USP_LINKS_BLOCKING_PARTS;
 
 usp_status usp_space_adopt(usp_space *space, usp_module *module, usp_error *error) {
     if (!module)

@@ -1,12 +1,16 @@
 /* Choosing each module's files, and sharing them among modules. */
 #include "symbols/symbolizer.h"
 
+#include "base/blocking.h"
+#include "base/import.h"
 #include "base/sized.h"
 #include "base/text.h"
 #include "formats/elf/fingerprint.h"
 #include "symbols/debug_file.h"
 
 #include <stdlib.h>
+
+USP_LINKS_BLOCKING_PARTS;
 
 usp_status usp_symbolizer_create(const usp_symbolizer_options *options, usp_symbolizer **symbolizer,
                                  usp_error *error) {
@@ -16,6 +20,7 @@ usp_status usp_symbolizer_create(const usp_symbolizer_options *options, usp_symb
         USP_SIZED_READ(usp_symbolizer_options, provider_context, &chosen, options, error);
     if (status != USP_OK)
         return status;
+    usp_import_all();
     usp_symbolizer *made = usp_alloc(1, sizeof *made);
     if (!made || (!chosen.provider && usp_finder_create(NULL, &made->own_finder, NULL) != USP_OK)) {
         usp_free(made);

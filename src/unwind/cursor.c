@@ -1,5 +1,8 @@
 /* The public cursor: a walker in storage of the caller's. */
+#include "base/blocking.h"
 #include "unwind/step.h"
+
+USP_LINKS_BLOCKING_PARTS;
 
 _Static_assert(sizeof(usp_walker) <= sizeof(usp_cursor), "a walker must fit a cursor");
 

@@ -1,9 +1,12 @@
 /* Doing, outside signal handlers, the work that walks inside them must leave. */
 #include "analysis/analysis.h"
+#include "base/blocking.h"
 #include "base/out_of_memory.h"
 #include "unwind/lookup.h"
 
 #include <inttypes.h>
+
+USP_LINKS_BLOCKING_PARTS;
 
 static void prepare_address(usp_module *module, usp_query query) {
     enum { LARGEST_PREPARED_WHOLE = 4 << 20 };

@@ -286,12 +286,12 @@ static bool by_link_register(usp_step_state *state) {
         !propose_leaf(state, USP_TRUST_FRAME_POINTER, &site))
         return false;
     uint64_t link = state->caller.pc;
-    bool is_nearby = link - query.pc + NEARBY <= 2 * NEARBY;
     if (usp_walker_knows(walker, arch->fp) &&
         usp_walker_load(walker, walker->registers.value[arch->fp] + arch->word_size,
                         arch->word_size, &saved) &&
         (saved & walker->space->address_mask) == link) {
-        state->doubts_link = is_nearby; /* In a recursion, the caller's record holds the same. */
+        /* The record is the caller's if that was called from the same place. */
+        state->doubts_link = site.kind == USP_RETURN_UNSEEN && site.in_module;
         return false;
     }
     usp_fit fit = usp_call_fit(walker, &site, query, &entry);
@@ -303,7 +303,7 @@ static bool by_link_register(usp_step_state *state) {
         return false;
     state->caller.is_guess = !is_foreign && fit != USP_FIT_CERTAIN;
     state->doubts_link = state->caller.is_guess;
-    return !state->caller.is_guess || !is_nearby;
+    return !state->caller.is_guess || link - query.pc + NEARBY > 2 * NEARBY;
 }
 
 /* Without a link register, a leaf such as a system call's stub has its caller at the sp. */

@@ -5,10 +5,17 @@
 
 #include "arch/x86/length.h"
 #include "base/alloc.h"
+#include "base/import.h"
 #include "base/os.h"
 #include "base/out_of_memory.h"
 
 #include <capstone/capstone.h>
+
+#define CAPSTONE_FUNCTIONS(F) \
+    F(cs_open) \
+    F(cs_close) \
+    F(cs_option) F(cs_malloc) F(cs_free) F(cs_disasm_iter) F(cs_insn_group) F(cs_regs_access)
+static USP_TABLE_OF(CAPSTONE_FUNCTIONS) USP_IMPORT(capstone, CAPSTONE, CAPSTONE_FUNCTIONS);
 
 typedef struct {
     const usp_arch *arch;
@@ -44,15 +51,16 @@ static void map_registers(decoder *self) {
 }
 
 static bool decode(const decoder *self, usp_span code, uint64_t address) {
-    return cs_disasm_iter(self->handle, &code.data, &code.size, &address, self->instruction);
+    return capstone.cs_disasm_iter(self->handle, &code.data, &code.size, &address,
+                                   self->instruction);
 }
 
 static void close_decoder(void *context) {
     decoder *self = context;
     if (self->instruction)
-        cs_free(self->instruction, 1);
+        capstone.cs_free(self->instruction, 1);
     if (self->handle)
-        cs_close(&self->handle);
+        capstone.cs_close(&self->handle);
     usp_free(self);
 }
 
@@ -71,6 +79,8 @@ static void await_first_use(void) {
 }
 
 static void *open_decoder(const usp_arch *arch) {
+    if (usp_import(&capstone.library, NULL) != USP_OK)
+        return NULL;
     /* capstone 4 does not check two small allocations that it makes as it starts. */
     decoder *self = usp_has_room(64 << 10) ? usp_alloc(1, sizeof *self) : NULL;
     if (!self)
@@ -79,13 +89,14 @@ static void *open_decoder(const usp_arch *arch) {
     map_registers(self);
     await_first_use();
     cs_mode mode = arch->word_size == 8 ? CS_MODE_64 : CS_MODE_32;
-    cs_err opened = cs_open(CS_ARCH_X86, mode, &self->handle);
+    cs_err opened = capstone.cs_open(CS_ARCH_X86, mode, &self->handle);
     if (opened == CS_ERR_MEM)
         usp_note_oom();
-    bool is_ready = opened == CS_ERR_OK &&
-                    cs_option(self->handle, CS_OPT_DETAIL, CS_OPT_ON) == CS_ERR_OK &&
-                    (self->instruction = usp_note_allocation(cs_malloc(self->handle))) != NULL &&
-                    decode(self, USP_LITERAL("\x05\x01\0\0\0"), 0);
+    bool is_ready =
+        opened == CS_ERR_OK &&
+        capstone.cs_option(self->handle, CS_OPT_DETAIL, CS_OPT_ON) == CS_ERR_OK &&
+        (self->instruction = usp_note_allocation(capstone.cs_malloc(self->handle))) != NULL &&
+        decode(self, USP_LITERAL("\x05\x01\0\0\0"), 0);
     atomic_store(&capstone_state, USED);
     if (is_ready)
         return self;
@@ -341,7 +352,8 @@ static bool lift_control(const decoder *self, usp_instruction *out, const cs_x86
     }
     bool loops = id == X86_INS_LOOP || id == X86_INS_LOOPE || id == X86_INS_LOOPNE;
     if (!details->op_count || first->type != X86_OP_IMM ||
-        !(loops || id == X86_INS_XBEGIN || cs_insn_group(self->handle, instruction, CS_GRP_JUMP)))
+        !(loops || id == X86_INS_XBEGIN ||
+          capstone.cs_insn_group(self->handle, instruction, CS_GRP_JUMP)))
         return false;
     set_flow(self, out, USP_FLOW_BRANCH, first);
     out->condition = id == X86_INS_JE    ? USP_IF_EQUAL
@@ -353,7 +365,8 @@ static bool lift_control(const decoder *self, usp_instruction *out, const cs_x86
 static void clobber_written(const decoder *self, usp_instruction *out) {
     cs_regs read, written;
     uint8_t read_count, written_count = 0;
-    cs_regs_access(self->handle, self->instruction, read, &read_count, written, &written_count);
+    capstone.cs_regs_access(self->handle, self->instruction, read, &read_count, written,
+                            &written_count);
     for (unsigned i = 0; i < written_count; i++) {
         unsigned reg = written[i] < X86_REG_ENDING ? self->ours[written[i]] : USP_NO_REGISTER;
         if (reg != USP_NO_REGISTER)

@@ -58,25 +58,46 @@ static bool find_report(const char *text, extent *found) {
 
 #if USP_WITH_JSON_C
 
+#include "base/import.h"
+
 #include <inttypes.h>
 #include <json-c/json.h>
+
+#define JSON_C_FUNCTIONS(F) \
+    F(json_object_array_get_idx) \
+    F(json_object_array_length) \
+    F(json_object_get_boolean) \
+    F(json_object_get_string) F(json_object_get_uint64) F(json_object_is_type) \
+        F(json_object_object_get) F(json_object_put) F(json_tokener_error_desc) \
+            F(json_tokener_free) F(json_tokener_get_error) F(json_tokener_new_ex) \
+                F(json_tokener_parse_ex) F(json_object_get_object)
+static USP_TABLE_OF(JSON_C_FUNCTIONS) USP_IMPORT(json_c, JSON_C, JSON_C_FUNCTIONS);
 
 /* Each of these takes NULL, or a value of another type, for an empty one. */
 
 static json_object *member(const json_object *object, const char *key) {
-    return json_object_object_get(object, key);
+    return json_c.json_object_object_get(object, key);
+}
+
+static const struct lh_entry *first_member(const json_object *object) {
+    const struct lh_table *members = json_c.json_object_get_object(object);
+    return members ? members->head : NULL;
 }
 
 static size_t length_of(const json_object *array) {
-    return json_object_is_type(array, json_type_array) ? json_object_array_length(array) : 0;
+    return json_c.json_object_is_type(array, json_type_array)
+               ? json_c.json_object_array_length(array)
+               : 0;
 }
 
 static uint64_t number_at(const json_object *object, const char *key) {
-    return json_object_get_uint64(member(object, key));
+    return json_c.json_object_get_uint64(member(object, key));
 }
 
 static const char *text_of(json_object *value) {
-    return json_object_is_type(value, json_type_string) ? json_object_get_string(value) : "";
+    return json_c.json_object_is_type(value, json_type_string)
+               ? json_c.json_object_get_string(value)
+               : "";
 }
 
 static const char *keep(usp_apple_report *report, const char *text) {
@@ -101,17 +122,15 @@ static const char *keep_pair(usp_apple_report *report, const json_object *object
 static void add_lines(usp_text *text, const json_object *lines) {
     for (size_t i = 0; i < length_of(lines); i++)
         usp_text_add(text, "%s%s", text->length ? "\n" : "",
-                     text_of(json_object_array_get_idx(lines, i)));
+                     text_of(json_c.json_object_array_get_idx(lines, i)));
 }
 
 static void read_messages(usp_apple_report *report, const json_object *root) {
     char buffer[4096];
     usp_text text = usp_text_in(buffer, sizeof buffer);
     json_object *by_image = member(root, "asi"), *termination = member(root, "termination");
-    json_object_iter entry;
-    if (json_object_is_type(by_image, json_type_object)) {
-        json_object_object_foreachC(by_image, entry) add_lines(&text, entry.val);
-    }
+    for (const struct lh_entry *entry = first_member(by_image); entry; entry = entry->next)
+        add_lines(&text, entry->v);
     report->fields[USP_APPLE_MESSAGE] = keep(report, buffer);
     if (!termination)
         return;
@@ -148,7 +167,7 @@ static void read_fields(usp_apple_report *report, const json_object *root) {
 static void read_images(usp_apple_report *report, const json_object *images) {
     report->lists_images = images != NULL;
     for (size_t i = 0; i < length_of(images); i++) {
-        const json_object *entry = json_object_array_get_idx(images, i);
+        const json_object *entry = json_c.json_object_array_get_idx(images, i);
         usp_apple_image image = {number_at(entry, "base"),
                                  number_at(entry, "size"),
                                  keep_at(report, entry, "name"),
@@ -165,13 +184,14 @@ static void read_images(usp_apple_report *report, const json_object *images) {
 static void read_frames(usp_apple_report *report, const json_object *frames,
                         const json_object *images) {
     for (size_t i = 0; i < length_of(frames); i++) {
-        const json_object *entry = json_object_array_get_idx(frames, i);
-        if (json_object_get_boolean(member(entry, "inline")))
+        const json_object *entry = json_c.json_object_array_get_idx(frames, i);
+        if (json_c.json_object_get_boolean(member(entry, "inline")))
             continue;
         uint64_t index = number_at(entry, "imageIndex");
-        uint64_t base = index < length_of(images)
-                            ? number_at(json_object_array_get_idx(images, (size_t)index), "base")
-                            : 0;
+        uint64_t base =
+            index < length_of(images)
+                ? number_at(json_c.json_object_array_get_idx(images, (size_t)index), "base")
+                : 0;
         usp_apple_frame frame = {.pc = base + number_at(entry, "imageOffset"),
                                  .base = base,
                                  .function = keep_at(report, entry, "symbol"),
@@ -188,16 +208,14 @@ static void add_register(usp_apple_report *report, const char *name, const json_
 }
 
 static void read_registers(usp_apple_report *report, json_object *state) {
-    json_object_iter entry;
-    if (!json_object_is_type(state, json_type_object))
-        return;
-    json_object_object_foreachC(state, entry) add_register(report, entry.key, entry.val);
+    for (const struct lh_entry *entry = first_member(state); entry; entry = entry->next)
+        add_register(report, entry->k, entry->v);
     const json_object *general = member(state, "x");
     for (size_t i = 0; i < length_of(general); i++) {
         char name[24];
         usp_text text = usp_text_in(name, sizeof name);
         usp_text_add(&text, "x%zu", i);
-        add_register(report, name, json_object_array_get_idx(general, i));
+        add_register(report, name, json_c.json_object_array_get_idx(general, i));
     }
 }
 
@@ -205,13 +223,13 @@ static void read_threads(usp_apple_report *report, const json_object *root) {
     const json_object *threads = member(root, "threads"), *images = member(root, "usedImages");
     const json_object *faulting = member(root, "faultingThread");
     for (size_t i = 0; i < length_of(threads); i++) {
-        const json_object *thread = json_object_array_get_idx(threads, i);
+        const json_object *thread = json_c.json_object_array_get_idx(threads, i);
         const char *name = keep_at(report, thread, member(thread, "name") ? "name" : "queue");
         if (!usp_apple_add_thread(report, number_at(thread, "id"), name, false))
             return;
         read_frames(report, member(thread, "frames"), images);
-        bool has_crashed = faulting ? json_object_get_uint64(faulting) == i
-                                    : json_object_get_boolean(member(thread, "triggered"));
+        bool has_crashed = faulting ? json_c.json_object_get_uint64(faulting) == i
+                                    : json_c.json_object_get_boolean(member(thread, "triggered"));
         if (has_crashed && !report->crashed_thread) {
             report->crashed_thread = report->threads.count;
             read_registers(report, member(thread, "threadState"));
@@ -224,21 +242,23 @@ static void read_threads(usp_apple_report *report, const json_object *root) {
 
 static usp_status read_document(const extent *document, usp_apple_report *report,
                                 usp_error *error) {
-    json_tokener *tokener = json_tokener_new_ex(DEEPEST + 1);
+    if (usp_import(&json_c.library, error) != USP_OK)
+        return USP_ERROR_UNSUPPORTED;
+    json_tokener *tokener = json_c.json_tokener_new_ex(DEEPEST + 1);
     if (!tokener)
         return usp_fail_no_memory(error);
-    json_object *root = json_tokener_parse_ex(tokener, (const char *)document->whole.data,
-                                              (int)document->whole.size);
-    if (json_tokener_get_error(tokener) == json_tokener_continue)
-        root = json_tokener_parse_ex(tokener, document->closers, -1);
-    const char *problem = json_tokener_error_desc(json_tokener_get_error(tokener));
-    json_tokener_free(tokener);
+    json_object *root = json_c.json_tokener_parse_ex(tokener, (const char *)document->whole.data,
+                                                     (int)document->whole.size);
+    if (json_c.json_tokener_get_error(tokener) == json_tokener_continue)
+        root = json_c.json_tokener_parse_ex(tokener, document->closers, -1);
+    const char *problem = json_c.json_tokener_error_desc(json_c.json_tokener_get_error(tokener));
+    json_c.json_tokener_free(tokener);
     if (!root)
         return usp_fail(error, USP_ERROR_FORMAT, "the JSON of the .ips is damaged: %s", problem);
     read_fields(report, root);
     read_images(report, member(root, "usedImages"));
     read_threads(report, root);
-    json_object_put(root);
+    json_c.json_object_put(root);
     return USP_OK;
 }
 

@@ -1,6 +1,9 @@
 #include "formats/elf/elf.h"
 
+#include "base/blocking.h"
 #include "base/inflate.h"
+
+extern USP_WEAK __typeof__(usp_inflate) usp_inflate; /* NOLINT(*-redundant-declaration) */
 
 enum { SHF_COMPRESSED = 0x800 };
 
@@ -218,11 +221,14 @@ usp_status usp_elf_section_content(const usp_elf *elf, const usp_elf_section *se
         *content = bytes;
         return USP_OK;
     }
+    __typeof__(usp_inflate) *volatile inflate = usp_inflate; /* It may not be linked. */
+    if (!inflate)
+        return usp_fail(error, USP_ERROR_UNSUPPORTED, "%s is compressed", section->name);
     usp_status status =
         header.problem || (method != ZLIB && method != ZSTD)
             ? usp_fail(error, USP_ERROR_FORMAT, "its compression header is cut or unknown")
-            : usp_inflate(arena, method == ZLIB ? USP_ZLIB : USP_ZSTD,
-                          usp_span_from(bytes, header.offset), size, content, error);
+            : inflate(arena, method == ZLIB ? USP_ZLIB : USP_ZSTD,
+                      usp_span_from(bytes, header.offset), size, content, error);
     return usp_blame(error, status, section->name);
 }
 

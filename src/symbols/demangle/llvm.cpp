@@ -9,7 +9,11 @@ extern "C" {
 #include <llvm/Config/llvm-config.h>
 #include <llvm/Demangle/Demangle.h>
 #include <llvm/Demangle/ItaniumDemangle.h>
+#include <string>
 #include <utility>
+
+// LLVM uses strings, whose members would otherwise come from the C++ runtime's library.
+template class std::basic_string<char>;
 
 namespace {
 

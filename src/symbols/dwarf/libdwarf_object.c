@@ -7,6 +7,8 @@
 
 #include <errno.h>
 
+usp_libdwarf_table USP_IMPORT(usp_libdwarf, LIBDWARF, USP_LIBDWARF_FUNCTIONS);
+
 enum { MARGIN = 32, SHT_PROGBITS = 1 };
 
 /* libdwarf finds a table through a unit. This one's root has only DW_AT_stmt_list, which is 0. */
@@ -127,9 +129,10 @@ bool usp_libdwarf_check(usp_libdwarf_object *object, int result) {
         usp_note_oom();
     errno = 0;
     Dwarf_Error error = object->error;
-    usp_dwarf_is_sound(object->dwarf, error ? dwarf_errmsg(error) : "libdwarf gave no reason");
+    usp_dwarf_is_sound(object->dwarf,
+                       error ? usp_libdwarf.dwarf_errmsg(error) : "libdwarf gave no reason");
     if (error)
-        dwarf_dealloc(object->debug, error, DW_DLA_ERROR);
+        usp_libdwarf.dwarf_dealloc(object->debug, error, DW_DLA_ERROR);
     object->error = NULL;
     return false;
 }
@@ -140,6 +143,8 @@ bool usp_libdwarf_open(usp_libdwarf_object *object, const usp_dwarf *dwarf, usp_
                                     address_size, .access = {object, &methods}};
     if (!object->copy)
         return false;
+    if (usp_import(&usp_libdwarf.library, NULL) != USP_OK)
+        return usp_dwarf_is_sound(dwarf, "libdwarf cannot be loaded");
     memcpy(object->copy + MARGIN, table.data, table.size);
     Dwarf_Small table_count;
     errno = 0;
@@ -157,14 +162,14 @@ const char *usp_libdwarf_string(const usp_libdwarf_object *object, const char *s
 
 void usp_libdwarf_close(usp_libdwarf_object *object) {
     if (object->lines)
-        dwarf_srclines_dealloc_b(object->lines);
+        usp_libdwarf.dwarf_srclines_dealloc_b(object->lines);
     if (object->root)
-        dwarf_dealloc_die(object->root);
+        usp_libdwarf.dwarf_dealloc_die(object->root);
     if (object->debug) {
 #if USP_LIBDWARF_IS_OLD
-        dwarf_object_finish(object->debug, &object->error);
+        usp_libdwarf.dwarf_object_finish(object->debug, &object->error);
 #else
-        dwarf_object_finish(object->debug);
+        usp_libdwarf.dwarf_object_finish(object->debug);
 #endif
     }
     usp_free(object->copy);

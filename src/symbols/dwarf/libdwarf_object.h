@@ -3,6 +3,7 @@
 #ifndef USP_SYMBOLS_DWARF_LIBDWARF_OBJECT_H
 #define USP_SYMBOLS_DWARF_LIBDWARF_OBJECT_H
 
+#include "base/import.h"
 #include "symbols/dwarf/file.h"
 
 #include <dwarf.h>
@@ -14,6 +15,18 @@
 #else
 #define USP_LIBDWARF_IS_OLD 1
 #endif
+
+#define USP_LIBDWARF_FUNCTIONS(F) \
+    F(dwarf_dealloc) \
+    F(dwarf_dealloc_die) \
+    F(dwarf_errmsg) \
+    F(dwarf_line_srcfileno) F(dwarf_lineaddr) F(dwarf_lineendsequence) F(dwarf_lineno) \
+        F(dwarf_lineoff_b) F(dwarf_object_finish) F(dwarf_object_init_b) F(dwarf_offdie_b) \
+            F(dwarf_prologue_end_etc) F(dwarf_srclines_b) F(dwarf_srclines_dealloc_b) \
+                F(dwarf_srclines_files_data_b) F(dwarf_srclines_files_indexes) \
+                    F(dwarf_srclines_from_linecontext) F(dwarf_srclines_include_dir_data)
+typedef USP_TABLE_OF(USP_LIBDWARF_FUNCTIONS) usp_libdwarf_table;
+extern usp_libdwarf_table usp_libdwarf;
 
 typedef struct usp_libdwarf_object {
     const usp_dwarf *dwarf;
@@ -44,6 +57,6 @@ const char *usp_libdwarf_string(const usp_libdwarf_object *object, const char *s
 bool usp_libdwarf_check(usp_libdwarf_object *object, int result);
 
 #define TRY(object, function, ...) \
-    usp_libdwarf_check(object, function(__VA_ARGS__, &(object)->error))
+    usp_libdwarf_check(object, usp_libdwarf.function(__VA_ARGS__, &(object)->error))
 
 #endif

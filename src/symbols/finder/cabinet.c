@@ -2,10 +2,14 @@
 
 #if USP_WITH_MSPACK
 
+#include "base/import.h"
 #include "base/inflate.h"
 
 #include <errno.h>
 #include <mspack.h>
+
+#define MSPACK_FUNCTIONS(F) F(mspack_create_cab_decompressor) F(mspack_destroy_cab_decompressor)
+static USP_TABLE_OF(MSPACK_FUNCTIONS) USP_IMPORT(mspack, MSPACK, MSPACK_FUNCTIONS);
 
 static usp_status status_of(int code, usp_error *error) {
     if (code == MSPACK_ERR_OK)
@@ -29,10 +33,12 @@ static usp_status check_length(const char *path, uint64_t length, usp_error *err
 usp_status usp_cabinet_expand(const char *path, const char *to, usp_error *error) {
     usp_file_identity packed;
     usp_status status = usp_file_identify(path, &packed, error);
+    if (status == USP_OK)
+        status = usp_import(&mspack.library, error);
     if (status != USP_OK)
         return status;
     errno = 0;
-    struct mscab_decompressor *reader = mspack_create_cab_decompressor(NULL);
+    struct mscab_decompressor *reader = mspack.mspack_create_cab_decompressor(NULL);
     if (!reader)
         return status_of(MSPACK_ERR_NOMEMORY, error);
     struct mscabd_cabinet *cabinet = reader->open(reader, path);
@@ -47,7 +53,7 @@ usp_status usp_cabinet_expand(const char *path, const char *to, usp_error *error
         status = check_length(to, cabinet->files->length, error);
     if (cabinet)
         reader->close(reader, cabinet);
-    mspack_destroy_cab_decompressor(reader);
+    mspack.mspack_destroy_cab_decompressor(reader);
     return status;
 }
 

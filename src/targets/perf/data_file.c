@@ -11,7 +11,13 @@
 #include <inttypes.h>
 
 #if USP_WITH_ZSTD
+#include "base/import.h"
+
 #include <zstd.h>
+
+#define ZSTD_FUNCTIONS(F) \
+    F(ZSTD_createDStream) F(ZSTD_decompressStream) F(ZSTD_freeDStream) F(ZSTD_isError)
+static USP_TABLE_OF(ZSTD_FUNCTIONS) USP_IMPORT(zstd, ZSTD, ZSTD_FUNCTIONS);
 #endif
 
 enum { PIPE_HEADER = 16, FILE_HEADER = 104, LARGEST_SECTION = 64 << 20 };
@@ -247,15 +253,17 @@ static usp_status read_inflated(perf_file *file) {
 
 static usp_status read_compressed(perf_file *file, usp_span packed) {
     enum { CHUNK = 256 << 10 };
-    if (!file->inflater && !(file->inflater = ZSTD_createDStream()))
+    usp_status status = usp_import(&zstd.library, file->error);
+    if (status != USP_OK)
+        return status;
+    if (!file->inflater && !(file->inflater = zstd.ZSTD_createDStream()))
         return usp_fail_no_memory(file->error);
     ZSTD_inBuffer from = {packed.data, packed.size, 0};
-    usp_status status = USP_OK;
     for (bool has_more = true; has_more && status == USP_OK && !file->damage;) {
         if (!usp_vector_reserve(&file->inflated, CHUNK))
             return usp_fail_no_memory(file->error);
         ZSTD_outBuffer to = {file->inflated.items + file->inflated.count, CHUNK, 0};
-        if (ZSTD_isError(ZSTD_decompressStream(file->inflater, &to, &from)))
+        if (zstd.ZSTD_isError(zstd.ZSTD_decompressStream(file->inflater, &to, &from)))
             file->damage = "a compressed record is damaged";
         file->inflated.count += to.pos;
         has_more = from.pos < from.size || to.pos == to.size;
@@ -265,7 +273,8 @@ static usp_status read_compressed(perf_file *file, usp_span packed) {
 }
 
 static void free_inflater(perf_file *file) {
-    ZSTD_freeDStream(file->inflater);
+    if (file->inflater)
+        zstd.ZSTD_freeDStream(file->inflater);
 }
 
 #else

@@ -1,0 +1,55 @@
+/* By the time that a program names or analyses code, it may have shut itself in, or be inside the
+ * loader. So the libraries for that are opened as it starts, unless all that it and its libraries
+ * call of ours is for taking stacks. */
+#include "base/import.h"
+
+#ifdef USP_IS_SHARED
+
+#include "base/compiler.h"
+
+#include <link.h>
+#include <string.h>
+
+static bool starts_with(const char *text, const char *prefix) {
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+static bool needs_libraries(const char *symbol) {
+    static const char *const only_for_stacks[] = {"usp_backtrace", "usp_self_", "usp_stop_",
+                                                  "usp_status_", "usp_version"};
+    for (size_t i = 0; i < USP_COUNT(only_for_stacks); i++)
+        if (starts_with(symbol, only_for_stacks[i]))
+            return false;
+    return starts_with(symbol, "usp_");
+}
+
+static int calls_for_libraries(struct dl_phdr_info *object, size_t size, void *context) {
+    (void)size, (void)context;
+    const ElfW(Dyn) *entries = NULL;
+    for (size_t i = 0; i < object->dlpi_phnum; i++)
+        if (object->dlpi_phdr[i].p_type == PT_DYNAMIC)
+            entries = (const ElfW(Dyn) *)(object->dlpi_addr + object->dlpi_phdr[i].p_vaddr);
+    uintptr_t address = 0, length = 0;
+    for (const ElfW(Dyn) *entry = entries; entry && entry->d_tag != DT_NULL; entry++) {
+        address = entry->d_tag == DT_STRTAB ? entry->d_un.d_ptr : address;
+        length = entry->d_tag == DT_STRSZ ? entry->d_un.d_val : length;
+    }
+    /* Only some loaders relocate the entry. */
+    const char *strings =
+        (const char *)(address < object->dlpi_addr ? address + object->dlpi_addr : address);
+    bool links_us = false;
+    for (const ElfW(Dyn) *entry = entries; address && entry->d_tag != DT_NULL; entry++)
+        links_us |=
+            entry->d_tag == DT_NEEDED && starts_with(strings + entry->d_un.d_val, "libunspool.so");
+    for (size_t at = 0; links_us && at < length; at += strlen(strings + at) + 1)
+        if (needs_libraries(strings + at))
+            return 1;
+    return 0;
+}
+
+USP_AFTER_IMPORTS_ARE_LISTED static void import_early(void) {
+    if (dl_iterate_phdr(calls_for_libraries, NULL))
+        usp_import_all();
+}
+
+#endif
