@@ -56,7 +56,8 @@ function(unspool_demangler_objects result)
       _ZdaPv=usp_budget_free _ZdlPvm=usp_budget_free _ZdaPvm=usp_budget_free
       # With these, the C++ runtime need not be loaded. Nothing throws or asks for a type.
       _ZSt9terminatev=abort _ZSt19__throw_logic_errorPKc=abort _ZSt20__throw_length_errorPKc=abort
-      _ZSt17__throw_bad_allocv=abort _ZTVN10__cxxabiv117__class_type_infoE=abort
+      _ZSt17__throw_bad_allocv=abort _ZSt24__throw_out_of_range_fmtPKcz=abort
+      _ZTVN10__cxxabiv117__class_type_infoE=abort
       _ZTVN10__cxxabiv120__si_class_type_infoE=abort)
   # objcopy takes only one rename to each name in a run.
   set(rename_commands "")

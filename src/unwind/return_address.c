@@ -68,7 +68,7 @@ static usp_return_kind classify(const usp_walker *walker, const usp_pc_info *inf
 }
 
 static usp_return_site check(const usp_walker *walker, uint64_t pc, bool needs_code) {
-    usp_return_site site = {USP_RETURN_NOT_CODE};
+    usp_return_site site = {.kind = USP_RETURN_NOT_CODE};
     if (!is_address_of_code(walker, pc))
         return site;
     usp_pc_info info;

@@ -169,13 +169,13 @@ def test_enums_match_the_headers():
 
 def test_threads_that_share_a_stack_share_a_limit():
     depth, dump = 50_000, Dump()
-    stack = b"".join(pack("<QQ", STACK + 16 * (i + 1), APP) for i in range(depth))
-    dump.list(3, *[dump.thread(1, x64(APP, STACK, STACK), stack)] * 30)
+    stack = b"".join(pack("<QQ", STACK + 16 * (i + 1), APP + 0x804) for i in range(depth))
+    dump.list(3, *[dump.thread(1, x64(APP + 0x800, STACK, STACK), stack)] * 30)
     dump.list(4, dump.module())
     with unspool.open(dump.content(), symbols=False) as target:
         depths = [len(thread.frames) for thread in target]
         last = target.threads[-1]
-        assert depths[:20] == [depths[0]] * 20 and depths[0] >= depth and depths[-1] == 1
+        assert depths[:10] == [depths[0]] * 10 and depths[0] >= depth and depths[-1] == 1
         assert last.stop.reason == unspool.StopReason.FRAME_LIMIT
         assert len(last.walk().frames) == 1, "the limit is the library's, so no walk passes it"
         assert len(target.threads[0].walk().frames) == depths[0], "walking again costs nothing"

@@ -18,3 +18,5 @@ set_tests_properties(self_neighbour PROPERTIES LABELS unsanitized)
 
 unspool_script_test(identity test_identity.py)
 set_tests_properties(identity PROPERTIES LABELS unsanitized)
+unspool_script_test(linking test_linking.py)
+set_tests_properties(linking PROPERTIES LABELS unsanitized)
