@@ -107,6 +107,7 @@ static void add_binary(usp_space *space, usp_format format, const input *in, mem
     segments[1] = (usp_segment){MEMORY + sizeof out->code, data.size, data, false};
     usp_image_file *file = usp_image_file_create(false);
     file->image = (usp_image){.format = format,
+                              .code_id = "01", /* It has no headers to take a fingerprint of. */
                               .arch = usp_arch_for(usp_space_cpu(space)),
                               .base = MEMORY,
                               .size = sizeof *out,
