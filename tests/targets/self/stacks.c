@@ -356,6 +356,9 @@ static void forbid_system_calls(void) {
     struct sock_filter filter[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
         ALLOW(SYS_rt_sigprocmask),
+#ifdef __i386__
+        ALLOW(SYS_sigprocmask), /* For swapcontext. */
+#endif
         ALLOW(SYS_tgkill),
         ALLOW(SYS_rt_sigreturn),
         ALLOW(SYS_exit_group),

@@ -17,6 +17,8 @@ CC = [*os.environ.get("UNSPOOL_CC", "gcc").split(), "-O2", "-D_GNU_SOURCE", "-pt
 RUNNER = os.environ.get("UNSPOOL_RUNNER", "").split()
 LIBRARY = BUILD / "libunspool.so"
 BARE = ["-fomit-frame-pointer", "-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]
+# An emulator uses an address again only if the loader asks for it.
+AT_ONE_ADDRESS = ["-Wl,-Ttext-segment=0x50000000"] if RUNNER else []
 PLUGINS = {
     "small": [],
     "large": ["-DFRAME=400"],
@@ -40,7 +42,9 @@ def scenario(tmp_path_factory):
             "-shared",
             "-fPIC",
             "-fomit-frame-pointer",
+            "-falign-functions=256",  # So that all builds have theirs at the same offsets.
             *flags,
+            *AT_ONE_ADDRESS,
             SUBJECTS / "plugin.c",
             "-o",
             folder / f"{name}.so",
@@ -71,8 +75,8 @@ def scenario(tmp_path_factory):
         "adjoining",
         "jumped_out",
         "stalled",
-        "located_late",
-        *([] if RUNNER else ["seccomp"]),  # An emulator has no filters.
+        # qemu has no filters, and itself faults on a system call that races with munmap.
+        *([] if RUNNER else ["seccomp", "located_late"]),
     ],
 )
 def test_scenario(scenario, name):
