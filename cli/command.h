@@ -39,7 +39,7 @@ typedef struct command {
 } command;
 
 extern const command dump_command, pid_command, rules_command, check_command, symbolize_command;
-extern const command record_command, report_command;
+extern const command catch_command, record_command, report_command;
 
 /* Parses `words`, which end with NULL, by `tables` of options, which do too. The rest, and all
  * after "--", become `operands`. Exits after --help or wrong usage. What it allocates lasts until

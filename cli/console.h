@@ -13,6 +13,10 @@ bool is_terminal(FILE *stream);
 /* Calls `run` on a thread of its own, which nobody waits for. As `start_task` in samples.h. */
 usp_status start_thread(void *unused, usp_task_fn run, void *task);
 
+/* Replaces this process with `program`, into which one of unspool's libraries is preloaded. Returns
+ * an exit status, after a message, only if that fails. */
+int become_preloaded(const char *library, const word_list *program);
+
 typedef enum path_kind { PATH_ABSENT, PATH_FOLDER, PATH_WRITABLE_FILE, PATH_OTHER } path_kind;
 path_kind kind_of_path(const char *path);
 

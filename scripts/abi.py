@@ -8,7 +8,7 @@ import argparse
 import re
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -62,15 +62,22 @@ def declared(node: Any) -> Iterator[tuple[str, str, str | None]]:
         yield f"{kind} {node.name}", spelling(node.type), None
 
 
-def header_facts(include: Path) -> dict[str, str]:
-    source = "".join(f"#include <unspool/{h.name}>\n" for h in sorted(include.glob("unspool/*.h")))
+def parse_headers(include: Path, without: Sequence[str] = ()) -> tuple[str, list[Any]]:
+    """A source file that includes the headers, and their declarations."""
+    headers = sorted(header.name for header in include.glob("unspool/*.h"))
+    source = "".join(f"#include <unspool/{name}>\n" for name in headers if name not in without)
     # As for Windows, which has more functions and no attributes.
     plain = ["-D_WIN32", "-DUNSPOOL_EXPORT_H", "-DUSP_API="]
     text = output_of("gcc", "-E", "-P", "-ffreestanding", *plain, f"-I{include}", "-", given=source)
     tree = pycparser.CParser().parse(
         "".join(f"typedef int {name};" for name in STANDARD_TYPES) + text
     )
-    found = [fact for node in tree.ext[len(STANDARD_TYPES) :] for fact in declared(node)]
+    return source, tree.ext[len(STANDARD_TYPES) :]
+
+
+def header_facts(include: Path) -> dict[str, str]:
+    source, nodes = parse_headers(include)
+    found = [fact for node in nodes for fact in declared(node)]
     asked = [expression for _, _, expression in found if expression]
     wide, narrow = (evaluate(include, source, asked, flag) for flag in ("-m64", "-m32"))
     values = {

@@ -18,7 +18,7 @@ LAYERS = [
     "targets",
     "profile",
 ]
-CLIENTS = ["cli", "examples", "bench", "bindings", "fetch"]
+CLIENTS = ["cli", "examples", "bench", "bindings", "dropins", "fetch"]
 CONFINED = {
     r"capstone/": ["src/arch"],
     r"(libdwarf[^/]*/)?(lib)?dwarf\.h": ["src/symbols"],

@@ -4,6 +4,8 @@ if(NOT WIN32)
   # The C driver assembles it, with the same target flags and no second toolchain to configure.
   set_source_files_properties(targets/linux/self_registers.S PROPERTIES LANGUAGE C
                               COMPILE_OPTIONS "-x;assembler-with-cpp")
+  # Its thread entry leaves no frame only if it ends with a tail call.
+  set_source_files_properties(targets/linux/signal_stack.c PROPERTIES COMPILE_OPTIONS -O2)
 endif()
 
 # The flame graph's page goes into the library as a list of bytes.

@@ -1,3 +1,3 @@
-module unspool-example
+module unspool
 
 go 1.19

@@ -53,7 +53,8 @@ typedef struct usp_symbol {
     uint32_t flags;
     /* How far the address is into the row of the line table, which is the innermost call's. */
     uint32_t line_offset;
-    uint32_t reserved[2];
+    uint32_t discriminator; /* DWARF's number for one of several blocks on the same line. */
+    uint32_t start_line;    /* Where the function is declared. */
 } usp_symbol;
 
 /* No address yields more symbols. Of a deeper chain, the innermost calls are left out. */
@@ -63,7 +64,10 @@ enum {
     /* The address is a return address: name the call before it. Equal to USP_FRAME_AFTER_CALL. */
     USP_SYMBOLIZE_AFTER_CALL = 1,
     /* Leave out files, lines and columns, which spares reading DWARF's line tables. */
-    USP_SYMBOLIZE_NO_LINES = 0x10000
+    USP_SYMBOLIZE_NO_LINES = 0x10000,
+    /* Call a function what its debug information does, as addr2line would, and not what the linker
+     * does. Its clones, such as "f.part.0", then all have one name. */
+    USP_SYMBOLIZE_DEBUG_NAMES = 0x20000
 };
 
 /* Stores the calls inlined at `address`, innermost first, and last the function that holds them,

@@ -19,6 +19,7 @@
 #include <unspool/memory.h>
 #include <unspool/module.h>
 #include <unspool/pasted.h>
+#include <unspool/print.h>
 #include <unspool/profile.h>
 #include <unspool/provider.h>
 #include <unspool/registers.h>

@@ -1,6 +1,6 @@
-# The Python package and each way of installing, tested from outside the checkout; and the ABI.
+# The Python, Rust and Go packages and each way of installing, tested from outside the checkout; and the ABI.
 #   --full     also install from the sdist and from a git URL, and walk 10,000 dumps of 100 builds
-#   --update   record the ABI, and rewrite the manual page, as they are now
+#   --update   record the ABI, and rewrite the manual page and the Rust declarations
 # Other arguments go to pytest.
 need build test packages
 command -v go >/dev/null || need go
@@ -23,9 +23,11 @@ libraries=("$out"/cmake/libunspool{,-fetch}.so)
 if [ "${1:-}" = --update ]; then
     python scripts/abi.py --update "${libraries[@]}"
     python scripts/manual.py "$out/cmake/unspool" >docs/unspool.1
+    python -B scripts/rust_declarations.py >bindings/rust/sys/src/declarations.rs
     exit
 fi
 python scripts/abi.py "${libraries[@]}"
+python -B scripts/rust_declarations.py | diff bindings/rust/sys/src/declarations.rs -
 (cd bindings/python && mypy --strict --no-error-summary unspool ./*.py)
 
 auditwheel repair --wheel-dir "$out/repaired" "$out"/wheel/*.whl 2>"$out/auditwheel.log" ||

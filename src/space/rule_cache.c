@@ -38,8 +38,8 @@ bool usp_cache_init(usp_cache *cache, uint32_t bytes) {
     cache->hint_mask = hints - 1;
     cache->interned = carve(&next, interned);
     cache->interned_mask = (uint32_t)(interned / sizeof(uint16_t) - 1);
-    cache->shapes =
-        carve(&next, usp_align_up(pool + sizeof(usp_rule), sizeof(usp_entry)) - sizeof(usp_entry));
+    cache->shapes = carve(&next, (size_t)usp_align_up(pool + sizeof(usp_rule), sizeof(usp_entry)) -
+                                     sizeof(usp_entry));
     cache->shape_units = (uint32_t)(pool / USP_SHAPE_UNIT);
     cache->returns = carve(&next, returns);
     cache->largest_mask = returns - sizeof(usp_entry);

@@ -193,6 +193,8 @@ static usp_symbol position_of(const usp_chain *chain, size_t depth) {
     return (usp_symbol){.file = place->file,
                         .line = place->line,
                         .column = place->column,
+                        .discriminator = place->discriminator,
+                        .start_line = place->start_line,
                         .line_offset = chain->line_offset};
 }
 
@@ -204,8 +206,9 @@ static bool settles_name(table_hit hit) {
            (!is_mangled(entry->name) || usp_symbol_file_readable(hit.file, entry->name));
 }
 
-size_t usp_name_offset(usp_module_symbols *symbols, uint64_t offset, bool wants_lines,
+size_t usp_name_offset(usp_module_symbols *symbols, uint64_t offset, uint32_t flags,
                        usp_symbol *result, size_t capacity) {
+    bool wants_lines = !(flags & USP_SYMBOLIZE_NO_LINES);
     const usp_module_info *info = &symbols->module->info;
     if (!capacity || offset >= info->length)
         return 0;
@@ -219,7 +222,8 @@ size_t usp_name_offset(usp_module_symbols *symbols, uint64_t offset, bool wants_
     chain.has_function = chain.is_ambiguous = false;
     usp_symbol_file *file = NULL;
     table_hit hit = search_tables(symbols, offset);
-    bool needs_chain = wants_lines || capacity > 1 || !settles_name(hit);
+    bool wants_debug_name = flags & USP_SYMBOLIZE_DEBUG_NAMES;
+    bool needs_chain = wants_lines || wants_debug_name || capacity > 1 || !settles_name(hit);
     for (size_t i = 0; needs_chain && i < symbols->file_count && !chain.count; i++)
         usp_symbol_file_locate(file = symbols->files[i], offset, &chain);
 
@@ -228,6 +232,10 @@ size_t usp_name_offset(usp_module_symbols *symbols, uint64_t offset, bool wants_
     *function = position_of(&chain, 0);
     if (chain.has_function)
         name_function(file, &chain, hit, function);
+    /* A C++ function with internal linkage has only its bare name there. */
+    if (chain.has_function && wants_debug_name && chain.places[0].name && function->raw_name &&
+        (is_mangled(chain.places[0].name) || !is_mangled(function->raw_name)))
+        set_name(function, file, chain.places[0].name, chain.places[0].plain_name);
     if (!function->function)
         name_without_debug_information(symbols, hit, offset, function);
     for (size_t depth = 1; depth < count; depth++) {
@@ -249,13 +257,12 @@ static size_t name_address(usp_module_symbols *own, uint64_t address, uint32_t f
                            usp_symbol *symbols, size_t capacity) {
     usp_oom_mark mark = usp_mark_oom();
     uint64_t offset = offset_of(own->module, address, flags);
-    bool wants_lines = !(flags & USP_SYMBOLIZE_NO_LINES);
-    size_t count = usp_name_offset(own, offset, wants_lines, symbols, capacity);
+    size_t count = usp_name_offset(own, offset, flags, symbols, capacity);
     bool is_trampoline = count == 1 && flags & USP_SYMBOLIZE_AFTER_CALL &&
                          symbols->flags & USP_SYMBOL_UNNAMED && symbols->start == offset &&
                          usp_tables_join(own, offset, offset + 1);
     if (is_trampoline)
-        count = usp_name_offset(own, offset + 1, wants_lines, symbols, capacity);
+        count = usp_name_offset(own, offset + 1, flags, symbols, capacity);
     return usp_symbols_are_whole(own, mark) ? count : 0;
 }
 

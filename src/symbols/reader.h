@@ -14,6 +14,8 @@ typedef struct usp_place {
     const char *file;
     uint32_t line;
     uint32_t column;
+    uint32_t discriminator;
+    uint32_t start_line;
 } usp_place;
 
 typedef struct usp_chain {

@@ -13,8 +13,11 @@ static void locate(void *state, uint64_t address, usp_chain *chain) {
     chain->has_function = chain->count && places[0].function;
     chain->line_offset = chain->count ? places[0].line_offset : 0;
     for (size_t i = 0; i < chain->count; i++)
-        chain->places[i] = (usp_place){places[i].function, places[i].function, places[i].file,
-                                       places[i].line, places[i].column};
+        chain->places[i] = (usp_place){.name = places[i].function,
+                                       .plain_name = places[i].function,
+                                       .file = places[i].file,
+                                       .line = places[i].line,
+                                       .column = places[i].column};
 }
 
 static const usp_error *problem(void *state) {

@@ -39,7 +39,7 @@ usp_module_symbols *usp_symbols_of(usp_symbolizer *symbolizer, usp_module *modul
 bool usp_symbols_are_whole(usp_module_symbols *symbols, usp_oom_mark mark);
 
 /* usp_symbolize for an offset. */
-size_t usp_name_offset(usp_module_symbols *symbols, uint64_t offset, bool wants_lines,
+size_t usp_name_offset(usp_module_symbols *symbols, uint64_t offset, uint32_t flags,
                        usp_symbol *result, size_t capacity);
 
 /* The bounds of the function at `offset` according to unwind tables or else analysis. For a part

@@ -28,7 +28,7 @@ typedef struct {
 } path_search;
 
 static bool outermost(usp_module_symbols *symbols, uint64_t offset, usp_symbol *symbol) {
-    return usp_name_offset(symbols, offset, true, symbol, 1) && symbol->function;
+    return usp_name_offset(symbols, offset, 0, symbol, 1) && symbol->function;
 }
 
 static size_t length_without_cold_part(const char *name) {

@@ -1,10 +1,21 @@
 /* Linux signals as crash reasons. The numbers are the target's, whatever the host. */
+#include "targets/signal_names.h"
+
 #include "base/text.h"
 #include "targets/target.h"
 
 enum { ILL = 4, TRAP = 5, BUS = 7, FPE = 8, SEGV = 11, SYS = 31 };
 
-static const char *code_name(uint32_t signal, int32_t code) {
+const char *usp_signal_name(uint32_t signal) {
+    static const char *const names[SYS + 1] = {
+        NULL,        "SIGHUP",  "SIGINT",    "SIGQUIT", "SIGILL",   "SIGTRAP", "SIGABRT", "SIGBUS",
+        "SIGFPE",    "SIGKILL", "SIGUSR1",   "SIGSEGV", "SIGUSR2",  "SIGPIPE", "SIGALRM", "SIGTERM",
+        "SIGSTKFLT", "SIGCHLD", "SIGCONT",   "SIGSTOP", "SIGTSTP",  "SIGTTIN", "SIGTTOU", "SIGURG",
+        "SIGXCPU",   "SIGXFSZ", "SIGVTALRM", "SIGPROF", "SIGWINCH", "SIGIO",   "SIGPWR",  "SIGSYS"};
+    return signal <= SYS ? names[signal] : NULL;
+}
+
+const char *usp_signal_code_name(uint32_t signal, int32_t code) {
     static const char *const faults[SYS + 1][10] = {
         [ILL] = {NULL, "ILL_ILLOPC", "ILL_ILLOPN", "ILL_ILLADR", "ILL_ILLTRP", "ILL_PRVOPC",
                  "ILL_PRVREG", "ILL_COPROC", "ILL_BADSTK"},
@@ -29,17 +40,13 @@ static const char *sender_name(int32_t code) {
 }
 
 void usp_target_set_signal(usp_target *target, uint32_t signal, int32_t code, uint64_t address) {
-    static const char *const names[SYS + 1] = {
-        NULL,   "HUP",  "INT",  "QUIT", "ILL",    "TRAP",   "ABRT",  "BUS",  "FPE",  "KILL", "USR1",
-        "SEGV", "USR2", "PIPE", "ALRM", "TERM",   "STKFLT", "CHLD",  "CONT", "STOP", "TSTP", "TTIN",
-        "TTOU", "URG",  "XCPU", "XFSZ", "VTALRM", "PROF",   "WINCH", "IO",   "PWR",  "SYS"};
     char reason[64];
     usp_text text = usp_text_in(reason, sizeof reason);
-    if (signal && signal <= SYS)
-        usp_text_add(&text, "SIG%s", names[signal]);
+    if (usp_signal_name(signal))
+        usp_text_add(&text, "%s", usp_signal_name(signal));
     else
         usp_text_add(&text, "signal %u", signal);
-    const char *fault = code_name(signal, code);
+    const char *fault = usp_signal_code_name(signal, code);
     if (fault) {
         usp_text_add(&text, " / %s", fault);
         target->info.flags |= USP_TARGET_HAS_CRASH_ADDRESS;

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import sys
 import zipfile
 
@@ -149,25 +148,9 @@ def test_add_subdirectory_of_a_minimal_build(tmp_path):
     assert not re.search(r"NEEDED +lib(?!c\.|dl\.|pthread\.)", needed)
 
 
-def assert_example_works(program, inbox, installed, *own_functions):
-    output = run(program, inbox / "crash.dmp", inbox / "symbols", env=installed).stdout
-    dump, own = output.split("own stack:")
-    assert "dump: complete" in dump and re.search("store.*parse.*dispatch.*main", dump, re.S)
-    assert re.search(".*".join(own_functions), own, re.S), own
-    assert run(program, "absent", inbox, env=installed, status=1).stderr.count("absent") == 1
-
-
-def test_rust(packages, installed, inbox, tmp_path):
-    source = shutil.copytree(ROOT / "bindings/rust", tmp_path / "rust")
-    run(tool("cargo"), "build", "--release", "--offline", cwd=source, env=installed)
-    program = source / "target/release/unspool-example"
-    assert_example_works(program, inbox, installed, "print_own_stack", "::main", "_start")
-
-
-def test_go(installed, inbox, tmp_path):
-    command = tool("go"), "build", "-buildvcs=false", "-o", tmp_path / "example"
-    # Go caches what pkg-config said in an earlier run, unless the flags differ.
-    environment = installed | {"CGO_CFLAGS": f"-O2 -g -I{tmp_path}"}
-    run(*command, cwd=ROOT / "bindings/go", env=environment, timeout=300)
-    functions = "main.printOwnStack", "main.main", "runtime.goexit"
-    assert_example_works(tmp_path / "example", inbox, installed, *functions)
+def test_drop_ins_are_installed(prefix):
+    for path in "lib/libunspool-preload.so", "libexec/unspool/llvm-symbolizer":
+        assert (prefix / path).exists()
+    assert run(prefix / "libexec/unspool/addr2line", "-e", "/bin/sh", "0").stdout == "??:0\n"
+    crash = run(prefix / "bin/unspool", "catch", "--", "sh", "-c", "kill -SEGV $$", status=-11)
+    assert "With names" in crash.stderr

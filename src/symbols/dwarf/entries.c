@@ -24,6 +24,8 @@ static usp_field field_of(uint64_t attribute) {
         return USP_FIELD_SIBLING;
     case DW_AT_declaration:
         return USP_FIELD_DECLARATION;
+    case DW_AT_decl_line:
+        return USP_FIELD_DECL_LINE;
     case DW_AT_low_pc:
         return USP_FIELD_LOW_PC;
     case DW_AT_high_pc:

@@ -12,6 +12,7 @@ typedef enum usp_field {
     USP_FIELD_ORIGIN, /* An abstract origin, a specification or a callee. */
     USP_FIELD_SIBLING,
     USP_FIELD_DECLARATION,
+    USP_FIELD_DECL_LINE,
     USP_FIELD_LOW_PC,
     USP_FIELD_HIGH_PC,
     USP_FIELD_RANGES,

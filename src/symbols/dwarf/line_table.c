@@ -26,17 +26,6 @@ static void visit_files(usp_libdwarf_object *object, const usp_line_visitor *vis
     }
 }
 
-/* The release of 2021 reports the start of an epilogue as the end of a sequence too. */
-static bool ends_sequence(usp_libdwarf_object *object, Dwarf_Line row) {
-    Dwarf_Bool is_end = false, ends_prologue, begins_epilogue = false;
-    Dwarf_Unsigned instruction_set, discriminator;
-    if (!TRY(object, dwarf_lineendsequence, row, &is_end) || !is_end)
-        return false;
-    TRY(object, dwarf_prologue_end_etc, row, &ends_prologue, &begins_epilogue, &instruction_set,
-        &discriminator);
-    return !begins_epilogue;
-}
-
 /* In DWARF 5 the release of 2021 also starts each sequence in file 0 instead of 1. This follows the
  * opcodes in step with its rows, only to see whether the sequence has set a file yet. */
 typedef struct {
@@ -75,16 +64,21 @@ static void visit_rows(usp_libdwarf_object *object, const usp_line_header *heade
     file_tracker tracker = {usp_reader_at(header->program, 0), header->operand_counts, false};
     for (Dwarf_Signed i = 0; i < count; i++) {
         Dwarf_Addr address = 0;
-        Dwarf_Unsigned line = 0, file = 0, column = 0;
+        Dwarf_Unsigned line = 0, file = 0, column = 0, instruction_set, discriminator = 0;
+        Dwarf_Bool is_end = false, ends_prologue, begins_epilogue = false;
         TRY(object, dwarf_lineaddr, rows[i], &address);
         TRY(object, dwarf_lineno, rows[i], &line);
         TRY(object, dwarf_line_srcfileno, rows[i], &file);
         TRY(object, dwarf_lineoff_b, rows[i], &column);
         if (USP_LIBDWARF_IS_OLD && object->version >= 5 && !next_row_has_file(&tracker))
             file = 1;
-        visitor->row(visitor->context,
-                     (usp_line_row){address, (uint32_t)line, (uint32_t)file, (uint32_t)column},
-                     ends_sequence(object, rows[i]));
+        TRY(object, dwarf_lineendsequence, rows[i], &is_end);
+        TRY(object, dwarf_prologue_end_etc, rows[i], &ends_prologue, &begins_epilogue,
+            &instruction_set, &discriminator);
+        usp_line_row row = {address, (uint32_t)line, (uint32_t)file, (uint32_t)column,
+                            (uint32_t)discriminator};
+        /* The release of 2021 reports the start of an epilogue as the end of a sequence too. */
+        visitor->row(visitor->context, row, is_end && !begins_epilogue);
     }
 }
 

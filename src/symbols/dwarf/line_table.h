@@ -9,6 +9,7 @@ typedef struct usp_line_row {
     uint32_t line;
     uint32_t file;
     uint32_t column;
+    uint32_t discriminator;
 } usp_line_row;
 
 typedef struct usp_line_visitor {

@@ -83,8 +83,10 @@ static void locate(void *state, uint64_t offset, usp_chain *chain) {
     const usp_line_row *row = chain->wants_lines ? usp_unit_row_at(unit, base + offset) : NULL;
     usp_place place = {0};
     if (row)
-        place =
-            (usp_place){NULL, NULL, usp_unit_file(reader, unit, row->file), row->line, row->column};
+        place = (usp_place){.file = usp_unit_file(reader, unit, row->file),
+                            .line = row->line,
+                            .column = row->column,
+                            .discriminator = row->discriminator};
     chain->line_offset = row ? (uint32_t)(base + offset - row->address) : 0;
     uint32_t index = usp_unit_scope_at(unit, base + offset);
     size_t depth = depth_of(unit, index);
@@ -96,6 +98,7 @@ static void locate(void *state, uint64_t offset, usp_chain *chain) {
         if (!scope->names)
             scope->names = usp_dwarf_names(reader, unit->entries,
                                            (usp_value){USP_VALUE_ENTRY, scope->offset, NULL});
+        place.start_line = scope->names->line;
         place.plain_name = scope->names->plain;
         place.name = scope->names->linkage ? scope->names->linkage : scope->names->plain;
         if (depth < USP_MAX_SYMBOLS)
@@ -103,8 +106,9 @@ static void locate(void *state, uint64_t offset, usp_chain *chain) {
         chain->start = scope->start - base;
         index = scope->parent;
         if (depth)
-            place = (usp_place){NULL, NULL, usp_unit_file(reader, unit, scope->call_file),
-                                scope->call_line, scope->call_column};
+            place = (usp_place){.file = usp_unit_file(reader, unit, scope->call_file),
+                                .line = scope->call_line,
+                                .column = scope->call_column};
     }
 }
 

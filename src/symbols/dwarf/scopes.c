@@ -92,6 +92,8 @@ const usp_names *usp_dwarf_names(usp_dwarf_reader *reader, usp_dwarf *owner, usp
         names->linkage = usp_dwarf_string(reader, entry.fields[USP_FIELD_LINKAGE_NAME]);
         if (!names->plain)
             names->plain = usp_dwarf_string(reader, entry.fields[USP_FIELD_NAME]);
+        if (!names->line)
+            names->line = (uint32_t)entry.fields[USP_FIELD_DECL_LINE].number;
         reference = entry.fields[USP_FIELD_ORIGIN];
     }
     return names;

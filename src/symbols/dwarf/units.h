@@ -24,6 +24,7 @@ typedef struct usp_scope {
 typedef struct usp_names {
     const char *linkage;
     const char *plain;
+    uint32_t line; /* Of the declaration. */
 } usp_names;
 
 /* A range of addresses, and the index of what covers it. */

@@ -5,9 +5,8 @@
 
 #ifdef USP_IS_SHARED
 
-#include "base/compiler.h"
+#include "targets/linux/dynamic_section.h"
 
-#include <link.h>
 #include <string.h>
 
 static bool starts_with(const char *text, const char *prefix) {
@@ -25,20 +24,11 @@ static bool needs_libraries(const char *symbol) {
 
 static int calls_for_libraries(struct dl_phdr_info *object, size_t size, void *context) {
     (void)size, (void)context;
-    const ElfW(Dyn) *entries = NULL;
-    for (size_t i = 0; i < object->dlpi_phnum; i++)
-        if (object->dlpi_phdr[i].p_type == PT_DYNAMIC)
-            entries = (const ElfW(Dyn) *)(object->dlpi_addr + object->dlpi_phdr[i].p_vaddr);
-    uintptr_t address = 0, length = 0;
-    for (const ElfW(Dyn) *entry = entries; entry && entry->d_tag != DT_NULL; entry++) {
-        address = entry->d_tag == DT_STRTAB ? entry->d_un.d_ptr : address;
-        length = entry->d_tag == DT_STRSZ ? entry->d_un.d_val : length;
-    }
-    /* Only some loaders relocate the entry. */
-    const char *strings =
-        (const char *)(address < object->dlpi_addr ? address + object->dlpi_addr : address);
+    const ElfW(Dyn) *entries = usp_dynamic_entries(object);
+    const char *strings = usp_dynamic_pointer(entries, object->dlpi_addr, DT_STRTAB);
+    size_t length = usp_dynamic_number(entries, DT_STRSZ);
     bool links_us = false;
-    for (const ElfW(Dyn) *entry = entries; address && entry->d_tag != DT_NULL; entry++)
+    for (const ElfW(Dyn) *entry = entries; strings && entry->d_tag != DT_NULL; entry++)
         links_us |=
             entry->d_tag == DT_NEEDED && starts_with(strings + entry->d_un.d_val, "libunspool.so");
     for (size_t at = 0; links_us && at < length; at += strlen(strings + at) + 1)

@@ -5,6 +5,7 @@
 
 #include "base/compiler.h"
 #include "base/hash.h"
+#include "targets/linux/dynamic_section.h"
 
 #include <link.h>
 #include <string.h>
@@ -18,14 +19,8 @@ typedef struct {
 } dynamic_section;
 
 static dynamic_section dynamic_of(const struct link_map *object) {
-    dynamic_section dynamic = {object->l_ld, NULL};
-    for (const ElfW(Dyn) *entry = dynamic.entries; entry && entry->d_tag != DT_NULL; entry++) {
-        /* The loader relocates this entry unless the section is read-only, as the vDSO's is. */
-        uintptr_t address = entry->d_un.d_ptr;
-        if (entry->d_tag == DT_STRTAB)
-            dynamic.strings =
-                (const char *)(address < object->l_addr ? address + object->l_addr : address);
-    }
+    dynamic_section dynamic = {object->l_ld,
+                               usp_dynamic_pointer(object->l_ld, object->l_addr, DT_STRTAB)};
     return dynamic.strings ? dynamic : (dynamic_section){0};
 }
 

@@ -9,7 +9,7 @@ static bool trampoline(const usp_pc_info *info, usp_query query, usp_rule *rule)
     uint8_t code[LAST_INSTRUCTION + USP_LONGEST_TRAMPOLINE];
     size_t before = query.after_call
                         ? 0
-                        : usp_align_up(LAST_INSTRUCTION + 1, arch->instruction_alignment) -
+                        : (size_t)usp_align_up(LAST_INSTRUCTION + 1, arch->instruction_alignment) -
                               arch->instruction_alignment;
     usp_span bytes = {code, usp_read_code(info, query.pc - before, code, sizeof code)};
     for (size_t back = 0; back <= before; back += arch->instruction_alignment)

@@ -1,0 +1,50 @@
+/* Starting a program with one of unspool's libraries in it. */
+#include "console.h"
+#include "output.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* It lies beside the command in a build, and in the prefix's library folder once installed. */
+static bool find_library(const char *name, char path[PATH_MAX]) {
+    static const char *const folders[] = {".", USP_LIBDIR_FROM_BINDIR, "../lib"};
+    char own[PATH_MAX], tried[2 * PATH_MAX];
+    if (!realpath("/proc/self/exe", own))
+        return false;
+    *strrchr(own, '/') = 0;
+    for (size_t i = 0; i < COUNT(folders); i++) {
+        (void)snprintf(tried, sizeof tried, "%s/%s/%s", own, folders[i], name);
+        if (realpath(tried, path))
+            return true;
+    }
+    return false;
+}
+
+static int fail(int status, const char *subject, const char *problem) {
+    char message[PATH_MAX + 256];
+    (void)snprintf(message, sizeof message, "%s: %s", subject, problem);
+    report_error(message);
+    return status;
+}
+
+int become_preloaded(const char *library, const word_list *program) {
+    enum { CANNOT_RUN = 126, NOT_FOUND = 127 }; /* As a shell's. */
+    char path[PATH_MAX], *list;
+    if (!find_library(library, path))
+        return fail(EXIT_FAILED, library, "it is not installed with this copy of the command");
+    if (strpbrk(path, " :"))
+        return fail(EXIT_FAILED, path, "LD_PRELOAD cannot hold a path with a space or a colon");
+    const char *others = getenv("LD_PRELOAD");
+    char **words = (char **)calloc(program->count + 1, sizeof(char *));
+    if (words && asprintf(&list, "%s%s%s", others ? others : "", others ? ":" : "", path) >= 0) {
+        memcpy((void *)words, (const void *)program->items, program->count * sizeof(char *));
+        if (setenv("LD_PRELOAD", list, 1) == 0)
+            execvp(words[0], words);
+    }
+    int problem = errno;
+    free((void *)words);
+    return fail(problem == ENOENT ? NOT_FOUND : CANNOT_RUN, program->items[0], strerror(problem));
+}

@@ -1,0 +1,5 @@
+if(NOT UNSPOOL_SANITIZE)
+  foreach(name crash_handler preload symbolizers)
+    unspool_script_test(dropin_${name} test_${name}.py)
+  endforeach()
+endif()
