@@ -35,8 +35,10 @@ fi
     "$built/bench/bench_self"
     for work in perl python compiler; do "in_$work" from_stack_copies; done
     "$built/bench/bench_first" "$(ls /usr/lib/*/libLLVM*.so* | tail -n 1)"
+    "$built/bench/bench_plugins" "$built/libbench_relay.so"
     "$built/bench/bench_scale"
     "$built/bench/bench_analysis" "$(gcc -print-file-name=libc.so.6)"
+    python3 -B bench/dropins.py "$built"
     python3 -B bench/commands.py "$built" "$@"
     python3 -B bench/perf_report.py "$built/unspool"
     if [ $# -gt 0 ] && command -v minidump-stackwalk >/dev/null; then

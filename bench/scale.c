@@ -65,13 +65,13 @@ int main(void) {
     series results[] = {
         {.name = "50 ranges, 10,000 addresses"},
         {.name = "5,000 ranges, 10,000 addresses"},
-        {.name = "100,000 ranges, 1,000,000, 64 MiB"},
+        {.name = "100,000 ranges, 1,000,000"},
         {.name = "100,000 ranges, 1,000,000, 1 MiB"},
     };
     measure(&results[0], 50, 10000, 0);
     measure(&results[1], 5000, 10000, 0);
-    measure(&results[2], 100000, 1000000, 64 << 20);
-    measure(&results[3], 100000, 1000000, 0);
+    measure(&results[2], 100000, 1000000, 0);
+    measure(&results[3], 100000, 1000000, 1 << 20);
     print_results("Return addresses drawn at random, by ranges, addresses and cache", "ns a frame",
                   results, 4);
     return 0;

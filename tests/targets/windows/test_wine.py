@@ -3,8 +3,10 @@
 import functools
 import json
 import os
+import re
 import shutil
 import subprocess
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -187,3 +189,35 @@ def test_long_and_verbatim_paths(tmp_path, prefix, depth):
     search = prefix + "Z:" + str(folder).replace("/", "\\")
     command = folder_for("x86_64") / "unspool.exe"
     assert "found" in wine(command, "symbolize", "--search", search, f"app.pdb/{debug_id}+10")
+
+
+@both_cpus
+@pytest.mark.parametrize(
+    ("state", "reason", "functions"),
+    [
+        ("fault", "EXCEPTION_ACCESS_VIOLATION", "fault work main"),
+        ("thread", "EXCEPTION_ACCESS_VIOLATION", "fault work on_thread"),
+        ("overflow", "EXCEPTION_STACK_OVERFLOW", "recurse work main"),
+        ("thread-overflow", "EXCEPTION_STACK_OVERFLOW", "recurse work on_thread"),
+        ("abort", "abort", "work main"),
+        ("earlier", "EXCEPTION_ACCESS_VIOLATION", "fault work main earlier"),
+        ("malloc-hurry", "EXCEPTION_ACCESS_VIOLATION", ""),
+        ("heap-hurry", "EXCEPTION_ACCESS_VIOLATION", ""),
+    ],
+)
+def test_crash_handler(cpu, state, reason, functions):
+    """Names are sought in the process itself, so without a usable heap there are only offsets."""
+    with tempfile.TemporaryFile("w+") as errors:
+        with start(crashing(cpu), state, stderr=errors) as child:
+            status = child.wait(60)
+        errors.seek(0)
+        report = errors.read()
+    assert status != 0 and (status == 42) == (state == "earlier")
+    assert re.search(rf"Crash in thread \d+: {reason}.*crashing\.exe\+0x.*Modules:", report, re.S)
+    assert re.search(".*".join(functions.split()), report.partition("With names:")[2], re.S), report
+
+
+@functools.cache
+def crashing(cpu):
+    source, folder = ROOT / "tests/dropins/programs/crash.c", folder_for(cpu)
+    return compile_for(cpu, folder / "crashing.exe", source, f"-L{folder}", "-lunspool")
