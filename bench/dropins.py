@@ -27,6 +27,7 @@ def profilers(built: Path, folder: Path) -> None:
     jemalloc = f"MALLOC_CONF=prof:true,lg_prof_sample:10,prof_final:true,prof_prefix:{folder}/je"
     tools: dict[str, tuple[str, list[str | Path]]] = {
         "heaptrack": ("", ["heaptrack", "-o", folder / "heaptrack"]),
+        "heaptrack --raw": ("", ["heaptrack", "--raw", "-o", folder / "heaptrack"]),
         "tcmalloc's heap profiler": ("libtcmalloc.so.4", [f"HEAPPROFILE={folder}/tc"]),
         "gperftools' CPU profiler": (
             "libprofiler.so.0",
@@ -65,9 +66,9 @@ def symbolizers(built: Path, folder: Path) -> None:
     profile = folder / "python.prof"
     sampled = ["env", "LD_PRELOAD=libprofiler.so.0", f"CPUPROFILE={profile}"]
     output(workload("python_with_extensions", *sampled, "CPUPROFILE_FREQUENCY=1000"))
-    if shutil.which("go"):
-        pprof: Command = ["go", "tool", "pprof", "-top", "-lines", "/usr/bin/python3", profile]
-        race_paths("go tool pprof with lines", built, pprof, path)
+    if shutil.which("pprof"):  # The copy that `go tool` runs has a symbolizer of its own.
+        pprof: Command = ["pprof", "-top", "-lines", "-nodefraction=0", "/usr/bin/python3", profile]
+        race_paths("pprof with lines", built, pprof, path)
 
     source, faulty = folder / "faulty.cpp", folder / "faulty"
     source.write_text("#include <vector>\nint main(int n, char **) { return std::vector<int>(n)[n]; }")

@@ -27,6 +27,11 @@ else
     echo "Skipped: framehop, which needs cargo."
 fi
 
+if command -v go >/dev/null; then
+    PATH=$PATH:$UNSPOOL_CACHE/go
+    command -v pprof >/dev/null || GOBIN=$UNSPOOL_CACHE/go go install github.com/google/pprof@latest
+fi
+
 {
     for work in objdump python python_with_extensions; do rounds=80 "in_$work" in_a_signal_handler; done
     for work in bash short_python python_with_extensions python perl compiler; do
