@@ -267,7 +267,7 @@ int main(void) {
     check_walkers();
     check_table();
 
-    const contestant bulk[] = {
+    const contestant backtraces[] = {
         {"usp_backtrace", usp_backtrace, maze_plain},
         {"usp_backtrace, analysed code", usp_backtrace, maze_bare},
         {"usp_backtrace, framed code", usp_backtrace, maze_framed},
@@ -278,10 +278,10 @@ int main(void) {
     };
     const contestant cursors[] = {{"usp_cursor_step", by_cursor, maze_plain},
                                   {"libunwind unw_step", by_unw_step, maze_plain}};
-    race("The same stack again", bulk, 7, 2, 2000, DEPTH);
-    race("2,000 different stacks through 2,000 functions", bulk, 7, STACKS, 1, DEPTH);
-    race("Stacks of 10,000 frames", bulk, 4, 10, 1, DEEP);
+    race("The same stack again", backtraces, 7, 2, 2000, DEPTH);
+    race("2,000 different stacks through 2,000 functions", backtraces, 7, STACKS, 1, DEPTH);
+    race("Stacks of 10,000 frames", backtraces, 4, 10, 1, DEEP);
     race("Cursors, with all registers", cursors, 2, STACKS / 4, 1, DEPTH);
-    race_threads(&bulk[0]);
+    race_threads(&backtraces[0]);
     return 0;
 }

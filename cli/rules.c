@@ -8,6 +8,7 @@
 
 typedef struct {
     uint64_t function_start;
+    const char *heading; /* The source that the last heading named, or NULL. */
     uint64_t rows;
 } progress;
 
@@ -47,7 +48,9 @@ static int32_t print_row(void *context, const usp_rule_row *row) {
     if (wants_json())
         print_row_json(row);
     else
-        print_row_text(row, !seen->rows || row->function_start != seen->function_start);
+        print_row_text(row,
+                       row->source != seen->heading || row->function_start != seen->function_start);
+    seen->heading = *row->rule ? row->source : NULL;
     seen->function_start = row->function_start;
     seen->rows++;
     return ferror(stdout);

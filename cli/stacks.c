@@ -180,7 +180,7 @@ static bool print_frames(const usp_target *target, uint32_t index, const usp_thr
     }
 }
 
-static void print_thread_heading(const usp_thread_info *thread, bool has_crashed) {
+static void print_thread_heading(const usp_thread_info *thread, bool has_crashed, bool wrote_dump) {
     set_style(STYLE_HEADING);
     printf("\nThread %" PRIu64, thread->id);
     if (*thread->name) {
@@ -189,6 +189,7 @@ static void print_thread_heading(const usp_thread_info *thread, bool has_crashed
         printf("\"");
     }
     print_styled(STYLE_BAD, has_crashed ? " (crashed)" : "");
+    print_styled(STYLE_FAINT, wrote_dump ? " (wrote the dump)" : "");
     putchar('\n');
 }
 
@@ -200,11 +201,13 @@ static void print_thread(const usp_target *target, uint32_t index, bool has_cras
         json_open(NULL, '{');
         json_number("id", thread.id);
         json_string("name", thread.name);
+        if (details.flags & USP_THREAD_WROTE_DUMP)
+            json_bool("wrote_dump", true);
         if (details.flags & USP_THREAD_HAS_LAST_ERROR)
             json_number("last_error", details.last_error);
         json_open("frames", '[');
     } else {
-        print_thread_heading(&thread, has_crashed);
+        print_thread_heading(&thread, has_crashed, details.flags & USP_THREAD_WROTE_DUMP);
     }
     char detail[2048];
     usp_stop stop = {.reason = USP_STOP_MEMORY_UNREADABLE};

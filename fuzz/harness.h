@@ -51,7 +51,7 @@ enum { MEMORY = 0x400000 };
 /* A space with the smallest cache, which evicts soonest. */
 usp_space *small_space(usp_space_options options);
 
-/* A cold cursor, and bulk walks that fill the cache, use it and follow their trail, all agree.
+/* A cold cursor, and backtraces that fill the cache, use it and follow their trail, all agree.
  * The trail is a new one unless `options` has one. */
 void walk_every_way(usp_space *space, const usp_registers *registers, usp_walk_options options);
 

@@ -68,9 +68,12 @@ size_t look_up(usp_module *module, uint64_t address, bool is_relative, uint32_t 
 }
 
 const char *name_of(const usp_symbol *symbol, bool demangles) {
-    /* A name that is not mangled stays bare, as it does in the originals. */
-    bool is_mangled = symbol->raw_name && strchr("_?", symbol->raw_name[0]);
-    return demangles && is_mangled ? symbol->function : symbol->raw_name;
+    const char *raw = symbol->raw_name;
+    if (!raw)
+        return NULL;
+    /* `function` may add a namespace to a plain name, but lacks a symbol's version. */
+    bool is_mangled = raw[0] == '?' || (raw[0] == '_' && raw[1] && strchr("ZR", raw[1]));
+    return (is_mangled ? demangles : strchr(raw, '@') != NULL) ? symbol->function : raw;
 }
 
 const char *file_of(const usp_symbol *symbol, bool is_base_name) {

@@ -14,7 +14,7 @@ typedef struct usp_space_options {
     uint32_t size;
     usp_cpu cpu;          /* Required. */
     usp_os os;            /* Linux by default. */
-    uint32_t cache_bytes; /* The most that the rule cache may take; 1 MiB by default. */
+    uint32_t cache_bytes; /* The most that the rule cache may grow to; 18 MiB by default. */
     /* Without `read`, walks see only the stack copy that they are given. */
     usp_read_fn read;
     usp_view_fn view;

@@ -58,8 +58,8 @@ enum {
     USP_WALK_WHOLE_STACK = 64
 };
 
-/* A thread's memory of its recent bulk walks. Their stacks share most of their frames, which a
- * trail lets the walk verify instead of look up; the result is the same. One walk at a time may
+/* A thread's memory of its recent calls of usp_walk. Their stacks share most of their frames, which
+ * a trail lets the walk verify instead of look up; the result is the same. One walk at a time may
  * use a trail, with any space. */
 typedef struct usp_trail usp_trail;
 
@@ -76,7 +76,7 @@ typedef struct usp_walk_options {
     const void *stack;
     uint64_t stack_address;
     uint64_t stack_size;
-    /* For bulk walks only; each is optional, and the arrays are as long as `pcs`. */
+    /* For usp_walk only; each is optional, and the arrays are as long as `pcs`. */
     usp_trail *trail;
     usp_trust *trusts;
     uint8_t *frame_flags;

@@ -36,7 +36,7 @@ static size_t read_memory(void *context, uint64_t address, void *buffer, size_t 
     return size;
 }
 
-/* Each frame as "pc:sp", from a cursor; a bulk walk must have the same pcs. */
+/* Each frame as "pc:sp", from a cursor; a backtrace must have the same pcs. */
 static const char *walk(uint64_t pc, uint64_t lr, uint64_t fp, const uint64_t *stack, size_t size) {
     static char text[256];
     usp_space *space;

@@ -2,7 +2,7 @@
  *
  * Runs an x86 or x86-64 program to its first breakpoint, then single-steps all its threads. It
  * keeps a shadow stack of the calls and signals that really happened, and at every instruction
- * compares it with a cursor's frames and registers and with a bulk walk. */
+ * compares it with a cursor's frames and registers and with a backtrace. */
 #include "arch/linux_abi.h"
 
 #include <elf.h>
@@ -197,7 +197,7 @@ static const char *compare(thread *self, const usp_registers *now, size_t *level
         const char *fault =
             reason ? usp_stop_reason_name(reason) : compare_frame(&cursor, want, with_registers);
         if (!fault && (*level >= count || pcs[*level] != want->caller.value[arch->pc]))
-            fault = "the bulk walk";
+            fault = "the backtrace";
         if (fault)
             return fault;
         with_registers = with_registers && !registers_are_undescribed(want->caller.value[arch->pc]);

@@ -78,3 +78,21 @@ def test_a_scan_that_reaches_the_entry_point_ends_there():
     (thread,) = dump("linux-x64-breakpad.dmp")["threads"]
     assert (names(thread)[-1], thread["stop"]) == ("_start", "guessed")
     assert not re.search("corrupt|overwritten", json.dumps(thread))
+
+
+def test_rules_name_their_true_source_beside_an_unreadable_table(tmp_path):
+    program = tmp_path / "program"
+    run("gcc", "-O1", "-xc", "-", "-o", program, input="int main() { return 1; }")
+    section = re.search(r"\.eh_frame +\w+ +\w+ +\w+ +(\w+)", run("objdump", "-h", program).stdout)
+    content = program.read_bytes()
+    start = int(section[1], 16)
+    program.write_bytes(content[:start] + content[start:].replace(b"\0\0\0\0\1zR", b"\0\0\0\0\11zR"))
+    sources = set(re.findall(r" from (\S+)", unspool("rules", program).stdout))
+    assert sources == {"analysis"}
+
+
+@needs_shared
+def test_the_thread_that_wrote_a_dump_is_marked():
+    (dump,) = unspool_json("dump", SHARED / "corpus/windows-x86-stack-win.dmp")
+    assert [thread.get("wrote_dump") for thread in dump["threads"]] == [None, True]
+    assert len(dump["threads"][1]["frames"]) == 1

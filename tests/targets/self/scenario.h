@@ -10,7 +10,7 @@
 
 enum { DEEPEST = 512 };
 
-/* Walks in bulk, with a cold cursor and with the peer, and checks that all three agree. */
+/* Walks with a backtrace, with a cold cursor and with the peer, and checks that all three agree. */
 void check_stack(void);
 
 /* Calls `then` under `depth` more frames. */
