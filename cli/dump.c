@@ -3,6 +3,16 @@
 #include "output.h"
 #include "stacks.h"
 
+static bool lists_goroutines, is_native_only;
+
+static const option runtime_options[] = {
+    {"--goroutines", OPTION_FLAG, &lists_goroutines, NULL,
+     "list the goroutines that are on no thread too"},
+    {"--native", OPTION_FLAG, &is_native_only, NULL,
+     "no frames of Python's, and no names from JITs"},
+    {0},
+};
+
 typedef usp_status (*open_fn)(const char *source, const usp_target_options *options,
                               usp_target **target, usp_error *error);
 
@@ -21,6 +31,8 @@ static bool print_one(const char *source, open_fn open, const usp_target_options
 
 static int print_each(const word_list *sources, open_fn open, usp_target_options options) {
     options.size = sizeof options;
+    options.flags = (lists_goroutines ? USP_TARGET_GOROUTINES : 0U) |
+                    (is_native_only ? USP_TARGET_NATIVE_ONLY : 0U);
     int status = start_names(&options) ? EXIT_OK : EXIT_USAGE;
     for (size_t i = 0; status != EXIT_USAGE && i < sources->count; i++)
         if (!print_one(sources->items[i], open, &options))
@@ -36,8 +48,8 @@ static int run_dump(const command *self, char **words) {
          "the program, if it is not where the dump says"},
         {0},
     };
-    const option *tables[] = {dump_output_options, search_options, own_options,
-                              name_options,        stack_options,  NULL};
+    const option *tables[] = {dump_output_options, search_options,  own_options, name_options,
+                              stack_options,       runtime_options, NULL};
     word_list files;
     parse_options(self, words, tables, &files);
     if (!files.count)
@@ -59,8 +71,8 @@ static int run_pid(const command *self, char **words) {
          "how long a thread may take to stop (1000)"},
         {0},
     };
-    const option *tables[] = {output_options, search_options, name_options,
-                              stack_options,  own_options,    NULL};
+    const option *tables[] = {output_options,  search_options, name_options, stack_options,
+                              runtime_options, own_options,    NULL};
     word_list pids;
     parse_options(self, words, tables, &pids);
     if (!pids.count)

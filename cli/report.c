@@ -12,6 +12,8 @@ static const char *format = "top", *output_path, *measure = "", *process;
 static uint64_t limit = 25, event;
 static bool no_inline, no_threads;
 
+static bool keeps_interpreter;
+
 static const option report_options[] = {
     {"--format", OPTION_CHOICE, (void *)&format, "top|folded|pprof|speedscope|flamegraph|json",
      "json prints each sample on a line"},
@@ -19,6 +21,8 @@ static const option report_options[] = {
     {"--limit", OPTION_NUMBER, &limit, "N", "the number of top functions (25); 0 for all"},
     {"--no-inline", OPTION_FLAG, &no_inline, NULL, "count inlined calls as their callers"},
     {"--no-threads", OPTION_FLAG, &no_threads, NULL, "do not begin stacks with the thread's name"},
+    {"--interpreter", OPTION_FLAG, &keeps_interpreter, NULL,
+     "keep the native frames of Python's interpreter"},
     {"--event", OPTION_NUMBER, &event, "N", "which event of a perf.data, from 1"},
     {"--measure", OPTION_CHOICE, (void *)&measure, "cpu|heap|allocations",
      "what to show of an ETL trace; heap is what was never freed"},
@@ -152,6 +156,7 @@ static int run(const command *self, char **words) {
                                        (no_inline ? USP_PROFILE_NO_INLINE : 0U) |
                                        (no_threads ? USP_PROFILE_NO_THREADS : 0U),
                                    names_symbolizer()};
+    options.flags |= keeps_interpreter ? USP_PROFILE_INTERPRETER : 0U;
     usp_error error;
     usp_status status = usp_profile_create(&options, &state.profile, &error);
     if (status == USP_OK)

@@ -1,9 +1,11 @@
 #include "report_text.h"
 
+#include "interpreted.h"
 #include "json.h"
 #include "names.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 static double percent(uint64_t part, uint64_t whole) {
     return whole ? 100 * (double)part / (double)whole : 0;
@@ -54,6 +56,20 @@ static void print_unseen(FILE *stream, uint64_t seen_ns, const usp_read_summary 
                     stream);
 }
 
+static void print_jit_advice(FILE *stream, const usp_profile_summary *summary) {
+    enum { NOTABLE_PERCENT = 5 };
+    bool lacks_names = false;
+    for (size_t i = 0; i < summary->function_count; i++)
+        lacks_names |=
+            strcmp(summary->functions[i].name, "[jit]") == 0 &&
+            percent(summary->functions[i].total_count, summary->count) >= NOTABLE_PERCENT;
+    const char *advice = NULL;
+    for (size_t i = 0; lacks_names && !advice && i < summary->module_count; i++)
+        advice = usp_module_jit_advice(summary->modules[i]);
+    if (advice)
+        (void)fprintf(stream, "Generated code has no names. %s\n", advice);
+}
+
 void print_health(FILE *stream, const usp_profile_summary *summary, const usp_read_summary *read) {
     enum { MOST_STOPS = 8 };
     /* Rounded down, so that 100% means all. */
@@ -70,12 +86,14 @@ void print_health(FILE *stream, const usp_profile_summary *summary, const usp_re
     }
     if (summary->stop_count > MOST_STOPS)
         (void)fprintf(stream, "and %zu rarer stops\n", summary->stop_count - MOST_STOPS);
+    print_jit_advice(stream, summary);
     print_unseen(stream, summary->weight, read);
     if (read->remedy)
         (void)fprintf(stream, "%s\n", read->remedy);
 }
 
-static void print_frame_json(const usp_sample_frame *frame) {
+/* It runs the `interpreted` frames just before it. */
+static void print_frame_json(const usp_sample_frame *frame, size_t interpreted) {
     static frame_names names;
     usp_module_info module = {.size = sizeof module};
     if (frame->module)
@@ -93,6 +111,7 @@ static void print_frame_json(const usp_sample_frame *frame) {
         name_listed_frame(&names, &listed, &(usp_frame){0});
         print_names_json(&names);
     }
+    print_sampled_interpreted_json(frame - interpreted, interpreted);
     json_close('}');
 }
 
@@ -106,8 +125,12 @@ void print_sample_json(const usp_sample *sample) {
     json_number("weight", sample->weight);
     json_string("stop", usp_stop_reason_name(sample->stop));
     json_open("frames", '[');
-    for (size_t i = 0; i < sample->frame_count; i++)
-        print_frame_json(&sample->frames[i]);
+    for (size_t i = 0, first = 0; i < sample->frame_count; i++) {
+        if (sample->frames[i].flags & USP_FRAME_INTERPRETED)
+            continue;
+        print_frame_json(&sample->frames[i], i - first);
+        first = i + 1;
+    }
     json_close(']');
     json_close('}');
 }

@@ -2,6 +2,7 @@
 
 #include "breakpad.h"
 #include "details.h"
+#include "interpreted.h"
 #include "json.h"
 #include "names.h"
 #include "output.h"
@@ -82,13 +83,16 @@ static int print_frame_text(uint64_t number, const usp_frame *frame, usp_module 
 
 /* `registers` may be NULL, and `thread` is for those of frame 0. */
 static void print_named_frame(uint64_t number, const usp_frame *frame, const frame_names *names,
-                              const usp_registers *registers, const usp_thread_details *thread) {
+                              const usp_registers *registers, const usp_thread_details *thread,
+                              usp_interpreted_stack interpreted) {
     enum { MODULE_COLUMN = 38 };
     if (wants_json()) {
         json_open(NULL, '{');
         print_frame_json(frame, names->module, registers != NULL);
         print_names_json(names);
+        print_interpreted(&interpreted);
     } else {
+        print_interpreted(&interpreted);
         print_names_text(names, MODULE_COLUMN + print_frame_text(number, frame, names->module) + 2);
     }
     if (show_registers && registers)
@@ -101,7 +105,8 @@ static void print_named_frame(uint64_t number, const usp_frame *frame, const fra
 
 /* `caller` is NULL for the last frame. */
 static void print_frame(usp_space *space, const usp_cursor *cursor, const usp_cursor *caller,
-                        uint64_t number, const usp_thread_details *thread) {
+                        uint64_t number, const usp_thread_details *thread,
+                        usp_interpreted_stack *rest) {
     usp_frame frame, caller_frame;
     usp_cursor_frame(cursor, &frame);
     usp_module *module =
@@ -114,7 +119,8 @@ static void print_frame(usp_space *space, const usp_cursor *cursor, const usp_cu
     }
     usp_registers registers;
     usp_cursor_registers(cursor, &registers);
-    print_named_frame(number, &frame, &names, &registers, thread);
+    print_named_frame(number, &frame, &names, &registers, thread,
+                      take_interpreted(rest, frame.sp, !caller));
     usp_module_release(module);
 }
 
@@ -145,7 +151,8 @@ static const char *print_listed_frames(const usp_target *target, uint32_t index,
         frame_names names;
         name_listed_frame(&names, &thread->frames[i], &frame);
         frame.sp = has_registers ? first.sp : 0;
-        print_named_frame(i, &frame, &names, has_registers && !i ? &registers : NULL, thread);
+        print_named_frame(i, &frame, &names, has_registers && !i ? &registers : NULL, thread,
+                          (usp_interpreted_stack){0});
     }
     stop->reason = thread->stop;
     return thread->stop == USP_STOP_COMPLETE
@@ -163,10 +170,12 @@ static bool print_frames(const usp_target *target, uint32_t index, const usp_thr
     if (usp_target_thread_start(target, index, &registers, &options) != USP_OK ||
         usp_cursor_init(&cursor, space, &registers, &options) != USP_OK)
         return false;
+    usp_interpreted_stack interpreted = {.size = sizeof interpreted};
+    usp_target_interpreted(target, index, &interpreted);
     for (uint64_t count = 1;; count++) {
         usp_cursor callee = cursor;
         bool has_caller = usp_cursor_step(&cursor) == USP_STOP_NONE;
-        print_frame(space, &callee, has_caller ? &cursor : NULL, count - 1, thread);
+        print_frame(space, &callee, has_caller ? &cursor : NULL, count - 1, thread, &interpreted);
         usp_frame last;
         usp_cursor_frame(&callee, &last);
         if (!has_caller) {
@@ -180,23 +189,32 @@ static bool print_frames(const usp_target *target, uint32_t index, const usp_thr
     }
 }
 
-static void print_thread_heading(const usp_thread_info *thread, bool has_crashed, bool wrote_dump) {
+static void print_thread_heading(const usp_thread_info *thread, bool has_crashed, uint32_t flags,
+                                 const usp_interpreted_stack *interpreted) {
+    bool is_goroutine = flags & USP_THREAD_IS_GOROUTINE;
     set_style(STYLE_HEADING);
-    printf("\nThread %" PRIu64, thread->id);
-    if (*thread->name) {
+    if (is_goroutine)
+        printf("\n%s", thread->name);
+    else
+        printf("\nThread %" PRIu64, thread->id);
+    if (*thread->name && !is_goroutine) {
         printf(" \"");
         write_text(stdout, thread->name);
         printf("\"");
     }
     print_styled(STYLE_BAD, has_crashed ? " (crashed)" : "");
-    print_styled(STYLE_FAINT, wrote_dump ? " (wrote the dump)" : "");
-    putchar('\n');
+    print_styled(STYLE_FAINT, flags & USP_THREAD_WROTE_DUMP ? " (wrote the dump)" : "");
+    printf("%s\n", interpreted->flags & USP_INTERPRETED_HOLDS_LOCK ? " (holds the GIL)" : "");
+    if (interpreted->problem)
+        printf("       No interpreted frames: %s.\n", interpreted->problem);
 }
 
 static void print_thread(const usp_target *target, uint32_t index, bool has_crashed) {
     usp_thread_info thread = {.size = sizeof thread};
     usp_target_thread(target, index, &thread);
     usp_thread_details details = thread_details_of(target, index);
+    usp_interpreted_stack interpreted = {.size = sizeof interpreted};
+    usp_target_interpreted(target, index, &interpreted);
     if (wants_json()) {
         json_open(NULL, '{');
         json_number("id", thread.id);
@@ -205,9 +223,14 @@ static void print_thread(const usp_target *target, uint32_t index, bool has_cras
             json_bool("wrote_dump", true);
         if (details.flags & USP_THREAD_HAS_LAST_ERROR)
             json_number("last_error", details.last_error);
+        if (details.flags & USP_THREAD_IS_GOROUTINE)
+            json_bool("goroutine", true);
+        if (interpreted.flags & USP_INTERPRETED_HOLDS_LOCK)
+            json_bool("holds_gil", true);
+        json_string("interpreted_problem", interpreted.problem);
         json_open("frames", '[');
     } else {
-        print_thread_heading(&thread, has_crashed, details.flags & USP_THREAD_WROTE_DUMP);
+        print_thread_heading(&thread, has_crashed, details.flags, &interpreted);
     }
     char detail[2048];
     usp_stop stop = {.reason = USP_STOP_MEMORY_UNREADABLE};

@@ -15,6 +15,7 @@ LAYERS = [
     "unwind",
     "inspect",
     "symbols",
+    "runtimes",
     "targets",
     "profile",
 ]

@@ -1,4 +1,4 @@
-unspool_sources(sources base arch formats analysis space unwind inspect symbols targets profile)
+unspool_sources(sources base arch formats analysis space unwind inspect symbols runtimes targets profile)
 if(NOT WIN32)
   list(APPEND sources targets/linux/self_registers.S)
   # The C driver assembles it, with the same target flags and no second toolchain to configure.

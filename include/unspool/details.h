@@ -84,7 +84,8 @@ enum {
     USP_THREAD_HAS_LAST_ERROR = 2,
     /* Breakpad notes which thread wrote the dump, and for which. */
     USP_THREAD_WROTE_DUMP = 4,
-    USP_THREAD_REQUESTED_DUMP = 8
+    USP_THREAD_REQUESTED_DUMP = 8,
+    USP_THREAD_IS_GOROUTINE = 16 /* See USP_TARGET_GOROUTINES. Its id is the goroutine's. */
 };
 
 typedef struct usp_thread_details {

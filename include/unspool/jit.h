@@ -20,6 +20,10 @@ USP_API usp_status usp_space_add_jitdump(usp_space *space, const char *path, usp
  * __jit_debug_descriptor in the target, or 0 to seek it in the symbols of every module. */
 USP_API usp_status usp_space_add_gdb_jit(usp_space *space, uint64_t descriptor, usp_error *error);
 
+/* If the module is a JIT that names its code only on request: a static sentence on how to ask it.
+ * Otherwise NULL. */
+USP_API const char *usp_module_jit_advice(const usp_module *module);
+
 /* The counterparts of __register_frame and __deregister_frame: `address` is that of .eh_frame
  * records in target memory, which end with a zero length. `name` may be NULL. */
 USP_API usp_status usp_space_register_frames(usp_space *space, uint64_t address, const char *name,

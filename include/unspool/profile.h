@@ -9,6 +9,9 @@
  * owns the strings that it returns. Its memory grows with the number of distinct stacks only. */
 typedef struct usp_profile usp_profile;
 
+/* Keep the frames that have USP_FRAME_INTERPRETER, whose time otherwise goes to their callers. */
+enum { USP_PROFILE_INTERPRETER = 0x100 };
+
 enum {
     USP_PROFILE_LINES = 1,     /* Tell a function's addresses and lines apart, as pprof can. */
     USP_PROFILE_NO_INLINE = 2, /* Count inlined calls as the function that holds them. */

@@ -9,6 +9,11 @@
 enum {
     USP_FRAME_KERNEL = 0x100,
     USP_FRAME_GENERATED = 0x200,
+    /* A runtime's own frame, such as Python's. It stands just inside the native frame that runs it.
+     * Its module is named for its source file, and its offset is the line. */
+    USP_FRAME_INTERPRETED = 0x4000,
+    USP_FRAME_INTERPRETER =
+        0x8000, /* Native code of the interpreter, in a sample that has those. */
     /* `name` is from another tool. It serves only if the module's own symbols give none. */
     USP_FRAME_FALLBACK_NAME = 0x1000,
     USP_FRAME_NEAREST_NAME = 0x2000 /* It may be only the nearest, as with USP_SYMBOL_NEAREST. */

@@ -115,7 +115,8 @@ enum {
     USP_SYMBOLS_BREAKPAD = 3,
     USP_SYMBOLS_DWARF = 4,
     USP_SYMBOLS_PDB = 5,
-    USP_SYMBOLS_RUNTIME = 6
+    USP_SYMBOLS_RUNTIME = 6,
+    USP_SYMBOLS_GO = 7 /* The table that Go keeps for its own tracebacks. */
 };
 
 typedef struct usp_symbols_info {

@@ -9,6 +9,13 @@
 
 typedef struct usp_target usp_target;
 
+enum {
+    /* After the threads, list each goroutine that is on none of them as a thread of its own. */
+    USP_TARGET_GOROUTINES = 1,
+    /* Read nothing of a runtime's: no frames of Python's, no perf map and no jitdump. */
+    USP_TARGET_NATIVE_ONLY = 2
+};
+
 typedef struct usp_target_options {
     uint32_t size;
     uint32_t timeout_ms; /* How long to wait for a live thread to stop; 1000 by default. */
@@ -18,6 +25,8 @@ typedef struct usp_target_options {
     /* The program's file, for when it is not where the dump says. Opening fails if it is of another
      * build than the main module. */
     const char *executable;
+    uint32_t flags;
+    uint32_t reserved;
 } usp_target_options;
 
 /* Opens a minidump, an ELF core, a log with a Breakpad microdump, or an Apple crash report (for

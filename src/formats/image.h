@@ -141,6 +141,8 @@ struct usp_image {
     const char *(*import_at)(const usp_image *image, uint64_t slot);
     /* Optional. Whether that function may be the image's own, as ELF's can. */
     bool (*imports_own)(const usp_image *image, uint64_t slot);
+    /* Optional. Whether the image's runtime makes functions return to `address` without a call. */
+    bool (*is_planted)(const usp_image *image, uint64_t address);
     const void *details; /* The reader's own. */
 };
 

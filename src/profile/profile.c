@@ -14,7 +14,8 @@ usp_status usp_profile_create(const usp_profile_options *given, usp_profile **re
     *result = NULL;
     usp_status status = USP_SIZED_READ(usp_profile_options, symbolizer, &options, given, error);
     if (status == USP_OK)
-        status = usp_check_flags("usp_profile_options", options.flags, KNOWN, error);
+        status = usp_check_flags("usp_profile_options", options.flags,
+                                 KNOWN | USP_PROFILE_INTERPRETER, error);
     if (status != USP_OK)
         return status;
     usp_profile *profile = *result = usp_alloc(1, sizeof *profile);
@@ -118,6 +119,10 @@ static USP_NOINLINE uint32_t make_site(usp_profile *profile, const usp_sample_fr
         symbols[count++] =
             (usp_symbol){.function = frame->name,
                          .flags = frame->flags & USP_FRAME_NEAREST_NAME ? USP_SYMBOL_NEAREST : 0};
+    if ((frame->flags & USP_FRAME_INTERPRETED) && module) {
+        symbols[0].file = module->info.path;
+        symbols[0].line = (uint32_t)frame->offset;
+    }
 
     usp_profile_site site = {.line_count = (uint32_t)count};
     if (has_lines) {
@@ -167,6 +172,11 @@ static bool descend(usp_profile *profile, uint32_t *node, uint32_t site) {
     return site && (*node = usp_intern(&profile->nodes, &edge, sizeof edge));
 }
 
+static bool is_folded(const usp_profile *profile, const usp_sample_frame *frame) {
+    return (frame->flags & USP_FRAME_INTERPRETER) &&
+           !(profile->options.flags & USP_PROFILE_INTERPRETER);
+}
+
 static bool note_stop(usp_profile *profile, const usp_sample *sample) {
     if (sample->stop == USP_STOP_COMPLETE) {
         profile->complete += sample->count;
@@ -205,7 +215,10 @@ usp_status usp_profile_add(usp_profile *profile, const usp_sample *given, usp_er
     bool has_memory =
         !has_root || descend(profile, &node, site_of_thread(profile, sample.thread_name));
     for (size_t i = sample.frame_count; has_memory && i-- > 0;)
-        has_memory = descend(profile, &node, site_of_frame(profile, &sample.frames[i]));
+        has_memory = is_folded(profile, &sample.frames[i]) ||
+                     descend(profile, &node, site_of_frame(profile, &sample.frames[i]));
+    if (has_memory && !node) /* A crafted recording may have nothing but the interpreter's. */
+        has_memory = descend(profile, &node, site_of_frame(profile, &nowhere));
     if (!has_memory || !note_stop(profile, &sample))
         return usp_fail_no_memory(error);
     usp_amount amount = {sample.count, sample.weight};

@@ -19,6 +19,9 @@ struct usp_space {
     usp_provider provider;
     const usp_host *host; /* NULL unless the target is this process. */
     usp_budget *budget;   /* NULL unless the target is a dump. */
+    /* Optional, and may block: the rule for generated code that has no table. */
+    bool (*analyse_generated)(void *context, usp_query query, usp_answer *answer);
+    void *generated_context;
     usp_cache cache;
     usp_module_map modules;
     usp_mutex changing; /* Held by whoever changes `modules`. */

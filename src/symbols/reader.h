@@ -60,6 +60,9 @@ void usp_open_pdb(const usp_image_file *file, usp_debug_reader *reader, usp_symb
 void usp_open_breakpad(const usp_image_file *file, usp_debug_reader *reader,
                        usp_symbol_table *table);
 
+/* For a Go binary only. It takes over `reader`, which may have the file's DWARF. */
+void usp_open_go(const usp_image_file *file, usp_debug_reader *reader, usp_symbol_table *table);
+
 /* `provider` is asked for supplements and split units, some of which lie beside `binary_path`. */
 usp_status usp_open_dwarf(const usp_image_file *file, const char *binary_path,
                           usp_provider provider, usp_debug_reader *reader, usp_error *error);

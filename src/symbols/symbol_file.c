@@ -63,6 +63,8 @@ static void load(usp_symbol_file *symbols, const char *binary_path, usp_provider
     else if (!usp_image_is_pdb(image) && !usp_is_breakpad(image->file) && image->details &&
              usp_has_dwarf(image))
         usp_open_dwarf(symbols->file, binary_path, provider, &symbols->reader, &symbols->problem);
+    if (!usp_oom_since(mark) && !usp_file_problem(image->storage))
+        usp_open_go(symbols->file, &symbols->reader, &symbols->table);
     usp_table_finish(&symbols->table);
     symbols->source = source_of(symbols);
     atomic_store(&symbols->is_spoiled, usp_oom_since(mark));

@@ -136,8 +136,10 @@ static usp_symbol_file *add_file(usp_symbolizer *symbolizer, usp_module_symbols 
     return shared;
 }
 
+/* Go's table leaves out the program's C code. */
 static bool has_lines(const usp_module_symbols *symbols) {
-    return symbols->file_count && symbols->files[0]->source >= USP_SYMBOLS_BREAKPAD;
+    size_t best = symbols->file_count && symbols->files[0]->source == USP_SYMBOLS_GO;
+    return best < symbols->file_count && symbols->files[best]->source >= USP_SYMBOLS_BREAKPAD;
 }
 
 static bool has_own_provider(usp_module *module, usp_provider provider) {
@@ -315,8 +317,8 @@ void usp_symbolizer_describe(usp_symbolizer *symbolizer, usp_module *module,
 }
 
 const char *usp_symbol_source_name(usp_symbol_source source) {
-    static const char *const names[] = {"none",  "exports", "table",  "breakpad",
-                                        "dwarf", "pdb",     "runtime"};
+    static const char *const names[] = {"none",  "exports", "table",   "breakpad",
+                                        "dwarf", "pdb",     "runtime", "go"};
     return source < USP_COUNT(names) ? names[source] : "unknown";
 }
 

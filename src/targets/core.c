@@ -241,6 +241,6 @@ static usp_status read_core(core *dump, usp_span bytes, usp_error *error) {
 usp_status usp_target_read_core(usp_target *target, usp_span bytes, usp_error *error) {
     core dump = {.target = target};
     usp_status status = read_core(&dump, bytes, error);
-    usp_free(dump.mappings.items);
+    target->core_mappings = dump.mappings.items;
     return status;
 }

@@ -3,6 +3,7 @@
 #include "base/sized.h"
 #include "base/sorted.h"
 #include "space/image_cache.h"
+#include "targets/runtimes.h"
 #include "unwind/walker.h"
 
 #include <stdarg.h>
@@ -16,6 +17,9 @@ usp_status usp_target_create(const usp_target_options *given, usp_target **resul
     *result = NULL;
     usp_status status =
         USP_SIZED_READ(usp_target_options, provider_context, &options, given, error);
+    if (status == USP_OK)
+        status = usp_check_flags("usp_target_options", options.flags,
+                                 USP_TARGET_GOROUTINES | USP_TARGET_NATIVE_ONLY, error);
     if (status != USP_OK)
         return status;
     usp_target *target = *result = usp_alloc(1, sizeof *target);
@@ -148,6 +152,14 @@ static usp_status take_executable(usp_target *target, const char *path, usp_erro
     return status;
 }
 
+/* This walks, so it comes once the work is bounded. Goroutines then need accounts of their own. */
+static usp_status read_runtimes(usp_target *target, usp_error *error) {
+    size_t threads = target->threads.count;
+    if (!usp_target_read_runtimes(target, target->core_mappings, target->details.mapping_count))
+        return usp_fail_no_memory(error);
+    return target->threads.count > threads ? bound_work(target, error) : USP_OK;
+}
+
 usp_status usp_target_finish(usp_target *target, usp_status status, const char *name,
                              usp_target **result, usp_error *error) {
     if (!target) {
@@ -161,14 +173,17 @@ usp_status usp_target_finish(usp_target *target, usp_status status, const char *
         *result = NULL;
         return status;
     }
+    bool is_sound = status == USP_OK && !usp_oom_since(target->mark) && !target->excess;
+    if (is_sound)
+        status = bound_work(target, error);
+    if (is_sound && status == USP_OK && target->options.executable)
+        status = take_executable(target, target->options.executable, error);
+    if (is_sound && status == USP_OK && target->core_mappings)
+        status = read_runtimes(target, error);
     if (usp_oom_since(target->mark))
         status = usp_fail_no_memory(error);
     else if (target->excess)
         status = usp_fail(error, USP_ERROR_LIMIT, "it has more than %s", target->excess);
-    else if (status == USP_OK)
-        status = bound_work(target, error);
-    if (target && status == USP_OK && target->options.executable)
-        status = take_executable(target, target->options.executable, error);
     *result = status == USP_OK ? target : NULL;
     if (status != USP_OK) {
         usp_target_close(target);
@@ -189,6 +204,7 @@ void usp_target_close(usp_target *target) {
     if (!target)
         return;
     usp_space_destroy(target->space);
+    usp_runtimes_destroy(target->runtimes);
     for (size_t i = 0; i < target->modules.count; i++)
         usp_module_release(target->modules.items[i]);
     if (target->close_live)
@@ -204,6 +220,7 @@ void usp_target_close(usp_target *target) {
     usp_dict_free(&target->versions);
     usp_free(target->annotations.items);
     usp_free(target->handles.items);
+    usp_free(target->core_mappings);
     usp_free(target);
 }
 

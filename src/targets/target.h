@@ -11,6 +11,7 @@
 #include "targets/regions.h"
 
 #include <unspool/details.h>
+#include <unspool/interpreted.h>
 
 typedef struct usp_thread {
     uint64_t id;
@@ -22,6 +23,7 @@ typedef struct usp_thread {
     uint64_t stack_address;
     bool stack_is_cut; /* The copy ends before the stack's base. */
     usp_thread_details details;
+    usp_interpreted_stack interpreted; /* In the target's arena. */
 } usp_thread;
 
 typedef struct usp_kept_annotation {
@@ -49,6 +51,9 @@ struct usp_target {
     _Atomic int64_t image_allowance; /* As in usp_memory. */
     usp_oom_mark mark;               /* From before the building. */
     const char *excess;              /* The limit that the source has run into, or NULL. */
+
+    struct usp_file_mapping *core_mappings; /* A core's, in which runtimes are sought. */
+    struct usp_runtimes *runtimes;          /* NULL unless they have been sought. */
 
     usp_arena arena; /* For strings and copies that live as long as the target. */
     usp_file file;

@@ -151,6 +151,16 @@ static bool is_in_entry(const question *asked) {
              next.start < pc);
 }
 
+static bool ask_about_generated(const usp_space *space, const question *asked,
+                                usp_found_rule *out) {
+    uint32_t flags = asked->flags & (USP_WALK_MAY_BLOCK | USP_WALK_NO_ANALYSIS);
+    if (!space->analyse_generated || flags != USP_WALK_MAY_BLOCK ||
+        !space->analyse_generated(space->generated_context, asked->query, &out->answer))
+        return false;
+    out->source = "analysis";
+    return true;
+}
+
 static void look_up_in(const usp_pc_info *info, question *asked, usp_found_rule *out) {
     const usp_arch *arch = info->space->arch;
     if (!info->image)
@@ -164,7 +174,8 @@ static void look_up_in(const usp_pc_info *info, question *asked, usp_found_rule 
         return;
     }
     ask_others(asked, lookup, out);
-    if (!out->has_rule && info->module && info->module->keeps_frame_pointers) {
+    bool is_generated = !out->has_rule && info->module && info->module->keeps_frame_pointers;
+    if (is_generated && !(out->has_rule = ask_about_generated(info->space, asked, out))) {
         /* At a sampled pc the record may not be linked yet, which the stepper looks into. */
         usp_frame_pointer_rule(arch, &out->answer.rule);
         out->answer.rule.flags = USP_RULE_FRAME_POINTER;

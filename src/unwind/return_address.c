@@ -30,6 +30,11 @@ static USP_NOINLINE bool is_trampoline(const usp_pc_info *info, uint64_t pc) {
     return usp_os_trampoline(info, (usp_query){pc, true}, &unused);
 }
 
+static bool is_planted(const usp_pc_info *info, uint64_t pc) {
+    const usp_image *image = info->image;
+    return image && image->is_planted && image->is_planted(image, usp_in_image(info, pc));
+}
+
 /* False if the code before `pc` cannot be read. */
 static bool find_call(const usp_pc_info *info, uint64_t pc, usp_return_site *site) {
     enum { PAGE = 4096 };
@@ -60,7 +65,7 @@ static usp_return_kind classify(const usp_walker *walker, const usp_pc_info *inf
         return USP_RETURN_UNSEEN;
     if (!find_call(info, pc, site))
         return is_code ? USP_RETURN_UNSEEN : USP_RETURN_UNKNOWN;
-    if (site->call || is_trampoline(info, pc))
+    if (site->call || is_planted(info, pc) || is_trampoline(info, pc))
         return USP_RETURN_CALLED;
     return site->in_module ? USP_RETURN_NO_CALL
            : is_code       ? USP_RETURN_GENERATED

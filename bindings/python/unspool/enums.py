@@ -114,6 +114,7 @@ class SymbolSource(_Named):
     DWARF = "dwarf"
     PDB = "pdb"
     RUNTIME = "runtime"
+    GO = "go"
 
 
 class FindingKind(_Named):

@@ -30,6 +30,9 @@ usp_status usp_read_perf_map(const char *path, usp_landmark *mark, usp_jit_visit
 usp_status usp_read_jitdump(const char *path, usp_landmark *mark, usp_jit_visitor visitor,
                             usp_error *error);
 
+/* A JIT maps its jitdump, so that profilers learn of it. */
+bool usp_is_jitdump(const char *path);
+
 /* The offset of __jit_debug_descriptor from the image's base, or 0. */
 uint64_t usp_find_gdb_jit(const usp_image *image);
 

@@ -1,6 +1,8 @@
 /* The two files that JITs write for Linux perf. */
 #include "targets/jit/jit.h"
 
+#include "base/text.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -26,6 +28,11 @@ usp_status usp_read_perf_map(const char *path, usp_landmark *mark, usp_jit_visit
             status = usp_fail_no_memory(error);
     usp_input_mark(&input, input.offset, mark);
     return usp_input_finish(&input, status, path, error);
+}
+
+bool usp_is_jitdump(const char *path) {
+    const char *name = usp_path_name(path), *extension = strrchr(name, '.');
+    return strstr(name, "jit-") == name && extension && strcmp(extension, ".dump") == 0;
 }
 
 enum { CODE_LOAD = 0, CODE_MOVE = 1, UNWINDING_INFO = 4, RECORD_HEADER = 16 };

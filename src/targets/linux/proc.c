@@ -206,3 +206,16 @@ const char *usp_proc_mapped_path(uint32_t pid, const usp_file_mapping *mapping, 
         return usp_arena_string(arena, path.text);
     return NULL;
 }
+
+const char *usp_proc_perf_map(uint32_t pid, usp_arena *arena) {
+    char status[4096], path[80];
+    usp_proc_read(pid, "status", status, sizeof status);
+    char *ids = strstr(status, "\nNSpid:");
+    if (!ids)
+        return NULL;
+    ids[1 + strcspn(ids + 1, "\n")] = 0;
+    const char *innermost = strrchr(ids, '\t');
+    unsigned long own_pid = innermost ? strtoul(innermost, NULL, 10) : pid;
+    (void)snprintf(path, sizeof path, "/proc/%" PRIu32 "/root/tmp/perf-%lu.map", pid, own_pid);
+    return own_pid == pid ? NULL : usp_arena_string(arena, path);
+}

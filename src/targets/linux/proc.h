@@ -42,6 +42,10 @@ uint64_t usp_proc_total_time(uint32_t pid);
 /* Whether the thread is gone or a zombie. */
 bool usp_proc_has_exited(uint32_t thread);
 
+/* Where it writes its perf map. NULL if it sees the same /tmp and pid as we do, since that path
+ * outlasts it. */
+const char *usp_proc_perf_map(uint32_t pid, usp_arena *arena);
+
 /* The process that traces the thread, or 0. */
 uint32_t usp_proc_tracer(uint32_t thread);
 

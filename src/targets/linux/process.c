@@ -3,10 +3,12 @@
  * the system call that it is blocked in, is read where it lies. */
 #include "arch/linux_abi.h"
 #include "base/sorted.h"
+#include "runtimes/snapshot.h"
 #include "targets/linux/blocked.h"
 #include "targets/linux/proc.h"
 #include "targets/linux/tracer.h"
 #include "targets/lost_frame_pointer.h"
+#include "targets/runtimes.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -16,10 +18,12 @@
 #include <unistd.h>
 
 enum { RED_ZONE = 128, LARGEST_STACK = 256 << 20, LARGEST_STACK_IN_HEAP = 1 << 20 };
+enum { START_OF_GOROUTINE = 4096 }; /* A walk finds how far such a stack goes on. */
 
 typedef struct {
     uint32_t thread; /* One that was alive: the main thread may have exited. */
     int memory_file;
+    usp_snapshot others; /* The stacks that a runtime had switched away from. */
 } live_process;
 
 typedef struct {
@@ -29,25 +33,36 @@ typedef struct {
     usp_file_mappings mappings;
     usp_cpu cpu;
     uint64_t authentication_mask;
+    USP_VECTOR(usp_script_stack) scripts; /* By thread, if there is an interpreter. */
 } capture;
 
 /* The open file stays with this very address space, even if its pid is reused or it execs. */
-static size_t read_live(void *context, uint64_t address, void *buffer, size_t size) {
+static size_t read_file(void *context, uint64_t address, void *buffer, size_t size) {
     const live_process *live = context;
     ssize_t done =
         address <= INT64_MAX ? pread(live->memory_file, buffer, size, (off_t)address) : 0;
     return done < 0 ? 0 : (size_t)done;
 }
 
+static size_t read_live(void *context, uint64_t address, void *buffer, size_t size) {
+    live_process *live = context;
+    size_t done = usp_snapshot_read(&live->others, address, buffer, size);
+    return done == size
+               ? done
+               : done + read_file(live, address + done, (uint8_t *)buffer + done, size - done);
+}
+
 static void close_live(void *context) {
+    usp_snapshot_free(&((live_process *)context)->others);
     close(((live_process *)context)->memory_file);
 }
 
 /* process_vm_readv copies once where the file copies twice, but a filter may refuse it. */
-static size_t read_stopped(live_process *live, uint64_t address, void *buffer, size_t size) {
+static size_t read_stopped(void *context, uint64_t address, void *buffer, size_t size) {
+    live_process *live = context;
     struct iovec to = {buffer, size}, from = {(void *)(uintptr_t)address, size};
     ssize_t done = process_vm_readv((pid_t)live->thread, &to, 1, &from, 1, 0);
-    return done > 0 ? (size_t)done : read_live(live, address, buffer, size);
+    return done > 0 ? (size_t)done : read_file(live, address, buffer, size);
 }
 
 static bool is_stack(const capture *state, size_t index) {
@@ -68,7 +83,9 @@ static bool copy_stack(capture *state, uint32_t thread, uint64_t sp, usp_region 
     const usp_file_mapping *mapping = &all[count - 1];
     copy->address = sp - usp_min(sp - mapping->start, RED_ZONE);
     uint64_t whole = mapping->end - copy->address;
-    size_t most = is_stack(state, count - 1) ? LARGEST_STACK : LARGEST_STACK_IN_HEAP;
+    size_t most = is_stack(state, count - 1)                       ? LARGEST_STACK
+                  : usp_runtimes_switcher(state->target->runtimes) ? START_OF_GOROUTINE
+                                                                   : LARGEST_STACK_IN_HEAP;
     /* A guard that madvise has set is not listed, and stacks that have such guards merge into one
      * mapping. But a thread's local storage lies just above its stack, wherever that is. */
     uint64_t to_storage = usp_tracee_local_storage(thread) - copy->address;
@@ -104,6 +121,25 @@ static uint64_t interrupted_sp(const usp_arch *arch, usp_region stack, uint64_t 
     return 0;
 }
 
+/* For the thread that is added next. */
+static bool read_script(capture *state, const usp_thread *thread) {
+    usp_target *target = state->target;
+    usp_runtime *interpreter = usp_runtimes_interpreter(target->runtimes);
+    if (!interpreter || thread->registers.cpu != target->info.cpu)
+        return true;
+    while (state->scripts.count <= target->threads.count)
+        if (!usp_vector_push(&state->scripts, (usp_script_stack){0}))
+            return false;
+    usp_script_stack *script = &state->scripts.items[target->threads.count];
+    usp_script_stack_free(script);
+    usp_runtime_thread which = {thread->id,
+                                usp_tracee_local_storage((uint32_t)thread->id),
+                                {thread->registers.value[target->space->arch->sp],
+                                 thread->stack_address + thread->stack.size}};
+    usp_memory memory = {read_stopped, .context = state->live};
+    return usp_read_script_stack(interpreter, &memory, &which, script);
+}
+
 static bool copy_stacks(capture *state, usp_thread *thread) {
     const usp_arch *arch = usp_arch_for(thread->registers.cpu);
     state->cpu = state->cpu ? state->cpu : arch->cpu;
@@ -116,7 +152,7 @@ static bool copy_stacks(capture *state, usp_thread *thread) {
         return false;
     thread->stack = stack.bytes;
     thread->stack_address = stack.address;
-    return true;
+    return read_script(state, thread);
 }
 
 static bool would_notice(uint32_t id, usp_blocked_thread *blocked) {
@@ -164,6 +200,34 @@ static bool capture_thread(capture *state, usp_tracee *tracee) {
     return usp_target_add_thread(state->target, &thread);
 }
 
+static bool walk_all(usp_target *target, uint32_t flags) {
+    usp_native_stack native = {0};
+    bool has_memory = true;
+    for (uint32_t i = 0; has_memory && i < target->threads.count; i++) {
+        usp_registers registers;
+        usp_walk_options options = {.size = sizeof options};
+        if (usp_target_thread_start(target, i, &registers, &options) != USP_OK)
+            continue;
+        options.flags = flags | USP_WALK_NO_SCAN | (options.flags & USP_WALK_WHOLE_STACK);
+        has_memory = usp_walk_native(target->space, &registers, &options, &native);
+    }
+    usp_free(native.frames.items);
+    return has_memory;
+}
+
+/* Walks that open nothing have the snapshot take the pages of the stacks that they cross to. */
+static bool capture_other_stacks(capture *state) {
+    usp_target *target = state->target;
+    usp_memory memory = {read_stopped, .context = state->live};
+    usp_regions_seal(&target->regions);
+    for (size_t i = 0; i < target->threads.count; i++)
+        target->threads.items[i].stack_is_cut = false;
+    state->live->others.source = memory;
+    bool has_memory = walk_all(target, 0);
+    state->live->others.source = (usp_memory){0};
+    return has_memory && usp_target_add_goroutines(target, &memory);
+}
+
 static usp_status capture_threads(void *context, usp_tracee *threads, size_t count,
                                   usp_error *error) {
     capture *state = context;
@@ -177,7 +241,8 @@ static usp_status capture_threads(void *context, usp_tracee *threads, size_t cou
     live->thread = (uint32_t)threads[stopped].id;
     char path[32];
     (void)snprintf(path, sizeof path, "/proc/%" PRIu32 "/mem", live->thread);
-    live->memory_file = open(path, O_RDONLY | O_CLOEXEC);
+    if (!state->target->read_live)
+        live->memory_file = open(path, O_RDONLY | O_CLOEXEC);
     if (live->memory_file < 0)
         return usp_fail_errno(error, errno, path);
     state->target->read_live = read_live;
@@ -190,6 +255,8 @@ static usp_status capture_threads(void *context, usp_tracee *threads, size_t cou
     for (size_t i = 0; i < count; i++)
         if (!capture_thread(state, &threads[i]))
             return usp_fail_no_memory(error);
+    if (usp_runtimes_switcher(state->target->runtimes) && !capture_other_stacks(state))
+        return usp_fail_no_memory(error);
     return state->cpu ? USP_OK
                       : usp_fail(error, USP_ERROR_UNSUPPORTED,
                                  "it exited, or runs as a CPU that is not supported");
@@ -223,10 +290,44 @@ static void recover_frame_pointers(usp_target *target) {
         usp_thread *thread = &target->threads.items[i];
         usp_registers registers;
         usp_walk_options options = {.size = sizeof options};
-        if (!(thread->registers.known & fp) &&
+        if (!(thread->registers.known & fp) && !(thread->details.flags & USP_THREAD_IS_GOROUTINE) &&
             usp_target_thread_start(target, i, &registers, &options) == USP_OK)
             usp_recover_frame_pointer(target->space, &thread->registers, &options);
     }
+}
+
+/* Runtimes are known only from the modules. For one that keeps frames in its heap, the process is
+ * stopped once more, and all of its stacks are taken anew with those. */
+static usp_status capture_with_runtimes(capture *state, usp_error *error) {
+    usp_target *target = state->target;
+    if (!usp_target_find_runtimes(target))
+        return usp_fail_no_memory(error);
+    const usp_runtime *interpreter = usp_runtimes_interpreter(target->runtimes);
+    bool switches = usp_runtimes_switcher(target->runtimes);
+    if (!switches && !usp_target_add_goroutines(target, NULL))
+        return usp_fail_no_memory(error);
+    if (!switches && (!interpreter || interpreter->problem))
+        return USP_OK;
+    if (switches && !walk_all(target, USP_WALK_MAY_BLOCK))
+        return usp_fail_no_memory(error);
+    target->threads.count = target->regions.held.count = state->mappings.count = 0;
+    usp_status status = usp_with_process_stopped(&state->request, error);
+    target->info.pause_ns += state->request.pause_ns;
+    usp_regions_seal(&target->regions);
+    return status;
+}
+
+static bool add_runtime_frames(capture *state) {
+    usp_target *target = state->target;
+    const char *perf_map = usp_proc_perf_map(target->info.pid, &target->arena);
+    bool has_memory =
+        !target->runtimes ||
+        usp_target_add_generated(target, state->mappings.items, state->mappings.count, perf_map);
+    recover_frame_pointers(target);
+    for (uint32_t i = 0; has_memory && i < usp_min(state->scripts.count, target->threads.count);
+         i++)
+        has_memory = usp_target_keep_script(target, i, &state->scripts.items[i]);
+    return has_memory;
 }
 
 static usp_status capture_process(capture *state, uint32_t pid, usp_error *error) {
@@ -246,14 +347,16 @@ static usp_status capture_process(capture *state, uint32_t pid, usp_error *error
         return status;
     target->info.pid = pid;
     target->info.pause_ns = state->request.pause_ns;
+    status =
+        describe_memory(state) ? capture_with_runtimes(state, error) : usp_fail_no_memory(error);
+    if (status != USP_OK)
+        return status;
     for (size_t i = 0; i < target->threads.count; i++) {
         usp_thread *thread = &target->threads.items[i];
-        thread->name = usp_proc_thread_name(pid, (uint32_t)thread->id, &target->arena);
+        if (!thread->name)
+            thread->name = usp_proc_thread_name(pid, (uint32_t)thread->id, &target->arena);
     }
-    if (!describe_memory(state))
-        return usp_fail_no_memory(error);
-    recover_frame_pointers(target);
-    return USP_OK;
+    return add_runtime_frames(state) ? USP_OK : usp_fail_no_memory(error);
 }
 
 usp_status usp_target_open_process(uint32_t pid, const usp_target_options *options,
@@ -263,6 +366,9 @@ usp_status usp_target_open_process(uint32_t pid, const usp_target_options *optio
     if (status == USP_OK)
         status = capture_process(&state, pid, error);
     usp_free(state.mappings.items);
+    for (size_t i = 0; i < state.scripts.count; i++)
+        usp_script_stack_free(&state.scripts.items[i]);
+    usp_free(state.scripts.items);
     char subject[32];
     (void)snprintf(subject, sizeof subject, "process %" PRIu32, pid);
     return usp_target_finish(state.target, status, subject, result, error);

@@ -1,6 +1,6 @@
 /* Sampling on perf events. Inherited events follow new threads and children by themselves, but
  * must be opened for each CPU; all those of one CPU share a ring. */
-#include "targets/linux/sampler.h"
+#include "targets/linux/sample_stops.h"
 
 #include <errno.h>
 #include <linux/perf_event.h>
@@ -192,10 +192,10 @@ static usp_status read_ring(usp_perf_events *events, const usp_perf_layout *layo
 }
 
 /* An event whose threads have all exited would always be ready. */
-static void await_events(usp_perf_events *events, size_t *watched) {
-    enum { TIMEOUT_MS = 50 };
+static void await_events(usp_perf_events *events, size_t *watched, bool is_hurried) {
+    enum { TIMEOUT_MS = 50, HURRIED_MS = 10 };
     struct pollfd *files = events->files.items;
-    if (poll(files, *watched, *watched ? TIMEOUT_MS : 1) <= 0)
+    if (poll(files, *watched, !*watched ? 1 : is_hurried ? HURRIED_MS : TIMEOUT_MS) <= 0)
         return;
     for (size_t i = *watched; i-- > 0;) {
         if (files[i].revents & (POLLHUP | POLLERR)) {
@@ -219,10 +219,11 @@ usp_status usp_perf_events_run(usp_perf_events *events) {
     usp_linux_sampler *sampler = events->sampler;
     usp_perf_layout layout =
         usp_perf_layout_of((usp_span){(const uint8_t *)&events->attr, sizeof events->attr});
-    usp_status status = USP_OK;
+    usp_stops *stops = usp_stops_start(sampler);
+    usp_status status = stops ? USP_OK : usp_fail_no_memory(sampler->common->error);
     size_t watched = events->files.count;
     for (bool is_over = false; status == USP_OK && !is_over;) {
-        await_events(events, &watched);
+        await_events(events, &watched, usp_stops_are_near(stops));
         is_over = usp_sampling_is_over(sampler);
         for (size_t cpu = 0; status == USP_OK && cpu < events->cpu_count; cpu++)
             if (events->rings[cpu].control)
@@ -232,7 +233,10 @@ usp_status usp_perf_events_run(usp_perf_events *events) {
             status = (is_over ? usp_queue_drain : usp_queue_end_round)(&events->queue,
                                                                        sampler->common->error);
         sampler->common->status.lost = sampler->machine.lost;
+        if (status == USP_OK && !is_over)
+            status = usp_stops_run(stops, &events->queue);
     }
+    status = usp_stops_finish(stops, status);
     sampler->common->status.samples = sampler->machine.samples;
     usp_sampler_note_time(sampler->common, counted_time(events));
     return status;

@@ -5,6 +5,7 @@
 #include "targets/linux/blocked.h"
 #include "targets/linux/sampler.h"
 #include "targets/linux/tracer.h"
+#include "targets/perf/moment.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -15,6 +16,7 @@ typedef struct {
     usp_registers registers;
     size_t stack_at; /* In `stacks`. */
     uint64_t count;
+    usp_moment *moment;
 } capture;
 
 typedef struct {
@@ -57,7 +59,12 @@ static bool copy_stack(round_state *state, capture *taken) {
         if (got < wanted)
             break;
     }
-    return true;
+    taken->event.stack.data = state->stacks.items + taken->stack_at;
+    if (usp_take_moment(&state->sampler->machine, &taken->event, &taken->registers,
+                        usp_tracee_local_storage(taken->event.tid), &taken->moment))
+        return true;
+    usp_free_moment(&state->sampler->machine, taken->moment);
+    return false;
 }
 
 static capture start_capture(const round_state *state, uint32_t thread) {
@@ -134,7 +141,8 @@ static usp_status capture_stopped(void *context, usp_tracee *threads, size_t cou
         }
         if (!is_wall(state))
             charge(state, &taken);
-        if (taken.count && !(copy_stack(state, &taken) && usp_vector_push(&state->captures, taken)))
+        if (taken.count && !(usp_vector_reserve(&state->captures, 1) && copy_stack(state, &taken) &&
+                             usp_vector_push(&state->captures, taken)))
             return usp_fail_no_memory(error);
     }
     return USP_OK;
@@ -142,6 +150,7 @@ static usp_status capture_stopped(void *context, usp_tracee *threads, size_t cou
 
 static bool walk(round_state *state, capture *taken, usp_sample *sample) {
     taken->event.stack.data = state->stacks.items + taken->stack_at;
+    state->sampler->machine.moment = taken->moment;
     bool has_memory =
         usp_machine_walk(&state->sampler->machine, &taken->event, &taken->registers, sample);
     sample->count = taken->count;
@@ -160,14 +169,19 @@ static usp_status sample_blocked(round_state *state, uint32_t thread, bool *is_d
     state->stacks.count = 0;
     if (!copy_stack(state, &taken))
         return usp_fail_no_memory(error);
-    if (!(*is_done = usp_is_still_blocked(&blocked)))
+    if (!(*is_done = usp_is_still_blocked(&blocked))) {
+        usp_free_moment(machine, taken.moment);
         return USP_OK;
+    }
     usp_sample sample;
     bool has_memory = walk(state, &taken, &sample);
     if (has_memory && sample.stop != USP_STOP_COMPLETE &&
         usp_machine_recover_frame_pointer(machine, &taken.event, &taken.registers))
         has_memory = walk(state, &taken, &sample);
-    return has_memory ? usp_machine_deliver(machine, &sample, error) : usp_fail_no_memory(error);
+    usp_status status =
+        has_memory ? usp_machine_deliver(machine, &sample, error) : usp_fail_no_memory(error);
+    usp_free_moment(machine, taken.moment);
+    return status;
 }
 
 /* Whether a thread that is active has used CPU time that no sample stands for. Whether it runs just
@@ -209,6 +223,8 @@ static usp_status choose_threads(round_state *state) {
         status = usp_report_thread(sampler, state->pid, id);
         if (status == USP_OK && !has_mappings) {
             status = usp_report_mappings(sampler, state->pid, id);
+            if (status == USP_OK && !usp_get_ready_for_stop(&sampler->machine, state->pid))
+                status = usp_fail_no_memory(sampler->common->error);
             has_mappings = true;
         }
         if (status == USP_OK && is_wall(state) && now.activity != 'R')
@@ -270,8 +286,11 @@ static usp_status stop_and_sample(round_state *state) {
     if (is_refused || status == USP_ERROR_NOT_FOUND)
         return USP_OK;
     state->has_stopped_any = true;
-    for (size_t i = 0; status == USP_OK && i < state->captures.count; i++)
-        status = deliver(state, &state->captures.items[i]);
+    for (size_t i = 0; i < state->captures.count; i++) {
+        if (status == USP_OK)
+            status = deliver(state, &state->captures.items[i]);
+        usp_free_moment(&sampler->machine, state->captures.items[i].moment);
+    }
     return status == USP_OK ? sample_spared(state) : status;
 }
 

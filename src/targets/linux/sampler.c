@@ -57,21 +57,7 @@ static uint64_t version_of(uint32_t pid, const usp_code_mapping *mapping) {
     return usp_hash_step(nanoseconds(facts.st_ctim), (uint64_t)facts.st_size) / 2;
 }
 
-/* NULL if the process sees the same /tmp and pid as we do, since that path outlasts it. */
-static const char *find_perf_map(uint32_t pid, usp_arena *arena) {
-    char status[4096], path[80];
-    usp_proc_read(pid, "status", status, sizeof status);
-    char *ids = strstr(status, "\nNSpid:");
-    if (!ids)
-        return NULL;
-    ids[1 + strcspn(ids + 1, "\n")] = 0;
-    const char *innermost = strrchr(ids, '\t');
-    unsigned long own_pid = innermost ? strtoul(innermost, NULL, 10) : pid;
-    (void)snprintf(path, sizeof path, "/proc/%" PRIu32 "/root/tmp/perf-%lu.map", pid, own_pid);
-    return own_pid == pid ? NULL : usp_arena_string(arena, path);
-}
-
-static const usp_live_access live_access = {usp_read_process, reach, version_of, find_perf_map};
+static const usp_live_access live_access = {usp_read_process, reach, version_of, usp_proc_perf_map};
 
 static usp_span span_of(const char *text) {
     return (usp_span){(const uint8_t *)text, strlen(text) + 1};

@@ -2,6 +2,7 @@
 #include "targets/perf/machine.h"
 
 #include "base/text.h"
+#include "targets/perf/moment.h"
 
 typedef struct {
     const char *name;
@@ -90,7 +91,8 @@ static bool map(usp_machine *machine, const usp_event *event) {
 static usp_status end_program(usp_process *process, usp_error *error) {
     const usp_sampler_options *sink = &process->machine->sink;
     uint32_t count = usp_interned_count(&process->unnamed);
-    usp_status status = USP_OK;
+    const usp_sample_holder *holder = process->machine->holder;
+    usp_status status = holder ? holder->release(holder->context, process->pid, error) : USP_OK;
     if (count && !usp_jit_log_read_files(&process->jit_log))
         status = usp_fail_no_memory(error);
     for (uint32_t id = 1; status == USP_OK && id <= count; id++) {
@@ -146,9 +148,19 @@ static usp_status end_thread(usp_machine *machine, const usp_event *event, usp_e
     return --process->thread_count ? USP_OK : end_program(process, error);
 }
 
-usp_status usp_machine_deliver(usp_machine *machine, const usp_sample *sample, usp_error *error) {
+usp_status usp_machine_hand_over(usp_machine *machine, const usp_sample *sample, usp_error *error) {
+    usp_sample mixed = *sample;
     machine->samples += usp_max(sample->count, 1);
-    return machine->sink.on_sample(machine->sink.context, sample, error);
+    return usp_mix_sample(machine, &mixed)
+               ? machine->sink.on_sample(machine->sink.context, &mixed, error)
+               : usp_fail_no_memory(error);
+}
+
+usp_status usp_machine_deliver(usp_machine *machine, const usp_sample *sample, usp_error *error) {
+    const usp_sample_holder *holder = machine->holder;
+    bool is_held = false;
+    usp_status status = holder ? holder->hold(holder->context, sample, &is_held, error) : USP_OK;
+    return status != USP_OK || is_held ? status : usp_machine_hand_over(machine, sample, error);
 }
 
 static usp_status take_sample(usp_machine *machine, const usp_event *event, usp_error *error) {
@@ -206,6 +218,7 @@ usp_status usp_machine_finish(usp_machine *machine, usp_status status, usp_error
         usp_interner_free(sets[i]);
     usp_module_release(machine->kernel_module);
     usp_kernel_free(&machine->kernel);
+    usp_free_mixer(machine);
     usp_free(machine->pcs.items);
     usp_free(machine->frame_flags.items);
     usp_free(machine->frames.items);

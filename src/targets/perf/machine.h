@@ -30,6 +30,8 @@ typedef struct usp_process {
     usp_space *space;
     usp_trail *trail;
     usp_module *generated; /* Stands for its generated code in samples; NULL if it has none. */
+    struct usp_runtimes *runtimes; /* NULL only without a space. */
+    uint32_t cut_stacks; /* Rises with each that ends at a switch, and falls with others. */
     usp_jit_log jit_log;
     uint64_t jit_log_round;
     usp_interner unnamed; /* Addresses of generated code that samples gave without a name. */
@@ -47,6 +49,19 @@ typedef struct usp_live_access {
     /* Where the process writes its perf map, which differs in a container. */
     const char *(*perf_map)(uint32_t pid, usp_arena *arena);
 } usp_live_access;
+
+/* Where a program was, apart from the kernel's frames. */
+typedef struct usp_sampled_place {
+    uint64_t pc, sp;
+    uint64_t stack_hash; /* Of its innermost frames. Only with a `holder`. */
+} usp_sampled_place;
+
+/* What keeps samples back, to deliver them later with usp_machine_hand_over. */
+typedef struct usp_sample_holder {
+    usp_status (*hold)(void *context, const usp_sample *sample, bool *is_held, usp_error *error);
+    usp_status (*release)(void *context, uint32_t pid, usp_error *error); /* Its program ends. */
+    void *context;
+} usp_sample_holder;
 
 typedef struct usp_machine {
     /* Set by its source. */
@@ -68,6 +83,13 @@ typedef struct usp_machine {
     USP_VECTOR(uint64_t) pcs;
     USP_VECTOR(uint8_t) frame_flags;
     USP_VECTOR(usp_sample_frame) frames;
+
+    /* For runtimes: see moment.h. */
+    bool reads_runtimes;
+    const usp_sample_holder *holder; /* Optional. */
+    usp_sampled_place place;         /* Of the last walk. */
+    struct usp_moment *moment;
+    struct usp_mixer *mixer;
 } usp_machine;
 
 void usp_machine_init(usp_machine *machine);
@@ -89,6 +111,9 @@ usp_status usp_machine_forget(usp_machine *machine, uint32_t pid, usp_error *err
  * sample is valid until the next call. False if there is no memory. */
 bool usp_machine_walk(usp_machine *machine, const usp_event *event, const usp_registers *registers,
                       usp_sample *sample);
+
+/* As usp_machine_deliver, past the holder. */
+usp_status usp_machine_hand_over(usp_machine *machine, const usp_sample *sample, usp_error *error);
 
 /* As usp_recover_frame_pointer, for a sample that has just been walked. */
 bool usp_machine_recover_frame_pointer(usp_machine *machine, const usp_event *event,

@@ -2,7 +2,7 @@
 #include "base/text.h"
 #include "space/add_module.h"
 #include "space/space.h"
-#include "targets/perf/machine.h"
+#include "targets/perf/moment.h"
 
 #include <inttypes.h>
 
@@ -16,9 +16,10 @@ static bool is_anonymous(const char *path) {
            strstr(path, "/anon_hugepage") == path;
 }
 
-static bool is_jitdump(const char *path) {
-    const char *name = usp_path_name(path), *extension = strrchr(name, '.');
-    return strstr(name, "jit-") == name && extension && strcmp(extension, ".dump") == 0;
+/* .NET maps its precompiled images by itself, and names their code as it does its JIT's. */
+static bool is_assembly(const char *path) {
+    const char *extension = strrchr(path, '.');
+    return extension && strcmp(extension, ".dll") == 0;
 }
 
 /* mprotect reports a mapping again. And programs move their own code to huge pages, which are
@@ -44,7 +45,7 @@ static bool note_change(usp_process *process, usp_range range) {
 
 bool usp_process_map(usp_process *process, const usp_code_mapping *mapping) {
     usp_range range = mapping->range;
-    if (is_jitdump(mapping->path)) {
+    if (usp_is_jitdump(mapping->path)) {
         process->jit_log.jitdump = mapping->path;
         return true;
     }
@@ -70,8 +71,9 @@ bool usp_process_inherit(usp_process *process, const usp_process *parent) {
 static size_t read_code(void *context, uint64_t address, void *buffer, size_t size) {
     const usp_process *process = context;
     const usp_code_mapping *mapping = usp_process_mapping_at(process, address);
+    usp_moment *moment = process->machine->moment;
     if (!mapping)
-        return 0;
+        return moment ? usp_snapshot_read(&moment->memory, address, buffer, size) : 0;
     size = usp_clamp(mapping->range.end - address, size);
     if (!mapping->binary || !mapping->binary->file)
         return process->machine->live
@@ -158,7 +160,7 @@ static bool place(usp_process *process, usp_code_mapping *mapping) {
     mapping->binary = NULL;
     mapping->base = 0;
     usp_binary *binary = NULL;
-    if (!is_anonymous(mapping->path) &&
+    if (!is_anonymous(mapping->path) && !is_assembly(mapping->path) &&
         !(binary = usp_machine_binary(process->machine, process->pid, mapping)))
         return false;
     if (strcmp(mapping->path, "[vsyscall]") == 0 || strcmp(mapping->path, "[uprobes]") == 0)
@@ -174,9 +176,26 @@ static bool place(usp_process *process, usp_code_mapping *mapping) {
     bool is_loaded = find_base(mapping, image);
     if (holds_image(process, mapping))
         return true;
+    usp_module_info placed = binary->module->info;
+    placed.base = mapping->base;
+    if (is_loaded)
+        usp_runtimes_consider(process->runtimes, &placed, binary->file);
     return is_loaded ? place_module(process, binary,
                                     (usp_range){mapping->base, mapping->base + image->size})
                      : place_region(process, mapping->range);
+}
+
+static size_t read_live(void *context, uint64_t address, void *buffer, size_t size) {
+    const usp_process *process = context;
+    return process->machine->live->read(process->pid, address, buffer, size);
+}
+
+static bool start_runtimes(usp_process *process) {
+    usp_memory memory = {.read = process->machine->live ? read_live : NULL, .context = process};
+    if (!(process->runtimes = usp_runtimes_create(process->space, memory)))
+        return false;
+    usp_runtimes_serve_walks(process->runtimes);
+    return true;
 }
 
 static bool start_space(usp_process *process, usp_cpu cpu) {
@@ -190,6 +209,8 @@ static bool start_space(usp_process *process, usp_cpu cpu) {
                                  .provider_context = process->machine->provider.context};
     usp_space_destroy(process->space);
     usp_trail_destroy(process->trail);
+    usp_runtimes_destroy(process->runtimes);
+    process->runtimes = NULL;
     process->trail = NULL;
     for (size_t i = 0; i < process->mappings.nodes.count; i++)
         process->mappings.nodes.items[i].mapping.is_placed = false;
@@ -197,12 +218,7 @@ static bool start_space(usp_process *process, usp_cpu cpu) {
     process->space = NULL;
     return note_change(process, (usp_range){0, UINT64_MAX}) &&
            usp_space_create(&options, &process->space, NULL) == USP_OK &&
-           usp_trail_create(0, &process->trail, NULL) == USP_OK;
-}
-
-static size_t read_live(void *context, uint64_t address, void *buffer, size_t size) {
-    const usp_process *process = context;
-    return process->machine->live->read(process->pid, address, buffer, size);
+           usp_trail_create(0, &process->trail, NULL) == USP_OK && start_runtimes(process);
 }
 
 static bool read_gdb_objects(usp_process *process) {
@@ -265,6 +281,7 @@ void usp_process_clear(usp_process *process) {
     process->machine->mapping_count -= process->mappings.nodes.count;
     usp_space_destroy(process->space);
     usp_trail_destroy(process->trail);
+    usp_runtimes_destroy(process->runtimes);
     usp_module_release(process->generated);
     usp_jit_log_free(&process->jit_log);
     usp_interner_free(&process->unnamed);

@@ -1,8 +1,10 @@
 /* From a sample's registers and stack copy to its frames. */
 #include "targets/perf/machine.h"
 
+#include "base/hash.h"
 #include "base/out_of_memory.h"
 #include "targets/lost_frame_pointer.h"
+#include "targets/perf/moment.h"
 #include "unwind/lookup.h"
 
 static bool add_kernel_frames(usp_machine *machine, const usp_event *event) {
@@ -132,13 +134,24 @@ static bool join_chain(usp_process *process, const usp_event *event, const usp_r
     return true;
 }
 
+static void note_place(usp_machine *machine, const usp_event *event,
+                       const usp_registers *registers) {
+    enum { INNERMOST = 1024 };
+    const usp_arch *arch = usp_arch_for(registers->cpu);
+    machine->place = (usp_sampled_place){registers->value[arch->pc], registers->value[arch->sp], 0};
+    for (size_t at = 0; machine->holder && at + 8 <= usp_min(event->stack.size, INNERMOST); at += 8)
+        machine->place.stack_hash =
+            usp_hash_step(machine->place.stack_hash, usp_load64(event->stack.data + at));
+}
+
 static bool walk_program(usp_process *process, const usp_event *event,
                          const usp_registers *registers, usp_stop_reason *reason) {
     enum { FRAMES_WITHOUT_STACK = 64 };
     usp_machine *machine = process->machine;
     const usp_arch *arch = usp_arch_for(registers->cpu);
     uint64_t time = machine->is_monotonic ? event->time : UINT64_MAX;
-    size_t capacity = event->stack.size / arch->word_size + FRAMES_WITHOUT_STACK;
+    size_t capacity = event->stack.size / arch->word_size + FRAMES_WITHOUT_STACK +
+                      (machine->moment ? machine->moment->native.frames.count : 0);
     machine->pcs.count = 0;
     if (!usp_process_prepare(process, registers->cpu, time) || !reserve_pcs(machine, capacity))
         return false;
@@ -151,9 +164,15 @@ static bool walk_program(usp_process *process, const usp_event *event,
                                 .trail = process->trail,
                                 .frame_flags = machine->frame_flags.items};
     usp_stop stop;
+    note_place(machine, event, registers);
+    if (!usp_walk_with_moment(process, registers, &options))
+        return false;
     machine->pcs.count =
         usp_walk(process->space, registers, &options, machine->pcs.items, capacity, &stop);
     *reason = stop.reason;
+    if (usp_runtimes_switcher(process->runtimes))
+        return usp_cross_by_chain(process, event, registers, &options, reason) &&
+               add_user_frames(process, time, reason);
     return (*reason != USP_STOP_STACK_COPY_ENDED ||
             join_chain(process, event, registers, reason)) &&
            add_user_frames(process, time, reason);
