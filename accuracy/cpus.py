@@ -30,6 +30,16 @@ def arm64_context(values: Sequence[int]) -> bytes:
     return pack("<I4x33Q", 0x400003, *values).ljust(912, b"\0")
 
 
+def arm_context(values: Sequence[int]) -> bytes:
+    *general, lr, sp, pc = values
+    return pack("<17I", 0x40000002, *general, sp, lr, pc).ljust(368, b"\0")
+
+
+def riscv64_context(values: Sequence[int]) -> bytes:
+    ra, *general, sp, pc = values
+    return pack("<II32Q", 0x8000001, 1, pc, ra, sp, *general).ljust(524, b"\0")
+
+
 X86 = Cpu(
     name="x86",
     word=4,
@@ -59,4 +69,22 @@ ARM64 = Cpu(
     processor=12,
     context=arm64_context,
 )
-CPUS = {cpu.name: cpu for cpu in (X86, X64, ARM64)}
+ARM = Cpu(
+    name="arm",
+    word=4,
+    registers=[f"r{i}" for i in range(13)] + ["lr", "sp", "pc"],
+    link_register="lr",
+    engine=("ARM", "THUMB"),
+    processor=5,
+    context=arm_context,
+)
+RISCV64 = Cpu(
+    name="riscv64",
+    word=8,
+    registers=[f"x{i}" for i in range(1, 32) if i != 2] + ["sp", "pc"],
+    link_register="x1",
+    engine=("RISCV", "RISCV64"),
+    processor=0x8006,
+    context=riscv64_context,
+)
+CPUS = {cpu.name: cpu for cpu in (X86, X64, ARM, ARM64, RISCV64)}

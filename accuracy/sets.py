@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import forced, sampled, stepped
+from . import forced, sampled, stepped, traced
 from .cpus import CPUS
 from .job import Job
 from .score import Floor
@@ -40,8 +40,8 @@ class Set:
         binary.parent.mkdir(parents=True)
         for file in subject.file, *subject.libraries:
             shutil.copy(root / file, binary.parent)
-        if "bare" in variant:
-            wipe_tables(binary)
+            if "bare" in variant:
+                wipe_tables(binary.parent / Path(file).name)
         with tempfile.TemporaryDirectory() as scratch:
             is_alone = "alone" in variant
             self.make_cases(Job(system, CPUS[cpu], is_alone, subject, root, binary, Path(scratch)))
@@ -63,6 +63,10 @@ SETS = {
         Set("linux-arm64", forced.make, NEARLY_EXACT),
         Set("linux-arm64-bare", forced.make, NEARLY_EXACT),
         Set("linux-arm64-alone", sampled.make, ALONE),
+        Set("linux-arm", traced.make, Floor(exact=99.5)),
+        Set("linux-arm-bare", traced.make, Floor(exact=99.5)),
+        Set("linux-riscv64", traced.make, Floor(exact=99.5)),
+        Set("linux-riscv64-bare", traced.make, Floor(exact=99.5)),
         Set("windows-x64", forced.make, NEARLY_EXACT),
         Set("windows-x64-bare", forced.make, NEARLY_EXACT),
         Set("windows-x64-alone", sampled.make, ALONE),

@@ -30,10 +30,10 @@ def wipe_elf(data: bytearray) -> None:
     elf = ELFFile(io.BytesIO(data))
     names = elf.get_section(elf["e_shstrndx"])["sh_offset"]
     for i, segment in enumerate(elf.iter_segments()):
-        if segment["p_type"] == "PT_GNU_EH_FRAME":
+        if segment["p_type"] in ("PT_GNU_EH_FRAME", "PT_ARM_EXIDX"):
             zero(data, elf["e_phoff"] + i * elf["e_phentsize"], 4)
     for section in elf.iter_sections():
-        if section.name.startswith(".eh_frame"):
+        if section.name.startswith((".eh_frame", ".ARM.ex")):
             zero(data, section["sh_offset"], section["sh_size"])
             name = names + section["sh_name"]
             data[name : name + 3] = b".xx"

@@ -7,7 +7,7 @@
 static const char *cpu_name = "";
 
 const option binary_options[] = {
-    {"--cpu", OPTION_CHOICE, (void *)&cpu_name, "x86|x86_64|arm64",
+    {"--cpu", OPTION_CHOICE, (void *)&cpu_name, "x86|x86_64|arm|arm64|riscv64",
      "the slice of a universal binary"},
     {0},
 };

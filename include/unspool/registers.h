@@ -5,7 +5,14 @@
 #include <unspool/status.h>
 
 typedef uint32_t usp_cpu;
-enum { USP_CPU_UNKNOWN = 0, USP_CPU_X86 = 1, USP_CPU_X86_64 = 2, USP_CPU_ARM64 = 3 };
+enum {
+    USP_CPU_UNKNOWN = 0,
+    USP_CPU_X86 = 1,
+    USP_CPU_X86_64 = 2,
+    USP_CPU_ARM64 = 3,
+    USP_CPU_ARM = 4,
+    USP_CPU_RISCV64 = 5
+};
 
 /* The operating system selects the calling convention and the layout of signal frames. */
 typedef uint32_t usp_os;
@@ -62,6 +69,26 @@ enum {
     USP_ARM64_VG = 41  /* The SVE vector length, in units of 64 bits. */
 };
 
+/* A walk clears the bit of the pc that selects Thumb. Floating-point registers are not tracked. */
+enum {
+    USP_ARM_R0 = 0, /* r0 to r12 follow in order. */
+    USP_ARM_R7 = 7, /* The frame pointer of Thumb code, and the one that `fp` means. */
+    USP_ARM_R11 = 11,
+    USP_ARM_SP = 13,
+    USP_ARM_LR = 14,
+    USP_ARM_PC = 15
+};
+
+/* Floating-point registers are not tracked. */
+enum {
+    USP_RISCV64_X0 = 0, /* x0 to x31 follow in order. */
+    USP_RISCV64_RA = 1,
+    USP_RISCV64_SP = 2,
+    USP_RISCV64_FP = 8,
+    USP_RISCV64_PC = 32,
+    USP_RISCV64_VLENB = 33 /* The vector length, in bytes. */
+};
+
 enum {
     /* The pc is a return address, not the next instruction of an interrupted thread. */
     USP_REGISTERS_AFTER_CALL = 1
@@ -90,7 +117,7 @@ USP_API void usp_registers_set_frame(usp_registers *registers, uint64_t pc, uint
 /* "rbx", "x19" and so on, or NULL if the CPU has no such register. */
 USP_API const char *usp_register_name(usp_cpu cpu, uint32_t index);
 
-/* "x86", "x86_64", "arm64" or "unknown". */
+/* "x86", "x86_64", "arm64", "arm", "riscv64" or "unknown". */
 USP_API const char *usp_cpu_name(usp_cpu cpu);
 
 /* "linux", "android", "windows", "macos", "ios" or "unknown". */

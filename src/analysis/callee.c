@@ -118,7 +118,7 @@ static usp_callee seek_return(usp_program *program, uint32_t start, unsigned dep
                 return (usp_callee){USP_CALLEE_OPAQUE, 0};
             usp_instruction next = *usp_program_lift(program, address);
             address += next.length;
-            if (next.flow == USP_FLOW_RETURN)
+            if (next.flow == USP_FLOW_RETURN || next.may_return)
                 return (usp_callee){USP_CALLEE_RETURNS, next.pops};
             bool jumps = next.flow == USP_FLOW_JUMP || next.flow == USP_FLOW_BRANCH;
             if (jumps && next.via == USP_ZERO)

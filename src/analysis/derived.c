@@ -123,14 +123,25 @@ typedef struct {
     uint32_t state; /* That of the last row. */
 } collector;
 
+/* The child of a clone calls its function without saving the link register: it has no caller. */
+static bool starts_thread(const usp_arch *arch, const usp_node *node, const usp_state *state) {
+    return (state->flags & USP_STATE_MAY_START_THREAD) && node->instruction.flow == USP_FLOW_CALL &&
+           node->instruction.via != USP_ZERO && !usp_state_slot_of(state, arch->pc) &&
+           usp_has_link(arch) && usp_state_holder_of(state, arch->pc) == arch->link;
+}
+
 static usp_derived_row row_for(collector *all, const usp_node *node) {
     const usp_convention *abi = &all->solver.program->abi;
     const usp_state *state = usp_solver_state(&all->solver, node->state);
     usp_derived_row row = {.sp_height = usp_state_height(abi, state, abi->arch->sp),
                            .fp_height = usp_state_height(abi, state, abi->arch->fp)};
     usp_rule rule;
-    if (!usp_state_rule(abi, state, &rule))
+    if (starts_thread(abi->arch, node, state)) {
+        usp_outermost_rule(abi->arch, &rule);
+        rule.flags |= USP_RULE_DERIVED;
+    } else if (!usp_state_rule(abi, state, &rule)) {
         return row;
+    }
     rule.argument_bytes =
         abi->callees_may_pop ? all->solver.functions.items[node->function].pops : 0;
     const usp_rule *last = all->rows.count ? all->rows.items[all->rows.count - 1].rule : NULL;
@@ -172,8 +183,9 @@ static bool collect(collector *all, usp_stretch stretch) {
         falls_through = node->state && node->instruction.flow != USP_FLOW_JUMP &&
                         node->instruction.flow < USP_FLOW_RETURN;
         /* Padding never runs. Like a compiler's tables, let the row before it go on. */
-        bool extends = !starts_function && (node->state == all->state ||
-                                            (!node->state && node->instruction.is_padding));
+        bool extends = !starts_function &&
+                       ((node->state == all->state && node->instruction.flow != USP_FLOW_CALL) ||
+                        (!node->state && node->instruction.is_padding));
         usp_derived_row row = {.sp_height = INT32_MIN, .fp_height = INT32_MIN};
         if (!extends && node->state)
             row = row_for(all, node);

@@ -4,11 +4,17 @@
 
 static bool restores(const usp_arch *arch, const usp_instruction *instruction,
                      const usp_state *after) {
-    for (const usp_op *op = instruction->ops; op < instruction->ops + instruction->op_count; op++)
-        if (op->kind == USP_OP_LOAD && op->reg < USP_REGISTER_COUNT &&
-            usp_is_entry_value(after->registers[op->reg],
-                               op->reg == arch->link ? arch->pc : op->reg))
-            return true;
+    for (const usp_op *op = instruction->ops; op < instruction->ops + instruction->op_count; op++) {
+        uint64_t loaded = op->kind == USP_OP_LOAD_MANY ? (uint32_t)op->value
+                          : op->kind == USP_OP_LOAD && op->reg < USP_REGISTER_COUNT
+                              ? USP_BIT(op->reg)
+                              : 0;
+        for (; loaded; loaded &= loaded - 1) {
+            unsigned reg = usp_lowest_bit(loaded);
+            if (usp_is_entry_value(after->registers[reg], reg == arch->link ? arch->pc : reg))
+                return true;
+        }
+    }
     return false;
 }
 

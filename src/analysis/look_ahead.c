@@ -69,6 +69,11 @@ static bool follow(search *all, path at, usp_state *result) {
         usp_state_apply(abi, &at.state, &next);
         if (next.flow == USP_FLOW_RETURN)
             return invert(abi, &at.state, next.via, result);
+        /* pop {r4, lr}; bx ip is a tail call, which leaves all as a return does. */
+        usp_value link = usp_state_get(&at.state, abi->arch->link);
+        if (next.flow == USP_FLOW_JUMP && next.via != USP_ZERO && link.is_loaded &&
+            link.base == abi->arch->sp && link.offset < at.state.registers[link.base].offset)
+            return invert(abi, &at.state, abi->arch->link, result);
         if ((next.flow == USP_FLOW_JUMP || next.flow == USP_FLOW_BRANCH) && next.via == USP_ZERO)
             add_path(all, next.target, &at.state);
         if (next.flow == USP_FLOW_JUMP || next.flow >= USP_FLOW_STOP)

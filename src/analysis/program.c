@@ -46,6 +46,9 @@ static void add_function(void *context, uint64_t address, const char *name) {
     uint64_t offset = address - program->image->base;
     if (offset > INT32_MAX)
         return;
+    if (program->lifter->note_function)
+        program->lifter->note_function(program->decoder, (uint32_t)offset);
+    offset &= ~(uint64_t)program->abi.arch->mode_bits;
     add_transfer(program, 0, (uint32_t)offset, true);
     if (name)
         usp_note_function_name(program, (uint32_t)offset, name);
@@ -67,6 +70,8 @@ bool usp_program_open(usp_program *program, const usp_image *image) {
     if (!program->recent ||
         (program->lifter->open && !(program->decoder = program->lifter->open(arch))))
         return false;
+    if (image->each_function)
+        image->each_function(image, add_function, program);
     for (size_t i = 0; i < image->segment_count; i++) {
         usp_stretch whole = usp_program_segment(program, &image->segments[i]);
         usp_span code =
@@ -74,12 +79,10 @@ bool usp_program_open(usp_program *program, const usp_image *image) {
         /* All the code is loaded here, once, so that nothing else needs to ask. */
         if (usp_file_load(image->storage, code).size < code.size)
             return false;
-        program->lifter->find_transfers(code, whole.start, add_transfer, program);
+        program->lifter->find_transfers(program->decoder, code, whole.start, add_transfer, program);
     }
-    if (image->each_function)
-        image->each_function(image, add_function, program);
-    if (image->entry)
-        add_function(program, image->entry, NULL);
+    if (image->entry) /* Its mode is not known. */
+        add_transfer(program, 0, (uint32_t)usp_min(image->entry - image->base, INT32_MAX), true);
     usp_sort_by_key(program->calls.items, program->calls.count, sizeof(uint64_t));
     usp_sort_by_key(program->jumps.items, program->jumps.count, sizeof(uint64_t));
     return !program->is_out_of_memory;

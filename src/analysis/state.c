@@ -74,7 +74,8 @@ bool usp_state_keeps_callers_registers(const usp_convention *abi, const usp_stat
 
 bool usp_state_has_frame_record(const usp_convention *abi, const usp_state *state) {
     const usp_slot *saved = usp_state_slot_of(state, abi->arch->fp);
-    return saved && usp_value_equal(saved->address, state->registers[abi->arch->fp]);
+    return saved && usp_value_equal(saved->address, plus(state->registers[abi->arch->fp],
+                                                         abi->arch->record_offset));
 }
 
 static bool is_caller_value(const usp_convention *abi, usp_value value) {
@@ -140,9 +141,11 @@ void usp_state_set(const usp_convention *abi, usp_state *state, unsigned reg, us
         set_sp(abi, state, value);
     } else if (reg < USP_LIFTED_REGISTERS) {
         state->registers[reg] = value;
-        /* xor ebp, ebp, without saving it, is how the ABI marks a thread's first frame. */
-        if (reg == arch->fp && usp_is_entry_value(value, USP_ZERO) &&
-            (state->flags & USP_STATE_MAY_START_THREAD) && !(entry_values(state) & USP_BIT(reg)))
+        /* xor ebp, ebp, without saving it, is how the ABI marks a thread's first frame. So is
+         * mov lr, 0. */
+        if ((reg == arch->fp || reg == arch->link) && usp_is_entry_value(value, USP_ZERO) &&
+            (state->flags & USP_STATE_MAY_START_THREAD) &&
+            !(entry_values(state) & USP_BIT(reg == arch->fp ? reg : arch->pc)))
             state->flags |= USP_STATE_OUTERMOST;
     }
 }
@@ -184,8 +187,8 @@ void usp_state_store(const usp_convention *abi, usp_state *state, usp_value addr
         state->slots[state->slot_count++] = (usp_slot){address, content};
 }
 
-static usp_value load(const usp_convention *abi, const usp_state *state, const usp_op *op) {
-    usp_value address = plus(usp_state_get(state, op->base), op->value);
+static usp_value load(const usp_convention *abi, const usp_state *state, const usp_op *op,
+                      usp_value address) {
     /* Where the sp is not known exactly, pop esi is taken to restore esi. */
     bool is_vague = state->estimated_by || address.base == USP_NO_REGISTER;
     if (is_vague && op->base == abi->arch->sp && op->reg < USP_REGISTER_COUNT &&
@@ -209,6 +212,21 @@ static void push(const usp_convention *abi, usp_state *state, usp_value content)
     usp_state_store(abi, state, sp, content);
     if (saves && abi->callees_may_pop)
         state->floor = sp.offset;
+}
+
+static void move_many(const usp_convention *abi, usp_state *state, const usp_op *op) {
+    const usp_arch *arch = abi->arch;
+    usp_value address =
+        plus(usp_state_get(state, op->base), (int64_t)(int8_t)op->other * arch->word_size);
+    for (uint64_t left = (uint32_t)op->value; left; left &= left - 1) {
+        usp_op one = {.reg = (uint8_t)usp_lowest_bit(left), .base = op->base};
+        if (op->kind == USP_OP_STORE_MANY)
+            usp_state_store(abi, state, address, usp_state_get(state, one.reg));
+        else
+            usp_state_set(abi, state, one.reg == arch->pc ? USP_SCRATCH : one.reg,
+                          load(abi, state, &one, address));
+        address = plus(address, arch->word_size);
+    }
 }
 
 static usp_value sum(const usp_state *state, const usp_op *op) {
@@ -244,11 +262,16 @@ static void apply_op(const usp_convention *abi, usp_state *state, const usp_op *
         assign(abi, state, op, sum(state, op));
         break;
     case USP_OP_LOAD:
-        usp_state_set(abi, state, op->reg, load(abi, state, op));
+        usp_state_set(abi, state, op->reg,
+                      load(abi, state, op, plus(usp_state_get(state, op->base), op->value)));
         break;
     case USP_OP_STORE:
         usp_state_store(abi, state, plus(usp_state_get(state, op->base), op->value),
                         usp_state_get(state, op->reg));
+        break;
+    case USP_OP_LOAD_MANY:
+    case USP_OP_STORE_MANY:
+        move_many(abi, state, op);
         break;
     case USP_OP_PUSH:
         push(abi, state, usp_state_get(state, op->reg));
@@ -313,6 +336,18 @@ static bool holds_slot(const usp_state *state, usp_slot slot) {
     return false;
 }
 
+/* Where there are several conventions, an fp need not point at its record. For Thumb, gcc has:
+ *     push {r7, lr}; sub sp, 84; add r7, sp, 0 */
+static bool shares_loose_fp(const usp_arch *arch, const usp_state *state, const usp_state *other) {
+    for (unsigned i = 0; arch->other_record_count && i <= arch->other_record_count; i++) {
+        unsigned fp = i ? arch->other_records[i - 1].fp : arch->fp;
+        if (usp_value_from(state->registers[fp], arch->sp) &&
+            usp_value_equal(state->registers[fp], other->registers[fp]))
+            return true;
+    }
+    return false;
+}
+
 /* The sp may differ between paths if something else pins the frame: the fp after an alloca, or
  * the register that a loop of stack probes runs down to. */
 static bool frame_is_pinned(const usp_convention *abi, const usp_state *state,
@@ -322,7 +357,7 @@ static bool frame_is_pinned(const usp_convention *abi, const usp_state *state,
                       other->registers[abi->arch->sp].base != abi->arch->sp;
     unsigned pin = other->compared < USP_REGISTER_COUNT ? other->compared : fp;
     if (pin == fp && !sp_is_lost && !usp_state_has_frame_record(abi, state))
-        return false;
+        return shares_loose_fp(abi->arch, state, other);
     for (unsigned reg = 0; sp_is_lost && reg < USP_REGISTER_COUNT; reg++)
         if (usp_value_from(state->registers[reg], abi->arch->sp) &&
             usp_value_equal(state->registers[reg], other->registers[reg]))

@@ -129,7 +129,9 @@ static void start_at(const sweep *self, uint32_t address) {
     }
     if (reach_from_afar(self, address))
         return;
-    if (!is_refuted(best_evidence) && (!best_evidence.doubts || best_evidence.agreements)) {
+    /* A link register can be saved before the entry, as a PLT does for the loader's resolver. */
+    bool is_sure = !best_evidence.doubts && (is_entry || !usp_has_link(solver->program->abi.arch));
+    if (!is_refuted(best_evidence) && (is_sure || best_evidence.agreements)) {
         try_guess(self, address, &guesses[best]);
         return;
     }

@@ -32,10 +32,21 @@ void usp_leaf_rule(const usp_arch *arch, usp_rule *rule) {
         usp_rule_set(rule, arch->pc, usp_at(USP_CFA, -arch->word_size));
 }
 
-void usp_frame_pointer_rule(const usp_arch *arch, usp_rule *rule) {
-    usp_rule_init(rule, usp_is(arch->fp, 2 * arch->word_size));
-    usp_rule_set(rule, arch->fp, usp_at(USP_CFA, -2 * arch->word_size));
+void usp_frame_record_rule(const usp_arch *arch, usp_frame_record record, usp_rule *rule) {
+    usp_rule_init(rule, usp_is(record.fp, record.offset + 2 * arch->word_size));
+    usp_rule_set(rule, record.fp, usp_at(USP_CFA, -2 * arch->word_size));
     usp_rule_set(rule, arch->pc, usp_at(USP_CFA, -arch->word_size));
+}
+
+void usp_frame_pointer_rule(const usp_arch *arch, usp_rule *rule) {
+    usp_frame_record_rule(arch, (usp_frame_record){arch->fp, arch->record_offset}, rule);
+}
+
+/* The main stack lies at the top of the address space, which on Android has only 39 bits. */
+uint64_t usp_mask_above(uint64_t end) {
+    enum { FEWEST_BITS = 39, USUAL_BITS = 48 };
+    uint64_t bits = usp_max(usp_highest_bit((end - 1) | 1) + 1U, FEWEST_BITS);
+    return bits < USUAL_BITS ? UINT64_MAX << bits : 0;
 }
 
 void usp_outermost_rule(const usp_arch *arch, usp_rule *rule) {

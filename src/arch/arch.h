@@ -31,6 +31,13 @@ typedef struct usp_register_alias {
     uint8_t number;
 } usp_register_alias;
 
+/* One way to link a frame into the frame-pointer chain. The caller's `fp` is saved `offset` bytes
+ * from where this one points, and the return address follows it. */
+typedef struct usp_frame_record {
+    uint8_t fp;
+    int8_t offset;
+} usp_frame_record;
+
 typedef struct usp_arch {
     usp_cpu cpu;
     uint8_t word_size;
@@ -40,6 +47,11 @@ typedef struct usp_arch {
     uint8_t stack_alignment; /* Of the sp at a call, under every convention. */
     uint8_t red_zone;        /* How far below the sp a function may keep data. */
     uint8_t register_count;
+    uint8_t mode_bits;      /* Those of a code address that select an instruction set. */
+    int8_t record_offset;   /* That of the usual frame record, whose register is `fp`. */
+    bool record_ends_frame; /* With a link register: the caller's sp is just above the record. */
+    uint8_t other_record_count;
+    usp_frame_record other_records[2];
     uint64_t callee_saved;         /* A bit per register, under the ELF and Apple conventions. */
     uint64_t callee_saved_windows; /* The same under Microsoft's. */
     uint64_t exception_registers;  /* Those in which a landing pad is given its exception. */
@@ -51,7 +63,8 @@ typedef struct usp_arch {
     const struct usp_context_layout *contexts; /* Ends with one that has no runs. */
     const struct usp_linux_abi *linux_abi;
 
-    /* Optional. The bits of a return address that are not an authentication code. */
+    /* Optional. The bits of a return address that are not an authentication code, nor
+     * `mode_bits`. */
     uint64_t (*address_mask)(usp_os os, uint64_t authentication_mask);
 
     /* Our number for a DWARF register, or USP_NO_REGISTER. */
@@ -111,5 +124,16 @@ void usp_leaf_rule(const usp_arch *arch, usp_rule *rule);
 
 /* The rule in the body of a function that keeps the frame-pointer chain. */
 void usp_frame_pointer_rule(const usp_arch *arch, usp_rule *rule);
+
+/* The same for any one of the CPU's conventions. */
+void usp_frame_record_rule(const usp_arch *arch, usp_frame_record record, usp_rule *rule);
+
+/* Where the usual frame record lies, given the fp. */
+static inline uint64_t usp_record_address(const usp_arch *arch, uint64_t fp) {
+    return fp + (uint64_t)arch->record_offset;
+}
+
+/* The authentication mask that follows from the end of a process's highest mapping. */
+uint64_t usp_mask_above(uint64_t end);
 
 #endif

@@ -14,9 +14,13 @@ typedef enum usp_op_kind {
     USP_OP_SUBTRACT, /* reg = base - (other << value) */
     USP_OP_LOAD,     /* reg = *(base + value) */
     USP_OP_STORE,    /* *(base + value) = reg */
-    USP_OP_PUSH,     /* sp -= a word; *sp = reg */
-    USP_OP_COMPARE,  /* The next branch tests whether the sp equals reg. */
-    USP_OP_SIGN,     /* The return address is now signed, or is not, as `value` says. */
+    /* Each register whose bit is in `value`, lowest first, from (int8_t)other words past base. The
+     * pc is loaded into USP_SCRATCH. */
+    USP_OP_LOAD_MANY,
+    USP_OP_STORE_MANY,
+    USP_OP_PUSH,    /* sp -= a word; *sp = reg */
+    USP_OP_COMPARE, /* The next branch tests whether the sp equals reg. */
+    USP_OP_SIGN,    /* The return address is now signed, or is not, as `value` says. */
     USP_OP_SYSTEM_CALL
 } usp_op_kind;
 
@@ -52,6 +56,7 @@ typedef struct usp_instruction {
     uint8_t length;
     uint8_t flow;
     uint8_t condition;
+    bool may_return; /* If a condition holds. The rest tells what happens if it does not. */
     bool is_padding; /* What assemblers put between functions and before labels. */
 } usp_instruction;
 
@@ -76,11 +81,15 @@ typedef struct usp_lifter {
     /* Both may be NULL, if the CPU needs no decoder. `open` returns NULL if out of memory. */
     void *(*open)(const usp_arch *arch);
     void (*close)(void *decoder);
+    /* Optional. Tells of a function's address, with its mode bits, before anything is decoded. */
+    void (*note_function)(void *decoder, uint32_t address);
     /* `out` comes zeroed, but for a `via` of USP_ZERO. Always gives a length of at least 1. */
     void (*lift)(void *decoder, usp_span code, uint32_t address, usp_instruction *out);
     /* Reports whatever looks like a direct call or a long jump, without decoding. Where
-     * instructions vary in length, some of these are parts of others. */
-    void (*find_transfers)(usp_span code, uint32_t address, usp_transfer_fn visit, void *context);
+     * instructions vary in length, some of these are parts of others. All code is shown to this, in
+     * order of address, before any is lifted, and stays valid while the decoder is open. */
+    void (*find_transfers)(void *decoder, usp_span code, uint32_t address, usp_transfer_fn visit,
+                           void *context);
 
     /* What the analyser must know of conventions that pass arguments on the stack. */
     bool pushes_arguments;

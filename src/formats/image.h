@@ -108,7 +108,7 @@ typedef struct usp_segment {
     bool is_code;
 } usp_segment;
 
-enum { USP_ID_CAPACITY = 65, USP_DEBUG_ID_CAPACITY = 44, USP_MAX_TABLES = 4 };
+enum { USP_ID_CAPACITY = 65, USP_DEBUG_ID_CAPACITY = 44, USP_MAX_TABLES = 5 };
 
 /* Immutable once read. Everything it points to is in the source or in the reader's arena. */
 struct usp_image {
@@ -132,7 +132,8 @@ struct usp_image {
     const char *problem;    /* Why a table that should be here is not, or NULL. */
     bool is_cut;            /* The file ends before its own structure says that it does. */
     /* Optional, for the analyser; may allocate. Reports each address that the format knows to
-     * begin a function, apart from its unwind tables, with the name if there is one. */
+     * begin a function, apart from its unwind tables, with its mode bits and the name if there is
+     * one. */
     void (*each_function)(const usp_image *image,
                           void (*visit)(void *context, uint64_t address, const char *name),
                           void *context);

@@ -41,7 +41,7 @@ static uint32_t field32(usp_span note, uint64_t offset) {
 
 static void read_flags_register(const core *dump, usp_span regset, usp_thread_details *details) {
     static const uint8_t slots[] = {
-        [USP_CPU_X86] = 14, [USP_CPU_X86_64] = 18, [USP_CPU_ARM64] = 33};
+        [USP_CPU_X86] = 14, [USP_CPU_X86_64] = 18, [USP_CPU_ARM64] = 33, [USP_CPU_ARM] = 16};
     if (dump->arch->cpu >= USP_COUNT(slots))
         return;
     usp_reader reader =
@@ -223,6 +223,9 @@ static usp_status read_core(core *dump, usp_span bytes, usp_error *error) {
                             : "its notes are damaged, or not Linux's");
     if (!dump->files.size)
         usp_target_warn(target, "the core does not list its files, so modules have no names");
+    if (!dump->authentication_mask && dump->mappings.count)
+        dump->authentication_mask =
+            usp_mask_above(dump->mappings.items[dump->mappings.count - 1].end);
     status =
         usp_target_start(target, dump->arch->cpu, USP_OS_LINUX, dump->authentication_mask, error);
     if (status != USP_OK)

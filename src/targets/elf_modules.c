@@ -3,6 +3,7 @@
 #include "base/sorted.h"
 #include "base/text.h"
 #include "formats/elf/fingerprint.h"
+#include "targets/jit/jit.h"
 
 enum { PAGE = 4096 };
 
@@ -140,5 +141,8 @@ bool usp_target_add_elf_modules(usp_target *target, usp_file_mapping *mappings, 
             return false;
         covered = is_module ? info.base + info.length : covered;
     }
+    for (size_t i = 0; i < count; i++)
+        if (mappings[i].module && !usp_space_add_art_code(target->space, mappings[i].module))
+            return false;
     return true;
 }

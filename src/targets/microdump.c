@@ -69,8 +69,11 @@ static usp_status build(usp_target *target, const usp_microdump *dump, usp_error
     if (!cpu)
         return usp_fail(error, USP_ERROR_UNSUPPORTED,
                         "a microdump for the CPU %.32s, which is not supported", dump->cpu);
-    usp_status status =
-        usp_target_start(target, cpu, dump->is_android ? USP_OS_ANDROID : USP_OS_LINUX, 0, error);
+    uint64_t end = dump->stack_address + dump->stack_size;
+    for (size_t i = 0; i < dump->modules.count; i++)
+        end = usp_max(end, dump->modules.items[i].base + dump->modules.items[i].size);
+    usp_status status = usp_target_start(
+        target, cpu, dump->is_android ? USP_OS_ANDROID : USP_OS_LINUX, usp_mask_above(end), error);
     if (status != USP_OK)
         return status;
     if (dump->is_cut)

@@ -175,7 +175,7 @@ static void restore_registers(usp_walker *walker, const usp_caller *caller) {
     walker->registers.value[arch->pc] = caller->pc;
     walker->registers.value[arch->sp] = caller->sp;
     walker->frame_flags = is_signal ? 0 : USP_FRAME_AFTER_CALL;
-    if (usp_has_link(arch) && loses_others)
+    if (usp_has_link(arch) && loses_others && !arch->record_ends_frame)
         walker->frame_flags |= USP_FRAME_SP_ESTIMATED;
     walker->callee_arguments = rule->argument_bytes;
 }

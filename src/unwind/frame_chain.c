@@ -8,12 +8,12 @@ bool usp_chain_reaches_module(usp_walker *walker, uint64_t fp, unsigned most) {
     if (fp >= usp_walker_sp(walker) && fp < walker->chain_end)
         return true;
     for (unsigned count = 0; count < most; count++) {
-        uint64_t next, pc;
+        uint64_t record = usp_record_address(walker->arch, fp), next, pc;
         usp_return_site site;
-        bool is_read = usp_walker_load(walker, fp, word, &next) &&
-                       usp_walker_load(walker, fp + word, word, &pc);
+        bool is_read = usp_walker_load(walker, record, word, &next) &&
+                       usp_walker_load(walker, record + word, word, &pc);
         if (is_read ? usp_may_be_return(walker, pc, &site) && site.in_module
-                    : count && usp_walker_is_past_copy(walker, fp + word)) {
+                    : count && usp_walker_is_past_copy(walker, record + word)) {
             walker->chain_end = count ? fp : walker->chain_end;
             return true;
         }

@@ -18,11 +18,16 @@ static usp_protection protection_of(const usp_walker *walker, const usp_pc_info 
     return !protection && in_module ? USP_PROTECTION_EXECUTABLE : protection;
 }
 
-/* Some collections of binaries keep the tables and wipe the code. */
-static USP_NOINLINE bool is_wiped(const usp_pc_info *info, uint64_t pc) {
+/* Some collections of binaries keep the tables and wipe the code. For ARM they put ones where
+ * a call was, to show its length. */
+static USP_NOINLINE bool is_wiped(const usp_pc_info *info, uint64_t start) {
     uint8_t code[128]; /* More than any padding between functions. */
-    return usp_read_code(info, pc - sizeof code / 2, code, sizeof code) == sizeof code && !*code &&
-           memcmp(code, code + 1, sizeof code - 1) == 0;
+    if (usp_read_code(info, start, code, sizeof code) != sizeof code)
+        return false;
+    for (size_t i = 0; i < sizeof code; i++)
+        if (code[i] && code[i] != UINT8_MAX)
+            return false;
+    return true;
 }
 
 static USP_NOINLINE bool is_trampoline(const usp_pc_info *info, uint64_t pc) {
@@ -48,7 +53,8 @@ static bool find_call(const usp_pc_info *info, uint64_t pc, usp_return_site *sit
             return false;
     }
     site->call = info->space->arch->call_before(code, pc, &site->target);
-    return site->call || !info->image || !is_wiped(info, pc);
+    return site->call || !info->image ||
+           !(is_wiped(info, pc - 64) || is_wiped(info, pc - sizeof bytes));
 }
 
 static usp_return_kind classify(const usp_walker *walker, const usp_pc_info *info, uint64_t pc,

@@ -287,8 +287,9 @@ static bool by_link_register(usp_step_state *state) {
         return false;
     uint64_t link = state->caller.pc;
     if (usp_walker_knows(walker, arch->fp) &&
-        usp_walker_load(walker, walker->registers.value[arch->fp] + arch->word_size,
-                        arch->word_size, &saved) &&
+        usp_walker_load(
+            walker, usp_record_address(arch, walker->registers.value[arch->fp]) + arch->word_size,
+            arch->word_size, &saved) &&
         (saved & walker->space->address_mask) == link) {
         /* The record is the caller's if that was called from the same place. */
         state->doubts_link = site.kind == USP_RETURN_UNSEEN && site.in_module;
@@ -349,19 +350,42 @@ static bool is_sure_of_record(const usp_walker *walker) {
                                     (query.after_call || usp_has_link(walker->arch)));
 }
 
+/* Of a CPU's conventions, the one whose record is nearest and holds a return address. */
+static USP_NOINLINE usp_frame_record choose_record(usp_walker *walker) {
+    const usp_arch *arch = walker->arch;
+    usp_frame_record chosen = {arch->fp, arch->record_offset}, next = chosen;
+    uint64_t nearest = UINT64_MAX, pc;
+    for (unsigned i = 0; arch->other_record_count && i <= arch->other_record_count; i++) {
+        usp_return_site site;
+        next = i ? arch->other_records[i - 1] : next;
+        if (!usp_walker_knows(walker, next.fp))
+            continue;
+        uint64_t at = walker->registers.value[next.fp] + (uint64_t)next.offset;
+        if (at - usp_walker_sp(walker) < nearest &&
+            usp_walker_load(walker, at + arch->word_size, arch->word_size, &pc) &&
+            usp_may_be_return(walker, pc, &site)) {
+            nearest = at - usp_walker_sp(walker);
+            chosen = next;
+        }
+    }
+    return chosen;
+}
+
 static bool by_frame_pointer(usp_step_state *state) {
     usp_walker *walker = state->walker;
     const usp_arch *arch = walker->arch;
-    uint64_t fp = walker->registers.value[arch->fp];
-    if ((walker->flags & USP_WALK_NO_FRAME_POINTERS) || !usp_walker_knows(walker, arch->fp) ||
-        fp % arch->word_size)
+    if (walker->flags & USP_WALK_NO_FRAME_POINTERS)
+        return false;
+    usp_frame_record record = choose_record(walker);
+    uint64_t fp = walker->registers.value[record.fp] + (uint64_t)record.offset;
+    if (!usp_walker_knows(walker, record.fp) || fp % arch->word_size)
         return false;
     bool is_below = fp < usp_walker_sp(walker);
     if (is_below && !usp_is_on_other_stack(walker, fp))
         return false;
     usp_skip skip =
         is_below || is_sure_of_record(walker) ? USP_SKIPS_NOTHING : usp_chain_skips(walker, fp);
-    usp_frame_pointer_rule(arch, scratch_rule(state));
+    usp_frame_record_rule(arch, record, scratch_rule(state));
     propose(state, scratch_rule(state), USP_TRUST_FRAME_POINTER);
     state->caller.is_guess = skip == USP_MAY_SKIP || state->doubts_link;
     return skip != USP_SKIPS;

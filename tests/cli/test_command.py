@@ -38,15 +38,15 @@ def test_wrong_usage(words, complaint):
 
 def test_each_bad_file_gets_its_own_line(tmp_path):
     core = bytearray(BINARY.read_bytes()[:4096])
-    struct.pack_into("<HH", core, 16, 4, 243)
-    for name, content in {"empty": b"", "text": b"hello\n", "riscv": core, '"\033\n': b"?"}.items():
+    struct.pack_into("<HH", core, 16, 4, 258)
+    for name, content in {"empty": b"", "text": b"hello\n", "other": core, '"\033\n': b"?"}.items():
         (tmp_path / name).write_bytes(content)
     os.mkfifo(tmp_path / "pipe")
     causes = {
         tmp_path / "absent": "No such file",
         tmp_path / "empty": "the file is empty",
         tmp_path / "text": "neither a minidump nor an ELF core",
-        tmp_path / "riscv": "RISC-V",
+        tmp_path / "other": "LoongArch",
         tmp_path / '"\033\n': "neither",
         tmp_path / "pipe": "not a regular file",
         tmp_path: "a folder",

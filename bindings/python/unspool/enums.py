@@ -38,6 +38,8 @@ class Cpu(_Named):
     X86 = "x86"
     X86_64 = "x86_64"
     ARM64 = "arm64"
+    ARM = "arm"
+    RISCV64 = "riscv64"
 
 
 class Os(_Named):

@@ -12,6 +12,8 @@ from .errors import ArgumentError
 _ROLES = {
     Cpu.X86: {"pc": "eip", "sp": "esp", "fp": "ebp"},
     Cpu.X86_64: {"pc": "rip", "sp": "rsp", "fp": "rbp"},
+    Cpu.ARM: {"fp": "r7"},
+    Cpu.RISCV64: {"fp": "s0"},
 }
 
 

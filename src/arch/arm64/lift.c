@@ -208,7 +208,9 @@ static void lift(void *decoder, usp_span code, uint32_t address, usp_instruction
     }
 }
 
-static void find_transfers(usp_span code, uint32_t address, usp_transfer_fn visit, void *context) {
+static void find_transfers(void *decoder, usp_span code, uint32_t address, usp_transfer_fn visit,
+                           void *context) {
+    (void)decoder;
     enum { NEAR = 4096 };
     for (size_t at = -address & 3; at + 4 <= code.size; at += 4) {
         usp_flow flow;

@@ -409,7 +409,9 @@ static void lift(void *context, usp_span code, uint32_t address, usp_instruction
     }
 }
 
-static void find_transfers(usp_span code, uint32_t address, usp_transfer_fn visit, void *context) {
+static void find_transfers(void *unused, usp_span code, uint32_t address, usp_transfer_fn visit,
+                           void *context) {
+    (void)unused;
     enum { CALL = 0xe8, JUMP = 0xe9, ESCAPE = 0x0f, BRANCH = 0x80 };
     for (size_t at = 1; at + 5 <= code.size; at++) {
         uint8_t opcode = code.data[at];

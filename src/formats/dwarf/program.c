@@ -27,6 +27,7 @@ enum {
     CFA_VAL_OFFSET_SF = 0x15,
     CFA_VAL_EXPRESSION = 0x16,
     CFA_MIPS_ADVANCE_LOC8 = 0x1d,
+    CFA_AARCH64_SET_RA_STATE = 0x2b,
     CFA_AARCH64_NEGATE_RA_STATE_WITH_PC = 0x2c,
     CFA_AARCH64_NEGATE_RA_STATE = 0x2d,
     CFA_GNU_ARGS_SIZE = 0x2e,
@@ -51,6 +52,8 @@ typedef enum {
     SET_CFA_EXPRESSION,
     REMEMBER,
     RECALL,
+    SET_SIGNED,
+    SET_UNSIGNED,
     TOGGLE_SIGNED
 } action;
 
@@ -181,6 +184,11 @@ static USP_ALWAYS_INLINE instruction decode(decoder *in) {
     case CFA_AARCH64_NEGATE_RA_STATE:
     case CFA_AARCH64_NEGATE_RA_STATE_WITH_PC:
         return (instruction){.action = arch->link == USP_NO_REGISTER ? NOTHING : TOGGLE_SIGNED};
+    case CFA_AARCH64_SET_RA_STATE: {
+        bool is_signed = usp_read_uleb(code) != 0;
+        usp_read_sleb(code); /* Where it was signed, which stripping does not need. */
+        return (instruction){.action = is_signed ? SET_SIGNED : SET_UNSIGNED};
+    }
     case CFA_GNU_ARGS_SIZE:
         usp_read_uleb(code);
         return (instruction){.action = NOTHING};
@@ -285,6 +293,12 @@ static USP_HOT uint64_t run(decoder *in, uint64_t target, row *state) {
             break;
         case RECALL:
             usp_reader_fail(&in->code, "a state is restored that was never remembered");
+            break;
+        case SET_SIGNED:
+            rule->flags |= USP_RULE_SIGNED_RETURN;
+            break;
+        case SET_UNSIGNED:
+            rule->flags &= (uint8_t)~USP_RULE_SIGNED_RETURN;
             break;
         case TOGGLE_SIGNED:
             rule->flags ^= USP_RULE_SIGNED_RETURN;

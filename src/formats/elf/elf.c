@@ -96,8 +96,8 @@ usp_status usp_elf_arch(const usp_elf *elf, const usp_arch **arch, usp_error *er
     static const struct {
         uint16_t machine;
         char name[10];
-    } others[] = {{8, "MIPS"}, {20, "PowerPC"}, {21, "PowerPC"}, {22, "s390"},
-                  {40, "ARM"}, {43, "SPARC"},   {243, "RISC-V"}, {258, "LoongArch"}};
+    } others[] = {{8, "MIPS"},  {20, "PowerPC"}, {21, "PowerPC"},
+                  {22, "s390"}, {43, "SPARC"},   {258, "LoongArch"}};
     *arch = usp_arch_in(USP_IN_ELF, elf->machine);
     if (*arch && (*arch)->word_size == elf->word_size)
         return USP_OK;
@@ -259,7 +259,9 @@ usp_span usp_elf_build_id_in(usp_span notes, uint64_t alignment) {
 }
 
 usp_elf_symbols usp_elf_section_symbols(const usp_elf *elf) {
-    usp_elf_symbols symbols = {.word_size = elf->word_size};
+    const usp_arch *arch = usp_arch_in(USP_IN_ELF, elf->machine);
+    usp_elf_symbols symbols = {.word_size = elf->word_size,
+                               .mode_bits = arch ? arch->mode_bits : 0};
     for (size_t i = 0; i < elf->section_count; i++) {
         usp_elf_section section = usp_elf_section_at(elf, i);
         if (section.type != USP_SHT_SYMTAB || section.link >= elf->section_count)
@@ -277,11 +279,15 @@ usp_elf_symbol usp_elf_symbol_at(const usp_elf_symbols *symbols, size_t index) {
     const uint8_t *entry = symbols->entries.data + index * symbol_size(word);
     const uint8_t *kind = entry + (word == 8 ? 4 : 12);
     const char *name = usp_span_string(symbols->names, usp_load32(entry));
+    uint8_t type = kind[0] & 15;
+    uint8_t mode =
+        type == USP_STT_FUNC || type == USP_STT_GNU_IFUNC ? entry[word] & symbols->mode_bits : 0;
     return (usp_elf_symbol){
         .name = name ? name : "",
-        .address = usp_load_word(entry + word, word),
+        .address = usp_load_word(entry + word, word) - mode,
         .size = usp_load_word(entry + (size_t)2 * word, word),
-        .type = kind[0] & 15,
+        .type = type,
+        .mode = mode,
         .binding = kind[0] >> 4,
         .section = usp_load16(kind + 2),
     };

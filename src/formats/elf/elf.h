@@ -61,6 +61,7 @@ typedef struct usp_elf_symbols {
     usp_span names;
     size_t count;
     uint8_t word_size;
+    uint8_t mode_bits; /* As in usp_arch. */
 } usp_elf_symbols;
 
 typedef struct usp_elf_symbol {
@@ -69,6 +70,7 @@ typedef struct usp_elf_symbol {
     uint64_t size;
     uint8_t type;
     uint8_t binding;
+    uint8_t mode;     /* The bits that were taken out of a function's address. */
     uint16_t section; /* 0 if undefined. */
 } usp_elf_symbol;
 

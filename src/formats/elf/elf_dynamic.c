@@ -74,6 +74,7 @@ static usp_elf_symbols first_symbols(const usp_image *image, uint64_t count) {
         .entries = dynamic_bytes(image, DT_SYMTAB, 0, count * entry_size),
         .names = dynamic_bytes(image, DT_STRTAB, 0, dynamic_value(image, DT_STRSZ)),
         .word_size = image->arch->word_size,
+        .mode_bits = image->arch->mode_bits,
     };
     symbols.count = symbols.entries.size / entry_size;
     return symbols;
@@ -130,7 +131,7 @@ void usp_elf_each_function(const usp_image *image,
             bool is_function = symbol.type == USP_STT_FUNC || symbol.type == USP_STT_GNU_IFUNC;
             /* The cold part of a function has a symbol, but is entered with a frame in place. */
             if (is_function && symbol.section && !strstr(symbol.name, ".cold"))
-                visit(context, symbol.address, symbol.name);
+                visit(context, symbol.address | symbol.mode, symbol.name);
         }
     }
     uint64_t hooks[] = {dynamic_value(image, DT_INIT), dynamic_value(image, DT_FINI)};

@@ -1,7 +1,14 @@
 #include "formats/elf/elf_image.h"
 
+#include "base/blocking.h"
+#include "base/inflate.h"
 #include "base/text.h"
 #include "formats/dwarf/cfi.h"
+#include "formats/ehabi/ehabi.h"
+#include "formats/sframe/sframe.h"
+
+/* NOLINTNEXTLINE(*-redundant-declaration) */
+extern USP_WEAK __typeof__(usp_inflate_xz) usp_inflate_xz;
 
 const usp_elf *usp_image_elf(const usp_image *image) {
     return &((const usp_elf_details *)image->details)->elf;
@@ -91,6 +98,7 @@ static bool is_worth_searching(const usp_elf *elf, const usp_image *image) {
 }
 
 static bool add_eh_frame(const usp_elf *elf, bool is_lazy, usp_arena *arena, usp_image *image) {
+    enum { TERMINATOR = 4 };
     usp_cfi_section cfi = {.arch = image->arch};
     usp_elf_section section;
     if (usp_elf_find_section(elf, ".text", &section))
@@ -98,7 +106,7 @@ static bool add_eh_frame(const usp_elf *elf, bool is_lazy, usp_arena *arena, usp
     if (usp_elf_find_section(elf, ".got.plt", &section) ||
         usp_elf_find_section(elf, ".got", &section))
         cfi.data_base = section.address;
-    if (usp_elf_find_section(elf, ".eh_frame", &section)) {
+    if (usp_elf_find_section(elf, ".eh_frame", &section) && section.size > TERMINATOR) {
         cfi.bytes = usp_elf_section_bytes(elf, &section);
         cfi.address = section.address;
     }
@@ -129,6 +137,42 @@ static USP_NOINLINE bool add_debug_frame(const usp_elf *elf, usp_arena *arena, u
     return status != USP_ERROR_NO_MEMORY;
 }
 
+/* Android keeps the .debug_frame in its MiniDebugInfo. Other systems keep only names there, which
+ * are not worth inflating for a file that has tables. */
+static USP_NOINLINE bool add_embedded_debug_frame(const usp_elf *elf, usp_arena *arena,
+                                                  usp_image *image) {
+    usp_elf_section section;
+    usp_elf inner;
+    __typeof__(usp_inflate_xz) *volatile inflate = usp_inflate_xz; /* It may not be linked. */
+    if (!inflate ||
+        (image->table_count && !usp_elf_find_section(elf, ".note.android.ident", &section)) ||
+        !usp_elf_find_section(elf, ".gnu_debugdata", &section))
+        return true;
+    usp_span bytes = inflate(usp_elf_section_bytes(elf, &section), arena);
+    return usp_elf_open(&inner, bytes, NULL) != USP_OK || add_debug_frame(&inner, arena, image);
+}
+
+/* The addresses of a table that has a segment, or a section if the linker did not know it. */
+static usp_range find_table(const usp_elf *elf, uint32_t type, const char *name) {
+    usp_elf_segment segment;
+    usp_elf_section section;
+    if (usp_elf_find_segment(elf, type, &segment))
+        return (usp_range){segment.address, segment.address + segment.file_size};
+    if (usp_elf_find_section(elf, name, &section) && (section.flags & USP_SHF_ALLOC))
+        return (usp_range){section.address, section.address + section.stored.size};
+    return (usp_range){0};
+}
+
+/* Those that tell most go first: SFrame lacks most registers, and EHABI prologues and epilogues. */
+static bool add_tables(const usp_elf *elf, bool is_lazy, usp_arena *arena, usp_image *image) {
+    enum { PT_GNU_SFRAME = 0x6474e554, PT_ARM_EXIDX = 0x70000001 };
+    return add_eh_frame(elf, is_lazy, arena, image) &&
+           (!elf->section_count ||
+            (add_debug_frame(elf, arena, image) && add_embedded_debug_frame(elf, arena, image))) &&
+           usp_sframe_add_table(image, arena, find_table(elf, PT_GNU_SFRAME, ".sframe")) &&
+           usp_ehabi_add_table(image, arena, find_table(elf, PT_ARM_EXIDX, ".ARM.exidx"));
+}
+
 usp_status usp_elf_read_image(const usp_image_source *source, usp_arena *arena, usp_image *image,
                               usp_error *error) {
     usp_elf_details *details = usp_arena_alloc(arena, 1, sizeof *details);
@@ -153,7 +197,7 @@ usp_status usp_elf_read_image(const usp_image_source *source, usp_arena *arena, 
     image->storage = source->storage;
     image->base = extent.start;
     image->size = extent.end - extent.start;
-    image->entry = elf->entry;
+    image->entry = elf->entry & ~(uint64_t)image->arch->mode_bits;
     image->is_cut = !source->mapped && !usp_elf_is_whole(elf);
     image->text = find_text(elf);
     image->details = details;
@@ -168,8 +212,7 @@ usp_status usp_elf_read_image(const usp_image_source *source, usp_arena *arena, 
     usp_text code_id = usp_text_in(image->code_id, sizeof image->code_id);
     usp_text_add_hex(&code_id, build_id, false);
     usp_debug_id_from_build_id(build_id, image->debug_id);
-    if (!add_eh_frame(elf, source->is_lazy, arena, image) ||
-        (elf->section_count && !add_debug_frame(elf, arena, image)))
+    if (!add_tables(elf, source->is_lazy, arena, image))
         return usp_fail_no_memory(error);
     return USP_OK;
 }

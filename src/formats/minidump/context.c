@@ -112,7 +112,7 @@ bool usp_context_read_compatibility(usp_span context, usp_registers *registers) 
 bool usp_context_flags_register(usp_cpu cpu, usp_span context, uint64_t *value) {
     enum { OLD_ARM64_OFFSET = 272 };
     static const uint8_t offsets[] = {
-        [USP_CPU_X86] = 192, [USP_CPU_X86_64] = 68, [USP_CPU_ARM64] = 4};
+        [USP_CPU_X86] = 192, [USP_CPU_X86_64] = 68, [USP_CPU_ARM64] = 4, [USP_CPU_ARM] = 68};
     if (cpu >= USP_COUNT(offsets) || usp_context_cpu(context, cpu) != cpu)
         return false;
     bool is_old_arm64 = cpu == USP_CPU_ARM64 && usp_load32(context.data) >> 8 == 0x800000;

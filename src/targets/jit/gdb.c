@@ -1,5 +1,6 @@
 /* GDB's JIT interface: a list in the target's memory of ELF objects, whose section headers say
  * where the code was put. */
+#include "base/inflate.h"
 #include "base/sorted.h"
 #include "formats/elf/elf_image.h"
 #include "targets/jit/jit.h"
@@ -66,9 +67,12 @@ static bool visit_with_name(void *context, const usp_jit_code *unnamed) {
 
 static bool visit_tables(reader *state, const usp_elf *elf) {
     usp_elf_section section, text;
-    if (!usp_elf_find_section(elf, ".eh_frame", &section) || !section.stored.size)
+    bool is_debug_frame = !usp_elf_find_section(elf, ".eh_frame", &section);
+    if ((is_debug_frame && !usp_elf_find_section(elf, ".debug_frame", &section)) ||
+        !section.stored.size)
         return true;
-    usp_cfi_section cfi = {state->arch, section.stored, .address = section.address};
+    usp_cfi_section cfi = {state->arch, section.stored, .address = section.address,
+                           .is_debug_frame = is_debug_frame};
     if (usp_elf_find_section(elf, ".text", &text))
         cfi.text_base = text.address;
     /* LLVM relocates only the copy that it loaded. */
@@ -82,6 +86,20 @@ static bool visit_tables(reader *state, const usp_elf *elf) {
     return is_done;
 }
 
+static bool visit_elf(reader *state, usp_span bytes, bool may_be_packed) {
+    usp_elf elf;
+    usp_elf_section packed;
+    if (usp_elf_open(&elf, bytes, NULL) != USP_OK)
+        return true;
+    if (!may_be_packed || !usp_elf_find_section(&elf, ".gnu_debugdata", &packed))
+        return visit_symbols(state, &elf) && visit_tables(state, &elf);
+    /* ART packs its older objects together as MiniDebugInfo. */
+    usp_arena arena = {0};
+    bool is_done = visit_elf(state, usp_inflate_xz(packed.stored, &arena), false);
+    usp_arena_free(&arena);
+    return is_done;
+}
+
 /* The JIT runs on meanwhile, so an object that makes no sense is passed over. */
 static bool visit_object(reader *state, uint64_t address, uint64_t size) {
     size = size <= LARGEST_OBJECT ? usp_memory_readable(state->memory, address, size) : 0;
@@ -91,9 +109,7 @@ static bool visit_object(reader *state, uint64_t address, uint64_t size) {
     if (!copy)
         return false;
     usp_span bytes = {copy, usp_memory_read(state->memory, address, copy, (size_t)size)};
-    usp_elf elf;
-    bool is_done = usp_elf_open(&elf, bytes, NULL) != USP_OK ||
-                   (visit_symbols(state, &elf) && visit_tables(state, &elf));
+    bool is_done = visit_elf(state, bytes, true);
     usp_free(copy);
     return is_done;
 }
@@ -109,13 +125,14 @@ usp_status usp_read_gdb_jit(const usp_arch *arch, const usp_memory *memory, uint
                         "there is no JIT descriptor of version 1 at 0x%" PRIx64, descriptor);
     uint32_t known = usp_interned_count(seen);
     uint64_t entry = usp_load_word(bytes + 8 + word, arch->word_size), previous = 0;
-    size = 3 * word + 8;
+    size_t size_at = usp_align_up(3 * word, usp_min(arch->stack_alignment, 8));
+    size = size_at + 8;
     for (size_t i = 0; entry && i < MOST_OBJECTS; i++) {
         if (usp_memory_read(memory, entry, bytes, size) != size ||
             (previous && usp_load_word(bytes + word, arch->word_size) != previous))
             break;
         uint64_t object[] = {usp_load_word(bytes + 2 * word, arch->word_size),
-                             usp_load64(bytes + 3 * word)};
+                             usp_load64(bytes + size_at)};
         if (!usp_intern(seen, object, sizeof object))
             return usp_fail_no_memory(error);
         previous = entry;

@@ -40,6 +40,10 @@ uint64_t usp_find_gdb_jit(const usp_image *image);
 usp_status usp_read_gdb_jit(const usp_arch *arch, const usp_memory *memory, uint64_t descriptor,
                             usp_interner *seen, usp_jit_visitor visitor, usp_error *error);
 
+/* If the module is Android's runtime, adds the Java methods that it has compiled. False if there is
+ * no memory. */
+bool usp_space_add_art_code(usp_space *space, usp_module *module);
+
 /* Reports the code of each FDE, without a name, and with a table of that FDE alone. */
 bool usp_each_described_function(const usp_cfi_section *section, usp_jit_visitor visitor);
 

@@ -1,5 +1,6 @@
 /* Putting generated code into an address space. */
 #include "formats/dwarf/entry.h"
+#include "formats/elf/fingerprint.h"
 #include "space/runtime_code.h"
 #include "space/space.h"
 #include "targets/jit/jit.h"
@@ -12,13 +13,15 @@ static bool visit_excerpt(const usp_cfi_section *section, const usp_fde *fde, us
                           usp_jit_visitor visitor) {
     usp_span cie = usp_span_from(fde->cie.instructions.span, fde->cie.offset);
     usp_span own = usp_span_clip(section->bytes, record.start, record.end - record.start);
-    if (!cie.size || own.size < 8 || usp_load32(own.data) == UINT32_MAX)
+    if (cie.size < 8 || own.size < 8 || usp_load32(own.data) == UINT32_MAX)
         return true;
     uint8_t *table = usp_alloc(cie.size + own.size, 1);
     if (!table)
         return false;
     uint32_t back_to_cie = (uint32_t)cie.size + 4;
     memcpy(table, cie.data, cie.size);
+    if (section->is_debug_frame) /* Its CIEs differ only in their mark. */
+        memset(table + 4, 0, 4);
     memcpy(table + cie.size, own.data, own.size);
     memcpy(table + cie.size + 4, &back_to_cie, sizeof back_to_cie);
     usp_jit_code code = {.range = fde->range,
@@ -99,10 +102,23 @@ usp_status usp_space_add_jitdump(usp_space *space, const char *path, usp_error *
     return usp_read_jitdump(path, &start, (usp_jit_visitor){place, space}, error);
 }
 
+/* ART's code cache is a mapping of a file in memory, which a dump lists as if it were a library. */
+static bool place_over_cache(void *context, const usp_jit_code *code) {
+    usp_space *space = context;
+    usp_pin pin = usp_map_pin(&space->modules, code->range.start);
+    usp_module_info info = pin.module ? pin.module->info : (usp_module_info){0};
+    bool is_cache = info.format == USP_FORMAT_ELF && !*info.code_id && !*info.debug_id &&
+                    !info.fingerprint[USP_FINGERPRINT_HEADERS] &&
+                    !usp_module_load_part(pin.module, USP_FILE_IMAGE);
+    usp_unpin(&pin);
+    return (!is_cache || usp_space_remove(space, info.base, info.length, NULL) == USP_OK) &&
+           usp_space_place_code(space, code);
+}
+
 static usp_status add_objects(usp_space *space, uint64_t descriptor, usp_error *error) {
     usp_interner seen = {0};
     usp_status status = usp_read_gdb_jit(space->arch, &space->memory, descriptor, &seen,
-                                         (usp_jit_visitor){place, space}, error);
+                                         (usp_jit_visitor){place_over_cache, space}, error);
     usp_interner_free(&seen);
     return status;
 }
@@ -117,6 +133,13 @@ static uint64_t find_descriptor(const usp_space *space, usp_module *module) {
     offset = usp_find_gdb_jit(&file->image);
     usp_image_file_release(file);
     return offset;
+}
+
+bool usp_space_add_art_code(usp_space *space, usp_module *module) {
+    const char *name = module->info.name;
+    bool is_art = strcmp(name, "libart.so") == 0 || strcmp(name, "libartd.so") == 0;
+    uint64_t offset = is_art ? find_descriptor(space, module) : 0;
+    return !offset || add_objects(space, module->info.base + offset, NULL) != USP_ERROR_NO_MEMORY;
 }
 
 usp_status usp_space_add_gdb_jit(usp_space *space, uint64_t descriptor, usp_error *error) {

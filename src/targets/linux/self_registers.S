@@ -18,12 +18,14 @@ usp_self_registers:
 .macro end_self_registers feature_type
     .cfi_endproc
     .size usp_self_registers, . - usp_self_registers
+    .ifnb \feature_type
     .section .note.gnu.property, "a"
     .balign __SIZEOF_POINTER__
     .long 4, 8 + __SIZEOF_POINTER__, 5
     .asciz "GNU"
     .long \feature_type, 4, 3
     .balign __SIZEOF_POINTER__
+    .endif
 .endm
 
 #include USP_HOST_SELF_REGISTERS

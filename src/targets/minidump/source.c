@@ -51,9 +51,8 @@ static usp_status choose_cpu(source *in, uint16_t processor, usp_error *error) {
     static const struct {
         uint16_t processor;
         char name[12];
-    } others[] = {{1, "MIPS"},      {3, "PowerPC"},     {5, "32-bit ARM"},
-                  {6, "Itanium"},   {0x8001, "SPARC"},  {0x8002, "PowerPC"},
-                  {0x8004, "MIPS"}, {0x8005, "RISC-V"}, {0x8006, "RISC-V"}};
+    } others[] = {{1, "MIPS"},         {3, "PowerPC"},   {6, "Itanium"},       {0x8001, "SPARC"},
+                  {0x8002, "PowerPC"}, {0x8004, "MIPS"}, {0x8005, "RISC-V 32"}};
     const usp_arch *arch = usp_arch_in(USP_IN_MINIDUMP, processor);
     in->cpu = usp_cpu_of(arch ? arch : usp_arch_in(USP_IN_OLD_MINIDUMP, processor));
     if (in->cpu != USP_CPU_UNKNOWN)

@@ -85,13 +85,13 @@ static bool in_system_call(usp_walker *walker, usp_found_rule *found) {
     return true;
 }
 
-/* argc, followed by that many pointers and a null one. */
+/* argc, followed by that many pointers and a null one. A parser may have dropped some. */
 static bool holds_arguments(usp_walker *walker, uint64_t at) {
     unsigned word = walker->arch->word_size;
     uint64_t count, first, last, end;
     return usp_walker_load(walker, at, word, &count) && count && count <= UINT16_MAX &&
            usp_walker_load(walker, at + word, word, &first) && first > at + count * word &&
-           usp_walker_load(walker, at + count * word, word, &last) && last >= first &&
+           usp_walker_load(walker, at + count * word, word, &last) && (last >= first || !last) &&
            usp_walker_load(walker, at + (count + 1) * word, word, &end) && !end;
 }
 

@@ -81,9 +81,16 @@ def test_microdump(tmp_path):
 
 
 @needs_shared
-def test_real_microdump_is_recognised():
-    [result] = unspool_json("dump", SHARED / "corpus/microdumps/arm.txt", status=None)
-    assert result.get("cpu") == "arm" or "microdump for the CPU arm," in result["error"]
+def test_real_microdump_gives_breakpads_frames():
+    folder = SHARED / "corpus/microdumps"
+    [result] = unspool_json("dump", "--search", folder, folder / "arm.txt")
+    lines = (folder / "arm.expected.txt").read_text().splitlines()
+    want = [line.split("|")[2:6] for line in lines if line.startswith("0|")]
+    *frames, entry = result["threads"][0]["frames"]
+    fields = "module", "function", "file", "line"
+    assert [[str(frame.get(field, "")) for field in fields] for frame in frames] == want
+    # Breakpad stops before _start, which its symbols lack.
+    assert (entry["offset"], result["threads"][0]["stop"]) == ("0x15d84", "guessed")
 
 
 def test_renamed_program(tmp_path):

@@ -159,8 +159,8 @@ def test_a_macos_library_that_is_only_in_the_shared_cache(tmp_path):
 
 
 def test_an_unsupported_cpu_is_named(tmp_path):
-    path = Dump(5, LINUX).write(tmp_path / "arm.dmp")
-    assert "32-bit ARM" in unspool_json("dump", path, status=1)[0]["error"]
+    path = Dump(1, LINUX).write(tmp_path / "mips.dmp")
+    assert "MIPS" in unspool_json("dump", path, status=1)[0]["error"]
 
 
 def test_a_dump_cut_or_damaged_anywhere(tmp_path):
