@@ -125,7 +125,7 @@ usp_status usp_read_gdb_jit(const usp_arch *arch, const usp_memory *memory, uint
                         "there is no JIT descriptor of version 1 at 0x%" PRIx64, descriptor);
     uint32_t known = usp_interned_count(seen);
     uint64_t entry = usp_load_word(bytes + 8 + word, arch->word_size), previous = 0;
-    size_t size_at = usp_align_up(3 * word, usp_min(arch->stack_alignment, 8));
+    size_t size_at = (size_t)usp_align_up(3 * word, usp_min(arch->stack_alignment, 8));
     size = size_at + 8;
     for (size_t i = 0; entry && i < MOST_OBJECTS; i++) {
         if (usp_memory_read(memory, entry, bytes, size) != size ||
