@@ -59,9 +59,12 @@ static void find_cold_part(usp_runtime *runtime) {
     const usp_image *image = &runtime->file->image;
     const usp_lifter *lifter = usp_lifter_for(image->arch);
     uint64_t size = usp_min(python->eval.end - python->eval.start, LARGEST_LOOP);
-    if (lifter)
-        lifter->find_transfers(usp_image_bytes(image, python->eval.start, size),
+    void *decoder = lifter && lifter->open ? lifter->open(image->arch) : NULL;
+    if (lifter && (decoder || !lifter->open))
+        lifter->find_transfers(decoder, usp_image_bytes(image, python->eval.start, size),
                                (uint32_t)(python->eval.start - image->base), note_jump, runtime);
+    if (decoder)
+        lifter->close(decoder);
     if (python->cold_votes < LEAST_VOTES)
         python->cold = (usp_range){0};
 }
