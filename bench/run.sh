@@ -46,6 +46,8 @@ fi
     python3 -B bench/dropins.py "$built"
     python3 -B bench/commands.py "$built" "$@"
     python3 -B bench/perf_report.py "$built/unspool"
+    python_tools spy py-spy >&2
+    python3 -B bench/python_stacks.py "$built/unspool" "$(test_python)"
     if [ $# -gt 0 ] && command -v minidump-stackwalk >/dev/null; then
         find "$1" -name '*.dmp' -exec python3 -B bench/dump_fields.py "$built/unspool" {} +
     fi

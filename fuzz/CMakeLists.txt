@@ -6,7 +6,7 @@ add_library(fuzz_support STATIC support/details.c support/files.c support/images
 target_include_directories(fuzz_support PUBLIC . ../src)
 target_link_libraries(fuzz_support PUBLIC unspool_static unspool_dependencies)
 
-foreach(name binary code dump dwarf pieces samples symbol_file text trace walk)
+foreach(name binary code dump dwarf pieces runtime samples symbol_file text trace walk)
   add_executable(fuzz_${name} ${name}.c)
   target_link_libraries(fuzz_${name} PRIVATE fuzz_support)
   target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer "LINKER:--undefined=serve_file"

@@ -12,15 +12,18 @@ from dumps import dump
 from streams import pieces, samples, walk
 from texts import text, trace
 
+from runtimes import go_binaries, runtime
+
 
 def main() -> None:
     root = Path(sys.argv[1]).resolve()
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
-        for make in (binary, code, dump, dwarf, pieces, samples, symbol_file, text, trace, walk):
+        makers = binary, code, dump, dwarf, pieces, runtime, samples, symbol_file, text, trace, walk
+        for make in makers:
             folder = root / make.__name__
             folder.mkdir(parents=True, exist_ok=True)
-            for number, seed in enumerate(make()):
+            for number, seed in enumerate([*make(), *(go_binaries() if make is binary else ())]):
                 (folder / str(number)).write_bytes(seed)
 
 

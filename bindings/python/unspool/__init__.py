@@ -38,6 +38,7 @@ from .errors import (
     UnsupportedError,
 )
 from .finder import Attempt, Finder
+from .interpreted import InterpretedFrame, InterpretedStack, Interpreter
 from .modules import (
     Check,
     Finding,
@@ -89,6 +90,9 @@ __all__ = [
     "Frame",
     "FunctionCost",
     "InputOutputError",
+    "InterpretedFrame",
+    "InterpretedStack",
+    "Interpreter",
     "LimitError",
     "Measure",
     "MismatchError",

@@ -152,6 +152,12 @@ class Module:
         with self._handle:
             return ModuleInfo._from_c(self._info)
 
+    @property
+    def jit_advice(self) -> str | None:
+        """For a JIT that names its code only on request, how to ask it."""
+        with self._handle as module:
+            return text(lib.usp_module_jit_advice(module))
+
     def load(self) -> None:
         """Finds and parses the image and its tables now, or raises why there are none."""
         with self._handle.for_loading() as module:

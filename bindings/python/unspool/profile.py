@@ -85,6 +85,7 @@ class Profile(Sink):
         lines: bool = False,
         inline: bool = True,
         threads: bool = True,
+        interpreter: bool = False,
         unit: Unit | str = Unit.EVENTS,
     ) -> None:
         self.finder, self.unit = as_finder(search), Unit(unit)
@@ -93,6 +94,7 @@ class Profile(Sink):
             lines * lib.USP_PROFILE_LINES
             | (not inline) * lib.USP_PROFILE_NO_INLINE
             | (not threads) * lib.USP_PROFILE_NO_THREADS
+            | interpreter * lib.USP_PROFILE_INTERPRETER
         )
         with names as symbolizer:
             options = sized("usp_profile_options", flags=flags, symbolizer=symbolizer)

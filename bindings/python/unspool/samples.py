@@ -47,6 +47,10 @@ class SampleFrame:
     generated: bool = False
     fallback_name: bool = False
     nearest_name: bool = False
+    #: A frame of Python's: its module is named for its source file, and its offset is the line.
+    interpreted: bool = False
+    #: Native code of the interpreter, which profiles fold away.
+    interpreter: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,6 +110,8 @@ def frame_from_c(frame: Pointer, module: Module | None) -> SampleFrame:
         bool(flags & lib.USP_FRAME_GENERATED),
         bool(flags & lib.USP_FRAME_FALLBACK_NAME),
         bool(flags & lib.USP_FRAME_NEAREST_NAME),
+        bool(flags & lib.USP_FRAME_INTERPRETED),
+        bool(flags & lib.USP_FRAME_INTERPRETER),
     )
 
 
@@ -175,6 +181,8 @@ class Sink(Closable):
                     | frame.generated * lib.USP_FRAME_GENERATED
                     | frame.fallback_name * lib.USP_FRAME_FALLBACK_NAME
                     | frame.nearest_name * lib.USP_FRAME_NEAREST_NAME
+                    | frame.interpreted * lib.USP_FRAME_INTERPRETED
+                    | frame.interpreter * lib.USP_FRAME_INTERPRETER
                 )
                 if frame.module:
                     self._keep(frame.module._handle)

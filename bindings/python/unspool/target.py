@@ -27,6 +27,7 @@ from .details import Details, crash_of, details_of
 from .enums import Cpu, Os, StopReason, Strategy
 from .errors import ArgumentError, ClosedError, NotFoundError
 from .finder import Finder, Folders, as_finder
+from .interpreted import InterpretedStack, interpreted_from_c
 from .modules import Module, ModuleInfo
 from .registers import Registers
 from .space import Space
@@ -101,6 +102,18 @@ class Thread:
                     return listed_stack(self._details, symbolizer, max_frames)
                 finally:
                     names._end(symbolizer)
+
+    @property
+    def interpreted(self) -> InterpretedStack:
+        """Its frames in Python, which are of the same moment as the native ones."""
+        stack = sized("usp_interpreted_stack")
+        with self._space._handle as target:
+            lib.usp_target_interpreted(target, self.index, stack)
+            return interpreted_from_c(stack)
+
+    @property
+    def is_goroutine(self) -> bool:
+        return bool(self._details.flags & lib.USP_THREAD_IS_GOROUTINE)
 
     @property
     def flags_register(self) -> int | None:
@@ -254,6 +267,7 @@ def open(
     *,
     symbols: bool | Symbolizer = True,
     executable: PathLike | None = None,
+    goroutines: bool = False,
 ) -> Target:
     """Opens a minidump, an ELF core, a microdump or an Apple crash report, plain or compressed: a
     path, its content, or a binary file to read.
@@ -261,20 +275,19 @@ def open(
     `search` has the folders of binaries and symbols, or is a Finder. `symbols` is False for
     physical frames only, or a Symbolizer to share among dumps, whose finder is then the default.
     `executable` is the program's file, if that is not where the dump says. Each part of the dump
-    that is cut or damaged gives a DamageWarning.
+    that is cut or damaged gives a DamageWarning. With `goroutines`, those that are on no thread
+    follow the threads.
     """
-    program = c_string(executable)
+    settings = {"executable": c_string(executable), "flags": goroutines * lib.USP_TARGET_GOROUTINES}
     if isinstance(dump, str | os.PathLike):
         name, path = os.fsdecode(dump), c_string(dump)
-        return _open(name, lib.usp_target_open_dump, (path,), search, symbols, executable=program)
+        return _open(name, lib.usp_target_open_dump, (path,), search, symbols, **settings)
     if not isinstance(dump, Bytes | mmap.mmap) and not hasattr(dump, "read"):
         raise TypeError(f"a dump is a path, bytes or a binary file, not {type(dump).__name__}")
     name = str(getattr(dump, "name", "(bytes)"))
     content = ffi.from_buffer(dump if isinstance(dump, Bytes | mmap.mmap) else dump.read())
     arguments = c_string(name), content, len(content)
-    return _open(
-        name, lib.usp_target_open_dump_bytes, arguments, search, symbols, executable=program
-    )
+    return _open(name, lib.usp_target_open_dump_bytes, arguments, search, symbols, **settings)
 
 
 def attach(
@@ -283,6 +296,7 @@ def attach(
     *,
     symbols: bool | Symbolizer = True,
     timeout: float = 1.0,
+    goroutines: bool = False,
 ) -> Target:
     """A snapshot of another process, which is running again when this returns.
 
@@ -290,7 +304,13 @@ def attach(
     """
     if not 0 < pid < 2**31:
         raise ArgumentError(f"not a process id: {pid}")
-    timeout_ms = max(1, round(timeout * 1000))
+    timeout_ms, flags = max(1, round(timeout * 1000)), goroutines * lib.USP_TARGET_GOROUTINES
     return _open(
-        str(pid), lib.usp_target_open_process, (pid,), search, symbols, timeout_ms=timeout_ms
+        str(pid),
+        lib.usp_target_open_process,
+        (pid,),
+        search,
+        symbols,
+        timeout_ms=timeout_ms,
+        flags=flags,
     )

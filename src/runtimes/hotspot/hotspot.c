@@ -115,6 +115,28 @@ static uint64_t blob_at(const hotspot *vm, const usp_memory *memory, uint64_t ad
     return blob;
 }
 
+/* Whether a method's entry has yet to link its frame, or its return has unlinked it:
+ *     push rbp; mov rbp, rsp; push r13     ...     leave; pop r13; mov rsp, rbx; jmp r13 */
+static bool is_between_frames(usp_space *space, uint64_t pc) {
+    enum { BEFORE = 8, LONGEST_ENTRY = 192 };
+    static const char entry[] = "\x55\x48\x8b\xec\x41\x55", leave[] = "\xc9\x41\x5d";
+    uint8_t bytes[BEFORE + LONGEST_ENTRY];
+    usp_span code = {bytes, usp_space_read(space, pc - BEFORE, bytes, sizeof bytes)};
+    for (size_t at = 0; at < code.size; at++) {
+        usp_span rest = usp_span_from(code, at);
+        if ((at + sizeof entry > BEFORE + 1 && usp_span_has_prefix(rest, USP_LITERAL(entry))) ||
+            (at < BEFORE && usp_span_has_prefix(rest, USP_LITERAL(leave))))
+            return true;
+    }
+    return false;
+}
+
+/* There rbp may be that of any frame further out, so the chain is not to be believed unchecked. */
+static bool refuse(usp_rule *rule) {
+    rule->cfa = (usp_location){0};
+    return true;
+}
+
 static bool find_rule(usp_runtime *runtime, usp_runtimes *all, usp_query query, usp_rule *rule) {
     enum { LARGEST_FRAME = 1 << 16 };
     const usp_arch *arch = all->space->arch;
@@ -129,7 +151,7 @@ static bool find_rule(usp_runtime *runtime, usp_runtimes *all, usp_query query, 
     if (is_interpreter(vm, memory, address)) {
         /* The interpreter extends its caller's frame by its own locals, and notes the old sp. */
         usp_rule_set(rule, arch->sp, usp_at(arch->fp, -8));
-        return true;
+        return query.after_call || !is_between_frames(all->space, query.pc) || refuse(rule);
     }
     if (!query.after_call && usp_trace_to_return(all, query, rule))
         return true;
@@ -140,6 +162,8 @@ static bool find_rule(usp_runtime *runtime, usp_runtimes *all, usp_query query, 
         usp_leaf_rule(arch, rule);
         return true;
     }
+    if (strcmp(kind, "I2C/C2I adapters") == 0)
+        return refuse(rule);
     /* A stub may keep its frame by rbp, but a method without a return is in its body. */
     if (words < 2 || words > LARGEST_FRAME || (!query.after_call && strcmp(kind, "nmethod") != 0))
         return false;

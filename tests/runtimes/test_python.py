@@ -1,0 +1,200 @@
+"""CPython, against its own tracebacks and against pystack.
+
+UNSPOOL_PYTHONS lists the interpreters, and UNSPOOL_STOPS says how often each is stopped.
+"""
+
+import os
+import random
+import re
+import shutil
+import signal
+import time
+from itertools import pairwise
+from pathlib import Path
+
+import pytest
+from harness import only_if, run, unspool
+from subjects import (
+    PROGRAMS,
+    complete_share,
+    count_with,
+    folded,
+    from_core,
+    live,
+    record,
+    samples,
+    started,
+    weighted_share,
+)
+
+PYTHONS = os.environ.get("UNSPOOL_PYTHONS", "/usr/bin/python3").split()
+STOPS = int(os.environ.get("UNSPOOL_STOPS", "30"))
+OLD_PYTHON = os.environ.get("UNSPOOL_OLD_PYTHON")
+every_python = pytest.mark.parametrize("python", PYTHONS)
+
+
+def minor_of(python):
+    return int(run(python, "-Sc", "import sys; print(sys.version_info[1])").stdout)
+
+
+def interpreted(thread):
+    return [called for frame in thread["frames"] for called in frame.get("interpreted", [])]
+
+
+def own_traceback(process):
+    """The signal is pending as the process resumes, so its handler sees the very same moment."""
+    process.send_signal(signal.SIGUSR1)
+    process.send_signal(signal.SIGCONT)
+    frames = []
+    while not frames or frames[-1][0] != "<module>":
+        if found := re.match(r'  File "(.*)", line (\S+) in (.*)', process.stdout.readline()):
+            name = found[3].encode().decode("unicode_escape")
+            frames.append((name, found[1], int(found[2]) if found[2].isdigit() else None))
+    return [frame for frame in frames if frame[1] != "__init__"]
+
+
+def stop(process):
+    process.send_signal(signal.SIGSTOP)
+    os.waitpid(process.pid, os.WUNTRACED)
+
+
+@every_python
+def test_frames_equal_the_traceback_at_random_stops(python):
+    delays, wrong, seen = random.Random(18), [], set()
+    with started(python, "-S", PROGRAMS / "busy.py", 600) as (process, _):
+        for _ in range(STOPS):
+            time.sleep(delays.uniform(0.001, 0.004))
+            stop(process)
+            (thread,) = live(process, "--no-symbols")["threads"]
+            ours = [(f["function"], f["file"], f.get("line")) for f in interpreted(thread)]
+            theirs = own_traceback(process)
+            seen.update(name for name, _, _ in ours)
+            if ours != theirs or thread["stop"] != "complete":
+                wrong.append((ours, theirs, thread["stop"], thread.get("interpreted_problem")))
+    print(f"{python}: {STOPS - len(wrong)} of {STOPS} stops are equal")
+    assert len(wrong) <= 1 + STOPS // 1000, wrong
+    assert {"größe", "relay"} & seen
+
+
+def order(thread):
+    """Python's functions, innermost first, with a | wherever native frames lie between them."""
+    groups = [frame["interpreted"] for frame in thread["frames"] if "interpreted" in frame]
+    return " | ".join(" ".join(called["function"] for called in group) for group in groups)
+
+
+def check_parked(report, python):
+    by_name = {interpreted(thread)[1]["function"]: thread for thread in report["threads"]}
+    assert set(by_name) == {"<module>", "through_c", "in_generator"}
+    assert [name for name, thread in by_name.items() if thread.get("holds_gil")] == ["<module>"]
+    assert all(thread["stop"] == "complete" for thread in report["threads"])
+    assert order(by_name["through_c"]).startswith("wait | through_c")
+    inlines_calls = minor_of(python) >= 11
+    assert order(by_name["<module>"]) == ("spin <module>" if inlines_calls else "spin | <module>")
+    assert "in_generator | directly" in order(by_name["in_generator"])
+
+
+@every_python
+def test_threads_live_and_in_a_core(python, tmp_path):
+    with started(python, "-S", PROGRAMS / "parked.py") as (process, _):
+        check_parked(live(process, "--no-symbols"), python)
+        check_parked(from_core(process, tmp_path, "--no-symbols"), python)
+
+
+def test_text_and_native_only():
+    with started(PYTHONS[0], "-S", PROGRAMS / "parked.py") as (process, _):
+        text = unspool("pid", "--no-symbols", process.pid).stdout
+        assert re.search(r"interpreted +through_c at .*parked.py:14\n", text)
+        assert text.count("(holds the GIL)") == 1
+        assert not any(map(interpreted, live(process, "--native", "--no-symbols")["threads"]))
+
+
+def pystack_order(text):
+    """For each thread, Python's functions and the C functions that lie between them."""
+    for part in text.split("Traceback for thread ")[1:]:
+        frames = re.findall(r"^ +\((Python|C)\) File .*, in (\S+)(.*)", part, re.M)
+        kept = [(kind, name) for kind, name, rest in frames if "(inlined)" not in rest]
+        yield int(part.split()[0]), kept[::-1]
+
+
+@only_if(shutil.which("pystack"))
+@every_python
+def test_mixed_order_equals_pystack(python):
+    with started(python, "-S", PROGRAMS / "parked.py") as (process, _):
+        threads = {thread["id"]: thread for thread in live(process)["threads"]}
+        theirs = dict(pystack_order(run("pystack", "remote", "--native", process.pid).stdout))
+    assert set(theirs) == set(threads)
+    del theirs[process.pid]  # It runs.
+    for number, expected in theirs.items():
+        ours = []
+        for frame in threads[number]["frames"]:
+            ours += [("Python", called["function"]) for called in frame.get("interpreted", [])]
+            ours.append(("C", frame.get("function")))
+        # pystack hides many of the interpreter's functions, and some have several names.
+        common = set(ours) & set(expected)
+        assert {frame for frame in ours + expected if frame[0] == "Python"} <= common
+        once = [f for f in common if f[0] == "Python" or ours.count(f) == expected.count(f)]
+        assert any(kind == "C" for kind, _ in once)
+        assert [f for f in ours if f in once] == [f for f in expected if f in once]
+
+
+CALLS = {
+    "<module>": {"main"},
+    "main": {"work"},
+    "work": {"relay", "run_coroutine", "__init__"},
+    "relay": {"numbers"},
+    "numbers": {"leaf"},
+    "run_coroutine": {"outer"},
+    "outer": {"inner"},
+    "inner": {"__await__", "leaf"},
+    "__await__": {"leaf"},
+    "__init__": {"größe"},
+    "größe": {"größe", "leaf"},
+}
+
+
+def check_profile(path):
+    listed = samples(path, "--no-symbols")
+    for sample in listed:
+        own = [f["function"] for f in interpreted(sample) if f.get("file", "").endswith("busy.py")]
+        if "main" in own:
+            assert all(callee in CALLS[caller] for callee, caller in pairwise(own)), own
+    assert weighted_share(listed, lambda s: "work" in [f["function"] for f in interpreted(s)]) > 0.8
+    assert complete_share(path) > 0.99
+
+
+@every_python
+def test_record(python, tmp_path):
+    """With -X perf, which is ignored before 3.12."""
+    path = record(tmp_path / "r", "--", python, "-SX", "perf", PROGRAMS / "busy.py", 0.8)
+    check_profile(path)
+
+
+def test_record_by_suspending_and_folding(tmp_path):
+    command = "/usr/bin/python3", "-S", PROGRAMS / "busy.py", 0.8
+    path = record(tmp_path / "r", "--method", "suspend", "--", *command)
+    check_profile(path)
+    assert any(";".join(stack).endswith("main;work;relay;numbers;leaf") for stack in folded(path))
+    assert (
+        count_with(folded(path, "--interpreter"), "_PyEval_EvalFrameDefault", "work", "leaf") > 20
+    )
+
+
+def test_a_stack_runs_from_the_kernel_through_python(tmp_path):
+    script = "import os\ndef fill(f):\n  for _ in range(150): os.read(f, 1 << 20)\n"
+    script += "fill(os.open('/dev/urandom', 0))"
+    path = record(tmp_path / "r", "--method", "perf", "--", "/usr/bin/python3", "-Sc", script)
+    listed = [s for s in samples(path, "--no-symbols") if interpreted(s)]
+    in_fill = [s for s in listed if interpreted(s)[0]["function"] == "fill"]
+    if os.geteuid() == 0 or int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) < 2:
+        assert weighted_share(in_fill, lambda s: s["frames"][0]["module"] == "[kernel]") > 0.3
+    assert all(sample["stop"] == "complete" for sample in in_fill)
+
+
+@only_if(OLD_PYTHON)
+def test_an_unknown_version_says_so(tmp_path):
+    with started(OLD_PYTHON, "-S", PROGRAMS / "parked.py") as (process, _):
+        report = live(process, "--no-symbols")
+    assert "CPython 3.8 is not supported" in report["warnings"][0]
+    assert [(t["stop"], interpreted(t)) for t in report["threads"]] == [("complete", [])] * 3
+    path = record(tmp_path / "r", "--", OLD_PYTHON, "-S", PROGRAMS / "busy.py", 0.2)
+    assert count_with(folded(path, "--no-symbols"), "3.8 is not supported") > 50
