@@ -47,7 +47,10 @@ def own_traceback(process):
     process.send_signal(signal.SIGCONT)
     frames = []
     while not frames or frames[-1][0] != "<module>":
-        if found := re.match(r'  File "(.*)", line (\S+) in (.*)', process.stdout.readline()):
+        line = process.stdout.readline()
+        if not line or line.startswith("  <"):  # 3.14 gives up under a specialised __init__.
+            break
+        if found := re.match(r'  File "(.*)", line (\S+) in (.*)', line):
             name = found[3].encode().decode("unicode_escape")
             frames.append((name, found[1], int(found[2]) if found[2].isdigit() else None))
     return [frame for frame in frames if frame[1] != "__init__"]
@@ -69,6 +72,8 @@ def test_frames_equal_the_traceback_at_random_stops(python):
             ours = [(f["function"], f["file"], f.get("line")) for f in interpreted(thread)]
             theirs = own_traceback(process)
             seen.update(name for name, _, _ in ours)
+            if theirs and theirs[-1][0] != "<module>" and ours and ours[-1][0] == "<module>":
+                del ours[len(theirs) :]
             if ours != theirs or thread["stop"] != "complete":
                 wrong.append((ours, theirs, thread["stop"], thread.get("interpreted_problem")))
     print(f"{python}: {STOPS - len(wrong)} of {STOPS} stops are equal")

@@ -63,7 +63,7 @@ def main():
     print("ready", flush=True)
     end = time.process_time() + float(sys.argv[1])
     while time.process_time() < end:
-        for _ in range(50):
+        for _ in range(200):
             work()
 
 

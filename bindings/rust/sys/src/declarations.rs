@@ -19,6 +19,8 @@ pub const USP_CPU_UNKNOWN: usp_cpu = 0;
 pub const USP_CPU_X86: usp_cpu = 1;
 pub const USP_CPU_X86_64: usp_cpu = 2;
 pub const USP_CPU_ARM64: usp_cpu = 3;
+pub const USP_CPU_ARM: usp_cpu = 4;
+pub const USP_CPU_RISCV64: usp_cpu = 5;
 pub type usp_os = u32;
 pub const USP_OS_UNKNOWN: usp_os = 0;
 pub const USP_OS_LINUX: usp_os = 1;
@@ -60,6 +62,18 @@ pub const USP_ARM64_SP: u32 = 31;
 pub const USP_ARM64_PC: u32 = 32;
 pub const USP_ARM64_D8: u32 = 33;
 pub const USP_ARM64_VG: u32 = 41;
+pub const USP_ARM_R0: u32 = 0;
+pub const USP_ARM_R7: u32 = 7;
+pub const USP_ARM_R11: u32 = 11;
+pub const USP_ARM_SP: u32 = 13;
+pub const USP_ARM_LR: u32 = 14;
+pub const USP_ARM_PC: u32 = 15;
+pub const USP_RISCV64_X0: u32 = 0;
+pub const USP_RISCV64_RA: u32 = 1;
+pub const USP_RISCV64_SP: u32 = 2;
+pub const USP_RISCV64_FP: u32 = 8;
+pub const USP_RISCV64_PC: u32 = 32;
+pub const USP_RISCV64_VLENB: u32 = 33;
 pub const USP_REGISTERS_AFTER_CALL: u32 = 1;
 #[repr(C)] #[derive(Clone, Copy)] pub struct usp_registers { pub cpu: usp_cpu, pub flags: u32, pub known: u64, pub value: [u64; 48] }
 extern "C" { pub fn usp_registers_init(registers: *mut usp_registers, cpu: usp_cpu); }
@@ -124,6 +138,7 @@ pub const USP_SYMBOLS_BREAKPAD: usp_symbol_source = 3;
 pub const USP_SYMBOLS_DWARF: usp_symbol_source = 4;
 pub const USP_SYMBOLS_PDB: usp_symbol_source = 5;
 pub const USP_SYMBOLS_RUNTIME: usp_symbol_source = 6;
+pub const USP_SYMBOLS_GO: usp_symbol_source = 7;
 #[repr(C)] #[derive(Clone, Copy)] pub struct usp_symbols_info { pub size: u32, pub source: usp_symbol_source, pub status: usp_status, pub reserved: u32, pub path: *const c_char, pub problem: *const c_char }
 extern "C" { pub fn usp_symbolizer_describe(symbolizer: *mut usp_symbolizer, module: *mut usp_module, info: *mut usp_symbols_info); }
 extern "C" { pub fn usp_symbol_source_name(source: usp_symbol_source) -> *const c_char; }
@@ -203,7 +218,9 @@ extern "C" { pub fn usp_stop_describe(space: *mut usp_space, stop: *const usp_st
 extern "C" { pub fn usp_trust_name(trust: usp_trust) -> *const c_char; }
 extern "C" { pub fn usp_stop_reason_name(reason: usp_stop_reason) -> *const c_char; }
 #[repr(C)] pub struct usp_target { _opaque: [u8; 0] }
-#[repr(C)] #[derive(Clone, Copy)] pub struct usp_target_options { pub size: u32, pub timeout_ms: u32, pub provider: usp_provider_fn, pub provider_context: *mut c_void, pub executable: *const c_char }
+pub const USP_TARGET_GOROUTINES: u32 = 1;
+pub const USP_TARGET_NATIVE_ONLY: u32 = 2;
+#[repr(C)] #[derive(Clone, Copy)] pub struct usp_target_options { pub size: u32, pub timeout_ms: u32, pub provider: usp_provider_fn, pub provider_context: *mut c_void, pub executable: *const c_char, pub flags: u32, pub reserved: u32 }
 extern "C" { pub fn usp_target_open_dump(path: *const c_char, options: *const usp_target_options, target: *mut *mut usp_target, error: *mut usp_error) -> usp_status; }
 extern "C" { pub fn usp_target_open_dump_bytes(name: *const c_char, bytes: *const c_void, size: usize, options: *const usp_target_options, target: *mut *mut usp_target, error: *mut usp_error) -> usp_status; }
 extern "C" { pub fn usp_target_open_process(pid: u32, options: *const usp_target_options, target: *mut *mut usp_target, error: *mut usp_error) -> usp_status; }
@@ -234,6 +251,7 @@ pub const USP_THREAD_HAS_FLAGS_REGISTER: u32 = 1;
 pub const USP_THREAD_HAS_LAST_ERROR: u32 = 2;
 pub const USP_THREAD_WROTE_DUMP: u32 = 4;
 pub const USP_THREAD_REQUESTED_DUMP: u32 = 8;
+pub const USP_THREAD_IS_GOROUTINE: u32 = 16;
 #[repr(C)] #[derive(Clone, Copy)] pub struct usp_thread_details { pub size: u32, pub flags: u32, pub flags_register: u64, pub last_error: u32, pub stop: usp_stop_reason, pub frames: *const usp_listed_frame, pub frame_count: usize }
 extern "C" { pub fn usp_target_thread_details(target: *const usp_target, index: u32, details: *mut usp_thread_details) -> usp_status; }
 pub type usp_escape_style = u32;
@@ -266,9 +284,19 @@ extern "C" { pub fn usp_finder_add_symbol_path(finder: *mut usp_finder, list: *c
 extern "C" { pub fn usp_finder_add_debuginfod(finder: *mut usp_finder, urls: *const c_char, error: *mut usp_error) -> usp_status; }
 extern "C" { pub fn usp_finder_add_environment(finder: *mut usp_finder, error: *mut usp_error) -> usp_status; }
 extern "C" { pub fn usp_finder_provide(finder: *mut c_void, module: *const usp_module_info, kind: usp_file_kind, request: *mut usp_request); }
+#[repr(C)] #[derive(Clone, Copy)] pub struct usp_interpreted_frame { pub function: *const c_char, pub qualified_name: *const c_char, pub file: *const c_char, pub native_sp: u64, pub line: u32, pub reserved: [u32; 3] }
+pub const USP_INTERPRETED_HOLDS_LOCK: u32 = 1;
+#[repr(C)] #[derive(Clone, Copy)] pub struct usp_interpreted_stack { pub size: u32, pub flags: u32, pub frames: *const usp_interpreted_frame, pub frame_count: usize, pub problem: *const c_char }
+extern "C" { pub fn usp_target_interpreted(target: *const usp_target, index: u32, stack: *mut usp_interpreted_stack) -> usp_status; }
+#[repr(C)] pub struct usp_interpreter { _opaque: [u8; 0] }
+extern "C" { pub fn usp_interpreter_open(space: *mut usp_space, interpreter: *mut *mut usp_interpreter, error: *mut usp_error) -> usp_status; }
+extern "C" { pub fn usp_interpreter_close(interpreter: *mut usp_interpreter); }
+extern "C" { pub fn usp_interpreter_name(interpreter: *const usp_interpreter) -> *const c_char; }
+extern "C" { pub fn usp_interpreter_read(interpreter: *mut usp_interpreter, thread_id: u64, registers: *const usp_registers, options: *const usp_walk_options, stack: *mut usp_interpreted_stack, error: *mut usp_error) -> usp_status; }
 extern "C" { pub fn usp_space_add_perf_map(space: *mut usp_space, path: *const c_char, error: *mut usp_error) -> usp_status; }
 extern "C" { pub fn usp_space_add_jitdump(space: *mut usp_space, path: *const c_char, error: *mut usp_error) -> usp_status; }
 extern "C" { pub fn usp_space_add_gdb_jit(space: *mut usp_space, descriptor: u64, error: *mut usp_error) -> usp_status; }
+extern "C" { pub fn usp_module_jit_advice(module: *const usp_module) -> *const c_char; }
 extern "C" { pub fn usp_space_register_frames(space: *mut usp_space, address: u64, name: *const c_char, error: *mut usp_error) -> usp_status; }
 extern "C" { pub fn usp_space_deregister_frames(space: *mut usp_space, address: u64, error: *mut usp_error) -> usp_status; }
 pub const USP_PASTED_ADDRESS: u32 = 1;
@@ -290,6 +318,8 @@ pub const USP_CRASH_NO_NEW_THREADS: u32 = 2;
 extern "C" { pub fn usp_install_crash_handler(options: *const usp_crash_options) -> usp_status; }
 pub const USP_FRAME_KERNEL: u32 = 256;
 pub const USP_FRAME_GENERATED: u32 = 512;
+pub const USP_FRAME_INTERPRETED: u32 = 16384;
+pub const USP_FRAME_INTERPRETER: u32 = 32768;
 pub const USP_FRAME_FALLBACK_NAME: u32 = 4096;
 pub const USP_FRAME_NEAREST_NAME: u32 = 8192;
 #[repr(C)] #[derive(Clone, Copy)] pub struct usp_sample_frame { pub offset: u64, pub module: *mut usp_module, pub name: *const c_char, pub flags: u32, pub reserved: u32 }
@@ -321,6 +351,7 @@ extern "C" { pub fn usp_recorder_flush(recorder: *mut usp_recorder, lost: u64, e
 extern "C" { pub fn usp_recorder_unseen(recorder: *mut usp_recorder, unseen_ns: u64, gaps: usp_gaps, error: *mut usp_error) -> usp_status; }
 extern "C" { pub fn usp_recorder_close(recorder: *mut usp_recorder, error: *mut usp_error) -> usp_status; }
 #[repr(C)] pub struct usp_profile { _opaque: [u8; 0] }
+pub const USP_PROFILE_INTERPRETER: u32 = 256;
 pub const USP_PROFILE_LINES: u32 = 1;
 pub const USP_PROFILE_NO_INLINE: u32 = 2;
 pub const USP_PROFILE_NO_THREADS: u32 = 4;
