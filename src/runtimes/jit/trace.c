@@ -28,13 +28,15 @@ typedef struct usp_tracer {
 } tracer;
 
 static tracer *tracer_of(usp_runtimes *all) {
-    const usp_lifter *lifter = usp_lifter_for(all->space->arch);
+    /* With two instruction sets, an address alone does not tell how to decode. */
+    const usp_arch *arch = all->space->arch;
+    const usp_lifter *lifter = arch->mode_bits ? NULL : usp_lifter_for(arch);
     tracer *made = all->tracer || !lifter ? NULL : usp_alloc(1, sizeof *made);
     if (!made)
         return all->tracer;
     made->lifter = lifter;
     made->space = all->space;
-    if (lifter->open && !(made->decoder = lifter->open(all->space->arch))) {
+    if (lifter->open && !(made->decoder = lifter->open(arch))) {
         usp_free(made);
         return NULL;
     }

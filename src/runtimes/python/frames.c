@@ -99,11 +99,13 @@ static uint64_t innermost_frame(const reader *state, uint64_t thread) {
 /* 3.10 has a C frame for each frame, and one more in the thread's state. A call links its C frame
  * first, so those are paired from the base. */
 static void anchor_one_each(reader *state, uint64_t thread, size_t first) {
+    enum { STATE_SIZE = 280 };
     const usp_python_layout *at = state->at;
     size_t count = state->stack->frames.count - first, calls = 0;
     uint64_t innermost = pointer_at(state, thread + at->c_frame), c_frame = innermost;
-    while ((c_frame = pointer_at(state, c_frame + at->c_frame_previous)) && take_link(state))
-        calls++;
+    /* The link of the state's own is never set. */
+    for (; c_frame && c_frame - thread >= STATE_SIZE && take_link(state); calls++)
+        c_frame = pointer_at(state, c_frame + at->c_frame_previous);
     c_frame = innermost;
     for (; calls > count; calls--)
         c_frame = pointer_at(state, c_frame + at->c_frame_previous);

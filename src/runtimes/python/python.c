@@ -82,7 +82,8 @@ static bool recognise(usp_runtime *runtime, bool is_named) {
     *python = (usp_python){find_minor(runtime), image->arch->word_size,
                            .runtime = state + runtime->bias, .eval = {eval, eval + size}};
     runtime->state = python;
-    find_cold_part(runtime);
+    if (python->minor == 9) /* Later ones anchor their frames. */
+        find_cold_part(runtime);
     usp_text name = usp_text_in(runtime->name, sizeof runtime->name);
     if (python->minor)
         usp_text_add(&name, "CPython 3.%u", python->minor);
