@@ -76,7 +76,11 @@ def test_java_with_default_flags(tmp_path):
 def test_java_without_frame_pointers_skips_no_caller(tmp_path):
     """The flags only keep the calls apart, and name them."""
     run(tool("javac"), "-d", tmp_path, PROGRAMS / "Chain.java")
-    flags = "+UnlockDiagnosticVMOptions", "+DumpPerfMapAtExit", "CompileCommand=dontinline,Chain*::*"
+    flags = (
+        "+UnlockDiagnosticVMOptions",
+        "+DumpPerfMapAtExit",
+        "CompileCommand=dontinline,Chain*::*",
+    )
     java = tool("java"), *(f"-XX:{flag}" for flag in flags), "-cp", tmp_path, "Chain"
     path = record(tmp_path / "r", "--", *java)
     assert complete_share(path) > 0.98

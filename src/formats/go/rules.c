@@ -93,6 +93,7 @@ static bool is_root(const usp_go_frame *frame) {
 
 static usp_lookup find_rule(const void *data, const usp_image *image, usp_query query,
                             usp_answer *answer) {
+    enum { LONGEST_PROLOGUE = 16 };
     usp_go_frame frame;
     usp_range row;
     if (!find_frame(data, query, &frame, &row) ||
@@ -110,7 +111,10 @@ static usp_lookup find_rule(const void *data, const usp_image *image, usp_query 
         rule->cfa.kind = USP_LOCATION_UNDEFINED;
     /* Prologues and switches change the rule within a row of frame sizes. */
     answer->function = frame.function.code;
-    answer->row_end = usp_query_address(query) + 1;
+    uint64_t address = usp_query_address(query);
+    bool is_steady =
+        address - row.start >= LONGEST_PROLOGUE && !(frame.function.flags & USP_GO_WRITES_SP);
+    answer->row_end = is_steady ? row.end : address + 1;
     return USP_LOOKUP_FOUND;
 }
 
