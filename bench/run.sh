@@ -48,6 +48,7 @@ fi
     python3 -B bench/perf_report.py "$built/unspool"
     python_tools spy py-spy >&2
     python3 -B bench/python_stacks.py "$built/unspool" "$(test_python)"
+    python3 -B bench/profiler.py "$built/unspool"
     if [ $# -gt 0 ] && command -v minidump-stackwalk >/dev/null; then
         find "$1" -name '*.dmp' -exec python3 -B bench/dump_fields.py "$built/unspool" {} +
     fi

@@ -85,11 +85,22 @@ static const option *find_option(const option *const *tables, const char *word, 
     return NULL;
 }
 
+static bool parse_seconds(const char *word, uint64_t *ns) {
+    char *end;
+    double seconds = strtod(word, &end);
+    bool is_valid =
+        !word[strspn(word, "0123456789.")] && end != word && !*end && seconds <= UINT32_MAX;
+    *ns = is_valid ? (uint64_t)(seconds * 1e9) : 0;
+    return is_valid;
+}
+
 static void store(const command *self, const option *entry, const char *value) {
     char problem[160];
     bool is_valid = true;
     if (entry->kind == OPTION_LIST) {
         append(entry->target, value);
+    } else if (entry->kind == OPTION_SECONDS) {
+        is_valid = parse_seconds(value, entry->target);
     } else if (entry->kind == OPTION_NUMBER) {
         uint64_t *number = entry->target;
         is_valid = parse_number(value, 0, number) && *number <= UINT32_MAX;
@@ -98,7 +109,8 @@ static void store(const command *self, const option *entry, const char *value) {
         is_valid = entry->kind == OPTION_TEXT || is_among(entry->value, value, strlen(value));
     }
     (void)snprintf(problem, sizeof problem, "%s takes %s, not", entry->name,
-                   entry->kind == OPTION_NUMBER ? "a number" : entry->value);
+                   entry->kind == OPTION_NUMBER || entry->kind == OPTION_SECONDS ? "a number"
+                                                                                 : entry->value);
     if (!is_valid)
         fail_usage(self, problem, value);
 }

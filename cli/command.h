@@ -15,11 +15,12 @@ typedef struct word_list {
 } word_list;
 
 typedef enum option_kind {
-    OPTION_FLAG,   /* bool */
-    OPTION_TEXT,   /* const char * */
-    OPTION_CHOICE, /* const char *, one of the words that `value` lists between bars */
-    OPTION_NUMBER, /* uint64_t, at most UINT32_MAX */
-    OPTION_LIST    /* word_list; the option may be repeated */
+    OPTION_FLAG,    /* bool */
+    OPTION_TEXT,    /* const char * */
+    OPTION_CHOICE,  /* const char *, one of the words that `value` lists between bars */
+    OPTION_NUMBER,  /* uint64_t, at most UINT32_MAX */
+    OPTION_SECONDS, /* uint64_t, in nanoseconds; the word may have a fraction */
+    OPTION_LIST     /* word_list; the option may be repeated */
 } option_kind;
 
 typedef struct option {
@@ -39,7 +40,7 @@ typedef struct command {
 } command;
 
 extern const command dump_command, pid_command, rules_command, check_command, symbolize_command;
-extern const command catch_command, record_command, report_command;
+extern const command catch_command, record_command, report_command, pack_command;
 
 /* Parses `words`, which end with NULL, by `tables` of options, which do too. The rest, and all
  * after "--", become `operands`. Exits after --help or wrong usage. What it allocates lasts until

@@ -23,4 +23,7 @@ path_kind kind_of_path(const char *path);
 /* Whether two paths lead to the same file, which exists. */
 bool are_one_file(const char *path, const char *other);
 
+/* The absolute path of libunspool-heap.so, which is static; NULL if it is not there. */
+const char *find_heap_library(void);
+
 #endif

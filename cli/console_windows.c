@@ -86,3 +86,7 @@ usp_status start_thread(void *unused, usp_task_fn run, void *task) {
     (void)unused, (void)run, (void)task;
     return USP_ERROR_UNSUPPORTED;
 }
+
+const char *find_heap_library(void) {
+    return NULL;
+}

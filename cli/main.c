@@ -7,8 +7,8 @@
 #include <string.h>
 
 static const command *const commands[] = {
-    &dump_command,  &pid_command,   &symbolize_command, &rules_command,
-    &check_command, &catch_command, &record_command,    &report_command,
+    &dump_command,  &pid_command,    &symbolize_command, &rules_command, &check_command,
+    &catch_command, &record_command, &report_command,    &pack_command,
 };
 
 static void print_overview(FILE *stream) {

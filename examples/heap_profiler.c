@@ -8,6 +8,7 @@
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdlib.h>
+#include <string.h>
 
 void *__libc_malloc(size_t size);
 void *__libc_calloc(size_t count, size_t size);
@@ -59,13 +60,15 @@ static allocation *take(const void *heap, const void *block) {
 }
 
 /* Walking and interning allocate nothing, so this needs no guard against recursion. Inlined, so
- * that each stack begins at the function that the program called. */
+ * that exactly one frame is this library's, which is left out. */
 __attribute__((always_inline)) static inline void *note(const void *heap, const void *block,
                                                         size_t size) {
     allocation *entry = block && is_recording ? __libc_malloc(sizeof *entry) : NULL;
     if (entry) {
         void *pcs[MAX_DEPTH];
         size_t depth = usp_backtrace(pcs, MAX_DEPTH);
+        depth -= depth > 0;
+        memmove((void *)pcs, (void *)(pcs + 1), depth * sizeof *pcs);
         *entry = (allocation){NULL, heap, block, size,
                               usp_stack_table_intern_pointers(stacks, pcs, depth)};
         keep(entry);

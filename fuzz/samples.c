@@ -36,10 +36,12 @@ static usp_status take_sample(void *context, const usp_sample *sample, usp_error
     /* Few bytes can repeat a deep stack often, which is slow but right. */
     if ((to->frames += sample->frame_count) > MOST_FRAMES)
         return USP_OK;
-    uint64_t numbers[] = {sample->stop,  sample->pid,    sample->thread_id,  sample->time_ns,
-                          sample->count, sample->weight, sample->frame_count};
+    uint64_t numbers[] = {sample->stop,        sample->pid,        sample->thread_id,
+                          sample->time_ns,     sample->count,      sample->weight,
+                          sample->frame_count, sample->peak_bytes, sample->leaked_bytes};
     digest_numbers(to, numbers, USP_COUNT(numbers));
     digest_text(to, sample->thread_name);
+    digest_text(to, sample->heap);
     for (size_t i = 0; i < sample->frame_count; i++)
         digest_frame(to, &sample->frames[i]);
     REQUIRE(!to->profile || usp_profile_add(to->profile, sample, error) == USP_OK);
@@ -67,6 +69,8 @@ static void write_profile(usp_profile *profile, usp_profile_format format, usp_u
     for (size_t i = 0; i < summary.stop_count; i++)
         stopped += summary.stops[i].count;
     REQUIRE(self == summary.count && summary.complete + stopped == summary.count);
+    usp_profile_details details = {.size = sizeof details};
+    REQUIRE(usp_profile_inspect(profile, "*a*", &details, NULL) == USP_OK);
     usp_write_options options = {sizeof options, format, unit, .write = take_text, &options};
     REQUIRE(usp_profile_write(profile, &options, NULL) == USP_OK);
 }
@@ -96,7 +100,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     unsigned choices = bytes[size - 1];
     sink first = {0}, second = {0};
     const char *copy = serve_file("copy", (usp_span){0});
-    usp_profile_options profile_options = {sizeof profile_options, choices >> 2 & 7, NULL};
+    usp_profile_options profile_options = {
+        sizeof profile_options, (choices >> 2 & 7) | USP_PROFILE_SHORT_NAMES | USP_PROFILE_TIMELINE,
+        .without_function = "x*y"};
     REQUIRE(usp_profile_create(&profile_options, &first.profile, NULL) == USP_OK &&
             usp_recorder_create(copy, USP_UNIT_EVENTS, &first.recorder, NULL) == USP_OK);
     usp_read_options options = {sizeof options,
@@ -110,7 +116,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     succeeded(usp_read_samples(serve_file("input", input), &options, &summary, &error), &error);
     REQUIRE(usp_recorder_close(first.recorder, NULL) == USP_OK);
     if (summary.samples) {
-        write_profile(first.profile, choices % 4, summary.unit);
+        write_profile(first.profile, choices % 5, summary.unit);
         options.context = &second;
         REQUIRE(usp_read_samples(copy, &options, &summary, NULL) == USP_OK && !summary.is_cut);
         REQUIRE(second.digest == first.digest);

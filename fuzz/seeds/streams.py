@@ -2,6 +2,7 @@
 
 import os
 import random
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from struct import pack
@@ -114,9 +115,25 @@ def perf_data(cpu: str) -> Iterator[bytes]:
     yield head + attributes + records + features + build_id + name
 
 
+def packed_heap(is_deflated: bool) -> bytes:
+    """A recording with the records of version 1.2."""
+
+    def record(kind: int, body: bytes) -> bytes:
+        return bytes([kind, len(body)]) + body
+
+    records = record(2, b"\0\x10\1\0") + record(11, b"int a<b>::operator<(c) [clone .cold]\0")
+    records += record(12, bytes([1, 1, 0, 1, 7, 0, 0])) + record(4, b"\1\1main\0")
+    for stack in (0, 2, 1, 1), (1, 1, 1):
+        records += record(10, bytes([1, 1, 1, 3, 30, 2, 20, 1, 10, *stack]))
+    if is_deflated:
+        records = record(13, bytes([len(records)]) + zlib.compress(records))
+    return b"UNSPOOLR" + pack("<HHI", 1, 2, 3) + records + record(8, b"")
+
+
 def samples() -> Iterator[bytes]:
     recording = (PROGRAM.parents[2] / "tests/profile/version1.rec").read_bytes()
     yield from (recording + bytes([choices]) for choices in (0, 5, 10, 19))
+    yield from (packed_heap(is_deflated) + b"\x04" for is_deflated in (False, True))
     files = (file for cpu in CPUS for file in perf_data(cpu))
     yield from (file + bytes([number]) for number, file in enumerate(files))
 

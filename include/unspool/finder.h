@@ -118,6 +118,11 @@ USP_API usp_status usp_finder_add_debuginfod(usp_finder *finder, const char *url
  * that was sound in them has been added, and the finder can be used. */
 USP_API usp_status usp_finder_add_environment(usp_finder *finder, usp_error *error);
 
+/* Copies the module's binary, and a debug file that lies beside it, into the cache, where any
+ * finder with that cache finds them after they have been rebuilt or deleted. Does nothing if they
+ * are there already, or if the module has no file, or neither an id nor a fingerprint. */
+USP_API usp_status usp_finder_keep(usp_finder *finder, usp_module *module, usp_error *error);
+
 /* A usp_provider_fn whose context is a usp_finder. */
 USP_API void usp_finder_provide(void *finder, const usp_module_info *module, usp_file_kind kind,
                                 usp_request *request);

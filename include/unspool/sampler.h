@@ -6,12 +6,18 @@
 
 typedef uint32_t usp_sampler_method;
 enum {
-    USP_SAMPLER_AUTO = 0,   /* Perf events where they are allowed, unless USP_SAMPLER_WALL. */
-    USP_SAMPLER_PERF = 1,   /* Linux perf events with stack copies. */
-    USP_SAMPLER_SUSPEND = 2 /* Stopping each running thread for a moment; ptrace on Linux. */
+    USP_SAMPLER_AUTO = 0,    /* Perf events where they are allowed, unless USP_SAMPLER_WALL. */
+    USP_SAMPLER_PERF = 1,    /* Linux perf events with stack copies. */
+    USP_SAMPLER_SUSPEND = 2, /* Stopping each running thread for a moment; ptrace on Linux. */
+    /* Linux: every allocation of a `command`. A process's samples come when it ends; see `heap` in
+       usp_sample. */
+    USP_SAMPLER_HEAP = 3
 };
 
-enum { USP_SAMPLER_WALL = 1 /* Sample blocked threads too. */ };
+enum {
+    USP_SAMPLER_WALL = 1,    /* Sample blocked threads too. */
+    USP_SAMPLER_CHILDREN = 2 /* Linux: go on until the children that outlive it have exited too. */
+};
 
 typedef struct usp_sampler_status {
     uint32_t size;
@@ -26,7 +32,9 @@ typedef struct usp_sampler_status {
     uint64_t unseen_ns; /* CPU time that no sample stands for, lost or not. Known at the end. */
     usp_gaps gaps;
     uint32_t reserved2;
-    const char *fallback; /* Why USP_SAMPLER_AUTO has to suspend, as a static phrase; or NULL. */
+    const char *fallback;    /* Why USP_SAMPLER_AUTO has to suspend, as a static phrase; or NULL. */
+    uint32_t survivors;      /* Linux: descendants that were still running when sampling ended. */
+    uint32_t heap_processes; /* Those that loaded the heap library. An exec makes another. */
 } usp_sampler_status;
 
 typedef struct usp_sampler_options {
@@ -49,11 +57,16 @@ typedef struct usp_sampler_options {
     /* As in usp_space_options. The context must outlive the samples' modules. */
     usp_provider_fn provider;
     void *provider_context;
+    const char *heap_library; /* For USP_SAMPLER_HEAP: the path of libunspool-heap.so. */
+    /* Optional. Told of a binary while its file is fresh, if its samples will only come later. */
+    void (*on_module)(void *context, usp_module *module);
 } usp_sampler_options;
 
 /* Samples until the process exits or `on_tick` says so. Callbacks run on this thread, while no
- * thread of the target is stopped. Weights are USP_UNIT_CPU_NS, or USP_UNIT_WALL_NS with
- * USP_SAMPLER_WALL. `status` may be NULL, and is filled up to its `size` even on failure. */
+ * thread of the target is stopped. With perf events, a second thread empties the kernel's
+ * buffers meanwhile. Weights are USP_UNIT_CPU_NS, or USP_UNIT_WALL_NS with USP_SAMPLER_WALL, or
+ * USP_UNIT_BYTES with USP_SAMPLER_HEAP. `status` may be NULL, and is filled up to its `size` even
+ * on failure. */
 USP_API usp_status usp_sampler_run(const usp_sampler_options *options, usp_sampler_status *status,
                                    usp_error *error);
 

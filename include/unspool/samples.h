@@ -29,6 +29,12 @@ typedef struct usp_sample_frame {
     uint32_t reserved;
 } usp_sample_frame;
 
+/* The names of a frame, as usp_symbolize gives them. */
+typedef struct usp_frame_symbols {
+    const usp_symbol *symbols;
+    size_t count; /* 0 if they are not known. */
+} usp_frame_symbols;
+
 typedef struct usp_sample {
     uint32_t size;
     usp_stop_reason stop;
@@ -44,11 +50,24 @@ typedef struct usp_sample {
      * would help, and with it the module at fault, if one is. */
     const char *remedy;
     usp_module *culprit;
+    /* Optional, and one for each frame: the names that a packed recording holds. */
+    const usp_frame_symbols *symbols;
+    /* Set if the sample sums up the allocations of one stack and thread: "malloc", "mmap", or the
+     * name of a custom heap. `count` and `weight` are then blocks and bytes. */
+    const char *heap;
+    uint64_t peak_count, peak_bytes;     /* Of those, the ones that were live at the heap's peak, */
+    uint64_t leaked_count, leaked_bytes; /* and those that were never freed. */
 } usp_sample;
 
 /* What a sample's weight measures. */
 typedef uint32_t usp_unit;
-enum { USP_UNIT_EVENTS = 0, USP_UNIT_CPU_NS = 1, USP_UNIT_WALL_NS = 2, USP_UNIT_BYTES = 3 };
+enum {
+    USP_UNIT_EVENTS = 0,
+    USP_UNIT_CPU_NS = 1,
+    USP_UNIT_WALL_NS = 2,
+    USP_UNIT_BYTES = 3,
+    USP_UNIT_ALLOCATIONS = 4
+};
 
 /* What could not be sampled at all. */
 typedef uint32_t usp_gaps;
@@ -68,13 +87,15 @@ typedef usp_status (*usp_sample_fn)(void *context, const usp_sample *sample, usp
 
 typedef void (*usp_task_fn)(void *task);
 
-/* What to make samples of, in an ETL trace. */
+/* What to make samples of, in a heap recording or an ETL trace. */
 typedef uint32_t usp_measure;
 enum {
-    USP_MEASURE_DEFAULT = 0, /* The CPU's samples if there are any, and else the heap. */
+    USP_MEASURE_DEFAULT = 0, /* CPU samples; or else a trace's leaks, a recording's allocations. */
     USP_MEASURE_CPU = 1,
-    USP_MEASURE_HEAP = 2,       /* The blocks that were allocated and never freed. */
-    USP_MEASURE_ALLOCATIONS = 3 /* All that were allocated. */
+    USP_MEASURE_HEAP = 2,        /* The blocks that were allocated and never freed. */
+    USP_MEASURE_ALLOCATIONS = 3, /* All that were allocated. */
+    USP_MEASURE_COUNT = 4,       /* The same, weighed by their number and not their bytes. */
+    USP_MEASURE_PEAK = 5 /* Those that were live when their heap was largest. Not in traces. */
 };
 
 typedef struct usp_read_options {
@@ -116,8 +137,8 @@ typedef struct usp_read_summary {
     const char *remedy; /* A static sentence on what is wrong with the whole file, or NULL. */
 } usp_read_summary;
 
-/* Reads a recording, an ETL trace, the text of Apple's `sample` or spindump, or what `perf record
- * --call-graph dwarf` wrote, whose stacks it walks. They are told apart by content, and may be
+/* Reads a recording, an ETL trace, the text of Apple's `sample` or spindump, or the file or folder
+ * that `perf record` wrote, whose stack copies it walks. They are told apart by content, and may be
  * compressed or in an archive. "-" is standard input. An ETL trace's samples come latest first.
  * Callbacks run on this thread, and memory does not grow with the number of samples. `summary` may
  * be NULL, and is filled up to its `size` even on failure. */
@@ -125,7 +146,7 @@ USP_API usp_status usp_read_samples(const char *path, const usp_read_options *op
                                     usp_read_summary *summary, usp_error *error);
 
 /* Writes a recording: stacks as offsets in identified modules, to be named later on any machine.
- * One thread at a time may use it. It keeps a reference to each module of generated code. */
+ * One thread at a time may use it. It may keep a reference to any module that it is shown. */
 typedef struct usp_recorder usp_recorder;
 
 /* A file that is already at `path` is renamed to end in ".old". That replaces only a recording that
@@ -135,6 +156,10 @@ USP_API usp_status usp_recorder_create(const char *path, usp_unit unit, usp_reco
 
 /* The new name of that file, which lives as long as the recorder; or NULL. */
 USP_API const char *usp_recorder_earlier_file(const usp_recorder *recorder);
+
+/* From now on, stores each new frame's functions, files and lines too, so that the recording can be
+ * read without its binaries. The symbolizer must outlive the recorder's last sample. */
+USP_API void usp_recorder_embed_names(usp_recorder *recorder, usp_symbolizer *symbolizer);
 
 USP_API usp_status usp_recorder_add(usp_recorder *recorder, const usp_sample *sample,
                                     usp_error *error);

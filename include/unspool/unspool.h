@@ -15,6 +15,7 @@
 #include <unspool/details.h>
 #include <unspool/escape.h>
 #include <unspool/finder.h>
+#include <unspool/heap.h>
 #include <unspool/interpreted.h>
 #include <unspool/jit.h>
 #include <unspool/memory.h>

@@ -13,7 +13,8 @@ static bool is_finished_recording(const char *path, bool *has_samples) {
     if (usp_span_has_prefix(usp_input_take(&input, USP_RECORDING_HEADER),
                             USP_LITERAL(USP_RECORDING_MAGIC)))
         for (usp_reader body; (type = usp_next_record(&input, &body)) && type != USP_RECORDED_END;)
-            *has_samples |= type == USP_RECORDED_SAMPLE;
+            *has_samples |= type == USP_RECORDED_SAMPLE || type == USP_RECORDED_ALLOCATIONS ||
+                            type == USP_RECORDED_DEFLATED;
     usp_input_close(&input);
     return type == USP_RECORDED_END;
 }

@@ -1,21 +1,16 @@
 /* pprof's profile.proto. Our ids serve as its ids, and those of texts as its string indexes. */
+#include "base/text.h"
+#include "profile/deflate.h"
 #include "profile/profile.h"
 #include "space/module.h"
 
-#if USP_WITH_ZLIB
-#include "base/import.h"
-
-#define ZLIB_CONST
-#include <zlib.h>
-
-#define ZLIB_FUNCTIONS(F) F(deflateInit2_) F(deflate) F(deflateEnd)
-static USP_TABLE_OF(ZLIB_FUNCTIONS) USP_IMPORT(zlib, ZLIB, ZLIB_FUNCTIONS);
-#endif
-
 enum { SAMPLE_TYPE = 1, SAMPLE = 2, MAPPING = 3, LOCATION = 4, FUNCTION = 5, STRING_TABLE = 6 };
+enum { PERIOD_TYPE = 11, PERIOD = 12 };
 
 typedef struct {
     usp_profile *profile;
+    usp_unit unit;
+    uint64_t *module_counts; /* Of the samples whose stacks pass through each, roughly. */
     usp_buffer *out;
     usp_buffer message, part;
 } encoder;
@@ -54,16 +49,25 @@ static uint64_t text(encoder *state, const char *string) {
     return *string ? id : 0;
 }
 
-static void put_sample_types(encoder *state, usp_unit unit) {
-    static const char *const names[][3] = {[USP_UNIT_EVENTS] = {"samples", "events", "count"},
-                                           [USP_UNIT_CPU_NS] = {"samples", "cpu", "nanoseconds"},
-                                           [USP_UNIT_WALL_NS] = {"samples", "wall", "nanoseconds"},
-                                           [USP_UNIT_BYTES] = {"objects", "space", "bytes"}};
+static void put_sample_types(encoder *state) {
+    usp_unit unit = state->unit;
+    static const char *const names[][3] = {
+        [USP_UNIT_EVENTS] = {"samples", "events", "count"},
+        [USP_UNIT_CPU_NS] = {"samples", "cpu", "nanoseconds"},
+        [USP_UNIT_WALL_NS] = {"samples", "wall", "nanoseconds"},
+        [USP_UNIT_BYTES] = {"objects", "space", "bytes"},
+        [USP_UNIT_ALLOCATIONS] = {"objects", "allocations", "count"}};
     const char *const *name = names[unit < USP_COUNT(names) ? unit : USP_UNIT_EVENTS];
     PUT_NUMBERS(&state->message, text(state, name[0]), text(state, "count"));
     put_field(state->out, SAMPLE_TYPE, &state->message);
     PUT_NUMBERS(&state->message, text(state, name[1]), text(state, name[2]));
     put_field(state->out, SAMPLE_TYPE, &state->message);
+    PUT_NUMBERS(&state->message, text(state, name[1]), text(state, name[2]));
+    put_field(state->out, PERIOD_TYPE, &state->message);
+    usp_put_uleb(state->out, PERIOD << 3);
+    usp_put_uleb(state->out, unit == USP_UNIT_BYTES
+                                 ? 1
+                                 : usp_min(usp_profile_period(state->profile), INT64_MAX));
 }
 
 /* The id of the thread's name if the site is one, or else 0. */
@@ -79,10 +83,14 @@ static void put_sample(encoder *state, uint32_t node) {
     const usp_amount *amount = usp_interned_value(&profile->nodes, node);
     if (!amount->count)
         return;
-    uint32_t thread = 0;
+    uint32_t thread = 0, module = 0;
+    const usp_profile_site *site = NULL;
     while (node) {
         const usp_edge *edge = usp_interned_key(&profile->nodes, node);
         node = edge->parent;
+        site = usp_interned_key(&profile->sites, edge->target);
+        state->module_counts[site->module] += site->module != module ? amount->count : 0;
+        module = site->module;
         if (node || !(thread = thread_of(profile, edge->target)))
             usp_put_uleb(&state->part, edge->target);
     }
@@ -93,6 +101,14 @@ static void put_sample(encoder *state, uint32_t node) {
     if (thread) {
         PUT_NUMBERS(&state->part, text(state, "thread"), thread);
         put_field(&state->message, LABEL, &state->part);
+    }
+    const char *const keys[] = {"pid", "tid"};
+    for (size_t i = 0; thread && i < USP_COUNT(keys); i++) {
+        uint32_t id = (uint32_t)(i ? site->offset : site->offset >> 32);
+        PUT_NUMBERS(&state->part, text(state, keys[i]), 0, id);
+        if (id)
+            put_field(&state->message, LABEL, &state->part);
+        state->part.bytes.count = 0;
     }
     put_field(state->out, SAMPLE, &state->message);
 }
@@ -117,74 +133,60 @@ static void put_location(encoder *state, uint32_t id) {
     put_field(state->out, LOCATION, &state->message);
 }
 
-static void encode(usp_profile *profile, usp_unit unit, usp_buffer *out) {
-    encoder state = {profile, .out = out};
-    put_sample_types(&state, unit);
+static bool is_library(const char *name) {
+    const char *extension = strrchr(name, '.');
+    return *name == '[' || strstr(name, ".so.") ||
+           (extension && (strcmp(extension, ".so") == 0 || strcmp(extension, ".dylib") == 0 ||
+                          usp_equal_ignoring_case(extension, ".dll") ||
+                          usp_equal_ignoring_case(extension, ".sys")));
+}
+
+/* pprof takes the first mapping for the program. Of several, that is the one with most samples. */
+static uint32_t main_module(const encoder *state) {
+    uint32_t best = 0;
+    for (uint32_t id = 1; id <= usp_interned_count(&state->profile->modules); id++)
+        if (!is_library(usp_profile_module(state->profile, id)->info.name) &&
+            state->module_counts[id] > (best ? state->module_counts[best] : 0))
+            best = id;
+    return best;
+}
+
+static void encode(void *context, usp_buffer *out) {
+    encoder *state = context;
+    const usp_profile *profile = state->profile;
+    state->out = out;
+    put_sample_types(state);
     for (uint32_t id = 1; id <= usp_interned_count(&profile->nodes); id++)
-        put_sample(&state, id);
+        put_sample(state, id);
+    uint32_t first = main_module(state);
+    if (first)
+        put_mapping(state, first);
     for (uint32_t id = 1; id <= usp_interned_count(&profile->modules); id++)
-        put_mapping(&state, id);
+        if (id != first)
+            put_mapping(state, id);
     for (uint32_t id = 1; id <= usp_interned_count(&profile->sites); id++)
-        put_location(&state, id);
+        if (!thread_of(profile, id))
+            put_location(state, id);
     for (uint32_t id = 1; id <= usp_interned_count(&profile->functions); id++) {
         const usp_function *function = usp_profile_function_at(profile, id);
-        PUT_NUMBERS(&state.message, id, function->name, 0, function->file);
-        put_field(out, FUNCTION, &state.message);
+        PUT_NUMBERS(&state->message, id, function->name, 0, function->file);
+        put_field(out, FUNCTION, &state->message);
     }
     put_bytes(out, STRING_TABLE, "", 0);
     for (uint32_t id = 1; id <= usp_interned_count(&profile->texts); id++)
         put_bytes(out, STRING_TABLE, usp_interned_key(&profile->texts, id),
                   usp_interned_size(&profile->texts, id));
+}
+
+void usp_write_pprof(usp_profile *profile, usp_unit unit, usp_buffer *out) {
+    encoder state = {profile, unit,
+                     .module_counts = usp_alloc((size_t)usp_interned_count(&profile->modules) + 1,
+                                                sizeof(uint64_t))};
+    if (!state.module_counts)
+        out->status = USP_ERROR_NO_MEMORY;
+    else if (!usp_deflate(out, USP_GZIP_WELL, encode, &state))
+        encode(&state, out); /* pprof reads it uncompressed too. */
+    usp_free(state.module_counts);
     usp_free(state.message.bytes.items);
     usp_free(state.part.bytes.items);
 }
-
-#if USP_WITH_ZLIB
-
-typedef struct {
-    z_stream stream;
-    usp_buffer *out;
-} compressor;
-
-/* No bytes end the stream. */
-static usp_status compress_more(void *context, const void *bytes, size_t size) {
-    compressor *gzip = context;
-    uint8_t packed[16384];
-    gzip->stream.next_in = bytes;
-    gzip->stream.avail_in = (uInt)size;
-    do {
-        gzip->stream.next_out = packed;
-        gzip->stream.avail_out = sizeof packed;
-        zlib.deflate(&gzip->stream, size ? Z_NO_FLUSH : Z_FINISH);
-        usp_put(gzip->out, packed, sizeof packed - gzip->stream.avail_out);
-    } while (!gzip->stream.avail_out);
-    return gzip->out->status;
-}
-
-void usp_write_pprof(usp_profile *profile, usp_unit unit, usp_buffer *out) {
-    enum { GZIP_WINDOW = 16 + 15, MEMORY_LEVEL = 8 };
-    compressor gzip = {.out = out};
-    if (usp_import(&zlib.library, NULL) != USP_OK) {
-        encode(profile, unit, out); /* pprof reads it uncompressed too. */
-        return;
-    }
-    if (zlib.deflateInit2_(&gzip.stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW,
-                           MEMORY_LEVEL, Z_DEFAULT_STRATEGY, ZLIB_VERSION,
-                           (int)sizeof gzip.stream) != Z_OK) {
-        out->status = USP_ERROR_NO_MEMORY;
-        return;
-    }
-    usp_buffer plain = {compress_more, .context = &gzip};
-    encode(profile, unit, &plain);
-    out->status = usp_buffer_flush(&plain) == USP_OK ? compress_more(&gzip, NULL, 0) : plain.status;
-    usp_free(plain.bytes.items);
-    zlib.deflateEnd(&gzip.stream);
-}
-
-#else
-
-void usp_write_pprof(usp_profile *profile, usp_unit unit, usp_buffer *out) {
-    encode(profile, unit, out);
-}
-
-#endif

@@ -28,7 +28,8 @@ typedef struct usp_line {
     uint32_t line;
 } usp_line;
 
-/* What a frame stands for. Unless lines are told apart, only its functions are set. */
+/* What a frame stands for. Unless lines are told apart, only its functions are set. The `offset`
+ * of a thread's site is its pid above its id. */
 typedef struct usp_profile_site {
     uint64_t offset;
     uint32_t module;
@@ -42,15 +43,24 @@ typedef struct usp_edge {
     uint32_t target;
 } usp_edge;
 
+/* A sample on the timeline. */
+typedef struct usp_timed_sample {
+    uint64_t time_ns;
+    usp_amount amount;
+    uint32_t node, pid, thread_id, thread_name;
+} usp_timed_sample;
+
 struct usp_profile {
     usp_profile_options options;
     usp_interner texts;                        /* All clean, as by usp_put_clean. */
     usp_interner modules;                      /* Of usp_module pointers, each retained. */
     usp_interner functions;                    /* Of usp_function. */
-    usp_interner sites;                        /* Of usp_profile_site. */
+    usp_interner sites;                        /* Of usp_profile_site, each with its traits. */
     usp_interner nodes;                        /* Of usp_edge, to sites. */
     usp_interner given_names, frames, threads; /* The last two remember their sites. */
     usp_interner stops;                        /* Of usp_stop_place, each with a count. */
+    USP_VECTOR(usp_timed_sample) moments;
+    USP_VECTOR(uint32_t) stack; /* The sites of the sample that is being added. */
     usp_amount total;
     uint64_t complete;
     usp_buffer scratch;
@@ -79,6 +89,15 @@ static inline const char *usp_function_name(const usp_profile *profile, uint32_t
     return usp_interned_key(&profile->texts, usp_profile_function_at(profile, id)->name);
 }
 
+static inline bool usp_is_time(usp_unit unit) {
+    return unit == USP_UNIT_CPU_NS || unit == USP_UNIT_WALL_NS;
+}
+
+/* What a sample weighs on average. */
+static inline uint64_t usp_profile_period(const usp_profile *profile) {
+    return profile->total.weight / usp_max(profile->total.count, 1);
+}
+
 /* The tree of functions, each call before its callees, and callees in order of name. */
 typedef struct usp_call {
     uint32_t function;
@@ -97,5 +116,6 @@ bool usp_call_tree_build(const usp_profile *profile, usp_call_tree *tree);
 void usp_call_tree_free(usp_call_tree *tree);
 
 void usp_write_pprof(usp_profile *profile, usp_unit unit, usp_buffer *out);
+void usp_write_firefox(usp_profile *profile, usp_unit unit, const char *title, usp_buffer *out);
 
 #endif

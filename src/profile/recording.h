@@ -10,7 +10,7 @@
 
 enum {
     USP_RECORDING_MAJOR = 1,
-    USP_RECORDING_MINOR = 1,
+    USP_RECORDING_MINOR = 2,
     USP_RECORDING_HEADER = 16,
     USP_RECORDING_DEPTH = 1 << 16
 };
@@ -24,7 +24,11 @@ typedef enum usp_recorded {
     USP_RECORDED_NAME = 6,
     USP_RECORDED_LOST = 7,
     USP_RECORDED_END = 8,
-    USP_RECORDED_UNSEEN = 9
+    USP_RECORDED_UNSEEN = 9,
+    USP_RECORDED_ALLOCATIONS = 10,
+    USP_RECORDED_TEXT = 11,
+    USP_RECORDED_SYMBOLS = 12,
+    USP_RECORDED_DEFLATED = 13
 } usp_recorded;
 
 /* The type of the next record; 0 if there is no whole one. */

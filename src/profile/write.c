@@ -8,13 +8,14 @@
 typedef struct {
     const usp_profile *profile;
     usp_call_tree tree;
-    bool is_bytes;
+    const usp_write_options *options;
+    bool shows_weights;
     const char *title;
     usp_buffer *out;
 } writer;
 
 static uint64_t value_of(const writer *state, usp_amount amount) {
-    return state->is_bytes ? amount.weight : amount.count;
+    return state->shows_weights ? amount.weight : amount.count;
 }
 
 /* Calls `visit` for each stack that has a value, with the tree's `path` set to its functions. */
@@ -79,7 +80,7 @@ static void write_speedscope(const writer *state) {
     put_functions(state);
     usp_put_text(out, "]},\"profiles\":[{\"type\":\"sampled\",\"name\":");
     usp_put_json(out, state->title);
-    usp_put_text(out, state->is_bytes ? ",\"unit\":\"bytes\"" : ",\"unit\":\"none\"");
+    usp_put_text(out, state->shows_weights ? ",\"unit\":\"bytes\"" : ",\"unit\":\"none\"");
     usp_put_text(out, ",\"startValue\":0,\"endValue\":");
     usp_put_decimal(out, value_of(state, state->profile->total));
     usp_put_text(out, ",\"samples\":[");
@@ -89,37 +90,76 @@ static void write_speedscope(const writer *state) {
     usp_put_text(out, "]}]}\n");
 }
 
-static void write_flame_graph(const writer *state) {
-    static const char page[] = {
-#include "flame_graph.inc"
-        0};
-    static const char blank[] = "@PROFILE@";
-    const char *middle = strstr(page, blank);
+static void put_number(usp_buffer *out, const char *before, uint64_t number) {
+    usp_put_text(out, before);
+    usp_put_decimal(out, number);
+}
+
+static void put_graph(const writer *state) {
     usp_buffer *out = state->out;
-    usp_put(out, page, (size_t)(middle - page));
-    usp_put_text(out, "{\"title\":");
-    usp_put_json(out, state->title);
-    usp_put_text(out, state->is_bytes ? ",\"unit\":\"bytes\"" : ",\"unit\":\"samples\"");
+    put_number(out, "\"count\":", state->profile->total.count);
+    put_number(out, ",\"weight\":", state->profile->total.weight);
+    put_number(out, ",\"complete\":", state->profile->complete);
     usp_put_text(out, ",\"functions\":[");
     put_functions(state);
     usp_put_text(out, "],\"calls\":[");
     for (size_t i = 0; i < state->tree.count; i++) {
         const usp_call *call = &state->tree.calls[i];
-        uint64_t fields[] = {call->function - 1, call->depth, value_of(state, call->total)};
-        for (size_t field = 0; field < USP_COUNT(fields); field++) {
-            usp_put_text(out, i || field ? "," : "");
-            usp_put_decimal(out, fields[field]);
-        }
+        put_number(out, i ? "," : "", call->function - 1);
+        put_number(out, ",", call->depth);
+        put_number(out, ",", value_of(state, call->self));
     }
-    usp_put_text(out, "]}");
+    usp_put_text(out, "]");
+}
+
+static void put_baseline(const writer *state) {
+    writer earlier = *state;
+    earlier.profile = state->options->baseline;
+    usp_put_text(state->out, ",\"baseline\":{");
+    if (usp_call_tree_build(earlier.profile, &earlier.tree))
+        put_graph(&earlier);
+    else
+        state->out->status = USP_ERROR_NO_MEMORY;
+    usp_put_text(state->out, "}");
+    usp_call_tree_free(&earlier.tree);
+}
+
+static void write_flame_graph(const writer *state) {
+    static const char page[] = {
+#include "flame_graph.inc"
+        0};
+    static const char blank[] = "@PROFILE@";
+    static const char *const units[] = {"events", "CPU", "wall", "bytes", "allocations"};
+    const char *middle = strstr(page, blank);
+    usp_unit unit = state->options->unit;
+    usp_buffer *out = state->out;
+    usp_put(out, page, (size_t)(middle - page));
+    usp_put_text(out, "{\"title\":");
+    usp_put_json(out, state->title);
+    usp_put_text(out, ",\"unit\":");
+    usp_put_json(out, units[unit < USP_COUNT(units) ? unit : USP_UNIT_EVENTS]);
+    usp_put_text(out, state->shows_weights ? ",\"byWeight\":true" : ",\"byWeight\":false");
+    put_number(out, ",\"lost\":", state->options->lost);
+    usp_put_text(out, ",");
+    put_graph(state);
+    if (state->options->baseline)
+        put_baseline(state);
+    usp_put_text(out, "}");
     usp_put_text(out, middle + strlen(blank));
 }
 
 static void write_text(usp_profile *profile, const usp_write_options *options, usp_buffer *out) {
     uint32_t title = usp_profile_text(profile, options->title ? options->title : "Profile");
-    writer state = {profile, .is_bytes = options->unit == USP_UNIT_BYTES, .out = out};
+    /* Two profiles may have been sampled at different rates. */
+    bool compares_weights =
+        options->baseline && options->baseline->total.weight && profile->total.weight;
+    writer state = {profile, .options = options,
+                    .shows_weights = options->unit == USP_UNIT_BYTES || compares_weights,
+                    .out = out};
     state.title = title ? usp_interned_key(&profile->texts, title) : NULL;
-    if (!usp_call_tree_build(profile, &state.tree) || !state.title)
+    if (state.title && options->format == USP_PROFILE_FIREFOX)
+        usp_write_firefox(profile, options->unit, state.title, out);
+    else if (!state.title || !usp_call_tree_build(profile, &state.tree))
         out->status = USP_ERROR_NO_MEMORY;
     else if (options->format == USP_PROFILE_FOLDED)
         each_stack(&state, "", put_folded_stack);
@@ -136,9 +176,14 @@ usp_status usp_profile_write(usp_profile *profile, const usp_write_options *give
     usp_status status = USP_SIZED_READ(usp_write_options, path, &options, given, error);
     if (status != USP_OK)
         return status;
-    if (options.format > USP_PROFILE_FLAME_GRAPH || (!options.write && !options.path))
+    if (options.format > USP_PROFILE_FIREFOX || (!options.write && !options.path))
         return usp_fail(error, USP_ERROR_ARGUMENT,
                         "writing a profile needs a known `format`, and `write` or `path`");
+    if (options.format == USP_PROFILE_FIREFOX && !(profile->options.flags & USP_PROFILE_TIMELINE))
+        return usp_fail(error, USP_ERROR_ARGUMENT,
+                        "the Firefox Profiler's format needs a profile with USP_PROFILE_TIMELINE");
+    if (options.baseline && options.format != USP_PROFILE_FLAME_GRAPH)
+        return usp_fail(error, USP_ERROR_ARGUMENT, "only a flame graph can show a `baseline`");
     usp_output file = {.stream = options.write ? NULL : usp_stream_open(options.path, true)};
     if (!options.write && !file.stream)
         return usp_fail_errno(error, errno, options.path);

@@ -66,7 +66,11 @@ static const char *fault_in(const usp_sampler_options *options) {
         return "the frequency can be at most 100,000 a second";
     if (options->method == USP_SAMPLER_PERF && (options->flags & USP_SAMPLER_WALL))
         return "perf events do not sample blocked threads";
-    return options->method > USP_SAMPLER_SUSPEND ? "the method of sampling is not known" : NULL;
+    if (options->method == USP_SAMPLER_HEAP &&
+        (!options->command || !options->heap_library || (options->flags & USP_SAMPLER_WALL)))
+        return "recording the heap needs a `command` and the `heap_library`, and no "
+               "USP_SAMPLER_WALL";
+    return options->method > USP_SAMPLER_HEAP ? "the method of sampling is not known" : NULL;
 }
 
 usp_status usp_sampler_run(const usp_sampler_options *options, usp_sampler_status *status,
@@ -76,8 +80,8 @@ usp_status usp_sampler_run(const usp_sampler_options *options, usp_sampler_statu
     usp_status result =
         USP_SIZED_READ(usp_sampler_options, provider_context, &sampler.options, options, error);
     if (result == USP_OK)
-        result =
-            usp_check_flags("usp_sampler_options", sampler.options.flags, USP_SAMPLER_WALL, error);
+        result = usp_check_flags("usp_sampler_options", sampler.options.flags,
+                                 USP_SAMPLER_WALL | USP_SAMPLER_CHILDREN, error);
     sampler.status =
         (usp_sampler_status){.size = sizeof sampler.status, .pid = sampler.options.pid};
     const char *fault = fault_in(&sampler.options);

@@ -1,6 +1,7 @@
 """Recordings, perf.data, profiles and the stack table from Python."""
 
 import io
+import shutil
 import threading
 
 import pytest
@@ -56,6 +57,48 @@ def test_sampling(busy):
     profile = unspool.Profile()
     assert unspool.record([busy], profile, frequency=500).exit_status == 3
     assert profile.summary().functions[0].name == "spin" and "main;spin " in folded(profile)
+
+
+def test_inspecting_and_comparing(busy, tmp_path):
+    profile, empty = unspool.Profile(lines=True, timeline=True, function="spin"), unspool.Profile()
+    unspool.record([busy], profile, frequency=500)
+    details = profile.inspect("sp*n")
+    assert [part.name for part in details.callers] == ["main"] and details.lines[0].line == 3
+    assert details.matches[0].total_count == profile.summary().count
+    change = profile.compare(empty)[0]
+    assert (change.name, change.self_before) == ("spin", 0) and change.self_after > 0
+    profile.write(tmp_path / "page", "flame-graph", baseline=empty)
+    assert '"baseline":{' in (tmp_path / "page").read_text()
+    profile.write(tmp_path / "timeline", "firefox")
+    pytest.raises(unspool.ArgumentError, empty.write, tmp_path / "timeline", "firefox")
+
+
+def test_recordings_that_outlast_their_binary(busy, tmp_path):
+    copy, samples = shutil.copy(busy, tmp_path / "copy"), []
+    unspool.record([copy], samples.append, frequency=500)
+    finder = unspool.Finder(cache=tmp_path / "cache")
+    with unspool.Recorder(tmp_path / "a") as plain, unspool.Recorder(tmp_path / "b") as packed:
+        packed.embed_names(unspool.Symbolizer(finder))
+        for sample in samples:
+            plain.add(sample)
+            packed.add(sample)
+    finder.keep(samples[len(samples) // 2].frames[-1].module)
+    copy.unlink()
+    for name, search, has_names in ("a", finder, True), ("b", (), True), ("a", (), False):
+        profile = unspool.Profile(search)
+        profile.read(tmp_path / name)
+        assert ("main;spin" in folded(profile)) == has_names
+
+
+def test_heap_samples_keep_their_sums(tmp_path):
+    unspool.heap_allocated("pool", 16, 1)
+    unspool.heap_freed("pool", 16)
+    sample = unspool.Sample((), count=3, weight=30, heap="pool", peak=(2, 20), leaked=(1, 10))
+    with unspool.Recorder(tmp_path / "a", "bytes") as recorder:
+        recorder.add(sample)
+    for measure, weight in ("allocations", 30), ("count", 3), ("peak", 20), ("heap", 10):
+        [read] = unspool.Samples(tmp_path / "a", measure=measure)
+        assert (read.heap, read.weight) == ("pool", weight)
 
 
 def test_sampling_a_process(waiting):

@@ -28,6 +28,11 @@ def record(path, *arguments, status=0, **options):
     return path
 
 
+def record_shapes(program, *options):
+    run(tool("g++"), "-O2", "-g", "-pthread", *options, PROGRAMS / "shapes.cpp", "-o", program)
+    return record(program.with_suffix(".rec"), "--method=perf", "--", program)
+
+
 def perf_record(path, *arguments, status=0):
     perf = [tool("perf"), *PERF_RECORD, "-o", path]
     if run(*perf, "--no-buildid", "true", status=None).returncode:

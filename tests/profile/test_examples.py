@@ -39,7 +39,9 @@ def test_the_heap_profiler_finds_a_leak_to_the_byte(example, tmp_path):
     preload = {"LD_PRELOAD": str(example("heap_profiler", is_library=True))}
     report = run(compile_c(tmp_path / "leak", "leak.c"), env=os.environ | preload).stderr
     stacks = parse_folded(report)
-    assert count_with(stacks, "run", "planted_leak", "realloc") == 16 * 100 * 123
+    assert count_with(stacks, "run", "planted_leak") == 16 * 100 * 123
+    if preload["LD_PRELOAD"].startswith(str(BUILD)):
+        assert {"planted_leak", "pool_leak"} <= {stack[-1] for stack in stacks}
     assert count_with(stacks, "run", "pool_leak") == 16 * 40
     assert count_with(stacks, "start_thread") == 16 * (100 * 123 + 40)
 

@@ -138,15 +138,14 @@ def test_a_rebuilt_binary_is_refused_and_the_right_one_found(subject, tmp_path):
     program = shutil.copy(subject, tmp_path / "subject")
     path = perf_record(tmp_path / "p", *DWARF, program, "exec")
     compile_c(program, "subject.c", "-O1")
-    result = unspool("report", path)
+    result = unspool("report", path, "--cache", tmp_path / "empty")
     assert "seventy" not in result.stdout
     assert "is of another build" in result.stdout
     assert count_with(folded(path, "--search", subject.parent), "_start", "after_exec") > 5
 
 
-@pytest.mark.parametrize("options", [[], ["-g"]])
-def test_without_stack_copies_the_flag_is_named(tmp_path, options):
-    path = perf_record(tmp_path / "p", *options, "true")
+def test_without_stacks_the_flag_is_named(tmp_path):
+    path = perf_record(tmp_path / "p", "true")
     assert re.search(f"{path}: .*--call-graph dwarf", unspool("report", path, status=1).stderr)
 
 

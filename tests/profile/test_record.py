@@ -235,7 +235,8 @@ def test_a_report_says_which_module_has_no_names(subject, tmp_path):
     program = Path(shutil.copy(subject, tmp_path / "gone"))
     path = record(tmp_path / "r", *SUSPEND, "--", program, "calls")
     program.unlink()
-    assert re.search(r"no names for gone with id [0-9a-f]{40}: ", unspool("report", path).stderr)
+    said = unspool("report", path, "--cache", tmp_path / "empty").stderr
+    assert re.search(r"no names for gone with id [0-9a-f]{40}: ", said)
 
 
 def test_a_report_warns_of_a_file_that_it_cannot_check(tmp_path):

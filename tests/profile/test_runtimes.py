@@ -4,6 +4,7 @@ import contextlib
 import html
 import json
 import re
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,7 @@ from profiling import (
     folded,
     perf_record,
     record,
+    record_shapes,
     samples,
     share_complete,
 )
@@ -106,6 +108,10 @@ def test_go_tool_pprof(recording, tmp_path):
     total = re.search(r"% +(\d+) +\S+% +seventy\n", top)[1]
     assert int(total) == count_with(folded(recording), "seventy")
     assert "workload.h:" in run(*pprof, "-top", "-lines", tmp_path / "p").stdout
+    assert top.startswith("File: subject\n")
+    raw, first = run(*pprof, "-raw", tmp_path / "p").stdout, samples(recording)[0]
+    assert f"PeriodType: cpu nanoseconds\nPeriod: {first['weight']}\n" in raw
+    assert f"pid:[{first['pid']}" in raw and f"tid:[{first['tid']}" in raw
 
 
 DRIVER = """<script>
@@ -121,17 +127,25 @@ byId("search").value = "^sev.nty";
 byId("search").dispatchEvent(new Event("input"));
 seen.matches = [...document.querySelectorAll(".match")].map((frame) => frame.textContent);
 seen.matched = byId("matched").textContent;
+byId("invert").click();
+seen.leaves = Object.fromEntries(frames().filter((frame) => frame.style.top === "18px")
+  .map((frame) => [frame.textContent, parseFloat(frame.style.width) / 100]));
+seen.summary = byId("total").textContent + " " + byId("health").textContent;
 document.body.textContent = JSON.stringify(seen);
 </script>"""
 
 
-def test_the_flame_graph_in_chromium(recording, tmp_path):
+def drive(driver, tmp_path, *arguments):
     page = tmp_path / "flame.html"
-    page.write_text(unspool("report", recording, "--format=flamegraph").stdout + DRIVER)
+    page.write_text(unspool("report", *arguments, "--format=flamegraph").stdout + driver)
     flags = ["--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking"]
     flags += ["--host-resolver-rules=MAP * ~NOTFOUND", f"--user-data-dir={tmp_path}/profile"]
     dom = run(tool("chromium"), *flags, "--dump-dom", page.as_uri()).stdout
-    seen = json.loads(html.unescape(re.search(r"<body>(\{.*\})", dom)[1]))
+    return json.loads(html.unescape(re.search(r"<body>(\{.*\})", dom)[1]))
+
+
+def test_the_flame_graph_in_chromium(recording, tmp_path):
+    seen = drive(DRIVER, tmp_path, recording)
     stacks = folded(recording)
     assert '<!--<script>"' in seen["names"]
     assert seen["before"] == pytest.approx(count_with(stacks, "thirty") / stacks.total(), abs=0.01)
@@ -139,3 +153,28 @@ def test_the_flame_graph_in_chromium(recording, tmp_path):
     assert seen["matches"] == ["seventy"]
     share = float(seen["matched"].split()[1].rstrip("%")) / 100
     assert share == pytest.approx(count_with(stacks, "seventy") / stacks.total(), abs=0.0001)
+    leaves = Counter()
+    for stack, count in stacks.items():
+        leaves[stack[-1]] += count / stacks.total()
+    for name, expected in leaves.most_common(1):
+        assert seen["leaves"][name] == pytest.approx(expected, abs=0.0001)
+    assert re.search(rf"s of CPU time in {stacks.total():,} samples Stacks: \d", seen["summary"])
+
+
+COMPARING_DRIVER = """<script>
+const frames = () => [...document.querySelectorAll(".frame")];
+const named = (name) => frames().find((frame) => frame.textContent === name);
+const [red, , blue] = getComputedStyle(named("regressed")).backgroundColor.match(/\\d+/g);
+const seen = { title: named("regressed").title, redness: red - blue };
+seen.now = named("regressed").offsetWidth;
+byId("swap").click();
+seen.before = named("regressed").offsetWidth;
+document.body.textContent = JSON.stringify(seen);
+</script>"""
+
+
+def test_a_comparison_in_chromium(tmp_path):
+    old, new = record_shapes(tmp_path / "old"), record_shapes(tmp_path / "new", "-DSLOWER")
+    seen = drive(COMPARING_DRIVER, tmp_path, new, "--baseline", old)
+    assert 10 < float(re.search(r"\+([\d.]+)%", seen["title"])[1]) < 30
+    assert seen["redness"] > 20 and seen["now"] > seen["before"]

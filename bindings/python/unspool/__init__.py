@@ -38,6 +38,7 @@ from .errors import (
     UnsupportedError,
 )
 from .finder import Attempt, Finder
+from .heap import heap_allocated, heap_freed
 from .interpreted import InterpretedFrame, InterpretedStack, Interpreter
 from .modules import (
     Check,
@@ -49,7 +50,15 @@ from .modules import (
     set_image_cache_limit,
 )
 from .pasted import PastedFrame, parse_frame
-from .profile import BrokenStacks, FunctionCost, Profile, ProfileSummary
+from .profile import (
+    BrokenStacks,
+    FunctionChange,
+    FunctionCost,
+    FunctionDetails,
+    FunctionPart,
+    Profile,
+    ProfileSummary,
+)
 from .registers import Registers
 from .sampler import SamplerStatus, record
 from .samples import ReadSummary, Recorder, Sample, SampleFrame, Samples, locate
@@ -88,7 +97,12 @@ __all__ = [
     "Format",
     "FormatError",
     "Frame",
+    "FunctionChange",
     "FunctionCost",
+    "FunctionDetails",
+    "FunctionPart",
+    "heap_allocated",
+    "heap_freed",
     "InputOutputError",
     "InterpretedFrame",
     "InterpretedStack",

@@ -141,15 +141,18 @@ class Unit(_Named):
     CPU_NS = "cpu-ns"
     WALL_NS = "wall-ns"
     BYTES = "bytes"
+    ALLOCATIONS = "allocations"
 
 
 class Measure(_Named):
-    """What to make samples of, in an ETL trace. HEAP is the blocks that were never freed."""
+    """What to make samples of, in a heap recording or a trace. HEAP is what was never freed."""
 
     DEFAULT = "default"
     CPU = "cpu"
     HEAP = "heap"
     ALLOCATIONS = "allocations"
+    COUNT = "count"
+    PEAK = "peak"
 
 
 class ProfileFormat(_Named):
@@ -157,12 +160,14 @@ class ProfileFormat(_Named):
     PPROF = "pprof"
     SPEEDSCOPE = "speedscope"
     FLAME_GRAPH = "flame-graph"
+    FIREFOX = "firefox"
 
 
 class SamplerMethod(_Named):
     AUTO = "auto"
     PERF = "perf"
     SUSPEND = "suspend"
+    HEAP = "heap"
 
 
 _PREFIXES: dict[type[_Named], str] = {

@@ -26,7 +26,7 @@ from ._native import (
 )
 from .enums import FileKind
 from .errors import Error, UnsupportedError
-from .modules import ModuleInfo
+from .modules import Module, ModuleInfo
 
 #: Yields candidates for one of a module's files, as paths or content, until one is accepted.
 Provider: TypeAlias = Callable[[ModuleInfo, FileKind], Iterable[PathLike | Bytes] | None]
@@ -198,6 +198,11 @@ class Finder(Closable):
             function, context = lib.python_provider, ffi.new_handle(places)
             self._handle.keep(context)
         self._fields = {"provider": function, "provider_context": context}
+
+    def keep(self, module: Module) -> None:
+        """Copies the module's files into the cache, where they are found after a rebuild."""
+        with self._handle as finder, module._handle as pointer:
+            call(lib.usp_finder_keep, finder, pointer)
 
 
 def _use_curl(options: Pointer, on_download: object, timeout: int, max_bytes: int) -> Handle | None:

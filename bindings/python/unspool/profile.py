@@ -1,7 +1,9 @@
 """Profiles: samples added up by stack, named, and written in the formats of other tools."""
 
+import contextlib
 import io
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO
 
@@ -58,6 +60,39 @@ class ProfileSummary:
     stops: list[BrokenStacks]
 
 
+@dataclass(frozen=True, slots=True)
+class FunctionPart:
+    """What passes through a caller or a callee; or through a line, whose `name` is its file."""
+
+    name: str
+    line: int
+    self_count: int
+    self_weight: int
+    total_count: int
+    total_weight: int
+
+
+@dataclass(frozen=True, slots=True)
+class FunctionDetails:
+    """Each list is by falling total. `lines` needs a profile with `lines`."""
+
+    matches: list[FunctionPart]
+    callers: list[FunctionPart]
+    callees: list[FunctionPart]
+    lines: list[FunctionPart]
+
+
+@dataclass(frozen=True, slots=True)
+class FunctionChange:
+    """Weights, or counts if neither profile has weights."""
+
+    name: str
+    self_before: int
+    self_after: int
+    total_before: int
+    total_after: int
+
+
 @callback("write", on_failure=lib.USP_ERROR_IO)
 def _write(file: IO[bytes], content: Pointer, size: int) -> int:
     rest = bytes(ffi.buffer(content, size))
@@ -75,6 +110,8 @@ class Profile(Sink):
 
     `lines` tells a function's lines apart, `inline` shows inlined calls, and `threads` puts each
     stack under its thread's name. `unit` is what weights measure; `read` and `record` set it.
+    `short_names` drops template arguments and parameters, and `timeline` keeps what the format
+    "firefox" needs. Only stacks through `function`, and none through `without`, are counted.
     """
 
     def __init__(
@@ -87,6 +124,10 @@ class Profile(Sink):
         threads: bool = True,
         interpreter: bool = False,
         unit: Unit | str = Unit.EVENTS,
+        short_names: bool = False,
+        timeline: bool = False,
+        function: str | None = None,
+        without: str | None = None,
     ) -> None:
         self.finder, self.unit = as_finder(search), Unit(unit)
         names = Symbolizer(self.finder)._handle if symbols else Handle(ffi.NULL, None)
@@ -95,9 +136,13 @@ class Profile(Sink):
             | (not inline) * lib.USP_PROFILE_NO_INLINE
             | (not threads) * lib.USP_PROFILE_NO_THREADS
             | interpreter * lib.USP_PROFILE_INTERPRETER
+            | short_names * lib.USP_PROFILE_SHORT_NAMES
+            | timeline * lib.USP_PROFILE_TIMELINE
         )
+        patterns = c_string(function), c_string(without)
         with names as symbolizer:
             options = sized("usp_profile_options", flags=flags, symbolizer=symbolizer)
+            options.only_function, options.without_function = patterns
             profile = create("usp_profile", lib.usp_profile_create, options)
             super().__init__(Handle(profile, lib.usp_profile_destroy, names), lib.usp_profile_add)
 
@@ -117,7 +162,9 @@ class Profile(Sink):
         format: ProfileFormat | str = ProfileFormat.FOLDED,
         *,
         title: str | None = None,
+        baseline: "Profile | None" = None,
     ) -> None:
+        """A flame graph with a `baseline` is coloured by the change from that."""
         heading, context = c_string(title), ffi.new_handle(file)
         options = sized(
             "usp_write_options",
@@ -129,8 +176,37 @@ class Profile(Sink):
             options.path = context = c_string(file)
         else:
             options.write, options.context = lib.python_write, context
-        with self._turns.using(self._handle) as profile:
+        with self._using_with(baseline) as (profile, options.baseline):
             call(lib.usp_profile_write, profile, options)
+
+    @contextlib.contextmanager
+    def _using_with(self, other: "Profile | None") -> Iterator[tuple[Pointer, Pointer]]:
+        """Takes the turns of two profiles, always in one order."""
+        with contextlib.ExitStack() as stack:
+            pointers = {
+                each: stack.enter_context(each._turns.using(each._handle))
+                for each in sorted({self, other or self}, key=id)
+            }
+            yield pointers[self], pointers[other] if other else ffi.NULL
+
+    def inspect(self, function: str) -> FunctionDetails:
+        """The callers, callees and lines of the functions that match. * stands for any text."""
+        found = sized("usp_profile_details")
+        with self._turns.using(self._handle) as profile:
+            call(lib.usp_profile_inspect, profile, c_string(function), found)
+            return FunctionDetails(
+                _parts(found.matches, found.match_count),
+                _parts(found.callers, found.caller_count),
+                _parts(found.callees, found.callee_count),
+                _parts(found.lines, found.line_count),
+            )
+
+    def compare(self, baseline: "Profile") -> list[FunctionChange]:
+        """Functions come by how much their own weight has changed, either way."""
+        rows, count = ffi.new("usp_profile_change **"), ffi.new("size_t *")
+        with self._using_with(baseline) as profiles:
+            call(lib.usp_profile_compare, *profiles, rows, count)
+            return [_change(rows[0][i]) for i in range(count[0])]
 
     def summary(self) -> ProfileSummary:
         """Functions come by falling `self_count`, and stops by falling `count`."""
@@ -145,6 +221,19 @@ class Profile(Sink):
 def _cost(row: Pointer) -> FunctionCost:
     amounts = row.self_count, row.self_weight, row.total_count, row.total_weight
     return FunctionCost(text(row.name) or "", text(row.module), *amounts)
+
+
+def _parts(rows: Pointer, count: int) -> list[FunctionPart]:
+    def part(row: Pointer) -> FunctionPart:
+        amounts = row.self_count, row.self_weight, row.total_count, row.total_weight
+        return FunctionPart(text(row.name) or "", row.line, *amounts)
+
+    return [part(rows[i]) for i in range(count)]
+
+
+def _change(row: Pointer) -> FunctionChange:
+    weights = row.self_before, row.self_after, row.total_before, row.total_after
+    return FunctionChange(text(row.name) or "", *weights)
 
 
 def _broken(row: Pointer) -> BrokenStacks:

@@ -18,7 +18,8 @@ from .samples import Recorder, Sample, Sink, Source, taking_samples
 @dataclass(frozen=True, slots=True)
 class SamplerStatus:
     """`exit_status` is as a shell gives it, and None unless a command has exited. `unseen_ns` and
-    `kernel_unseen` are as in a ReadSummary. `fallback` says why perf events could not be used."""
+    `kernel_unseen` are as in a ReadSummary. `fallback` says why perf events could not be used.
+    `survivors` are the descendants that still ran at the end."""
 
     method: SamplerMethod
     samples: int
@@ -29,6 +30,7 @@ class SamplerStatus:
     unseen_ns: int = 0
     kernel_unseen: bool = False
     fallback: str | None = None
+    survivors: int = 0
 
 
 def _status(now: Pointer) -> SamplerStatus:
@@ -42,6 +44,7 @@ def _status(now: Pointer) -> SamplerStatus:
         now.unseen_ns,
         bool(now.gaps & lib.USP_GAP_KERNEL),
         text(now.fallback),
+        now.survivors,
     )
 
 
@@ -76,11 +79,15 @@ def record(
     method: SamplerMethod | str = SamplerMethod.AUTO,
     frequency: int = 0,
     stack_bytes: int = 0,
+    children: bool = False,
+    heap_library: PathLike | None = None,
 ) -> SamplerStatus:
     """Samples a process by its id, or a command that this starts.
 
     It ends when the target exits, `seconds` have passed, or `until`, which is asked about ten
-    times a second, says so. A command then runs on. `wall` samples blocked threads too.
+    times a second, says so. A command then runs on. `wall` samples blocked threads too, and
+    `children` waits for those that outlive the target. With `heap_library`, the path of
+    libunspool-heap.so, it takes a stack at every allocation instead.
     """
     is_one_word = isinstance(target, str | bytes | os.PathLike)
     if is_one_word or not target or (isinstance(target, int) and not 0 < target < 2**31):
@@ -90,6 +97,7 @@ def record(
     if search is None:
         search = into.finder if isinstance(into, Profile) else ()
     finder = as_finder(search)
+    preloaded = c_string(heap_library)
     words = [] if isinstance(target, int) else [c_string(word) for word in target]
     command, status = ffi.new("char *[]", [*words, ffi.NULL]), sized("usp_sampler_status")
     with contextlib.ExitStack() as using:
@@ -99,13 +107,14 @@ def record(
         else:
             take = taking_samples(into, finder)
         if isinstance(into, Profile):
-            into.unit = Unit.WALL_NS if wall else Unit.CPU_NS
+            into.unit = Unit.BYTES if heap_library else Unit.WALL_NS if wall else Unit.CPU_NS
         recorder = into._handle._pointer if isinstance(into, Recorder) else None
         context = ffi.new_handle(_Sampling(take, [], seconds, until, recorder))
         options = sized(
             "usp_sampler_options",
-            flags=wall * lib.USP_SAMPLER_WALL,
-            method=SamplerMethod(method).number,
+            flags=wall * lib.USP_SAMPLER_WALL | children * lib.USP_SAMPLER_CHILDREN,
+            heap_library=preloaded,
+            method=SamplerMethod("heap" if heap_library else method).number,
             frequency=frequency,
             stack_bytes=stack_bytes,
             pid=target if isinstance(target, int) else 0,
@@ -119,7 +128,7 @@ def record(
         call(lib.usp_sampler_run, options, status)
         if recorder:
             call(lib.usp_recorder_flush, recorder, status.lost)
-        if recorder and not wall:
+        if recorder and not wall and not heap_library:
             call(lib.usp_recorder_unseen, recorder, status.unseen_ns, status.gaps)
     if fallback := text(status.fallback):
         warnings.warn(f"{fallback}, so threads were suspended", RuntimeWarning, stacklevel=2)

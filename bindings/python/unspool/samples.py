@@ -28,6 +28,7 @@ from .enums import Format, Measure, StopReason, Unit
 from .finder import Finder, Folders, as_finder
 from .modules import Module
 from .space import Space
+from .symbols import Symbolizer
 
 #: Takes a usp_sample and a usp_error, and returns a status.
 Take: TypeAlias = Callable[[Pointer, Pointer], int]
@@ -57,7 +58,8 @@ class SampleFrame:
 class Sample:
     """A stack, innermost first, that was seen `count` times for a total of `weight`.
 
-    `remedy` says what would help a broken stack that another tool walked.
+    `remedy` says what would help a broken stack that another tool walked. With `heap` it sums
+    up allocations, and `peak` and `leaked` are the blocks and bytes of each.
     """
 
     frames: Sequence[SampleFrame]
@@ -69,6 +71,9 @@ class Sample:
     count: int = 1
     weight: int = 0
     remedy: str | None = None
+    heap: str | None = None
+    peak: tuple[int, int] = (0, 0)
+    leaked: tuple[int, int] = (0, 0)
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,7 +134,20 @@ def taking_samples(receive: Callable[[Sample], object], finder: Finder) -> Take:
         thread = sample.pid, sample.thread_id, text(sample.thread_name)
         amounts = sample.time_ns, sample.count or 1, sample.weight
         stop = StopReason.from_number(sample.stop)
-        receive(Sample(frames, stop, *thread, *amounts, remedy=text(sample.remedy)))
+        peak = sample.peak_count, sample.peak_bytes
+        leaked = sample.leaked_count, sample.leaked_bytes
+        receive(
+            Sample(
+                frames,
+                stop,
+                *thread,
+                *amounts,
+                text(sample.remedy),
+                text(sample.heap),
+                peak,
+                leaked,
+            )
+        )
         return 0
 
     return take
@@ -159,6 +177,7 @@ class Sink(Closable):
         frames = ffi.new("usp_sample_frame[]", len(sample.frames))
         names = [c_string(frame.name) for frame in sample.frames]
         thread_name, remedy = c_string(sample.thread_name), c_string(sample.remedy)
+        heap = c_string(sample.heap)
         struct = sized(
             "usp_sample",
             stop=StopReason(sample.stop).number,
@@ -171,7 +190,10 @@ class Sink(Closable):
             frames=frames,
             frame_count=len(frames),
             remedy=remedy,
+            heap=heap,
         )
+        struct.peak_count, struct.peak_bytes = sample.peak
+        struct.leaked_count, struct.leaked_bytes = sample.leaked
         with self._turns.using(self._handle) as sink:
             for slot, frame, name in zip(frames, sample.frames, names, strict=True):
                 slot.offset, slot.name = frame.offset, name
@@ -211,6 +233,12 @@ class Recorder(Sink):
         with self._turns.using(self._handle) as recorder, module._handle as pointer:
             self._keep(module._handle)
             call(lib.usp_recorder_name, recorder, pointer, offset, c_string(name))
+
+    def embed_names(self, symbolizer: Symbolizer) -> None:
+        """Stores the names of frames from now on, so that no binary is needed to read them."""
+        with self._turns.using(self._handle) as recorder, symbolizer._handle as names:
+            self._keep(symbolizer._handle)
+            lib.usp_recorder_embed_names(recorder, names)
 
     def flush(self, lost: int = 0) -> None:
         """Hands everything so far to the system, and notes how many samples were lost in all."""

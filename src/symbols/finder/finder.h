@@ -74,6 +74,12 @@ bool usp_search_offer(usp_search *search, const char *path);
 /* Offers the file that the file.ptr at `path` points to. `place` names the pointer in reports. */
 bool usp_search_pointer(usp_search *search, const char *path, const char *place);
 
+/* Offers the file at the module's own path, or those beside it. */
+bool usp_search_own_path(usp_search *search);
+
+/* Offers what usp_finder_keep has put in the cache. */
+bool usp_search_kept(usp_search *search);
+
 /* These look in a server's cache, and ask the server. */
 bool usp_search_cache(usp_search *search, const usp_server *server);
 bool usp_search_server(usp_search *search, usp_server *server);

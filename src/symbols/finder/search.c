@@ -123,7 +123,7 @@ static bool search_beside(usp_search *search, const char *root, const char *path
                                                path, subfolder, name, suffix));
 }
 
-static bool search_own_path(usp_search *search) {
+bool usp_search_own_path(usp_search *search) {
     const usp_module_info *module = search->module;
     usp_wanted *wanted = &search->wanted;
     const char *path = own_path(search), *name = wanted->name, *debug_name = wanted->debug_name;
@@ -176,13 +176,14 @@ void usp_finder_provide(void *finder, const usp_module_info *module, usp_file_ki
                         usp_request *request) {
     usp_search search = {.finder = finder, .module = module, .kind = kind, .request = request};
     usp_wanted_init(&search.wanted, module, kind);
-    bool found = search_folders(&search) || search_own_path(&search) ||
-                 search_system_folder(&search) || search_by_id(&search) || search_servers(&search);
+    bool found = search_folders(&search) || usp_search_own_path(&search) ||
+                 search_system_folder(&search) || search_by_id(&search) ||
+                 usp_search_kept(&search) || search_servers(&search);
     if (!found && search.found_no_match &&
         search.finder->options.flags & USP_FINDER_ALLOW_MISMATCH) {
         usp_request_allow_mismatch(request);
         if (!search_folders(&search))
-            search_own_path(&search);
+            usp_search_own_path(&search);
     }
     usp_arena_free(&search.wanted.arena);
 }

@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -140,7 +141,9 @@ static bool seems_gone(uint32_t pid) {
 }
 
 /* It also seems so for a moment when another thread calls exec, and takes over its id. */
-static bool has_exited(uint32_t pid) {
+bool usp_has_exited(uint32_t pid) {
+    if (pid && kill((pid_t)pid, 0) != 0 && errno == ESRCH)
+        return true;
     for (int look = 0; look < 3; look++) {
         if (!seems_gone(pid))
             return false;
@@ -153,10 +156,32 @@ static uint64_t ns_of(struct timeval time) {
     return (uint64_t)time.tv_sec * USP_NS_PER_SECOND + (uint64_t)time.tv_usec * 1000;
 }
 
-bool usp_sampling_is_over(usp_linux_sampler *sampler) {
+static uint32_t count_survivors(const usp_linux_sampler *sampler) {
+    const usp_thread_ids *family = &sampler->family;
+    uint32_t count = 0, first = sampler->common->status.pid;
+    for (size_t i = 0; i < family->count; i++)
+        count += family->items[i] != first && !seems_gone(family->items[i]);
+    for (uint32_t id = 1; id <= usp_interned_count(&sampler->machine.processes); id++) {
+        const usp_process *process = usp_machine_process_at(&sampler->machine, id);
+        count += process && process->thread_count && process->pid != first &&
+                 !is_among(family, process->pid) && !seems_gone(process->pid);
+    }
+    return count;
+}
+
+/* We hear of a new process a little late, so there must be none twice. */
+static bool are_children_gone(usp_linux_sampler *sampler) {
+    if (usp_now_ns() - sampler->counted_ns >= USP_TICK_NS) {
+        sampler->counted_ns = usp_now_ns();
+        sampler->common->status.survivors = count_survivors(sampler);
+        sampler->empty_counts = sampler->common->status.survivors ? 0 : sampler->empty_counts + 1;
+    }
+    return sampler->empty_counts >= 2;
+}
+
+static bool has_first_exited(usp_linux_sampler *sampler) {
     enum { KILLED = 128 };
     usp_sampler_status *status = &sampler->common->status;
-    status->samples = sampler->machine.samples;
     int how;
     struct rusage usage;
     pid_t ended =
@@ -166,11 +191,20 @@ bool usp_sampling_is_over(usp_linux_sampler *sampler) {
         status->has_exited = true;
         status->exit_status = WIFEXITED(how) ? WEXITSTATUS(how) : KILLED + WTERMSIG(how);
     }
-    return !usp_sampler_tick(sampler->common) || (ended < 0 ? has_exited(status->pid) : ended > 0);
+    return ended < 0 ? usp_has_exited(status->pid) : ended > 0;
+}
+
+bool usp_sampling_is_over(usp_linux_sampler *sampler) {
+    usp_sampler *common = sampler->common;
+    common->status.samples = sampler->machine.samples;
+    sampler->is_first_gone = sampler->is_first_gone || has_first_exited(sampler);
+    return !usp_sampler_tick(common) ||
+           (sampler->is_first_gone &&
+            (!(common->options.flags & USP_SAMPLER_CHILDREN) || are_children_gone(sampler)));
 }
 
 /* The child waits for a byte before its exec, and answers only if that fails. */
-static usp_status fork_command(usp_sampler *sampler, int *channel) {
+static usp_status fork_command(usp_sampler *sampler, char **environment, int *channel) {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
         return usp_fail_errno(sampler->error, errno, "starting the command");
@@ -181,7 +215,8 @@ static usp_status fork_command(usp_sampler *sampler, int *channel) {
         char go;
         close(ends[0]);
         if (TEMP_FAILURE_RETRY(read(ends[1], &go, 1)) == 1) {
-            execvp(sampler->options.command[0], (char *const *)sampler->options.command);
+            execvpe(sampler->options.command[0], (char *const *)sampler->options.command,
+                    environment ? environment : environ);
             problem = errno;
             send(ends[1], &problem, sizeof problem, MSG_NOSIGNAL);
         }
@@ -211,7 +246,7 @@ static usp_status choose_method(usp_linux_sampler *sampler, usp_perf_events **ev
     uint32_t pid = common->status.pid;
     if (pid == (uint32_t)getpid())
         return usp_fail(common->error, USP_ERROR_ARGUMENT, "a process cannot sample itself");
-    if (has_exited(pid))
+    if (usp_has_exited(pid))
         return usp_fail(common->error, USP_ERROR_NOT_FOUND,
                         "process %" PRIu32 ": it does not exist, or has exited", pid);
     if (!usp_vector_push(&sampler->family, pid) || !usp_find_family(sampler))
@@ -247,14 +282,24 @@ usp_status usp_host_sample(usp_sampler *common) {
 
     int channel = -1;
     usp_perf_events *events = NULL;
-    usp_status status = common->options.command ? fork_command(common, &channel) : USP_OK;
-    if (status == USP_OK)
+    usp_heap_watch *heap = NULL;
+    usp_status status =
+        common->options.method == USP_SAMPLER_HEAP ? usp_heap_watch_open(&sampler, &heap) : USP_OK;
+    if (status == USP_OK && common->options.command)
+        status = fork_command(common, sampler.environment, &channel);
+    if (status == USP_OK && heap)
+        usp_sampler_start(common, USP_SAMPLER_HEAP);
+    else if (status == USP_OK)
         status = choose_method(&sampler, &events);
     if (channel >= 0)
         status = release_command(common, channel, status);
     if (status == USP_OK)
-        status = events ? usp_perf_events_run(events) : usp_sample_by_ptrace(&sampler);
+        status = heap     ? usp_heap_watch_run(heap)
+                 : events ? usp_perf_events_run(events)
+                          : usp_sample_by_ptrace(&sampler);
+    usp_heap_watch_close(heap);
     usp_perf_events_close(events);
+    common->status.survivors = count_survivors(&sampler);
     common->status.samples = machine->samples;
     usp_free(sampler.family.items);
     usp_free(sampler.mapping_ends.items);

@@ -7,12 +7,18 @@ static size_t compared_count(const usp_perf_choice *choice) {
     return usp_clamp(choice->all.count, MOST_COMPARED);
 }
 
-static bool is_usable(const usp_perf_event *event) {
-    return usp_perf_has_stacks(&event->layout) && !event->layout.is_dummy;
+static void mark_usable(usp_perf_choice *choice) {
+    usp_perf_event *all = choice->all.items;
+    bool has_copies = false;
+    for (size_t i = 0; i < compared_count(choice); i++)
+        has_copies |= usp_perf_has_stacks(&all[i].layout) && !all[i].layout.is_dummy;
+    for (size_t i = 0; i < compared_count(choice); i++)
+        all[i].is_usable = !all[i].layout.is_dummy &&
+                           (has_copies ? usp_perf_has_stacks : usp_perf_has_chains)(&all[i].layout);
 }
 
 static bool adds_to(const usp_perf_event *event, const usp_perf_event *first) {
-    return is_usable(event) &&
+    return event->is_usable &&
            memcmp(event->layout.measure, first->layout.measure, sizeof first->layout.measure) == 0;
 }
 
@@ -42,15 +48,18 @@ usp_status usp_choice_begin(usp_perf_choice *choice, size_t wanted, usp_error *e
     if (wanted > choice->all.count)
         return usp_fail(error, USP_ERROR_ARGUMENT, "it has no event %zu, only %zu", wanted,
                         choice->all.count);
+    mark_usable(choice);
     size_t usable = 0, last = 0;
     for (size_t i = 0; i < compared_count(choice); i++) {
-        usable += is_usable(&all[i]);
-        last = is_usable(&all[i]) ? i + 1 : last;
+        usable += all[i].is_usable;
+        last = all[i].is_usable ? i + 1 : last;
     }
-    if (wanted ? !usp_perf_has_stacks(&all[wanted - 1].layout) : !usable)
+    if (wanted ? !usp_perf_has_stacks(&all[wanted - 1].layout) &&
+                     !usp_perf_has_chains(&all[wanted - 1].layout)
+               : !usable)
         return usp_fail(error, USP_ERROR_UNSUPPORTED,
-                        "its samples have no stack copies; record with `perf record --call-graph "
-                        "dwarf` (-g alone follows frame pointers)");
+                        "its samples have no stacks; record with `perf record --call-graph "
+                        "dwarf`");
     if (wanted || usable == 1) {
         choice->chosen = wanted ? wanted : last;
         all[choice->chosen - 1].is_read = true;
@@ -73,7 +82,7 @@ void usp_choice_settle(usp_perf_choice *choice) {
     for (size_t i = 0; i < compared_count(choice); i++)
         most = usp_max(most, samples_with_kin(choice, i));
     size_t first = 0;
-    while (!is_usable(&choice->all.items[first]) ||
+    while (!choice->all.items[first].is_usable ||
            FAIR_SHARE * samples_with_kin(choice, first) < most)
         first++;
     choose_with_kin(choice, first);

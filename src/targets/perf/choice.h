@@ -9,6 +9,7 @@
 typedef struct usp_perf_event {
     usp_perf_layout layout;
     uint64_t samples; /* So far. */
+    bool is_usable;   /* It has stack copies; or call chains, if no event has those. */
     bool is_read;
     /* How many of the events that are read count the same work as this one, in the program and in
      * the kernel. They share its weight. */

@@ -3,6 +3,7 @@
 #include "targets/perf/data_file.h"
 
 #include "arch/linux_abi.h"
+#include "base/folder.h"
 #include "base/text.h"
 #include "targets/perf/backlog.h"
 #include "targets/perf/choice.h"
@@ -34,8 +35,18 @@ enum {
     RECORD_COMPRESSED2 = 83
 };
 
+/* A file of records. `perf record --threads` writes one for each of its threads. */
 typedef struct {
     usp_input *input;
+    void *inflater;
+    USP_VECTOR(uint8_t) inflated; /* A record may span compressed ones. */
+    uint64_t time;                /* Of its latest record. */
+} perf_part;
+
+typedef struct {
+    const char *path;
+    perf_part *part; /* The one that is being read. */
+    bool has_more_parts;
     const usp_read_options *options;
     usp_error *error;
     usp_machine machine;
@@ -47,8 +58,6 @@ typedef struct {
     USP_VECTOR(uint8_t) held; /* Records that wait for the choice among the events. */
     const char *damage;       /* Why reading stopped early. */
     bool has_cpu;
-    void *inflater;
-    USP_VECTOR(uint8_t) inflated; /* A record may span compressed ones. */
 } perf_file;
 
 bool usp_is_perf_data(usp_span start) {
@@ -159,7 +168,7 @@ static bool is_sample(usp_span record) {
 /* A record of the kernel's, or the end of a round. */
 static usp_status apply_record(perf_file *file, usp_span record) {
     if (usp_load32(record.data) == RECORD_FINISHED_ROUND)
-        return usp_queue_end_round(&file->queue, file->error);
+        return file->has_more_parts ? USP_OK : usp_queue_end_round(&file->queue, file->error);
     const usp_perf_event *source = event_of(file, record);
     if (is_sample(record) && !source->is_read)
         return USP_OK;
@@ -168,6 +177,7 @@ static usp_status apply_record(perf_file *file, usp_span record) {
         file->damage = "a record is shorter than its fields";
         return USP_OK;
     }
+    file->part->time = usp_max(file->part->time, event.time);
     if (is_sample(record))
         event.amount /= usp_max(source->overlap[event.is_kernel], 1);
     return usp_queue_push(&file->queue, &event, file->error);
@@ -197,6 +207,7 @@ static usp_status take_in_turn(perf_file *file, usp_span record) {
         event_of(file, record)->samples++;
     if (file->events.chosen)
         return apply_record(file, record);
+    file->part->time++; /* Until records are decoded, the parts take turns. */
     if (!usp_vector_reserve(&file->held, record.size))
         return usp_fail_no_memory(file->error);
     memcpy(file->held.items + file->held.count, record.data, record.size);
@@ -240,14 +251,14 @@ static size_t record_size(perf_file *file, usp_span bytes) {
 #if USP_WITH_ZSTD
 
 static usp_status read_inflated(perf_file *file) {
-    usp_span left = {file->inflated.items, file->inflated.count};
+    usp_span left = {file->part->inflated.items, file->part->inflated.count};
     usp_status status = USP_OK;
     for (size_t size; status == USP_OK && (size = record_size(file, left)) && size <= left.size;
          left = usp_span_from(left, size))
         status = read_record(file, usp_span_clip(left, 0, size));
     if (left.size)
-        memmove(file->inflated.items, left.data, left.size);
-    file->inflated.count = left.size;
+        memmove(file->part->inflated.items, left.data, left.size);
+    file->part->inflated.count = left.size;
     return status;
 }
 
@@ -256,25 +267,25 @@ static usp_status read_compressed(perf_file *file, usp_span packed) {
     usp_status status = usp_import(&zstd.library, file->error);
     if (status != USP_OK)
         return status;
-    if (!file->inflater && !(file->inflater = zstd.ZSTD_createDStream()))
+    if (!file->part->inflater && !(file->part->inflater = zstd.ZSTD_createDStream()))
         return usp_fail_no_memory(file->error);
     ZSTD_inBuffer from = {packed.data, packed.size, 0};
     for (bool has_more = true; has_more && status == USP_OK && !file->damage;) {
-        if (!usp_vector_reserve(&file->inflated, CHUNK))
+        if (!usp_vector_reserve(&file->part->inflated, CHUNK))
             return usp_fail_no_memory(file->error);
-        ZSTD_outBuffer to = {file->inflated.items + file->inflated.count, CHUNK, 0};
-        if (zstd.ZSTD_isError(zstd.ZSTD_decompressStream(file->inflater, &to, &from)))
+        ZSTD_outBuffer to = {file->part->inflated.items + file->part->inflated.count, CHUNK, 0};
+        if (zstd.ZSTD_isError(zstd.ZSTD_decompressStream(file->part->inflater, &to, &from)))
             file->damage = "a compressed record is damaged";
-        file->inflated.count += to.pos;
+        file->part->inflated.count += to.pos;
         has_more = from.pos < from.size || to.pos == to.size;
         status = read_inflated(file);
     }
     return status;
 }
 
-static void free_inflater(perf_file *file) {
-    if (file->inflater)
-        zstd.ZSTD_freeDStream(file->inflater);
+static void free_inflater(perf_part *part) {
+    if (part->inflater)
+        zstd.ZSTD_freeDStream(part->inflater);
 }
 
 #else
@@ -285,8 +296,8 @@ static usp_status read_compressed(perf_file *file, usp_span packed) {
                     "it is compressed, and this build has no zstd; record without -z");
 }
 
-static void free_inflater(perf_file *file) {
-    (void)file;
+static void free_inflater(perf_part *part) {
+    (void)part;
 }
 
 #endif
@@ -302,29 +313,87 @@ static usp_status read_outer_record(perf_file *file, usp_span record) {
     if (type != RECORD_TRACING_DATA && type != RECORD_AUXTRACE)
         return read_record(file, record);
     uint64_t size = type == RECORD_AUXTRACE ? usp_read64(&body) : usp_read32(&body);
-    if (size > INT64_MAX || !usp_input_seek(file->input, file->input->offset + size))
+    if (size > INT64_MAX || !usp_input_seek(file->part->input, file->part->input->offset + size))
         file->damage = "it ends inside a record";
     return USP_OK;
 }
 
+static usp_status read_next_record(perf_file *file) {
+    usp_input *input = file->part->input;
+    size_t size = record_size(file, usp_input_peek(input, USP_PERF_HEADER));
+    usp_span record = usp_input_take(input, size);
+    if (size && record.size == size)
+        return read_outer_record(file, record);
+    file->damage = file->damage ? file->damage : "it ends early";
+    return USP_OK;
+}
+
+static bool has_ended(usp_input *input) {
+    return !usp_input_peek(input, USP_PERF_HEADER).size;
+}
+
+/* Always from the part that is furthest behind, so that the queue can put the records in order. */
+static usp_status merge_parts(perf_file *file, perf_part *parts, size_t count) {
+    perf_part *first = file->part;
+    usp_status status = USP_OK;
+    while (status == USP_OK && !file->damage) {
+        file->part = NULL;
+        for (perf_part *part = parts; part < parts + count; part++)
+            if ((!file->part || part->time < file->part->time) && !has_ended(part->input))
+                file->part = part;
+        if (!file->part)
+            break;
+        status = read_next_record(file);
+    }
+    file->part = first;
+    return status;
+}
+
+/* They lie beside the file, as data.0, data.1 and so on. */
+static usp_status read_other_parts(perf_file *file) {
+    enum { MOST_PARTS = 4096 };
+    perf_part *parts = usp_alloc(MOST_PARTS, sizeof *parts);
+    usp_status status = parts ? USP_OK : usp_fail_no_memory(file->error);
+    size_t count = 0;
+    for (bool exists = true; status == USP_OK && exists && count < MOST_PARTS; count += exists) {
+        uint64_t modified_ns;
+        char *path = usp_format_string("%s.%zu", file->path, count);
+        exists = path && usp_path_modified(path, &modified_ns) &&
+                 (parts[count].input = usp_alloc(1, sizeof(usp_input)));
+        if (exists)
+            status = usp_input_open_regular(parts[count].input, path, file->error);
+        else if (!path || usp_path_modified(path, &modified_ns))
+            status = usp_fail_no_memory(file->error);
+        usp_free(path);
+    }
+    if (status == USP_OK && !count)
+        status = usp_fail(file->error, USP_ERROR_NOT_FOUND,
+                          "its samples are in data.0 and so on, which are not beside it; name the "
+                          "folder that `perf record --threads` wrote");
+    if (status == USP_OK)
+        status = merge_parts(file, parts, count);
+    for (size_t i = 0; i < count; i++) {
+        status = usp_input_finish(parts[i].input, status, "one of its files", file->error);
+        free_inflater(&parts[i]);
+        usp_free(parts[i].inflated.items);
+        usp_free(parts[i].input);
+    }
+    usp_free(parts);
+    return status;
+}
+
 /* `end` is 0 if the records go on to the end of the input. */
 static usp_status read_records(perf_file *file, uint64_t end) {
-    usp_input *input = file->input;
+    usp_input *input = file->part->input;
     usp_status status = USP_OK;
-    while (status == USP_OK && !file->damage && (!end || input->offset < end)) {
+    while (status == USP_OK && !file->damage && (end ? input->offset < end : !has_ended(input))) {
         uint64_t start = input->offset;
-        usp_span header = usp_input_peek(input, USP_PERF_HEADER);
-        if (!header.size && !end)
-            break;
-        size_t size = record_size(file, header);
-        usp_span record = usp_input_take(input, size);
-        if (size && record.size == size)
-            status = read_outer_record(file, record);
-        else if (!file->damage)
-            file->damage = "it ends early";
+        status = read_next_record(file);
         if (start >> 20 != input->offset >> 20)
             file->options->on_progress(file->options->context, input->offset, input->size);
     }
+    if (status == USP_OK && file->has_more_parts)
+        status = read_other_parts(file);
     if (status == USP_OK && !file->has_begun)
         status = begin_records(file);
     if (status == USP_OK && !file->events.chosen)
@@ -334,9 +403,9 @@ static usp_status read_records(perf_file *file, uint64_t end) {
 
 /* Empty unless it is whole. Valid until the input is next used. */
 static usp_span read_section(perf_file *file, uint64_t offset, uint64_t size) {
-    if (size > LARGEST_SECTION || !usp_input_seek(file->input, offset))
+    if (size > LARGEST_SECTION || !usp_input_seek(file->part->input, offset))
         return (usp_span){0};
-    usp_span bytes = usp_input_take(file->input, (size_t)size);
+    usp_span bytes = usp_input_take(file->part->input, (size_t)size);
     return bytes.size == size ? bytes : (usp_span){0};
 }
 
@@ -372,11 +441,11 @@ static usp_status read_features(perf_file *file, uint64_t table, uint64_t presen
 }
 
 static usp_status read_file(perf_file *file) {
-    usp_reader header = usp_reader_at(usp_input_peek(file->input, FILE_HEADER), 0);
+    usp_reader header = usp_reader_at(usp_input_peek(file->part->input, FILE_HEADER), 0);
     if (usp_read_span(&header, 8).data[0] != 'P')
         return usp_fail(file->error, USP_ERROR_UNSUPPORTED, "it is from a big-endian machine");
     if (usp_read64(&header) == PIPE_HEADER) {
-        usp_input_take(file->input, PIPE_HEADER);
+        usp_input_take(file->part->input, PIPE_HEADER);
         return read_records(file, 0);
     }
     uint64_t attr_size = usp_read64(&header), attrs = usp_read64(&header);
@@ -386,17 +455,15 @@ static usp_status read_file(perf_file *file) {
     uint64_t features = usp_read64(&header);
     if (header.problem)
         return usp_fail(file->error, USP_ERROR_FORMAT, "it ends inside its header");
-    if (!file->input->size)
+    if (!file->part->input->size)
         return usp_fail(file->error, USP_ERROR_UNSUPPORTED,
                         "only the output of `perf record -o -` can be read from a pipe; name the "
                         "file instead");
-    if (features & USP_BIT(FEATURE_DIR_FORMAT))
-        return usp_fail(file->error, USP_ERROR_UNSUPPORTED,
-                        "its samples are in other files; record without --threads");
+    file->has_more_parts = features & USP_BIT(FEATURE_DIR_FORMAT);
     usp_status status = read_attributes(file, attrs, attrs_size, attr_size);
     if (status == USP_OK && data_size)
         status = read_features(file, data + data_size, features);
-    if (status == USP_OK && !usp_input_seek(file->input, data))
+    if (status == USP_OK && !usp_input_seek(file->part->input, data))
         return usp_fail(file->error, USP_ERROR_FORMAT, "it ends before its records");
     if (status == USP_OK)
         status = read_records(file, data_size ? data + data_size : 0);
@@ -414,7 +481,7 @@ static void warn(const perf_file *file, const char *what, const char *why) {
 static void tell_of_gaps(const perf_file *file) {
     char what[80];
     usp_text text = usp_text_in(what, sizeof what);
-    usp_text_add(&text, "read up to offset %" PRIu64, file->input->offset);
+    usp_text_add(&text, "read up to offset %" PRIu64, file->part->input->offset);
     if (file->damage)
         warn(file, what, file->damage);
     text = usp_text_in(what, sizeof what);
@@ -425,9 +492,10 @@ static void tell_of_gaps(const perf_file *file) {
         warn(file, "kernel frames have no names", file->machine.kernel.problem);
 }
 
-usp_status usp_read_perf_data(usp_input *input, const usp_read_options *options,
+usp_status usp_read_perf_data(usp_input *input, const char *path, const usp_read_options *options,
                               usp_read_summary *summary, usp_error *error) {
-    perf_file file = {input, options, error, .ids = {.value_size = sizeof(size_t)}};
+    perf_part first = {.input = input};
+    perf_file file = {path, &first, false, options, error, .ids = {.value_size = sizeof(size_t)}};
     usp_machine_init(&file.machine);
     file.machine.provider = (usp_provider){options->provider, options->provider_context};
     usp_backlog backlog;
@@ -444,8 +512,8 @@ usp_status usp_read_perf_data(usp_input *input, const usp_read_options *options,
         .lost = file.machine.lost,
         .is_cut = file.damage != NULL,
         .gaps = counts_time && !usp_choice_sees_kernel(events) ? USP_GAP_KERNEL : 0};
-    free_inflater(&file);
-    usp_free(file.inflated.items);
+    free_inflater(&first);
+    usp_free(first.inflated.items);
     usp_free(file.events.all.items);
     usp_free(file.held.items);
     usp_interner_free(&file.ids);

@@ -77,6 +77,11 @@ bool usp_perf_has_stacks(const usp_perf_layout *layout) {
     return (layout->sample_type & needed) == needed;
 }
 
+bool usp_perf_has_chains(const usp_perf_layout *layout) {
+    const uint64_t needed = HAS_TID | HAS_CALLCHAIN;
+    return (layout->sample_type & needed) == needed;
+}
+
 uint64_t usp_perf_record_id(const usp_perf_layout *layout, usp_span record) {
     uint64_t type = layout->sample_type;
     bool is_sample = usp_load32(record.data) == USP_PERF_RECORD_SAMPLE;

@@ -47,6 +47,7 @@ enum { USP_PERF_HEADER = 8, USP_PERF_RECORD_SAMPLE = 9 };
 
 usp_perf_layout usp_perf_layout_of(usp_span attr);
 bool usp_perf_has_stacks(const usp_perf_layout *layout);
+bool usp_perf_has_chains(const usp_perf_layout *layout);
 
 /* Which event a sample or other record belongs to; 0 if it does not say. */
 uint64_t usp_perf_record_id(const usp_perf_layout *layout, usp_span record);

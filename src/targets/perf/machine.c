@@ -2,11 +2,13 @@
 #include "targets/perf/machine.h"
 
 #include "base/text.h"
+#include "targets/perf/deep_stacks.h"
 #include "targets/perf/moment.h"
 
 typedef struct {
     const char *name;
     bool is_alive;
+    bool is_stale; /* Nothing has asked for it since the last sweep. */
 } thread;
 
 typedef uint32_t thread_key[2];
@@ -15,21 +17,75 @@ void usp_machine_init(usp_machine *machine) {
     *machine = (usp_machine){.round = 1,
                              .build_ids = {.value_size = sizeof(const char *)},
                              .binaries = {.value_size = sizeof(usp_binary)},
-                             .processes = {.value_size = sizeof(usp_process)},
+                             .processes = {.value_size = sizeof(usp_process *)},
                              .threads = {.value_size = sizeof(thread)}};
 }
 
 usp_process *usp_machine_process(usp_machine *machine, uint32_t pid) {
-    usp_process *process = usp_intern_value(&machine->processes, &pid, sizeof pid);
-    if (process) {
-        process->machine = machine;
-        process->pid = pid;
+    usp_process **process = (usp_process **)usp_intern_value(&machine->processes, &pid, sizeof pid);
+    if (process && !*process && (*process = usp_alloc(1, sizeof **process))) {
+        (*process)->machine = machine;
+        (*process)->pid = pid;
     }
-    return process;
+    return process ? *process : NULL;
 }
 
 static thread *thread_of(usp_machine *machine, uint32_t pid, uint32_t tid) {
-    return usp_intern_value(&machine->threads, (thread_key){pid, tid}, sizeof(thread_key));
+    thread *found = usp_intern_value(&machine->threads, (thread_key){pid, tid}, sizeof(thread_key));
+    if (found)
+        found->is_stale = false;
+    return found;
+}
+
+static bool is_running(const usp_process *process) {
+    return process && (process->thread_count || process->mappings.root);
+}
+
+static void free_process(usp_process *process) {
+    if (process)
+        usp_process_clear(process);
+    usp_free(process);
+}
+
+static bool copy_entry(usp_interner *to, const usp_interner *from, uint32_t id) {
+    void *value = usp_intern_value(to, usp_interned_key(from, id), usp_interned_size(from, id));
+    return value && memcpy(value, usp_interned_value(from, id), from->value_size);
+}
+
+/* Builds both tables anew without what has exited. A thread is sampled in the kernel for a little
+ * after its exit is reported, so it keeps its name until the sweep after. */
+static bool sweep(usp_machine *machine) {
+    enum { LEAST_BETWEEN = 1024 };
+    size_t alive = 0;
+    if (machine->threads.entries.count + machine->processes.entries.count < machine->next_sweep)
+        return true;
+    usp_interner processes = {.value_size = machine->processes.value_size};
+    usp_interner threads = {.value_size = machine->threads.value_size};
+    bool has_memory = true;
+    for (uint32_t id = 1; has_memory && id <= usp_interned_count(&machine->processes); id++)
+        has_memory = !is_running(usp_machine_process_at(machine, id)) ||
+                     copy_entry(&processes, &machine->processes, id);
+    for (uint32_t id = 1; has_memory && id <= usp_interned_count(&machine->threads); id++) {
+        thread *old = usp_interned_value(&machine->threads, id);
+        bool was_stale = old->is_stale;
+        old->is_stale = true;
+        old->is_alive &= usp_intern_find(&processes, usp_interned_key(&machine->threads, id),
+                                         sizeof(uint32_t)) != 0;
+        alive += old->is_alive;
+        has_memory = (was_stale && !old->is_alive) || copy_entry(&threads, &machine->threads, id);
+    }
+    for (uint32_t id = 1; has_memory && id <= usp_interned_count(&machine->processes); id++)
+        if (!is_running(usp_machine_process_at(machine, id)))
+            free_process(usp_machine_process_at(machine, id));
+    usp_interner_free(has_memory ? &machine->processes : &processes);
+    usp_interner_free(has_memory ? &machine->threads : &threads);
+    if (!has_memory)
+        return false;
+    machine->processes = processes;
+    machine->threads = threads;
+    machine->next_sweep =
+        threads.entries.count + 2 * processes.entries.count + alive + LEAST_BETWEEN;
+    return true;
 }
 
 static thread *live_thread(usp_machine *machine, uint32_t pid, uint32_t tid) {
@@ -108,7 +164,10 @@ static usp_status end_program(usp_process *process, usp_error *error) {
 
 usp_status usp_machine_forget(usp_machine *machine, uint32_t pid, usp_error *error) {
     usp_process *process = usp_machine_process(machine, pid);
-    return process ? end_program(process, error) : usp_fail_no_memory(error);
+    if (!process)
+        return usp_fail_no_memory(error);
+    process->thread_count = 0;
+    return end_program(process, error);
 }
 
 static usp_status name_thread(usp_machine *machine, const usp_event *event, usp_error *error) {
@@ -167,7 +226,9 @@ static usp_status take_sample(usp_machine *machine, const usp_event *event, usp_
     usp_registers registers;
     usp_sample sample;
     bool has_registers = usp_perf_registers(event, machine->cpu, &registers);
-    return usp_machine_walk(machine, event, has_registers ? &registers : NULL, &sample)
+    return usp_machine_walk(machine, event, has_registers ? &registers : NULL, &sample) &&
+                   (!has_registers || !machine->deep_stacks ||
+                    usp_continue_stack(machine, event, &registers, &sample))
                ? usp_machine_deliver(machine, &sample, error)
                : usp_fail_no_memory(error);
 }
@@ -182,6 +243,8 @@ usp_status usp_machine_apply(usp_machine *machine, const usp_event *event, usp_e
         return usp_fail(error, USP_ERROR_LIMIT,
                         "its processes pass on over %d mappings of code for each record, the limit",
                         HANDLED_AN_EVENT);
+    if (!sweep(machine))
+        return usp_fail_no_memory(error);
     switch (event->kind) {
     case USP_EVENT_SAMPLE:
         return take_sample(machine, event, error);
@@ -205,10 +268,10 @@ usp_status usp_machine_apply(usp_machine *machine, const usp_event *event, usp_e
 
 usp_status usp_machine_finish(usp_machine *machine, usp_status status, usp_error *error) {
     for (uint32_t id = 1; id <= usp_interned_count(&machine->processes); id++) {
-        usp_process *process = usp_interned_value(&machine->processes, id);
-        if (status == USP_OK)
+        usp_process *process = usp_machine_process_at(machine, id);
+        if (process && status == USP_OK)
             status = end_program(process, error);
-        usp_process_clear(process);
+        free_process(process);
     }
     for (uint32_t id = 1; id <= usp_interned_count(&machine->binaries); id++)
         usp_module_release(((usp_binary *)usp_interned_value(&machine->binaries, id))->module);

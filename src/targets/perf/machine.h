@@ -69,18 +69,22 @@ typedef struct usp_machine {
     usp_provider provider;
     const usp_live_access *live; /* NULL for a file. */
     bool is_monotonic;           /* Times compare with a jitdump's. */
-    usp_sampler_options sink;    /* Only `on_sample`, `on_name` and `context` count. */
+    usp_sampler_options sink;    /* Only its callbacks and `context` count. */
     /* Optional. Called with the sink's context before the kernel's names are first needed. */
     void (*on_kernel_needed)(void *context);
-    uint64_t round; /* Counted up whenever JITs may have published more. */
+    struct usp_deep_stacks *deep_stacks; /* Optional, and needs `live`. */
+    uint64_t round;                      /* Counted up whenever JITs may have published more. */
 
     uint64_t samples, lost;
     size_t mapping_count;     /* Of all processes. A fork multiplies them. */
     uint64_t handled, events; /* Mappings copied or placed anew, and the events that led to it. */
     usp_kernel kernel;
     usp_module *kernel_module;
-    usp_interner texts, build_ids, binaries, processes, threads;
+    usp_interner texts, build_ids, binaries;
+    usp_interner processes, threads; /* Those that have exited are swept out. */
+    size_t next_sweep;               /* At this many of both. */
     USP_VECTOR(uint64_t) pcs;
+    size_t copied_frames; /* How many of those came from the stack copy. */
     USP_VECTOR(uint8_t) frame_flags;
     USP_VECTOR(usp_sample_frame) frames;
 
@@ -120,6 +124,11 @@ bool usp_machine_recover_frame_pointer(usp_machine *machine, const usp_event *ev
                                        usp_registers *registers);
 
 usp_status usp_machine_deliver(usp_machine *machine, const usp_sample *sample, usp_error *error);
+
+/* `id` is from 1 to the count of `processes`. NULL if memory ran short for this one. */
+static inline usp_process *usp_machine_process_at(const usp_machine *machine, uint32_t id) {
+    return *(usp_process **)usp_interned_value(&machine->processes, id);
+}
 
 /* The rest is for the machine's own files. NULL or false means that there is no memory. */
 

@@ -37,25 +37,39 @@ static uint8_t *move_to(uint8_t *at, usp_span *span) {
     return at + span->size;
 }
 
-usp_status usp_queue_push(usp_event_queue *queue, const usp_event *event, usp_error *error) {
-    if (event->kind == USP_EVENT_NONE)
-        return USP_OK;
+bool usp_copy_event(const usp_event *event, usp_queued *result) {
     size_t size = sizeof *event + event->chain.size + event->registers.size + event->stack.size +
                   event->text.size + event->build_id.size;
-    usp_event *copy = usp_vector_reserve(&queue->events, 1) ? usp_realloc(NULL, size, 1) : NULL;
+    usp_event *copy = usp_realloc(NULL, size, 1);
     if (!copy)
-        return usp_fail_no_memory(error);
+        return false;
     *copy = *event;
     usp_span *spans[] = {&copy->chain, &copy->registers, &copy->stack, &copy->text,
                          &copy->build_id};
     uint8_t *at = (uint8_t *)(copy + 1);
     for (size_t i = 0; i < USP_COUNT(spans); i++)
         at = move_to(at, spans[i]);
-    queue->events.items[queue->events.count++] =
-        (usp_queued){event->time, queue->arrivals++, copy, size};
-    queue->bytes += size;
-    queue->latest = usp_max(queue->latest, event->time);
+    *result = (usp_queued){event->time, 0, copy, size};
+    return true;
+}
+
+usp_status usp_queue_adopt(usp_event_queue *queue, usp_queued copy, usp_error *error) {
+    copy.arrival = queue->arrivals++;
+    if (!usp_vector_push(&queue->events, copy)) {
+        usp_free(copy.event);
+        return usp_fail_no_memory(error);
+    }
+    queue->bytes += copy.size;
+    queue->latest = usp_max(queue->latest, copy.time);
     return queue->bytes > MOST_BYTES ? deliver(queue, 0, MOST_BYTES / 2, error) : USP_OK;
+}
+
+usp_status usp_queue_push(usp_event_queue *queue, const usp_event *event, usp_error *error) {
+    usp_queued copy;
+    if (event->kind == USP_EVENT_NONE)
+        return USP_OK;
+    return usp_copy_event(event, &copy) ? usp_queue_adopt(queue, copy, error)
+                                        : usp_fail_no_memory(error);
 }
 
 usp_status usp_queue_end_round(usp_event_queue *queue, usp_error *error) {

@@ -24,6 +24,11 @@ typedef struct usp_event_queue {
 /* Copies the event. A queue that has grown too large delivers its older half. */
 usp_status usp_queue_push(usp_event_queue *queue, const usp_event *event, usp_error *error);
 
+/* The two halves of that. The first is thread-safe, and false if there is no memory. The second
+ * takes the copy over even on failure. */
+bool usp_copy_event(const usp_event *event, usp_queued *copy);
+usp_status usp_queue_adopt(usp_event_queue *queue, usp_queued copy, usp_error *error);
+
 /* Every buffer has been read once more, so nothing from before the last round is still to come. */
 usp_status usp_queue_end_round(usp_event_queue *queue, usp_error *error);
 

@@ -88,12 +88,13 @@ static size_t count_records(const usp_arch *arch, const usp_registers *registers
     return count;
 }
 
-typedef enum { KEEPS_RECORD, KEEPS_NONE, IS_OUTERMOST } chain_link;
+/* A function without a frame record either leaves the frame pointer alone, or has a use for it. */
+typedef enum { KEEPS_RECORD, LEAVES_CHAIN, BREAKS_CHAIN, IS_OUTERMOST } chain_link;
 
 /* Code without a rule is a JIT's, which keeps the chain if the kernel could follow it. */
-static chain_link link_at(usp_space *space, uint64_t pc) {
+static chain_link link_at(usp_space *space, usp_query query) {
     usp_found_rule found = {.pin = {0}};
-    usp_look_up_rule(space, (usp_query){pc, true}, USP_WALK_MAY_BLOCK, &found);
+    usp_look_up_rule(space, query, USP_WALK_MAY_BLOCK, &found);
     usp_unpin(&found.pin);
     const usp_rule *rule = &found.answer.rule;
     if (!found.has_rule)
@@ -102,7 +103,9 @@ static chain_link link_at(usp_space *space, uint64_t pc) {
         return IS_OUTERMOST;
     bool keeps = usp_has_link(space->arch) ? usp_rule_find(rule, space->arch->fp) != NULL
                                            : rule->cfa.base != space->arch->sp;
-    return keeps ? KEEPS_RECORD : KEEPS_NONE;
+    return keeps                                  ? KEEPS_RECORD
+           : usp_rule_find(rule, space->arch->fp) ? BREAKS_CHAIN
+                                                  : LEAVES_CHAIN;
 }
 
 /* The kernel followed frame pointers past the end of the copy. Its chain is joined by position,
@@ -120,14 +123,15 @@ static bool join_chain(usp_process *process, const usp_event *event, const usp_r
     if (!reserve_pcs(machine, count))
         return false;
     /* Past a function without a frame record, the chain skips its caller. */
-    chain_link link = link_at(process->space, machine->pcs.items[machine->pcs.count - 1]);
+    chain_link link =
+        link_at(process->space, (usp_query){machine->pcs.items[machine->pcs.count - 1], true});
     while (++next < count && link == KEEPS_RECORD) {
         uint64_t pc = usp_load64(chain.data + 8 * next) & space->address_mask;
         if (!usp_process_mapping_at(process, pc))
             break;
         machine->frame_flags.items[machine->pcs.count] = USP_FRAME_AFTER_CALL;
         machine->pcs.items[machine->pcs.count++] = pc;
-        link = link_at(process->space, pc);
+        link = link_at(process->space, (usp_query){pc, true});
         if (link == IS_OUTERMOST)
             *reason = USP_STOP_COMPLETE;
     }
@@ -169,6 +173,7 @@ static bool walk_program(usp_process *process, const usp_event *event,
         return false;
     machine->pcs.count =
         usp_walk(process->space, registers, &options, machine->pcs.items, capacity, &stop);
+    machine->copied_frames = machine->pcs.count;
     *reason = stop.reason;
     if (usp_runtimes_switcher(process->runtimes))
         return usp_cross_by_chain(process, event, registers, &options, reason) &&
@@ -176,6 +181,40 @@ static bool walk_program(usp_process *process, const usp_event *event,
     return (*reason != USP_STOP_STACK_COPY_ENDED ||
             join_chain(process, event, registers, reason)) &&
            add_user_frames(process, time, reason);
+}
+
+/* For a sample that has nothing but the kernel's walk by frame pointers. The tables tell where that
+ * has skipped a caller, and from where on it has followed something that is no frame pointer. */
+static bool follow_chain(usp_process *process, const usp_event *event, usp_sample *sample) {
+    usp_machine *machine = process->machine;
+    usp_span chain = usp_perf_chain(event, false);
+    uint64_t time = machine->is_monotonic ? event->time : UINT64_MAX;
+    if (!chain.size || !usp_arch_for(machine->cpu))
+        return true;
+    machine->pcs.count = 0;
+    if (!usp_process_prepare(process, machine->cpu, time) || !reserve_pcs(machine, chain.size / 8))
+        return false;
+    chain_link link = KEEPS_RECORD;
+    bool may_have_skipped = false;
+    for (size_t i = 0; i < chain.size / 8 && link != BREAKS_CHAIN && link != IS_OUTERMOST; i++) {
+        uint64_t pc = usp_load64(chain.data + 8 * i) & process->space->address_mask;
+        const usp_code_mapping *mapping = usp_process_mapping_at(process, pc);
+        if (i && !mapping)
+            break;
+        machine->frame_flags.items[i] = i ? USP_FRAME_AFTER_CALL : 0;
+        machine->pcs.items[machine->pcs.count++] = pc;
+        link = link_at(process->space, (usp_query){pc, i > 0});
+        may_have_skipped |=
+            link == LEAVES_CHAIN || !mapping || (mapping->binary && !mapping->binary->file);
+    }
+    sample->stop = link != IS_OUTERMOST ? USP_STOP_STACK_COPY_ENDED
+                   : may_have_skipped   ? USP_STOP_GUESSED
+                                        : USP_STOP_COMPLETE;
+    if (sample->stop != USP_STOP_COMPLETE)
+        sample->remedy =
+            "perf followed frame pointers, which some of this code does not keep, so callers are "
+            "missing. Record with `--call-graph dwarf`, or with `unspool record`.";
+    return add_user_frames(process, time, &sample->stop);
 }
 
 /* In exec and exit the registers still point into a program that is gone. */
@@ -202,6 +241,8 @@ bool usp_machine_walk(usp_machine *machine, const usp_event *event, const usp_re
     if (!process || !add_kernel_frames(machine, event) ||
         (registers && has_program(process, event, registers) &&
          !walk_program(process, event, registers, &sample->stop)))
+        return false;
+    if (!registers && !follow_chain(process, event, sample))
         return false;
     sample->frames = machine->frames.items;
     sample->frame_count = machine->frames.count;

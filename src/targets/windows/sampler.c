@@ -382,6 +382,10 @@ usp_status usp_host_sample(usp_sampler *common) {
     HANDLE process = NULL;
     if (common->options.method == USP_SAMPLER_PERF)
         return usp_fail(common->error, USP_ERROR_UNSUPPORTED, "Windows has no perf events");
+    if (common->options.method == USP_SAMPLER_HEAP ||
+        (common->options.flags & USP_SAMPLER_CHILDREN))
+        return usp_fail(common->error, USP_ERROR_UNSUPPORTED,
+                        "only on Linux can the heap be recorded, or children be waited for");
     if (!usp_vector_reserve(&state.family, 1))
         return usp_fail_no_memory(common->error);
     usp_status status = USP_OK;

@@ -283,7 +283,10 @@ extern "C" { pub fn usp_finder_add_folder(finder: *mut usp_finder, folder: *cons
 extern "C" { pub fn usp_finder_add_symbol_path(finder: *mut usp_finder, list: *const c_char, error: *mut usp_error) -> usp_status; }
 extern "C" { pub fn usp_finder_add_debuginfod(finder: *mut usp_finder, urls: *const c_char, error: *mut usp_error) -> usp_status; }
 extern "C" { pub fn usp_finder_add_environment(finder: *mut usp_finder, error: *mut usp_error) -> usp_status; }
+extern "C" { pub fn usp_finder_keep(finder: *mut usp_finder, module: *mut usp_module, error: *mut usp_error) -> usp_status; }
 extern "C" { pub fn usp_finder_provide(finder: *mut c_void, module: *const usp_module_info, kind: usp_file_kind, request: *mut usp_request); }
+extern "C" { pub fn usp_heap_allocated(heap: *const c_char, block: *const c_void, size: usize); }
+extern "C" { pub fn usp_heap_freed(heap: *const c_char, block: *const c_void); }
 #[repr(C)] #[derive(Clone, Copy)] pub struct usp_interpreted_frame { pub function: *const c_char, pub qualified_name: *const c_char, pub file: *const c_char, pub native_sp: u64, pub line: u32, pub reserved: [u32; 3] }
 pub const USP_INTERPRETED_HOLDS_LOCK: u32 = 1;
 #[repr(C)] #[derive(Clone, Copy)] pub struct usp_interpreted_stack { pub size: u32, pub flags: u32, pub frames: *const usp_interpreted_frame, pub frame_count: usize, pub problem: *const c_char }
@@ -323,12 +326,14 @@ pub const USP_FRAME_INTERPRETER: u32 = 32768;
 pub const USP_FRAME_FALLBACK_NAME: u32 = 4096;
 pub const USP_FRAME_NEAREST_NAME: u32 = 8192;
 #[repr(C)] #[derive(Clone, Copy)] pub struct usp_sample_frame { pub offset: u64, pub module: *mut usp_module, pub name: *const c_char, pub flags: u32, pub reserved: u32 }
-#[repr(C)] #[derive(Clone, Copy)] pub struct usp_sample { pub size: u32, pub stop: usp_stop_reason, pub pid: u32, pub thread_id: u32, pub time_ns: u64, pub count: u64, pub weight: u64, pub thread_name: *const c_char, pub frames: *const usp_sample_frame, pub frame_count: usize, pub remedy: *const c_char, pub culprit: *mut usp_module }
+#[repr(C)] #[derive(Clone, Copy)] pub struct usp_frame_symbols { pub symbols: *const usp_symbol, pub count: usize }
+#[repr(C)] #[derive(Clone, Copy)] pub struct usp_sample { pub size: u32, pub stop: usp_stop_reason, pub pid: u32, pub thread_id: u32, pub time_ns: u64, pub count: u64, pub weight: u64, pub thread_name: *const c_char, pub frames: *const usp_sample_frame, pub frame_count: usize, pub remedy: *const c_char, pub culprit: *mut usp_module, pub symbols: *const usp_frame_symbols, pub heap: *const c_char, pub peak_count: u64, pub peak_bytes: u64, pub leaked_count: u64, pub leaked_bytes: u64 }
 pub type usp_unit = u32;
 pub const USP_UNIT_EVENTS: usp_unit = 0;
 pub const USP_UNIT_CPU_NS: usp_unit = 1;
 pub const USP_UNIT_WALL_NS: usp_unit = 2;
 pub const USP_UNIT_BYTES: usp_unit = 3;
+pub const USP_UNIT_ALLOCATIONS: usp_unit = 4;
 pub type usp_gaps = u32;
 pub const USP_GAP_KERNEL: usp_gaps = 1;
 extern "C" { pub fn usp_locate_frames(space: *mut usp_space, pcs: *const u64, count: usize, first_flags: u32, frames: *mut usp_sample_frame); }
@@ -339,12 +344,15 @@ pub const USP_MEASURE_DEFAULT: usp_measure = 0;
 pub const USP_MEASURE_CPU: usp_measure = 1;
 pub const USP_MEASURE_HEAP: usp_measure = 2;
 pub const USP_MEASURE_ALLOCATIONS: usp_measure = 3;
+pub const USP_MEASURE_COUNT: usp_measure = 4;
+pub const USP_MEASURE_PEAK: usp_measure = 5;
 #[repr(C)] #[derive(Clone, Copy)] pub struct usp_read_options { pub size: u32, pub event: u32, pub on_sample: usp_sample_fn, pub on_warning: Option<unsafe extern "C" fn(context: *mut c_void, message: *const c_char)>, pub on_progress: Option<unsafe extern "C" fn(context: *mut c_void, bytes: u64, total: u64)>, pub context: *mut c_void, pub provider: usp_provider_fn, pub provider_context: *mut c_void, pub start_task: Option<unsafe extern "C" fn(context: *mut c_void, run: usp_task_fn, task: *mut c_void) -> usp_status>, pub symbolizer: *mut usp_symbolizer, pub measure: usp_measure, pub reserved: u32 }
 #[repr(C)] #[derive(Clone, Copy)] pub struct usp_read_summary { pub size: u32, pub unit: usp_unit, pub samples: u64, pub lost: u64, pub is_cut: u32, pub reserved: u32, pub unseen_ns: u64, pub gaps: usp_gaps, pub reserved2: u32, pub remedy: *const c_char }
 extern "C" { pub fn usp_read_samples(path: *const c_char, options: *const usp_read_options, summary: *mut usp_read_summary, error: *mut usp_error) -> usp_status; }
 #[repr(C)] pub struct usp_recorder { _opaque: [u8; 0] }
 extern "C" { pub fn usp_recorder_create(path: *const c_char, unit: usp_unit, recorder: *mut *mut usp_recorder, error: *mut usp_error) -> usp_status; }
 extern "C" { pub fn usp_recorder_earlier_file(recorder: *const usp_recorder) -> *const c_char; }
+extern "C" { pub fn usp_recorder_embed_names(recorder: *mut usp_recorder, symbolizer: *mut usp_symbolizer); }
 extern "C" { pub fn usp_recorder_add(recorder: *mut usp_recorder, sample: *const usp_sample, error: *mut usp_error) -> usp_status; }
 extern "C" { pub fn usp_recorder_name(recorder: *mut usp_recorder, module: *mut usp_module, offset: u64, name: *const c_char, error: *mut usp_error) -> usp_status; }
 extern "C" { pub fn usp_recorder_flush(recorder: *mut usp_recorder, lost: u64, error: *mut usp_error) -> usp_status; }
@@ -355,7 +363,9 @@ pub const USP_PROFILE_INTERPRETER: u32 = 256;
 pub const USP_PROFILE_LINES: u32 = 1;
 pub const USP_PROFILE_NO_INLINE: u32 = 2;
 pub const USP_PROFILE_NO_THREADS: u32 = 4;
-#[repr(C)] #[derive(Clone, Copy)] pub struct usp_profile_options { pub size: u32, pub flags: u32, pub symbolizer: *mut usp_symbolizer }
+pub const USP_PROFILE_SHORT_NAMES: u32 = 8;
+pub const USP_PROFILE_TIMELINE: u32 = 16;
+#[repr(C)] #[derive(Clone, Copy)] pub struct usp_profile_options { pub size: u32, pub flags: u32, pub symbolizer: *mut usp_symbolizer, pub only_function: *const c_char, pub without_function: *const c_char }
 extern "C" { pub fn usp_profile_create(options: *const usp_profile_options, profile: *mut *mut usp_profile, error: *mut usp_error) -> usp_status; }
 extern "C" { pub fn usp_profile_destroy(profile: *mut usp_profile); }
 extern "C" { pub fn usp_profile_add(profile: *mut usp_profile, sample: *const usp_sample, error: *mut usp_error) -> usp_status; }
@@ -364,13 +374,19 @@ pub const USP_PROFILE_FOLDED: usp_profile_format = 0;
 pub const USP_PROFILE_PPROF: usp_profile_format = 1;
 pub const USP_PROFILE_SPEEDSCOPE: usp_profile_format = 2;
 pub const USP_PROFILE_FLAME_GRAPH: usp_profile_format = 3;
+pub const USP_PROFILE_FIREFOX: usp_profile_format = 4;
 pub type usp_write_fn = Option<unsafe extern "C" fn(context: *mut c_void, bytes: *const c_void, size: usize) -> usp_status>;
-#[repr(C)] #[derive(Clone, Copy)] pub struct usp_write_options { pub size: u32, pub format: usp_profile_format, pub unit: usp_unit, pub reserved: u32, pub title: *const c_char, pub write: usp_write_fn, pub context: *mut c_void, pub path: *const c_char }
+#[repr(C)] #[derive(Clone, Copy)] pub struct usp_write_options { pub size: u32, pub format: usp_profile_format, pub unit: usp_unit, pub reserved: u32, pub title: *const c_char, pub write: usp_write_fn, pub context: *mut c_void, pub path: *const c_char, pub baseline: *mut usp_profile, pub lost: u64 }
 extern "C" { pub fn usp_profile_write(profile: *mut usp_profile, options: *const usp_write_options, error: *mut usp_error) -> usp_status; }
 #[repr(C)] #[derive(Clone, Copy)] pub struct usp_profile_function { pub name: *const c_char, pub module: *const c_char, pub self_count: u64, pub self_weight: u64, pub total_count: u64, pub total_weight: u64, pub reserved: [u64; 4] }
 #[repr(C)] #[derive(Clone, Copy)] pub struct usp_profile_stop { pub count: u64, pub reason: usp_stop_reason, pub reserved: u32, pub module: *const c_char, pub remedy: *const c_char, pub more_reserved: [u64; 2] }
 #[repr(C)] #[derive(Clone, Copy)] pub struct usp_profile_summary { pub size: u32, pub reserved: u32, pub count: u64, pub weight: u64, pub complete: u64, pub functions: *const usp_profile_function, pub function_count: usize, pub stops: *const usp_profile_stop, pub stop_count: usize, pub modules: *const *mut usp_module, pub module_count: usize }
 extern "C" { pub fn usp_profile_summarize(profile: *mut usp_profile, summary: *mut usp_profile_summary, error: *mut usp_error) -> usp_status; }
+#[repr(C)] #[derive(Clone, Copy)] pub struct usp_profile_part { pub name: *const c_char, pub line: u32, pub reserved: u32, pub self_count: u64, pub self_weight: u64, pub total_count: u64, pub total_weight: u64 }
+#[repr(C)] #[derive(Clone, Copy)] pub struct usp_profile_details { pub size: u32, pub reserved: u32, pub matches: *const usp_profile_part, pub match_count: usize, pub callers: *const usp_profile_part, pub caller_count: usize, pub callees: *const usp_profile_part, pub callee_count: usize, pub lines: *const usp_profile_part, pub line_count: usize }
+extern "C" { pub fn usp_profile_inspect(profile: *mut usp_profile, pattern: *const c_char, details: *mut usp_profile_details, error: *mut usp_error) -> usp_status; }
+#[repr(C)] #[derive(Clone, Copy)] pub struct usp_profile_change { pub name: *const c_char, pub self_before: u64, pub self_after: u64, pub total_before: u64, pub total_after: u64 }
+extern "C" { pub fn usp_profile_compare(profile: *mut usp_profile, baseline: *mut usp_profile, changes: *mut *const usp_profile_change, count: *mut usize, error: *mut usp_error) -> usp_status; }
 #[repr(C)] #[derive(Clone, Copy)] pub struct usp_rule_row { pub size: u32, pub reserved: u32, pub start: u64, pub end: u64, pub function_start: u64, pub function_end: u64, pub source: *const c_char, pub rule: *const c_char, pub problem: *const c_char }
 pub type usp_rule_row_fn = Option<unsafe extern "C" fn(context: *mut c_void, row: *const usp_rule_row) -> i32>;
 extern "C" { pub fn usp_module_each_rule(module: *mut usp_module, start: u64, end: u64, flags: u32, visit: usp_rule_row_fn, context: *mut c_void, error: *mut usp_error) -> usp_status; }
@@ -399,9 +415,11 @@ pub type usp_sampler_method = u32;
 pub const USP_SAMPLER_AUTO: usp_sampler_method = 0;
 pub const USP_SAMPLER_PERF: usp_sampler_method = 1;
 pub const USP_SAMPLER_SUSPEND: usp_sampler_method = 2;
+pub const USP_SAMPLER_HEAP: usp_sampler_method = 3;
 pub const USP_SAMPLER_WALL: u32 = 1;
-#[repr(C)] #[derive(Clone, Copy)] pub struct usp_sampler_status { pub size: u32, pub method: usp_sampler_method, pub samples: u64, pub lost: u64, pub elapsed_ns: u64, pub pid: u32, pub has_exited: u32, pub exit_status: i32, pub reserved: u32, pub unseen_ns: u64, pub gaps: usp_gaps, pub reserved2: u32, pub fallback: *const c_char }
-#[repr(C)] #[derive(Clone, Copy)] pub struct usp_sampler_options { pub size: u32, pub flags: u32, pub method: usp_sampler_method, pub frequency: u32, pub stack_bytes: u32, pub pid: u32, pub command: *const *const c_char, pub on_sample: usp_sample_fn, pub on_name: Option<unsafe extern "C" fn(context: *mut c_void, module: *mut usp_module, offset: u64, name: *const c_char, error: *mut usp_error) -> usp_status>, pub on_tick: Option<unsafe extern "C" fn(context: *mut c_void, status: *const usp_sampler_status) -> i32>, pub context: *mut c_void, pub provider: usp_provider_fn, pub provider_context: *mut c_void }
+pub const USP_SAMPLER_CHILDREN: u32 = 2;
+#[repr(C)] #[derive(Clone, Copy)] pub struct usp_sampler_status { pub size: u32, pub method: usp_sampler_method, pub samples: u64, pub lost: u64, pub elapsed_ns: u64, pub pid: u32, pub has_exited: u32, pub exit_status: i32, pub reserved: u32, pub unseen_ns: u64, pub gaps: usp_gaps, pub reserved2: u32, pub fallback: *const c_char, pub survivors: u32, pub heap_processes: u32 }
+#[repr(C)] #[derive(Clone, Copy)] pub struct usp_sampler_options { pub size: u32, pub flags: u32, pub method: usp_sampler_method, pub frequency: u32, pub stack_bytes: u32, pub pid: u32, pub command: *const *const c_char, pub on_sample: usp_sample_fn, pub on_name: Option<unsafe extern "C" fn(context: *mut c_void, module: *mut usp_module, offset: u64, name: *const c_char, error: *mut usp_error) -> usp_status>, pub on_tick: Option<unsafe extern "C" fn(context: *mut c_void, status: *const usp_sampler_status) -> i32>, pub context: *mut c_void, pub provider: usp_provider_fn, pub provider_context: *mut c_void, pub heap_library: *const c_char, pub on_module: Option<unsafe extern "C" fn(context: *mut c_void, module: *mut usp_module)> }
 extern "C" { pub fn usp_sampler_run(options: *const usp_sampler_options, status: *mut usp_sampler_status, error: *mut usp_error) -> usp_status; }
 pub const USP_SELF_NO_PROCESS_VM_READV: u32 = 1;
 #[repr(C)] #[derive(Clone, Copy)] pub struct usp_self_options { pub size: u32, pub flags: u32, pub cache_bytes: u32, pub trail_bytes: u32, pub trail_count: u32 }

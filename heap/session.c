@@ -1,0 +1,209 @@
+#include "session.h"
+
+#include "mappings.h"
+#include "sites.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#ifndef MADV_WIPEONFORK
+#define MADV_WIPEONFORK 18
+#endif
+
+typedef enum { UNSTARTED, RECORDING, OFF } phase;
+
+/* All zeros before it starts, and again in a forked child. One lock puts all changes in an order,
+ * without which no moment would be the peak; stacks are taken before it. */
+typedef struct {
+    pthread_mutex_t lock;
+    _Atomic phase phase;
+    pid_t pid;
+    store store;
+    sites sites;
+    mappings mappings;
+    address_map blocks[USP_TALLY_HEAPS];
+} session;
+
+static session *_Atomic current;
+static char contact[160];
+static _Thread_local bool is_inside;
+
+static void restart_in_child(void);
+
+/* The kernel clears the session for a child that fork's handlers do not reach, as after clone. */
+static void start_process(const char *variable) {
+    session *made =
+        mmap(NULL, sizeof *made, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (made == MAP_FAILED || strlen(variable) >= sizeof contact || !start_stacks())
+        return;
+    memcpy(contact, variable, strlen(variable) + 1);
+    madvise(made, sizeof *made, MADV_WIPEONFORK);
+    pthread_atfork(NULL, NULL, restart_in_child);
+    atomic_store(&current, made);
+}
+
+/* Other libraries allocate before our constructor runs, so whatever comes first starts it. */
+static session *start(void) {
+    static atomic_flag is_tried = ATOMIC_FLAG_INIT;
+    if (!atomic_load(&current) && environ && !atomic_flag_test_and_set(&is_tried)) {
+        const char *variable = getenv(USP_TALLY_VARIABLE);
+        if (variable)
+            start_process(variable);
+    }
+    session *self = atomic_load(&current);
+    if (!self || self->phase == OFF)
+        return NULL;
+    int cancel_state; /* Sending is a point of cancellation, and malloc is none. */
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    pthread_mutex_lock(&self->lock);
+    if (self->phase == UNSTARTED) {
+        self->pid = getpid();
+        self->phase =
+            sites_start(&self->sites) && store_open(&self->store, contact) ? RECORDING : OFF;
+    }
+    pthread_mutex_unlock(&self->lock);
+    pthread_setcancelstate(cancel_state, NULL);
+    return self->phase == RECORDING ? self : NULL;
+}
+
+/* NULL if nothing is to be noted. Otherwise the caller ends with leave. */
+static inline session *enter(int *saved_errno) {
+    if (is_inside)
+        return NULL;
+    is_inside = true;
+    *saved_errno = errno;
+    session *self = atomic_load_explicit(&current, memory_order_acquire);
+    if ((self && self->phase == RECORDING) || (self = start()))
+        return self;
+    errno = *saved_errno;
+    is_inside = false;
+    return NULL;
+}
+
+static inline void leave(session *self, int saved_errno) {
+    pthread_mutex_unlock(&self->lock);
+    errno = saved_errno;
+    is_inside = false;
+}
+
+/* Even a process that never allocates is one that the recorder may have to wait for. */
+__attribute__((constructor)) static void announce(void) {
+    int saved_errno;
+    session *self = enter(&saved_errno);
+    if (self) {
+        pthread_mutex_lock(&self->lock);
+        leave(self, saved_errno);
+    }
+}
+
+static void restart_in_child(void) {
+    session *self = atomic_load(&current);
+    if (self && self->phase != UNSTARTED && self->pid != getpid())
+        memset(self, 0, sizeof *self); /* Before Linux 4.14. */
+    announce();
+}
+
+static inline void count_new(session *self, uint32_t offset, size_t size) {
+    usp_tally_site *site = store_at(&self->store, offset);
+    site->allocated.count++;
+    site->allocated.bytes += size;
+    store_change(&self->store, offset, 1, size);
+}
+
+static inline unsigned number_of(session *self, const char *heap) {
+    return heap ? store_heap(&self->store, heap) : MALLOC_HEAP;
+}
+
+void note_allocated(const char *heap, const void *address, size_t size) {
+    int saved_errno;
+    session *self = address ? enter(&saved_errno) : NULL;
+    if (!self)
+        return;
+    taken_stack stack;
+    stack.depth = usp_backtrace(stack.pcs, USUAL_DEPTH);
+    intern_stack(&stack);
+    pthread_mutex_lock(&self->lock);
+    unsigned number = number_of(self, heap);
+    uint32_t site = number == NO_HEAP ? 0 : site_of(&self->sites, &self->store, number, &stack);
+    block *entry = site ? map_entry(&self->blocks[number], (uintptr_t)address) : NULL;
+    if (entry && entry->site) /* It was freed in a way that we did not see. */
+        store_change(&self->store, entry->site, UINT64_MAX, -entry->size);
+    if (entry) {
+        *entry = (block){(uintptr_t)address, size, site};
+        count_new(self, site, size);
+    } else {
+        self->store.tally->lost++;
+    }
+    leave(self, saved_errno);
+}
+
+block note_freed(const char *heap, const void *address) {
+    int saved_errno;
+    session *self = address ? enter(&saved_errno) : NULL;
+    if (!self)
+        return (block){0};
+    pthread_mutex_lock(&self->lock);
+    unsigned number = number_of(self, heap);
+    block freed =
+        number == NO_HEAP ? (block){0} : map_take(&self->blocks[number], (uintptr_t)address);
+    if (freed.site)
+        store_change(&self->store, freed.site, UINT64_MAX, -freed.size);
+    leave(self, saved_errno);
+    return freed;
+}
+
+void note_kept(block kept) {
+    int saved_errno;
+    session *self = kept.site ? enter(&saved_errno) : NULL;
+    if (!self)
+        return;
+    pthread_mutex_lock(&self->lock);
+    block *entry = map_entry(&self->blocks[MALLOC_HEAP], kept.address);
+    if (entry) {
+        *entry = kept;
+        store_change(&self->store, kept.site, 1, kept.size);
+    }
+    leave(self, saved_errno);
+}
+
+static size_t whole_pages(size_t size) {
+    size_t page = (size_t)getpagesize();
+    return (size + page - 1) / page * page;
+}
+
+static bool remove_pages(session *self, uint64_t address, size_t size) {
+    return mappings_remove(&self->mappings, &self->store, address, address + whole_pages(size));
+}
+
+void note_mapping(void (*make)(void *context, mapping_change *change), void *context,
+                  bool needs_stack) {
+    mapping_change change = {0};
+    int saved_errno;
+    session *self = enter(&saved_errno);
+    if (!self) {
+        make(context, &change);
+        return;
+    }
+    taken_stack stack;
+    stack.depth = needs_stack ? usp_backtrace(stack.pcs, USUAL_DEPTH) : 0;
+    intern_stack(&stack);
+    pthread_mutex_lock(&self->lock);
+    errno = saved_errno;
+    make(context, &change);
+    saved_errno = errno;
+    bool was_counted = remove_pages(self, change.old_address, change.old_size);
+    remove_pages(self, change.new_address, change.new_size);
+    if (change.new_size && (was_counted || change.is_counted)) {
+        block made = {change.new_address, change.new_size,
+                      site_of(&self->sites, &self->store, MMAP_HEAP, &stack)};
+        if (made.site && mappings_add(&self->mappings, made))
+            count_new(self, made.site, change.new_size);
+        else
+            self->store.tally->lost++;
+    }
+    leave(self, saved_errno);
+}
