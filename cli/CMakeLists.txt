@@ -19,6 +19,3 @@ endif()
 if(TARGET unspool_heap)
   add_dependencies(unspool_cli unspool_heap)
 endif()
-file(RELATIVE_PATH to_libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-set_source_files_properties(console_linux.c PROPERTIES COMPILE_DEFINITIONS
-                            TO_LIBRARIES="${to_libraries}")

@@ -1,11 +1,9 @@
 #include "console.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -65,19 +63,4 @@ usp_status start_thread(void *unused, usp_task_fn run, void *task) {
     }
     pthread_detach(thread);
     return USP_OK;
-}
-
-/* Beside the command, as in a build folder, or where it is installed. */
-const char *find_heap_library(void) {
-    static const char *const folders[] = {".", TO_LIBRARIES};
-    static char found[PATH_MAX];
-    char own[PATH_MAX], path[PATH_MAX + sizeof TO_LIBRARIES + 32];
-    char *slash = realpath("/proc/self/exe", own) ? strrchr(own, '/') : NULL;
-    for (size_t i = 0; slash && i < COUNT(folders); i++) {
-        (void)snprintf(path, sizeof path, "%.*s/%s/libunspool-heap.so", (int)(slash - own), own,
-                       folders[i]);
-        if (realpath(path, found))
-            return found;
-    }
-    return NULL;
 }

@@ -23,6 +23,11 @@ static bool find_library(const char *name, char path[PATH_MAX]) {
     return false;
 }
 
+const char *find_heap_library(void) {
+    static char path[PATH_MAX];
+    return find_library("libunspool-heap.so", path) ? path : NULL;
+}
+
 static int fail(int status, const char *subject, const char *problem) {
     char message[PATH_MAX + 256];
     (void)snprintf(message, sizeof message, "%s: %s", subject, problem);

@@ -19,7 +19,7 @@ LAYERS = [
     "targets",
     "profile",
 ]
-CLIENTS = ["cli", "examples", "bench", "bindings", "dropins", "fetch"]
+CLIENTS = ["cli", "examples", "bench", "bindings", "dropins", "fetch", "heap"]
 CONFINED = {
     r"capstone/": ["src/arch"],
     r"(libdwarf[^/]*/)?(lib)?dwarf\.h": ["src/symbols"],

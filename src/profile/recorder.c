@@ -267,7 +267,7 @@ static void define_frames(usp_recorder *recorder, const usp_sample *sample) {
                                  0};
     }
     recorder->last.count = sample->frame_count;
-    recorder->heap_depth = usp_min(recorder->heap_depth, shared);
+    recorder->heap_depth = usp_clamp(recorder->heap_depth, shared);
 }
 
 static uint32_t define_stack(usp_recorder *recorder) {

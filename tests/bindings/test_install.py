@@ -154,3 +154,8 @@ def test_drop_ins_are_installed(prefix):
     assert run(prefix / "libexec/unspool/addr2line", "-e", "/bin/sh", "0").stdout == "??:0\n"
     crash = run(prefix / "bin/unspool", "catch", "--", "sh", "-c", "kill -SEGV $$", status=-11)
     assert "With names" in crash.stderr
+
+
+def test_the_heap_library_is_installed(prefix, tmp_path):
+    said = run(prefix / "bin/unspool", "record", "--heap", "-o", tmp_path / "r", "ls").stderr
+    assert re.search(r"[1-9]\d* allocations \(0 lost\)", said)
