@@ -36,7 +36,10 @@ def profilers(built: Path, folder: Path) -> None:
         "jemalloc, with a sample for each KiB": ("libjemalloc.so.2", [jemalloc]),
     }
     for tool, (library, words) in tools.items():
-        preloads = {"with the drop-in": f"{built}/libunspool-preload.so {library}", "as it is": library}
+        preloads = {
+            "with the drop-in": f"{built}/libunspool-preload.so {library}",
+            "as it is": library,
+        }
         contestants = {
             name: [workload("python_with_extensions", "env", f"LD_PRELOAD={preload}", *words)]
             for name, preload in preloads.items()
@@ -71,7 +74,9 @@ def symbolizers(built: Path, folder: Path) -> None:
         race_paths("pprof with lines", built, pprof, path)
 
     source, faulty = folder / "faulty.cpp", folder / "faulty"
-    source.write_text("#include <vector>\nint main(int n, char **) { return std::vector<int>(n)[n]; }")
+    source.write_text(
+        "#include <vector>\nint main(int n, char **) { return std::vector<int>(n)[n]; }"
+    )
     output(["clang-16", "-g", "-O1", "-fsanitize=address", source, "-lstdc++", "-o", faulty])
     frames = "ASAN_SYMBOLIZER_PATH=$(command -v llvm-symbolizer) $0 2>&1 | grep -o ' in .*'"
     race_paths("A report of AddressSanitizer's", built, ["sh", "-c", frames, faulty], path)

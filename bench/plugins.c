@@ -32,9 +32,10 @@ static void race(const link_in_chain *rest) {
             counts[who] = who ? (size_t)unw_backtrace(pcs[1], ROOM) : usp_backtrace(pcs[0], ROOM);
         results[who].times[turn / 2] = (now_ns() - start) / WALKS;
     }
-    require(counts[0] > CROSSED && counts[0] <= counts[1] &&
-                !memcmp((void *)(pcs[0] + 1), (void *)(pcs[1] + 1), (counts[0] - 1) * sizeof(void *)),
-            "both give the same frames");
+    require(
+        counts[0] > CROSSED && counts[0] <= counts[1] &&
+            !memcmp((void *)(pcs[0] + 1), (void *)(pcs[1] + 1), (counts[0] - 1) * sizeof(void *)),
+        "both give the same frames");
     print_results(title, "ns a stack", results, 2);
 }
 
@@ -58,11 +59,11 @@ static void cross_libraries(const char *library, size_t from, size_t count, cons
     chain->follow(chain + 1);
 }
 
-#define FRAME_OF(size)                                           \
-    static void frame_of_##size(const link_in_chain *chain) {    \
-        char locals[size];                                       \
-        chain->follow(chain + 1);                                \
-        __asm__ volatile("" : : "r"(locals) : "memory");         \
+#define FRAME_OF(size) \
+    static void frame_of_##size(const link_in_chain *chain) { \
+        char locals[size]; \
+        chain->follow(chain + 1); \
+        __asm__ volatile("" : : "r"(locals) : "memory"); \
     }
 FRAME_OF(64)
 FRAME_OF(4096)

@@ -22,7 +22,9 @@ def is_void(node: Any) -> bool:
 
 def signature(function: Any) -> str:
     given = [each for each in function.args.params if not is_void(each.type)]
-    listed = ", ".join(f"{identifier(each.name or '_')}: {spell(each.type, True)}" for each in given)
+    listed = ", ".join(
+        f"{identifier(each.name or '_')}: {spell(each.type, True)}" for each in given
+    )
     return f"({listed})" + ("" if is_void(function.type) else f" -> {spell(function.type)}")
 
 

@@ -6,7 +6,7 @@ import sys
 import zipfile
 
 import pytest
-from harness import ROOT, only_in_full, run, tool
+from harness import ROOT, only_in_full, run
 
 CLIENT = """
 #include <stdio.h>

@@ -38,7 +38,16 @@ def test_rust_checks(repository, installed, tmp_path):
     options = {"cwd": repository / "bindings/rust", "timeout": 300}
     options["env"] = installed | {"CARGO_TARGET_DIR": str(tmp_path), "RUSTDOCFLAGS": "-Dwarnings"}
     run(tool("cargo"), "fmt", "--all", "--check", **options)
-    run("cargo", "clippy", "--offline", "--workspace", "--all-targets", "--", "-Dwarnings", **options)
+    run(
+        "cargo",
+        "clippy",
+        "--offline",
+        "--workspace",
+        "--all-targets",
+        "--",
+        "-Dwarnings",
+        **options,
+    )
     run("cargo", "doc", "--offline", "--no-deps", **options)
     assert "4 passed" in run("cargo", "test", "--offline", **options).stdout
 
@@ -51,7 +60,9 @@ def test_rust_from_git(is_installed, repository, installed, inbox, waiting, tmp_
         '[package]\nname = "client"\nversion = "0.1.0"\nedition = "2021"\n'
         f'[dependencies]\nunspool = {{ git = "{repository.as_uri()}" }}\n'
     )
-    environment = (installed if is_installed else os.environ) | {"CARGO_HOME": str(tmp_path / "home")}
+    environment = (installed if is_installed else os.environ) | {
+        "CARGO_HOME": str(tmp_path / "home")
+    }
     run(tool("cargo"), "build", "--release", cwd=tmp_path, env=environment, timeout=590)
     program = tmp_path / "target/release/client"
     stacks = assert_example_works(program, inbox, waiting, None, "client::run", "::main", "_start")
@@ -78,7 +89,7 @@ def test_go_from_git(repository, for_go, inbox, waiting, tmp_path):
         "GOPRIVATE": "example.invalid",
         "GOMODCACHE": str(tmp_path / "_modules"),
         "GOFLAGS": "-buildvcs=false -modcacherw",
-        "GIT_ALLOW_PROTOCOL": "file",
+        "GIT_ALLOW_PROTOCOL": "file:https",
         "GIT_CONFIG_COUNT": "1",
         "GIT_CONFIG_KEY_0": f"url.{repository.parent.as_uri()}/.insteadOf",
         "GIT_CONFIG_VALUE_0": "https://example.invalid/",

@@ -48,7 +48,9 @@ def test_report_and_death(programs, way, state):
     report = run(*programs[way], state, status=-number).stderr
     offsets, names = report.split("With names:\n")[:2]
     assert re.search(rf"Crash in thread \d+: {number.name}", offsets)
-    assert re.search(r"^  #\d+ +(linked|plain)\+0x\w+$", offsets, re.M) and "\n  complete\n" in offsets
+    assert (
+        re.search(r"^  #\d+ +(linked|plain)\+0x\w+$", offsets, re.M) and "\n  complete\n" in offsets
+    )
     assert is_in_order(functions, re.findall(r" in (?:__GI_)?(\S+)", names)), report
     assert re.search(r" in work\S* at \S*crash\.c:\d+", names) and "\n  complete\n" in names
     assert "begin_thread" not in names

@@ -80,7 +80,9 @@ def test_llvm_symbolizer(program, flags, tmp_path):
 
 def test_llvm_symbolizer_as_pprof_reads_it(program, tmp_path):
     def without_unread(members):
-        return {key: members[key] for key in members if key not in ("StartAddress", "StartFileName")}
+        return {
+            key: members[key] for key in members if key not in ("StartAddress", "StartFileName")
+        }
 
     flags = "--inlining", "-demangle=false", "--output-style=JSON"
     ours, theirs = (
@@ -92,7 +94,17 @@ def test_llvm_symbolizer_as_pprof_reads_it(program, tmp_path):
 
 def test_address_sanitizer(tmp_path):
     program = tmp_path / "overflows"
-    run(tool("clang"), "-xc++", "-O1", "-g", "-fsanitize=address", "-", "-o", program, input=OVERFLOWS)
+    run(
+        tool("clang"),
+        "-xc++",
+        "-O1",
+        "-g",
+        "-fsanitize=address",
+        "-",
+        "-o",
+        program,
+        input=OVERFLOWS,
+    )
 
     def frames(symbolizer):
         report = run(program, env={"ASAN_SYMBOLIZER_PATH": str(symbolizer)}, status=1).stderr

@@ -86,7 +86,9 @@ def test_rules_name_their_true_source_beside_an_unreadable_table(tmp_path):
     section = re.search(r"\.eh_frame +\w+ +\w+ +\w+ +(\w+)", run("objdump", "-h", program).stdout)
     content = program.read_bytes()
     start = int(section[1], 16)
-    program.write_bytes(content[:start] + content[start:].replace(b"\0\0\0\0\1zR", b"\0\0\0\0\11zR"))
+    program.write_bytes(
+        content[:start] + content[start:].replace(b"\0\0\0\0\1zR", b"\0\0\0\0\11zR")
+    )
     sources = set(re.findall(r" from (\S+)", unspool("rules", program).stdout))
     assert sources == {"analysis"}
 
