@@ -35,19 +35,29 @@ static int fail(int status, const char *subject, const char *problem) {
     return status;
 }
 
+static bool append_to(const char *variable, const char *item) {
+    const char *others = getenv(variable);
+    char *list;
+    if (asprintf(&list, "%s%s%s", others ? others : "", others ? ":" : "", item) < 0)
+        return false;
+    bool is_set = setenv(variable, list, 1) == 0;
+    free(list);
+    return is_set;
+}
+
 int become_preloaded(const char *library, const word_list *program) {
     enum { CANNOT_RUN = 126, NOT_FOUND = 127 }; /* As a shell's. */
-    char path[PATH_MAX], *list;
+    char path[PATH_MAX];
     if (!find_library(library, path))
         return fail(EXIT_FAILED, library, "it is not installed with this copy of the command");
     if (strpbrk(path, " :"))
         return fail(EXIT_FAILED, path, "LD_PRELOAD cannot hold a path with a space or a colon");
-    const char *others = getenv("LD_PRELOAD");
     char **words = (char **)calloc(program->count + 1, sizeof(char *));
-    if (words && asprintf(&list, "%s%s%s", others ? others : "", others ? ":" : "", path) >= 0) {
+    /* AddressSanitizer would refuse to start behind any preloaded library. */
+    if (words && append_to("LD_PRELOAD", path) &&
+        append_to("ASAN_OPTIONS", "verify_asan_link_order=0")) {
         memcpy((void *)words, (const void *)program->items, program->count * sizeof(char *));
-        if (setenv("LD_PRELOAD", list, 1) == 0)
-            execvp(words[0], words);
+        execvp(words[0], words);
     }
     int problem = errno;
     free((void *)words);

@@ -31,7 +31,8 @@ if(NOT "${CXXABI_FOUND_FOR_LLVM}" STREQUAL "${UNSPOOL_HAS_LLVM_DEMANGLE}")
 endif()
 if(UNSPOOL_HAS_LLVM_DEMANGLE)
   unspool_dependency(CXXABI OPTIONAL FOR "Link the C++ runtime for that"
-                     LIBRARY stdc++ libstdc++.so.6 c++abi FUNCTION __cxa_demangle PACKAGE libstdc++6)
+                     LIBRARY stdc++ libstdc++.so.6 c++abi HINTS ${CMAKE_C_IMPLICIT_LINK_DIRECTORIES}
+                     FUNCTION __cxa_demangle PACKAGE libstdc++6)
 else()
   unspool_dependency(CXXABI OPTIONAL FOR "Demangle C++ names" LIBRARY supc++
                      HINTS ${CMAKE_C_IMPLICIT_LINK_DIRECTORIES}

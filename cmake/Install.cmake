@@ -34,6 +34,7 @@ install(FILES cmake/unspool-config.cmake ${PROJECT_BINARY_DIR}/unspool-config-ve
 # The linker flags for the libraries in the interface target `dependencies`.
 function(unspool_link_flags result dependencies)
   get_target_property(libraries ${dependencies} INTERFACE_LINK_LIBRARIES)
+  list(REVERSE libraries) # Later ones need earlier ones, as libdwarf does zlib.
   set(flags "")
   foreach(library IN LISTS libraries)
     if(library STREQUAL Threads::Threads)

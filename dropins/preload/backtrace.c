@@ -3,8 +3,30 @@
 
 /* Callers read an int. Converting to one here would keep the call from being a tail call. */
 EXPORTED size_t backtrace(void **pcs, int capacity);
-EXPORTED size_t unw_backtrace(void **pcs, int capacity) __attribute__((alias("backtrace")));
+EXPORTED size_t unw_backtrace(void **pcs, int capacity);
 
-size_t backtrace(void **pcs, int capacity) {
+size_t unw_backtrace(void **pcs, int capacity) {
     return capacity > 0 && is_ready() ? usp_backtrace(pcs, (size_t)capacity) : 0;
 }
+
+size_t backtrace(void **pcs, int capacity) {
+    static original real = {.name = "backtrace"};
+    any_function function = has_registered_frames ? find_original(&real, CALLER()) : NULL;
+    if (function)
+        return ((size_t(*)(void **, int))function)(pcs, capacity);
+    return capacity > 0 && is_ready() ? usp_backtrace(pcs, (size_t)capacity) : 0;
+}
+
+_Atomic bool has_registered_frames;
+
+/* NOLINTBEGIN(*-reserved-identifier, cert-dcl*) */
+EXPORTED void __register_frame(void *records);
+
+void __register_frame(void *records) {
+    static original real = {.name = "__register_frame"};
+    any_function function = find_original(&real, CALLER());
+    has_registered_frames = true;
+    if (function)
+        ((void (*)(void *))function)(records);
+}
+/* NOLINTEND(*-reserved-identifier, cert-dcl*) */

@@ -18,6 +18,9 @@ typedef struct original {
 /* The function that the code at `caller` would have called without this library, or NULL. */
 any_function find_original(original *wanted, const void *caller);
 
+/* Whether a JIT has given libgcc frames, which only the originals can then walk. */
+extern _Atomic bool has_registered_frames;
+
 /* Other libraries' constructors, and their malloc hooks, may run before ours. */
 static inline bool is_ready(void) {
     return usp_self_space() || usp_self_init() == USP_OK;

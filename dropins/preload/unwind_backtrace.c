@@ -44,10 +44,8 @@ static bool find_frame(own_context *own, usp_frame *frame) {
     return own->cursor_index == own->index;
 }
 
-EXPORTED int _Unwind_Backtrace(trace_function trace, void *argument);
-
 /* As libgcc does, it ends with a frame whose pc is 0. */
-int _Unwind_Backtrace(trace_function trace, void *argument) {
+static __attribute__((noinline)) int trace_frames(trace_function trace, void *argument) {
     if (!is_ready())
         return URC_FATAL_PHASE1_ERROR;
     void *pcs[TAKEN_AT_ONCE];
@@ -65,6 +63,20 @@ int _Unwind_Backtrace(trace_function trace, void *argument) {
             return URC_FATAL_PHASE1_ERROR;
     }
     return URC_END_OF_STACK;
+}
+
+typedef int (*backtrace_function)(trace_function trace, void *argument);
+
+static backtrace_function find_real_backtrace(const void *caller) {
+    static original real = {.name = "_Unwind_Backtrace"};
+    return (backtrace_function)find_original(&real, caller);
+}
+
+EXPORTED int _Unwind_Backtrace(trace_function trace, void *argument);
+
+int _Unwind_Backtrace(trace_function trace, void *argument) {
+    backtrace_function real = has_registered_frames ? find_real_backtrace(CALLER()) : NULL;
+    return (real ? real : trace_frames)(trace, argument);
 }
 
 static original real_get_ip = {.name = "_Unwind_GetIP"}, real_get_cfa = {.name = "_Unwind_GetCFA"};
@@ -93,12 +105,10 @@ static int ask_at_same_frame(void *context, void *argument) {
 /* What we do not know about a frame, the original finds with a walk of its own. */
 static uintptr_t forward(original *function, const void *caller, void *context,
                          uintptr_t argument) {
-    static original real_backtrace = {.name = "_Unwind_Backtrace"};
     if (!is_ours(context))
         return call(function, caller, context, argument);
     question asked = {function, caller, .argument = argument};
-    int (*walk)(trace_function, void *) =
-        (int (*)(trace_function, void *))find_original(&real_backtrace, caller);
+    backtrace_function walk = find_real_backtrace(caller);
     if (walk && find_frame(context, &asked.frame))
         walk(ask_at_same_frame, &asked);
     return asked.answer;

@@ -63,6 +63,11 @@ int main(int count, char **words) {
         is_pretty |= letter == 'p';
         path = letter == 'e' ? optarg : path;
     }
+    if (is_relocatable(path))
+        run_original("addr2line", words, "object files");
+    for (int i = optind; i < count; i++)
+        if (words[i][strspn(words[i], "0123456789abcdefABCDEFxX")])
+            run_original("addr2line", words, "symbols as addresses");
     usp_module *binary = binary_at(path, &problem);
     if (!binary) {
         (void)fprintf(stderr, "addr2line: '%s': %s\n", path, problem);

@@ -1,5 +1,7 @@
 #include "binaries.h"
 
+#include <elf.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -37,6 +39,15 @@ usp_module *binary_at(const char *path, const char **problem) {
         *problem = found->error.status == USP_ERROR_NOT_FOUND ? "No such file or directory"
                                                               : found->error.message;
     return found->module;
+}
+
+bool is_relocatable(const char *path) {
+    Elf32_Ehdr header = {0};
+    int file = open(path, O_RDONLY | O_NONBLOCK);
+    bool is_read = file >= 0 && pread(file, &header, sizeof header, 0) == sizeof header;
+    if (file >= 0)
+        close(file);
+    return is_read && !memcmp(header.e_ident, ELFMAG, SELFMAG) && header.e_type == ET_REL;
 }
 
 static usp_module_info info_of(const usp_module *module) {

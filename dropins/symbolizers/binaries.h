@@ -14,6 +14,9 @@ usp_module *binary_at(const char *path, const char **problem);
 size_t look_up(usp_module *binary, uint64_t address, bool is_relative, uint32_t flags,
                usp_symbol *symbols);
 
+/* An object file or a kernel module, whose debug information has yet to be relocated. */
+bool is_relocatable(const char *path);
+
 /* Whether the address is inside the binary. */
 bool covers(const usp_module *binary, uint64_t address);
 

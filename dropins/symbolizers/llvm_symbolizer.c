@@ -177,10 +177,10 @@ static bool answer(const char *text) {
         printf("%s%s", is_json ? "{" : text, is_json ? "" : "\n");
         if (is_json)
             print_error_json(message, asked.path ? asked.path : text);
-    } else if (asked.kind == 'C') {
+    } else if (asked.kind == 'C' && !is_relocatable(asked.path)) {
         answer_code(&asked);
     } else if ((is_ours = !ask_original(text))) {
-        print_unknown_variable(&asked);
+        (asked.kind == 'C' ? answer_code : print_unknown_variable)(&asked);
     }
     free(asked.path);
     return is_ours && is_json;

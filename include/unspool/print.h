@@ -42,7 +42,7 @@ typedef struct usp_crash_options {
     uint32_t size;
     uint32_t flags;
     int32_t fd;               /* Where the report goes; standard error by default. */
-    uint32_t timeout_seconds; /* How long finding the names may take; 30 by default. */
+    uint32_t timeout_seconds; /* For finding the names, and for each write; 30 by default. */
 } usp_crash_options;
 
 /* From now on, a fatal signal or an unhandled Windows exception on any thread prints that thread's

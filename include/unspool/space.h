@@ -12,7 +12,7 @@ typedef struct usp_space usp_space;
 
 typedef struct usp_space_options {
     uint32_t size;
-    usp_cpu cpu;          /* Required. */
+    usp_cpu cpu;          /* The host's by default. */
     usp_os os;            /* Linux by default. */
     uint32_t cache_bytes; /* The most that the rule cache may grow to; 18 MiB by default. */
     /* Without `read`, walks see only the stack copy that they are given. */

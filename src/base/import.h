@@ -45,9 +45,9 @@ void usp_import_list(usp_library *library);
 #define USP_IMPORT_PASTED(how, ...) USP_IMPORT_##how(__VA_ARGS__)
 
 /* NOLINTBEGIN(*-macro-parentheses) */
-#define USP_IMPORT_LINKED(table, soname, each) table = {each(USP_IMPORT_ADDRESS)}
+#define USP_IMPORT_LINKED(table, soname, each) table = {.library = {0}, each(USP_IMPORT_ADDRESS)}
 #define USP_IMPORT_ON_DEMAND(table, soname, each) \
-    table = {.library = {soname, each(USP_IMPORT_NAME)}}
+    table = {.library = {(soname), each(USP_IMPORT_NAME), NULL, false}}
 #ifdef USP_IS_SHARED
 #define USP_AFTER_IMPORTS_ARE_LISTED __attribute__((constructor(102)))
 #define USP_IMPORT_EARLY(table, soname, each) \

@@ -2,7 +2,8 @@
 
 #include "base/hash.h"
 
-enum { SLOTS = 128, CHOICES = 4, BEING_WRITTEN = 1 << 30 };
+/* A walk that is abandoned keeps its slot for ever. Only then are the spare ones ever touched. */
+enum { HOMES = 128, SLOTS = 4096, CHOICES = 4, BEING_WRITTEN = 1 << 30 };
 
 static usp_loaded_image slots[SLOTS];
 
@@ -43,7 +44,7 @@ static usp_loaded_image *claim(size_t home, uint64_t base) {
 
 usp_loaded_image *usp_hold_loaded(const usp_host *host, const usp_loaded *found) {
     uint64_t base = found->range.start, state = host->loader_state();
-    size_t home = usp_hash(base) % SLOTS;
+    size_t home = usp_hash(base) % HOMES;
     for (size_t i = 0; state && i < CHOICES; i++)
         if (hold_if_current(&slots[(home + i) % SLOTS], base, state))
             return &slots[(home + i) % SLOTS];

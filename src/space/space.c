@@ -13,10 +13,9 @@ usp_status usp_space_init(usp_space *space, const usp_space_options *given, usp_
         USP_SIZED_READ(usp_space_options, authentication_mask, &options, given, error);
     if (status != USP_OK)
         return status;
-    space->arch = usp_arch_for(options.cpu);
+    space->arch = usp_arch_for(options.cpu ? options.cpu : USP_HOST_CPU);
     if (!space->arch)
-        return usp_fail(error, USP_ERROR_ARGUMENT,
-                        "an address space needs options with a known `cpu`");
+        return usp_fail(error, USP_ERROR_ARGUMENT, "this version knows no `cpu` %u", options.cpu);
     if (options.os > USP_OS_IOS)
         return usp_fail(error, USP_ERROR_ARGUMENT, "this version knows no `os` %u", options.os);
     space->os = options.os ? options.os : USP_OS_LINUX;

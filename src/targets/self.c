@@ -91,16 +91,10 @@ usp_status usp_self_refresh(usp_error *error) {
     return usp_this_host.refresh(error);
 }
 
+/* Slots that were in use stay taken: one may belong to a walk that a forking handler interrupted.
+ */
 void usp_self_after_fork(void) {
     usp_space_after_fork(&self.space);
-    for (uint32_t i = 0; i <= self.slot_mask; i++) {
-        if (!atomic_load(&self.slots[i].is_taken))
-            continue;
-        self.slots[i].trail = NULL; /* It may be half written. */
-        self.slots[i].thread = 0;
-        memset(self.trails + i * self.trail_size, 0, self.trail_size);
-        atomic_store(&self.slots[i].is_taken, 0);
-    }
 }
 
 static USP_NOINLINE void open_slot(trail_slot *slot, uint64_t thread, uint64_t sp,

@@ -61,6 +61,14 @@ static void add_missing_tables(usp_text *text, const usp_space *space, const usp
                            "supply its debug file.");
 }
 
+static bool has_table_at(const usp_module *module, uint64_t address) {
+    const usp_image_file *file = usp_module_part(module, USP_FILE_IMAGE);
+    uint64_t linked = file ? address - module->info.base + file->image.base : 0;
+    usp_range function;
+    return file && usp_image_next_function(&file->image, linked, &function) &&
+           usp_range_holds(function, linked);
+}
+
 static void add_reason(usp_text *text, const usp_space *space, const usp_stop *stop,
                        const usp_module *module) {
     const usp_error *problem = module ? usp_module_file_problem(module) : NULL;
@@ -84,7 +92,10 @@ static void add_reason(usp_text *text, const usp_space *space, const usp_stop *s
         usp_text_add(text, "the caller had to be guessed");
         if (module)
             usp_text_add(text, ", because ");
-        if (module)
+        if (module && has_table_at(module, stop->address))
+            usp_text_add(text, "its table leads to no return address. Either the stack has been "
+                               "overwritten, or `unspool check` will find the table at fault.");
+        else if (module)
             add_missing_tables(text, space, module);
         else
             usp_text_add(text, ".");

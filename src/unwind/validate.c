@@ -1,6 +1,7 @@
 #include "unwind/validate.h"
 
 #include "unwind/frame_chain.h"
+#include "unwind/os/os.h"
 #include "unwind/outermost.h"
 
 /* NULL if moving to `caller` is progress; otherwise why not. Within a stack the sp must rise. An
@@ -45,6 +46,9 @@ static bool has_return_address(usp_walker *walker, usp_caller *caller) {
     caller->kind = caller->cached ? USP_RETURN_UNSEEN : usp_check_return(walker, caller->pc).kind;
     if (caller->kind >= caller->needs)
         return caller->kind != USP_RETURN_UNKNOWN || !has_switched_stacks(walker);
+    const usp_os_ops *os = usp_os_of(walker->space);
+    if (caller->trust == USP_TRUST_CFI)
+        return os->has_interrupted && os->has_interrupted(walker, caller->pc, caller->sp);
     /* Interpreters push return addresses by hand, and a stack copy comes without a JIT's code. */
     return caller->trust == USP_TRUST_FRAME_POINTER && caller->kind >= USP_RETURN_UNKNOWN &&
            caller->rule->cfa.base == walker->arch->fp &&

@@ -1,5 +1,6 @@
 """usp_install_crash_handler, usp_print_backtrace, usp_name_frames and `unspool catch`."""
 
+import fcntl
 import os
 import re
 import signal
@@ -19,6 +20,10 @@ STATES = {
     "threads": (signal.SIGSEGV, ["fault", "work", "on_thread"]),
     "overflow": (signal.SIGSEGV, ["recurse", "recurse", "work", "main"]),
     "thread-overflow": (signal.SIGSEGV, ["recurse", "work", "on_thread", "start_thread"]),
+    "c11-thread-overflow": (signal.SIGSEGV, ["recurse", "work", "on_c11_thread"]),
+    "thread-cancelled": (signal.SIGSEGV, ["fault", "work", "on_thread"]),
+    "no-files": (signal.SIGSEGV, ["fault", "work", "main"]),
+    "no-room": (signal.SIGSEGV, ["fault", "work", "main"]),
     "malloc": (signal.SIGSEGV, ["_int_malloc", "crash_in_malloc", "work", "main"]),
     "heap": (signal.SIGSEGV, ["fault", "work", "main"]),
     "loader": (signal.SIGSEGV, ["fault", "fault_in_loader", "work", "main"]),
@@ -92,3 +97,57 @@ def test_printing_and_naming_need_no_set_up(programs):
     assert re.fullmatch(r"  #0  linked\+0x\w+ in show at \S+crash.c:\d+", lines[1])
     assert " in main at " in lines[2] and " in _start" in lines[-1]
     assert named.splitlines()[:3] == ["0 linked describe", "0 linked show", "1 linked main"]
+
+
+def test_faults_that_a_handler_mends_are_reported_once_and_the_real_crash_too(programs):
+    reports = run(*programs["linked"], "mended", status=-signal.SIGSEGV).stderr.split("Crash in")
+    assert len(reports) == 3 and " in fault" in reports[2] and " in fault" not in reports[1]
+
+
+def test_full_pipe_does_not_keep_the_process_alive(programs):
+    reading, writing = os.pipe()
+    os.write(writing, bytes(fcntl.fcntl(writing, fcntl.F_GETPIPE_SZ)))
+    status = subprocess.call([*programs["linked"], "hurry"], stderr=writing, timeout=60)
+    os.close(reading)
+    os.close(writing)
+    assert status == -signal.SIGSEGV
+
+
+def test_catch_leaves_ignored_signals_and_sanitizers_working(tmp_path):
+    inner = "env sh -c 'kill -ABRT $$; echo alive'"
+    assert run("sh", "-c", f"trap '' ABRT; {UNSPOOL} catch -- {inner}").stdout == "alive\n"
+    run("gcc", "-fsanitize=address", "-xc", "-", "-o", tmp_path / "a", input="int main() {}")
+    unspool("catch", "--", tmp_path / "a")
+
+
+def test_plugin_that_installs_the_handler_can_be_closed(tmp_path):
+    plugin = "#include <unspool/print.h>\nint start(void) { return usp_install_crash_handler(0); }"
+    host = """
+        #include <dlfcn.h>
+        #include <pthread.h>
+        static void *nothing(void *unused) { return unused; }
+        int main(int count, char **words) {
+            void *plugin = dlopen(words[1], RTLD_NOW);
+            pthread_t thread;
+            return ((int (*)(void))dlsym(plugin, "start"))() || dlclose(plugin) ||
+                   pthread_create(&thread, 0, nothing, 0) || pthread_join(thread, 0);
+        }"""
+    flags = run("pkg-config", "--static", "--libs", BUILD / "unspool.pc").stdout.split()
+    linked = [BUILD / "libunspool.a" if flag == "-lunspool" else flag for flag in flags]
+    options = *FLAGS, "-xc", "-", "-xnone"
+    run("gcc", *options, "-shared", "-fPIC", *linked, "-o", tmp_path / "plugin.so", input=plugin)
+    run("gcc", *options, "-o", tmp_path / "host", input=host)
+    run(tmp_path / "host", tmp_path / "plugin.so")
+
+
+def test_overwritten_stack_keeps_its_frames_and_is_not_blamed_on_tables(tmp_path):
+    source = """
+        #include <string.h>
+        int *volatile nowhere; volatile int length = 16;
+        void inner(void) { memset(__builtin_frame_address(0), 0, length); *nowhere = 1; }
+        void middle(void) { inner(); }
+        void outer(void) { middle(); }
+        int main(void) { outer(); }"""
+    run("gcc", "-g", "-xc", "-", "-o", tmp_path / "a", input=source)
+    report = unspool("catch", "--", tmp_path / "a", status=-signal.SIGSEGV).stderr
+    assert re.search(" in inner.* in outer.* in main.*guessed: .*overwritten", report, re.S), report

@@ -116,3 +116,25 @@ def test_jemalloc(allocates, tmp_path):
 
     before, after = both_ways(record, "libjemalloc.so.2")
     assert len(before) >= 5 and after == before
+
+
+def test_frames_that_a_jit_registers_with_libgcc(tmp_path):
+    source = r"""
+        #include <execinfo.h>
+        #include <stdio.h>
+        #include <string.h>
+        #include <sys/mman.h>
+        void __register_frame(void *);
+        static void count(void) { void *pcs[32]; printf("%d", backtrace(pcs, 32)); }
+        int main(void) {
+            /* sub rsp, 8; call rdi; add rsp, 8; ret. Then a CIE, and an FDE for that code. */
+            static const char all[] = "\x48\x83\xec\x08\xff\xd7\x48\x83\xc4\x08\xc3\0\0\0\0\0"
+                "\x14\0\0\0\0\0\0\0\1zR\0\1\x78\x10\1\x1b\x0c\7\x10\x90\1\0\0"
+                "\x10\0\0\0\x1c\0\0\0\xd0\xff\xff\xff\x0b\0\0\0\0\0\0\0\0\0\0";
+            char *code = mmap(0, 4096, 7, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            memcpy(code, all, sizeof all);
+            __register_frame(code + 16);
+            ((void (*)(void (*)(void)))code)(count);
+        }"""
+    run("gcc", "-xc", "-", "-o", tmp_path / "jit", input=source)
+    assert both_ways(lambda environment: run(tmp_path / "jit", env=environment).stdout) == ["6"] * 2

@@ -13,7 +13,8 @@ PROGRAMS = Path(__file__).parent / "programs"
 OVERFLOWS = """
 #include <stdlib.h>
 static inline int read_past(int *block, int index) { return block[index]; }
-template <class T> __attribute__((noinline)) int use(T *block, int n) { return read_past(block, n) + 1; }
+template <class T> __attribute__((noinline))
+int use(T *block, int n) { return read_past(block, n) + 1; }
 int main(int count, char **) { return use((int *)calloc(4, sizeof(int)), count + 3); }
 """
 
@@ -121,3 +122,9 @@ def test_perf_report(tmp_path):
     command = "perf", "report", "-i", data, "--stdio", "--sort", "srcline", "--dsos", "allocates"
     ours = run(*command, env=os.environ | {"PATH": f"{OURS}:{os.environ['PATH']}"}).stdout
     assert "allocates.c:" in ours and ours == run(*command).stdout
+
+
+def test_object_files_and_symbols_go_to_the_original(program, tmp_path):
+    run("gcc", "-g", "-c", PROGRAMS / "allocates.c", "-o", tmp_path / "a.o")
+    for words in ("-fe", tmp_path / "a.o", "0x4", "0x30"), ("-fe", program[0], "main+4"):
+        assert run(OURS / "addr2line", *words).stdout == run("addr2line", *words).stdout

@@ -9,7 +9,10 @@
 #include "targets/self.h"
 #include "targets/signal_names.h"
 
+#include <dlfcn.h>
 #include <errno.h>
+#include <poll.h>
+#include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/syscall.h>
@@ -36,6 +39,7 @@ static void give_up(int number) {
 }
 
 static int print_names(void *unused) {
+    enum { FIRST_SPARED = 3, SPARED = 32 };
     (void)unused;
     sigset_t handled;
     sigemptyset(&handled);
@@ -46,11 +50,13 @@ static int print_names(void *unused) {
     }
     sigprocmask(SIG_UNBLOCK, &handled, NULL);
     alarm(options.timeout_seconds);
+    for (int fd = FIRST_SPARED; fd < FIRST_SPARED + SPARED; fd++) /* The program may have all. */
+        if (fd != options.fd)
+            close(fd);
     usp_use_spare_heap();
     usp_linux_modules_after_fork();
     usp_self_after_fork();
-    usp_print_crash_names(&report.out, &report.stack, &report.registers);
-    _exit(0);
+    _exit(!usp_print_crash_names(&report.out, &report.stack, &report.registers));
 }
 
 /* Unlike fork, clone runs no handlers, takes no lock of malloc's, and sends no SIGCHLD. */
@@ -64,22 +70,6 @@ static bool print_names_from_copy(void) {
     return status == 0;
 }
 
-static void print_report(int number, const siginfo_t *cause, const void *context, long thread) {
-    int process = getpid();
-    for (unsigned attempt = 0; atomic_exchange(&report.process, process) == process; attempt++)
-        usp_back_off(attempt);
-    const char *fault = usp_signal_code_name((uint32_t)number, cause->si_code);
-    uint64_t address = (uintptr_t)cause->si_addr;
-    report.out = (usp_printer){.fd = options.fd};
-    usp_self_context_registers(context, &report.registers);
-    usp_print_crash(&report.out, &report.stack, &report.registers,
-                    usp_signal_name((uint32_t)number), fault, fault ? &address : NULL,
-                    (uint64_t)thread);
-    if (!(options.flags & USP_CRASH_NO_NAMES) && !report.out.has_failed && !print_names_from_copy())
-        usp_print(&report.out, usp_without_crash_names);
-    atomic_store(&report.process, 0);
-}
-
 /* A closed pipe must not change what the process dies of. */
 static void discard_broken_pipe(void) {
     sigset_t broken_pipe;
@@ -88,53 +78,122 @@ static void discard_broken_pipe(void) {
     sigtimedwait(&broken_pipe, NULL, &(struct timespec){0});
 }
 
-/* The signal is sent again, and arrives when this returns. So the kernel calls the previous
- * handler, or writes the core, with the crash's own context. */
-static void on_fatal_signal(int number, siginfo_t *cause, void *context) {
-    int saved = errno;
-    long thread = syscall(SYS_gettid);
-    bool is_ignored = previous[number].sa_handler == SIG_IGN;
-    if (is_ignored && cause->si_code <= 0)
-        return;
-    print_report(number, cause, context, thread);
+static void print_report(int number, const siginfo_t *cause, const void *context) {
+    const char *fault = usp_signal_code_name((uint32_t)number, cause->si_code);
+    uint64_t address = (uintptr_t)cause->si_addr;
+    report.out = (usp_printer){.fd = options.fd, .patience_seconds = options.timeout_seconds};
+    usp_self_context_registers(context, &report.registers);
+    usp_print_crash(&report.out, &report.stack, &report.registers,
+                    usp_signal_name((uint32_t)number), fault, fault ? &address : NULL,
+                    (uint64_t)syscall(SYS_gettid));
+    if (!(options.flags & USP_CRASH_NO_NAMES) && !report.out.has_failed && !print_names_from_copy())
+        usp_print(&report.out, usp_without_crash_names);
     if (report.out.has_failed)
         discard_broken_pipe();
-    sigaction(number, is_ignored ? &(struct sigaction){.sa_handler = SIG_DFL} : &previous[number],
-              NULL);
-    if (syscall(SYS_rt_tgsigqueueinfo, getpid(), thread, number, cause) != 0)
-        (void)raise(number);
+}
+
+/* A process that has outlived the previous handler once uses that signal for its own ends, so the
+ * handler is then asked first. Returns whether the signal was reported. */
+static bool report_if(bool is_fatal, int number, const siginfo_t *cause, const void *context) {
+    static bool was_passed_on[NSIG];
+    int process = getpid(), saved = errno, cancellation;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation); /* Writing would act on it. */
+    for (unsigned attempt = 0; atomic_exchange(&report.process, process) == process; attempt++)
+        usp_back_off(attempt);
+    bool reports = is_fatal || !was_passed_on[number];
+    if (reports)
+        print_report(number, cause, context);
+    was_passed_on[number] = true;
+    atomic_store(&report.process, 0);
+    pthread_setcancelstate(cancellation, NULL);
     errno = saved;
+    return reports;
+}
+
+static void restore_default(int number) {
+    sigaction(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+}
+
+/* As the kernel would have. */
+static void call_previous(int number, siginfo_t *cause, ucontext_t *context) {
+    const struct sigaction *handler = &previous[number];
+    sigset_t blocked, ours;
+    sigorset(&blocked, &context->uc_sigmask, &handler->sa_mask);
+    if (!(handler->sa_flags & SA_NODEFER))
+        sigaddset(&blocked, number);
+    if ((unsigned)handler->sa_flags & SA_RESETHAND)
+        restore_default(number);
+    sigprocmask(SIG_SETMASK, &blocked, &ours);
+    if (handler->sa_flags & SA_SIGINFO)
+        handler->sa_sigaction(number, cause, context);
+    else
+        handler->sa_handler(number);
+    sigprocmask(SIG_SETMASK, &ours, NULL);
+}
+
+static void on_fatal_signal(int number, siginfo_t *cause, void *context) {
+    bool is_fatal = previous[number].sa_handler == SIG_DFL;
+    bool is_reported = report_if(is_fatal, number, cause, context);
+    if (is_fatal) {
+        /* It arrives again when this returns, so that a core has the crash's own context. */
+        restore_default(number);
+        if (syscall(SYS_rt_tgsigqueueinfo, getpid(), syscall(SYS_gettid), number, cause) != 0)
+            (void)raise(number);
+        return;
+    }
+    call_previous(number, cause, context);
+    struct sigaction now;
+    if (!is_reported && sigaction(number, NULL, &now) == 0 && now.sa_handler == SIG_DFL)
+        report_if(true, number, cause, context);
+}
+
+/* A handler that came after ours may pass signals on to it, and so must not become the previous.
+ * An ignored signal stays ignored, also for the programs that this one starts. */
+static void install(int number) {
+    static bool is_installed[NSIG];
+    struct sigaction now,
+        ours = {.sa_sigaction = on_fatal_signal, .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART};
+    sigfillset(&ours.sa_mask);
+    if (sigaction(number, NULL, &now) == 0 && now.sa_handler != SIG_IGN &&
+        (now.sa_handler == SIG_DFL || !is_installed[number])) {
+        previous[number] = now;
+        is_installed[number] = sigaction(number, &ours, NULL) == 0;
+    }
+}
+
+/* This code may be part of a plugin, which must not be unloaded from under the handlers. */
+static void stay_loaded(void) {
+    Dl_info own;
+    if (dladdr(&options, &own))
+        (void)dlopen(own.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
 }
 
 usp_status usp_host_catch_crashes(const usp_crash_options *chosen) {
     options = *chosen;
+    stay_loaded();
     if (!usp_ensure_signal_stack())
         return USP_ERROR_NO_MEMORY;
     if (!(options.flags & USP_CRASH_NO_NEW_THREADS))
         usp_give_new_threads_signal_stacks();
     if (!(options.flags & USP_CRASH_NO_NAMES))
         usp_prepare_spare_heap();
-    /* A handler that came after ours may pass signals on to it, and must not become the previous.
-     */
-    static bool is_installed;
-    struct sigaction ours = {.sa_sigaction = on_fatal_signal,
-                             .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART};
-    sigfillset(&ours.sa_mask);
-    for (size_t i = 0; !is_installed && i < USP_COUNT(fatal_signals); i++)
-        sigaction(fatal_signals[i], &ours, &previous[fatal_signals[i]]);
-    is_installed = true;
+    for (size_t i = 0; i < USP_COUNT(fatal_signals); i++)
+        install(fatal_signals[i]);
     return USP_OK;
 }
 
-bool usp_host_write(int fd, const char *bytes, size_t size) {
-    while (size) {
-        ssize_t written = write(fd, bytes, size);
-        if (written < 0 && errno == EINTR)
+bool usp_host_write(const usp_printer *out, const char *bytes, size_t size) {
+    int patience = out->patience_seconds ? (int)usp_min(out->patience_seconds, 1000000) * 1000 : -1;
+    while (size && out->fd >= 0) {
+        int ready = poll(&(struct pollfd){.fd = out->fd, .events = POLLOUT}, 1, patience);
+        /* Where poll is refused, the write is tried all the same. */
+        ssize_t written = ready ? write(out->fd, bytes, size) : 0;
+        if (written < 0 && (errno == EINTR || (errno == EAGAIN && ready > 0)))
             continue;
         if (written <= 0)
             return false;
         bytes += written;
         size -= (size_t)written;
     }
-    return true;
+    return !size;
 }

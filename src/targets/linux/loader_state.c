@@ -21,6 +21,8 @@ static struct {
     const _Atomic uint32_t *loads;  /* The low half. */
     const _Atomic unsigned *loaded; /* In the first namespace. */
     const _Atomic size_t *namespaces;
+    const _Atomic int *lock;   /* Held while a load raises first `loaded` and then `loads`. */
+    _Atomic uint64_t agreeing; /* The last pair of counts that was read outside such a moment. */
 } counts;
 
 static bool is_recursive(const pthread_mutex_t *mutex) {
@@ -39,6 +41,7 @@ static bool find_loads(const pthread_mutex_t *held, uintptr_t end, uint64_t load
             (uintptr_t)next, _Alignof(unsigned long long));
         if (count[0] == loads && !count[1] && !(next == held + 1 && is_recursive(next))) {
             counts.namespaces = (const _Atomic size_t *)namespaces;
+            counts.lock = (const _Atomic int *)&held->__data.__lock;
             counts.loads = (const _Atomic uint32_t *)count;
             return true;
         }
@@ -78,14 +81,26 @@ void usp_linux_find_loader_state(void) {
     dl_iterate_phdr(visit, NULL);
 }
 
+static USP_NOINLINE bool do_counts_agree(uint32_t loads, uint64_t pair) {
+    if (atomic_load(counts.lock) || atomic_load(counts.loads) != loads)
+        return false;
+    atomic_store(&counts.agreeing, pair);
+    return true;
+}
+
+/* The number of unloads, which a load leaves alone; or where that is not known, both counts. */
 USP_HOT uint64_t usp_linux_loader_state(void) {
     if (USP_UNLIKELY(!counts.loads))
         return 0;
     uint32_t loads = atomic_load_explicit(counts.loads, memory_order_acquire);
     uint32_t loaded = atomic_load_explicit(counts.loaded, memory_order_acquire);
+    uint64_t pair = (uint64_t)loads << 33 | loaded;
     /* Unloads from other namespaces are not counted here, but show before any reuse, by a load. */
     if (USP_UNLIKELY(atomic_load_explicit(counts.namespaces, memory_order_relaxed) > 1))
-        return (uint64_t)loads << 33 | loaded;
+        return pair;
+    if (USP_UNLIKELY(pair != atomic_load_explicit(&counts.agreeing, memory_order_relaxed)) &&
+        !do_counts_agree(loads, pair))
+        return pair;
     return USP_BIT(32) | (loads - loaded);
 }
 

@@ -62,13 +62,29 @@ static void *begin_thread(void *given) {
     return start.run(start.argument);
 }
 
+static thread_start *wrap(void *(*run)(void *), void *argument) {
+    thread_start *start = malloc(sizeof *start);
+    if (start)
+        *start = (thread_start){run, argument};
+    return start;
+}
+
 static int create_thread(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *),
                          void *argument) {
-    thread_start *start = malloc(sizeof *start);
-    if (!start)
-        return real_create(thread, attributes, run, argument);
-    *start = (thread_start){run, argument};
-    int failure = real_create(thread, attributes, begin_thread, start);
+    thread_start *start = wrap(run, argument);
+    int failure =
+        real_create(thread, attributes, start ? begin_thread : run, start ? start : argument);
+    if (failure)
+        free(start);
+    return failure;
+}
+
+/* thrd_create, whose threads return an int where the others return a pointer. */
+static int (*real_create_c11)(pthread_t *, void *(*)(void *), void *);
+
+static int create_c11_thread(pthread_t *thread, void *(*run)(void *), void *argument) {
+    thread_start *start = wrap(run, argument);
+    int failure = real_create_c11(thread, start ? begin_thread : run, start ? start : argument);
     if (failure)
         free(start);
     return failure;
@@ -76,28 +92,30 @@ static int create_thread(pthread_t *thread, const pthread_attr_t *attributes, vo
 
 static void redirect(void *context, const char *name, usp_import_slot slot) {
     (void)context;
-    if (strcmp(name, "pthread_create") == 0)
+    if (real_create && strcmp(name, "pthread_create") == 0)
         usp_redirect_import(slot, (usp_any_function)create_thread);
+    if (real_create_c11 && strcmp(name, "thrd_create") == 0)
+        usp_redirect_import(slot, (usp_any_function)create_c11_thread);
 }
 
 /* A program without PIE that takes a function's address makes its own stub stand for it. That stub
  * calls through a slot, and so would lead back here. */
-static void *find_real_create(void) {
-    void *found = dlsym(RTLD_DEFAULT, "pthread_create");
+static void find_real(const char *name, void *function) {
+    void *found = dlsym(RTLD_DEFAULT, name);
 #ifdef __GLIBC__
     Dl_info place;
     const ElfW(Sym) *symbol = NULL;
     if (found && dladdr1(found, &place, (void **)&symbol, RTLD_DL_SYMENT) &&
         (!symbol || symbol->st_shndx == SHN_UNDEF))
-        return dlsym(RTLD_NEXT, "pthread_create");
+        found = dlsym(RTLD_NEXT, name);
 #endif
-    return found;
+    memcpy(function, (const void *)&found, sizeof found);
 }
 
 void usp_give_new_threads_signal_stacks(void) {
-    void *found = real_create ? NULL : find_real_create();
-    if (found)
-        memcpy((void *)&real_create, (const void *)&found, sizeof found);
-    if (real_create)
-        usp_each_import_slot(redirect, NULL);
+    if (!real_create) {
+        find_real("pthread_create", (void *)&real_create);
+        find_real("thrd_create", (void *)&real_create_c11);
+    }
+    usp_each_import_slot(redirect, NULL);
 }

@@ -7,8 +7,8 @@
 #include <malloc.h>
 #include <string.h>
 
-/* Small blocks are cut from one region and never reused; large ones have pages of their own. */
-enum { REGION = 512 << 20, LARGE = 32 << 10, ALIGNMENT = 16, MOST_SLOTS = 4096 };
+/* Small blocks are cut from regions and never reused; large ones have pages of their own. */
+enum { REGION = 4 << 20, LARGE = 32 << 10, ALIGNMENT = 16, MOST_SLOTS = 4096 };
 
 typedef struct {
     _Alignas(ALIGNMENT) size_t size;
@@ -23,8 +23,12 @@ static void *allocate(size_t size) {
     header *block = NULL;
     if (size >= LARGE) {
         block = size < PTRDIFF_MAX ? usp_pages_alloc(sizeof(header) + size) : NULL;
-    } else if (region && whole <= REGION - used) {
-        block = (void *)(region + used);
+    } else {
+        if (!region || whole > REGION - used) {
+            region = usp_pages_alloc(REGION);
+            used = 0;
+        }
+        block = region ? (void *)(region + used) : NULL;
         used += whole;
     }
     if (!block)
@@ -39,9 +43,9 @@ static void *allocate_zeroed(size_t count, size_t size) {
 
 static USP_NO_SANITIZE header *own_header(void *bytes) {
     header *block = (header *)((uintptr_t)bytes - sizeof *block);
-    bool is_in_region = (uintptr_t)block - (uintptr_t)region < REGION;
-    bool starts_page = bytes && (uintptr_t)block % 4096 == 0;
-    return is_in_region || (starts_page && block->seal == ~(uintptr_t)block) ? block : NULL;
+    bool is_readable = bytes && ((uintptr_t)bytes % 4096 >= sizeof *block ||
+                                 usp_linux_is_readable((uintptr_t)block));
+    return is_readable && block->seal == ~(uintptr_t)block ? block : NULL;
 }
 
 static void release(void *bytes) {
@@ -91,7 +95,6 @@ void usp_prepare_spare_heap(void) {
 }
 
 void usp_use_spare_heap(void) {
-    region = usp_sparse_pages_alloc(REGION);
     for (size_t i = 0; i < slot_count; i++)
         if (usp_linux_is_readable((uintptr_t)slots[i].slot.address)) /* It may be unloaded. */
             usp_redirect_import(slots[i].slot, replacements[slots[i].replacement].function);

@@ -36,7 +36,7 @@ usp_status usp_install_crash_handler(const usp_crash_options *given) {
         status = usp_check_flags("usp_crash_options", options.flags,
                                  USP_CRASH_NO_NAMES | USP_CRASH_NO_NEW_THREADS, NULL);
     if (status == USP_OK)
-        status = usp_self_init();
+        status = options.fd < 0 ? USP_ERROR_ARGUMENT : usp_self_init();
     if (status != USP_OK)
         return status;
     options.fd = options.fd ? options.fd : STANDARD_ERROR;

@@ -4,7 +4,7 @@
 #include <unspool/escape.h>
 
 static void send_line(usp_printer *out) {
-    out->has_failed = out->has_failed || !usp_host_write(out->fd, out->line, out->used);
+    out->has_failed = out->has_failed || !usp_host_write(out, out->line, out->used);
     out->used = 0;
 }
 

@@ -6,6 +6,7 @@
 
 typedef struct usp_printer {
     int fd;
+    uint32_t patience_seconds; /* For a pipe that nobody reads; 0 waits for ever. */
     bool has_failed;
     size_t used;
     char
@@ -22,6 +23,6 @@ void usp_print_decimal(usp_printer *out, uint64_t number);
 void usp_print_hex(usp_printer *out, uint64_t number);
 
 /* Each host has one. False unless all was written. */
-bool usp_host_write(int fd, const char *bytes, size_t size);
+bool usp_host_write(const usp_printer *out, const char *bytes, size_t size);
 
 #endif

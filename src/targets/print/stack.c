@@ -86,6 +86,8 @@ static void print_modules(usp_printer *out, const usp_shown_stack *stack) {
 }
 
 void usp_print_offsets(usp_printer *out, const usp_shown_stack *stack) {
+    print_modules(out, stack);
+    usp_print(out, "Stack:\n");
     for (size_t i = 0; i < stack->depth; i = next_shown(stack, i)) {
         print_place(out, stack, i);
         end_frame(out, stack, i);
@@ -93,7 +95,6 @@ void usp_print_offsets(usp_printer *out, const usp_shown_stack *stack) {
     usp_print(out, "  ");
     usp_print(out, usp_stop_reason_name(stack->stop.reason));
     usp_print(out, "\n");
-    print_modules(out, stack);
 }
 
 static void print_symbol(usp_printer *out, const usp_symbol *symbol) {
@@ -137,14 +138,19 @@ void usp_print_names(usp_printer *out, const usp_shown_stack *stack, usp_symboli
     usp_print(out, "\n");
 }
 
-void usp_print_crash_names(usp_printer *out, usp_shown_stack *stack,
+bool usp_print_crash_names(usp_printer *out, const usp_shown_stack *stack,
                            const usp_registers *registers) {
     usp_symbolizer *symbolizer;
     if (usp_symbolizer_create(NULL, &symbolizer, NULL) != USP_OK)
-        return;
-    /* Now it can open files and analyse code. */
-    if (stack->stop.reason != USP_STOP_COMPLETE)
-        usp_take_shown_stack(stack, registers, USP_WALK_MAY_BLOCK, 0);
+        return false;
+    /* Now it can open files and analyse code, which mostly gets further. */
+    usp_shown_stack again;
+    if (stack->stop.reason != USP_STOP_COMPLETE) {
+        usp_take_shown_stack(&again, registers, USP_WALK_MAY_BLOCK, 0);
+        stack =
+            again.stop.reason == USP_STOP_COMPLETE || again.depth >= stack->depth ? &again : stack;
+    }
     usp_print(out, "With names:\n");
     usp_print_names(out, stack, symbolizer);
+    return true;
 }

@@ -21,13 +21,14 @@ typedef struct usp_shown_stack {
 void usp_take_shown_stack(usp_shown_stack *stack, const usp_registers *registers, uint32_t flags,
                           size_t skipped);
 
-/* Prints modules and offsets, and then each module's id and path. Async-signal-safe. */
+/* Prints each module's id and path, and then the frames as modules and offsets. Async-signal-safe.
+ */
 void usp_print_offsets(usp_printer *out, const usp_shown_stack *stack);
 
 void usp_print_names(usp_printer *out, const usp_shown_stack *stack, usp_symbolizer *symbolizer);
 
 /* The part of a crash report that may block. It shares no symbolizer, whose lock may be held. */
-void usp_print_crash_names(usp_printer *out, usp_shown_stack *stack,
+bool usp_print_crash_names(usp_printer *out, const usp_shown_stack *stack,
                            const usp_registers *registers);
 
 #endif

@@ -34,8 +34,9 @@ static void print_report(void) {
     usp_printer out = {.fd = options.fd};
     usp_print_crash(&out, &report.stack, &report.registers, reason ? reason : "unknown exception",
                     access, is_access ? &address : NULL, report.thread);
-    if (!(options.flags & USP_CRASH_NO_NAMES))
-        usp_print_crash_names(&out, &report.stack, &report.registers);
+    if (!(options.flags & USP_CRASH_NO_NAMES) &&
+        !usp_print_crash_names(&out, &report.stack, &report.registers))
+        usp_print(&out, usp_without_crash_names);
 }
 
 static DWORD WINAPI serve(void *unused) {
@@ -66,7 +67,7 @@ static void ask_for_report(const EXCEPTION_RECORD *exception, const CONTEXT *con
         if (WaitForSingleObject(report.answered, patience) != WAIT_OBJECT_0)
             report.is_stuck = true;
         if (report.is_stuck)
-            usp_host_write(options.fd, usp_without_crash_names, strlen(usp_without_crash_names));
+            usp_print(&(usp_printer){.fd = options.fd}, usp_without_crash_names);
     }
     usp_mutex_unlock(&report.lock);
 }
@@ -84,10 +85,11 @@ static LONG WINAPI on_any(EXCEPTION_POINTERS *crash) {
     return EXCEPTION_CONTINUE_SEARCH;
 }
 
+/* When this returns, abort goes on to end the process. */
 static void on_abort(int number) {
     ask_for_report(NULL, NULL);
-    (void)signal(number, previous_abort);
-    (void)raise(number);
+    if (previous_abort != SIG_DFL && previous_abort != SIG_IGN && previous_abort != SIG_ERR)
+        previous_abort(number);
 }
 
 usp_status usp_host_catch_crashes(const usp_crash_options *chosen) {
@@ -104,6 +106,9 @@ usp_status usp_host_catch_crashes(const usp_crash_options *chosen) {
     if (!thread)
         return USP_ERROR_NO_MEMORY;
     CloseHandle(thread);
+    HMODULE own; /* It may be a plugin, which must not be unloaded from under the handlers. */
+    GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_PIN,
+                       (const WCHAR *)&options, &own);
     previous_filter = SetUnhandledExceptionFilter(on_unhandled);
     previous_abort = signal(SIGABRT, on_abort);
     AddVectoredExceptionHandler(0, on_any);
@@ -111,8 +116,8 @@ usp_status usp_host_catch_crashes(const usp_crash_options *chosen) {
 }
 
 /* The C runtime's own write takes a lock. */
-bool usp_host_write(int fd, const char *bytes, size_t size) {
+bool usp_host_write(const usp_printer *out, const char *bytes, size_t size) {
     DWORD written;
-    return WriteFile((HANDLE)_get_osfhandle(fd), bytes, (DWORD)size, &written, NULL) &&
+    return WriteFile((HANDLE)_get_osfhandle(out->fd), bytes, (DWORD)size, &written, NULL) &&
            written == size;
 }

@@ -10,6 +10,9 @@
 #else
 #include <link.h>
 #include <pthread.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <threads.h>
 #include <unistd.h>
 #endif
 #ifndef UNMODIFIED
@@ -62,6 +65,17 @@ static void earlier_handler(int number, siginfo_t *cause, void *context) {
     _exit(number == SIGSEGV && cause->si_code == SEGV_MAPERR ? 42 : 1);
 }
 
+/* As a collector's write barrier does, it mends the faults that it expects and no others. */
+static _Alignas(65536) char guarded[65536];
+
+static void mending_handler(int number, siginfo_t *cause, void *context) {
+    (void)context;
+    if (cause->si_addr == guarded)
+        mprotect(guarded, sizeof guarded, PROT_READ | PROT_WRITE);
+    else
+        (void)signal(number, SIG_DFL);
+}
+
 static void *idle(void *unused) {
     pause();
     return unused;
@@ -108,6 +122,16 @@ static KEPT int work(void) {
 #ifndef _WIN32
     if (is("loader"))
         return dl_iterate_phdr(fault_in_loader, NULL) + 1;
+    for (int i = 0; is("mended") && i < 5; i++) {
+        mprotect(guarded, sizeof guarded, PROT_NONE);
+        *(volatile char *)guarded = 1;
+    }
+    if (is("cancelled"))
+        pthread_cancel(pthread_self());
+    while (is("no-files") && setrlimit(RLIMIT_NOFILE, &(struct rlimit){64, 64}) == 0 && dup(1) >= 0)
+        continue;
+    if (is("no-room"))
+        setrlimit(RLIMIT_AS, &(struct rlimit){300 << 20, 300 << 20});
     if (is("sent"))
         return raise(SIGBUS) + 1;
 #endif
@@ -122,6 +146,11 @@ static DWORD WINAPI on_thread(void *unused) {
     return (DWORD)work() + 1;
 }
 #else
+static int on_c11_thread(void *unused) {
+    (void)unused;
+    return work() + 1;
+}
+
 static void *on_thread(void *unused) {
     kept = (char *)unused + work();
     return NULL;
@@ -156,13 +185,17 @@ int main(int count, char **words) {
         sigaction(SIGSEGV,
                   &(struct sigaction){.sa_sigaction = earlier_handler, .sa_flags = SA_SIGINFO},
                   NULL);
+    if (is("mended"))
+        sigaction(SIGSEGV,
+                  &(struct sigaction){.sa_sigaction = mending_handler, .sa_flags = SA_SIGINFO},
+                  NULL);
 #endif
 #ifndef UNMODIFIED
     if (is("print"))
         return show() * 2;
     usp_crash_options options = {.size = sizeof options,
                                  .flags = is("offsets") ? USP_CRASH_NO_NAMES : 0,
-                                 .timeout_seconds = is("hurry") ? 3 : 0};
+                                 .timeout_seconds = is("hurry") ? 2 : 0};
     if (usp_install_crash_handler(is("offsets") || is("hurry") ? &options : NULL) != USP_OK)
         return 1;
 #endif
@@ -171,6 +204,9 @@ int main(int count, char **words) {
 #ifdef _WIN32
     WaitForSingleObject(CreateThread(NULL, 0, on_thread, NULL, 0, NULL), INFINITE);
 #else
+    thrd_t standard;
+    if (is("c11") && thrd_create(&standard, on_c11_thread, NULL) == thrd_success)
+        (void)thrd_join(standard, NULL);
     pthread_t threads[8];
     size_t thread_count = is("threads") ? 8 : 1;
     for (size_t i = 0; i < thread_count; i++)
