@@ -6,7 +6,7 @@
 
 enum { GUID_DIGITS = 32, LONGEST_PE_ID = 16, LONGEST_ID = 128, NAME_CAPACITY = 512 };
 
-static bool has_windows_extension(const char *name) {
+bool has_windows_extension(const char *name) {
     static const char known[] = ".pdb.exe.dll.sys.pyd.ocx.node.drv.cpl.scr.efi.xll.ax.vst3.";
     const char *dot = strrchr(name, '.');
     char lower[8] = {0};
@@ -37,7 +37,13 @@ static bool read_id(const char *text, char id[LONGEST_ID + 1]) {
 usp_module *declare_named_module(const char *path, const char *id) {
     char pdb[NAME_CAPACITY];
     usp_module_info info = {.size = sizeof info, .path = path, .code_id = id};
-    if (has_windows_extension(path)) {
+    char uuid[LONGEST_ID + 1], debug_id[LONGEST_ID + 2];
+    if (strchr(id, '-') && read_id(id, uuid)) {
+        (void)snprintf(debug_id, sizeof debug_id, "%s0", uuid);
+        info.format = USP_FORMAT_MACHO;
+        info.code_id = uuid;
+        info.debug_id = debug_id;
+    } else if (has_windows_extension(path)) {
         (void)snprintf(pdb, sizeof pdb, "%.*s.pdb", (int)(strrchr(path, '.') - path), path);
         info.format = USP_FORMAT_PE;
         info.debug_file = pdb;

@@ -4,10 +4,12 @@
 
 #include "command.h"
 
+bool has_windows_extension(const char *name);
+
 /* The caller releases the module, whose base is 0. NULL if `text` has no id. */
 usp_module *declare_module(const char *text);
 
-/* A module of which only a name or path is known, and perhaps a build id. */
+/* A module of which only a name or path is known, and perhaps a build id or a UUID with dashes. */
 usp_module *declare_named_module(const char *path, const char *id);
 
 #endif

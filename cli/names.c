@@ -249,7 +249,7 @@ void report_module_symbols(usp_module *module) {
     (void)fputc('\n', stderr);
 }
 
-void report_named_module(usp_module *module) {
+static void report_missing_names(usp_module *module, bool text_lacks_id) {
     mark_used(module);
     report_module_symbols(module);
     usp_symbols_info info;
@@ -262,7 +262,13 @@ void report_named_module(usp_module *module) {
     char message[1024];
     bool lacks_pdb = facts.format == USP_FORMAT_PE && *facts.debug_id && *facts.debug_file &&
                      info.source < USP_SYMBOLS_TABLE && info.status == USP_ERROR_NOT_FOUND;
-    if (info.source != USP_SYMBOLS_NONE && *info.path && !*id)
+    bool has_file = info.source != USP_SYMBOLS_NONE && *info.path;
+    if (has_file && text_lacks_id)
+        (void)snprintf(message, sizeof message,
+                       "the text gives no build id for %.300s, so its names are wrong if %.500s is "
+                       "of another build",
+                       facts.name, info.path);
+    else if (has_file && !*id)
         (void)snprintf(message, sizeof message,
                        "%.300s has no build id, so its names are wrong if %.500s has been rebuilt",
                        facts.name, info.path);
@@ -284,4 +290,12 @@ void report_named_module(usp_module *module) {
     if (++told <= MOST_MESSAGES + 1)
         report_error(told <= MOST_MESSAGES ? message
                                            : "more modules lack names; --explain lists them all");
+}
+
+void report_named_module(usp_module *module) {
+    report_missing_names(module, false);
+}
+
+void report_unchecked_module(usp_module *module) {
+    report_missing_names(module, true);
 }

@@ -53,6 +53,9 @@ void report_module_symbols(usp_module *module);
  * was found, or that none can be checked. */
 void report_named_module(usp_module *module);
 
+/* The same for a module that a text names without an id. */
+void report_unchecked_module(usp_module *module);
+
 /* Whether a module's symbols have been shown to lack names because a file changed under us. */
 bool has_file_changed(void);
 

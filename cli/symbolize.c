@@ -1,7 +1,9 @@
 /* unspool symbolize: names for the addresses in a list, or in any pasted text. */
 #include "binary.h"
 #include "console.h"
+#include "held_lines.h"
 #include "json.h"
+#include "listed_modules.h"
 #include "names.h"
 #include "output.h"
 #include "pasted_modules.h"
@@ -15,6 +17,10 @@ typedef struct {
     uint64_t load_address;
     bool are_return_addresses;
     bool is_dialogue; /* Whoever writes to a pipe may be waiting for the answer. */
+    bool is_from_input;
+    bool has_other_text; /* So the input is no list of addresses. */
+    bool is_interrupted; /* The line before was gdb's for a signal frame. */
+    held_lines held;
     bool has_told_of_offsets, has_told_of_range;
     int status;
 } session;
@@ -37,6 +43,12 @@ static bool find_offset(session *self, const usp_pasted_frame *frame, const past
         *offset += frame->offset;
         return is_known;
     }
+    if (frame->mapping_length) {
+        bool is_known = place->file && usp_module_find_mapping(place->file, frame->mapping_length,
+                                                               offset) == USP_OK;
+        *offset += frame->address - frame->mapping_start;
+        return is_known;
+    }
     if (frame->flags & USP_PASTED_OFFSET) {
         bool is_linked = (frame->flags & USP_PASTED_LINKED) || frame->offset >= info->length;
         *offset =
@@ -47,7 +59,7 @@ static bool find_offset(session *self, const usp_pasted_frame *frame, const past
     *offset = frame->address - (is_loaded ? self->load_address : place->link_base);
     if (*offset <= info->length)
         return true;
-    if (!is_loaded && frame->address < info->length) {
+    if (!is_loaded && frame->address < info->length && !*frame->module) {
         tell_once(&self->has_told_of_offsets,
                   "so such addresses are taken as offsets from its base (RVAs)", frame->address,
                   info->name);
@@ -62,12 +74,20 @@ static bool find_offset(session *self, const usp_pasted_frame *frame, const past
     return false;
 }
 
+/* 2024 and "added" are numbers in hex too. An address has 0x, a backtick or leading zeros. */
+static bool may_be_word(const char *line, const usp_pasted_frame *frame) {
+    enum { PADDED = 8 };
+    line += strspn(line, " \t");
+    return frame->flags == (USP_PASTED_ALONE | USP_PASTED_ADDRESS) && !strpbrk(line, "xX`") &&
+           !(*line == '0' && strlen(line) >= PADDED);
+}
+
 static void print_frame(session *self, const char *line, const usp_pasted_frame *pasted,
                         const pasted_module *place) {
     usp_module_info info = {.size = sizeof info};
     usp_module_describe(place->module, &info);
     uint64_t offset = 0;
-    bool is_alone = pasted->flags & USP_PASTED_ALONE;
+    bool is_alone = (pasted->flags & USP_PASTED_ALONE) && (!*pasted->module || place->is_by_id);
     bool is_after_call = self->are_return_addresses || (pasted->flags & USP_PASTED_AFTER_CALL);
     bool is_inside =
         find_offset(self, pasted, place, &info, &offset) && offset - is_after_call < info.length;
@@ -77,10 +97,11 @@ static void print_frame(session *self, const char *line, const usp_pasted_frame 
     uint64_t pc = pasted->flags & USP_PASTED_ADDRESS ? pasted->address : frame.pc;
     if (!wants_json()) {
         enum { INDENT = 8 };
+        is_alone &= names.count || !self->is_from_input || !may_be_word(line, pasted);
         int indent = is_alone ? printf("0x%" PRIx64, pc) + 2 : INDENT;
         print_line_of_text(is_alone ? "" : line);
         print_names_text(&names, indent);
-        puts(names.count || !is_alone ? "" : "  ??");
+        puts(names.count || (!is_alone && self->is_from_input) ? "" : "  ??");
         return;
     }
     json_open(NULL, '{');
@@ -126,23 +147,43 @@ static bool is_meant_as_address(const char *line) {
     return strncmp(line, "0x", 2) == 0 && !line[2 + strspn(line + 2, "0123456789abcdefABCDEF`")];
 }
 
-static void print_text(session *self, const char *text, bool must_be_frame) {
+/* In the tree of `sample`, a line is a caller's if the next is further right. */
+static bool has_callee(const char *line, const char *next) {
+    static const char branches[] = " +!:|";
+    return strstr(line, " load address 0x") && strstr(next, " [0x") &&
+           strspn(next, branches) > strspn(line, branches);
+}
+
+static void print_text(void *context, const char *text, const char *next) {
+    session *self = context;
     usp_pasted_frame frame;
     frame.size = sizeof frame;
     usp_parse_pasted(text, &frame);
-    pasted_module place = frame.flags ? module_of_frame(&frame, self->binary) : (pasted_module){0};
-    if (place.module)
+    if (self->has_other_text && may_be_word(text, &frame))
+        frame.flags = 0;
+    if (frame.flags && has_callee(text, next))
+        frame.flags |= USP_PASTED_AFTER_CALL;
+    if (self->is_interrupted)
+        frame.flags &= ~(uint32_t)USP_PASTED_AFTER_CALL;
+    self->is_interrupted = strstr(text, "<signal handler called>");
+    widen_module_path(text, &frame);
+    pasted_module place = {0};
+    if (frame.flags && complete_from_list(&frame))
+        place = module_of_frame(&frame, self->binary);
+    if (place.module) {
         print_frame(self, text, &frame, &place);
-    else if (must_be_frame || is_meant_as_address(text))
+    } else if (!self->is_from_input || (!self->has_other_text && is_meant_as_address(text))) {
         refuse(self, text);
-    else
+    } else {
+        self->has_other_text |= text[strspn(text, " \t")] != 0;
         pass_through(text);
+    }
 }
 
 static usp_status take_line(void *context, const char *line, usp_error *error) {
     (void)error;
     session *self = context;
-    print_text(self, line, false);
+    offer_line(&self->held, line);
     if (self->is_dialogue)
         (void)fflush(stdout);
     return USP_OK;
@@ -151,7 +192,12 @@ static usp_status take_line(void *context, const char *line, usp_error *error) {
 static void print_lines(session *self) {
     usp_error error;
     self->is_dialogue = ftell(stdin) < 0;
-    if (usp_read_pasted("-", take_line, self, &error) != USP_OK) {
+    self->is_from_input = true;
+    self->held = (held_lines){.visit = print_text, .context = self};
+    usp_status status = usp_read_pasted("-", take_line, self, &error);
+    release_lines(&self->held);
+    forget_module_list();
+    if (status != USP_OK) {
         report_error(error.message);
         self->status = EXIT_FAILED;
     }
@@ -199,7 +245,7 @@ static int run_symbolize(const command *self, char **words) {
         print_lines(&state);
     else
         for (size_t i = first; i < operands.count; i++)
-            print_text(&state, operands.items[i], true);
+            print_text(&state, operands.items[i], "");
     if (state.binary)
         report_module_symbols(state.binary);
     usp_module_release(state.binary);
@@ -213,5 +259,5 @@ const command symbolize_command = {
     "An address is in hex, as in the file, or is MODULE+OFFSET. For a module that is not at hand\n"
     "write [NAME/]ID+OFFSET, with a build id, a UUID, or a name and id from a dump, as in\n"
     "app.pdb/GUID1+0x1a2b. Without addresses it reads standard input, names the frames that\n"
-    "backtrace_symbols, sanitizers, Android, WinDbg or Apple printed, and passes other text on.",
+    "unspool, glibc, sanitizers, Linux, Android, WinDbg or Apple printed, and passes the rest on.",
     run_symbolize};

@@ -2,7 +2,7 @@
 #ifndef UNSPOOL_PASTED_H
 #define UNSPOOL_PASTED_H
 
-#include <unspool/status.h>
+#include <unspool/module.h>
 
 enum {
     USP_PASTED_ADDRESS = 1, /* `address` is given: one in the process, or in the file. */
@@ -23,19 +23,26 @@ typedef struct usp_pasted_frame {
     char module[1024]; /* A name or a path, or [NAME/]ID. */
     char symbol[1024];
     char id[136]; /* A build id. */
+    /* The kernel tells only which mapping `address` is in. Otherwise these are 0. */
+    uint64_t mapping_start;
+    uint64_t mapping_length;
 } usp_pasted_frame;
 
 /* Recognises a bare address, `module+0x1a2b`, and the frames that glibc's backtrace_symbols, the
- * sanitizers, Android, WinDbg, Apple and unspool print, after any prefix. Fills `frame` up to its
- * `size`. Thread-safe. */
+ * sanitizers, gdb, systemd, Linux, Android, WinDbg, Apple and unspool print, after any prefix and
+ * in any colour. Fills `frame` up to its `size`. Thread-safe. */
 USP_API void usp_parse_pasted(const char *line, usp_pasted_frame *frame);
+
+/* Gives the offset from the module's base at which a mapping of `length` bytes of its code begins.
+ * USP_ERROR_NOT_FOUND unless exactly one segment has that length. Thread-safe; may open files. */
+USP_API usp_status usp_module_find_mapping(usp_module *module, uint64_t length, uint64_t *offset);
 
 /* Receives a line in UTF-8, without its end. Any status but USP_OK ends the reading. */
 typedef usp_status (*usp_line_fn)(void *context, const char *line, usp_error *error);
 
 /* Reads text in UTF-8, or in UTF-16 after a byte-order mark. "-" is standard input. Each line is
  * visited before the next is read, so its writer may wait for an answer. A line is at most 1 MiB.
- */
+ * A run of zero bytes becomes a blank. */
 USP_API usp_status usp_read_pasted(const char *path, usp_line_fn visit, void *context,
                                    usp_error *error);
 

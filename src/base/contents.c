@@ -77,13 +77,18 @@ usp_status usp_input_spool(usp_input *input, usp_input *copy, usp_error *error) 
     return USP_OK;
 }
 
-static void end_lines_plainly(char *text) {
+/* Web pages and mail programs keep runs of blanks by making them non-breaking. */
+static void make_plain(char *text) {
     char *to = text;
     for (const char *from = text; *from; from++) {
-        if (*from != '\r')
+        if (from[0] == '\xc2' && from[1] == '\xa0') {
+            *to++ = ' ';
+            from++;
+        } else if (*from != '\r') {
             *to++ = *from;
-        else if (from[1] != '\r' && from[1] != '\n')
+        } else if (from[1] != '\r' && from[1] != '\n') {
             *to++ = '\n';
+        }
     }
     *to = 0;
 }
@@ -100,7 +105,7 @@ char *usp_decode_text(usp_span bytes) {
     /* A log can have runs of zeros where its writer crashed. */
     for (char *zero = text; (zero = memchr(zero, 0, length - (size_t)(zero - text)));)
         *zero = '\n';
-    end_lines_plainly(text);
+    make_plain(text);
     return text;
 }
 

@@ -18,7 +18,8 @@ void usp_contents_free(usp_contents *contents);
 usp_status usp_input_spool(usp_input *input, usp_input *copy, usp_error *error);
 
 /* As text: UTF-8, or UTF-16 after a byte-order mark. `*text` is allocated, in UTF-8 without the
- * mark, and has "\n" alone at the ends of lines. It is empty if the input is not text. */
+ * mark, and has "\n" alone at the ends of lines and no non-breaking spaces. It is empty if the
+ * input is not text. */
 usp_status usp_input_keep_text(usp_input *input, char **text, usp_error *error);
 
 /* The same for bytes at hand. NULL if there is no memory. */

@@ -1,5 +1,6 @@
 #include "base/unpack.h"
 
+#include "base/gunzip.h"
 #include "base/inflate.h"
 #include "base/text.h"
 
@@ -25,7 +26,9 @@ enum { BLOCK = 128 << 10 };
 
 typedef struct usp_unpacker {
     usp_filter filter;
-    usp_input packed;
+    usp_input packed; /* It may have an unpacker too. */
+    usp_gunzip *gunzip;
+    bool holds_packed;   /* The member that was chosen is compressed itself. */
     const char *absence; /* Why there is no libarchive, or NULL. */
     char damage[256];
 #if USP_WITH_LIBARCHIVE
@@ -46,19 +49,39 @@ static size_t read_as_it_is(usp_input *input, void *buffer, size_t size) {
     return copy_out(usp_input_take(&((usp_unpacker *)input->filter)->packed, size), buffer);
 }
 
+static size_t read_gzip(usp_input *input, void *buffer, size_t size) {
+    usp_unpacker *unpacker = (usp_unpacker *)input->filter;
+    const char *cause;
+    size = usp_gunzip_read(unpacker->gunzip, &unpacker->packed, buffer, size, &cause);
+    if (cause) {
+        usp_text text = usp_text_in(unpacker->damage, sizeof unpacker->damage);
+        usp_text_add(&text, "the gzip stream is cut or damaged (%s)", cause);
+    }
+    return size;
+}
+
 static void close_unpacker(usp_input *input) {
     usp_unpacker *unpacker = (usp_unpacker *)input->filter;
 #if USP_WITH_LIBARCHIVE
     if (unpacker->reader)
         libarchive.archive_read_free(unpacker->reader);
 #endif
+    usp_gunzip_destroy(unpacker->gunzip);
+    if (unpacker->packed.filter)
+        unpacker->packed.filter->close(&unpacker->packed);
+    unpacker->packed.filter = NULL;
     input->problem = input->problem ? input->problem : unpacker->packed.problem;
     input->has_changed |= unpacker->packed.has_changed;
     usp_input_close(&unpacker->packed);
     usp_free(unpacker);
 }
 
+static usp_status unpack(usp_input *input, usp_wanted_fn is_wanted, bool may_nest,
+                         usp_error *error);
+
 #if USP_WITH_LIBARCHIVE
+
+enum { TELLING_START = 1 << 20 };
 
 static la_ssize_t supply(struct archive *reader, void *context, const void **bytes) {
     (void)reader;
@@ -76,7 +99,7 @@ static void note_damage(usp_input *input) {
     usp_text text = usp_text_in(unpacker->damage, sizeof unpacker->damage);
     usp_text_add(&text, "the %s stream is cut or damaged (%s)",
                  is_filtered ? libarchive.archive_filter_name(unpacker->reader, 0) : "packed",
-                 cause ? cause : "no cause is given");
+                 cause ? cause : "it ends early");
 }
 
 static size_t read_member(usp_input *input, void *buffer, size_t size) {
@@ -130,8 +153,16 @@ static usp_status pass_member(usp_input *input, uint64_t *passed, usp_error *err
     return status;
 }
 
-static usp_status find_member(usp_input *input, usp_wanted_fn is_wanted, usp_error *error) {
-    enum { TELLING_START = 1 << 20 };
+static bool is_wanted_once_unpacked(usp_span start, usp_wanted_fn is_wanted) {
+    usp_input trial = {.memory = start};
+    bool is_it = start.size && unpack(&trial, is_wanted, false, NULL) == USP_OK &&
+                 is_wanted(usp_input_peek(&trial, TELLING_START));
+    usp_input_close(&trial);
+    return is_it;
+}
+
+static usp_status find_member(usp_input *input, usp_wanted_fn is_wanted, bool may_nest,
+                              usp_error *error) {
     usp_unpacker *unpacker = (usp_unpacker *)input->filter;
     if (!(unpacker->reader = libarchive.archive_read_new()))
         return usp_fail_no_memory(error);
@@ -149,32 +180,50 @@ static usp_status find_member(usp_input *input, usp_wanted_fn is_wanted, usp_err
         if (libarchive.archive_format(unpacker->reader) == ARCHIVE_FORMAT_RAW ||
             is_wanted(usp_input_peek(input, TELLING_START)))
             return USP_OK;
+        unpacker->holds_packed =
+            may_nest && is_wanted_once_unpacked(usp_input_peek(input, TELLING_START), is_wanted);
+        if (unpacker->holds_packed)
+            return USP_OK;
         usp_status status = pass_member(input, &passed, error);
         if (status != USP_OK)
             return status;
     }
     if (!*unpacker->damage)
         note_damage(input);
-    return usp_fail(error, USP_ERROR_FORMAT, "%s", unpacker->damage);
+    return usp_fail(error, USP_ERROR_FORMAT, "%s", usp_input_damage(input));
 }
 
 #endif
 
-usp_status usp_input_unpack(usp_input *input, usp_wanted_fn is_wanted, usp_error *error) {
+static usp_unpacker *add_unpacker(usp_input *input) {
+    usp_unpacker *unpacker = usp_alloc(1, sizeof *unpacker);
+    if (unpacker) {
+        *unpacker = (usp_unpacker){.filter = {read_as_it_is, close_unpacker}, .packed = *input};
+        *input = (usp_input){.filter = &unpacker->filter};
+    }
+    return unpacker;
+}
+
+static usp_status unpack(usp_input *input, usp_wanted_fn is_wanted, bool may_nest,
+                         usp_error *error) {
     if (!usp_input_peek(input, 1).size)
         return USP_OK;
-    usp_unpacker *unpacker = usp_alloc(1, sizeof *unpacker);
+    usp_unpacker *unpacker = add_unpacker(input);
+    if (unpacker && (unpacker->gunzip = usp_gunzip_create(&unpacker->packed))) {
+        unpacker->filter.read = read_gzip;
+        if (!usp_input_peek(input, 1).size)
+            return USP_OK;
+        unpacker = add_unpacker(input); /* It may hold a tar. */
+    }
     if (!unpacker)
         return usp_fail_no_memory(error);
-    *unpacker = (usp_unpacker){.filter = {read_as_it_is, close_unpacker}, .packed = *input};
-    *input = (usp_input){.filter = &unpacker->filter};
 #if USP_WITH_LIBARCHIVE
     if (usp_import(&libarchive.library, NULL) != USP_OK)
         unpacker->absence = "libarchive cannot be loaded";
     if (!unpacker->absence)
-        return find_member(input, is_wanted, error);
+        return find_member(input, is_wanted, may_nest, error);
 #else
-    (void)is_wanted;
+    (void)is_wanted, (void)may_nest;
     unpacker->absence = "this build has no libarchive";
 #endif
     return USP_OK;
@@ -185,9 +234,20 @@ static const usp_unpacker *unpacker_of(const usp_input *input) {
     return is_ours ? (const usp_unpacker *)input->filter : NULL;
 }
 
-const char *usp_input_damage(const usp_input *input) {
+usp_status usp_input_unpack(usp_input *input, usp_wanted_fn is_wanted, usp_error *error) {
+    usp_status status = unpack(input, is_wanted, true, error);
     const usp_unpacker *unpacker = unpacker_of(input);
-    return unpacker && *unpacker->damage ? unpacker->damage : NULL;
+    return status == USP_OK && unpacker && unpacker->holds_packed
+               ? unpack(input, is_wanted, false, error)
+               : status;
+}
+
+/* Damage to the file itself explains any in what it holds. */
+const char *usp_input_damage(const usp_input *input) {
+    const char *damage = NULL;
+    for (const usp_unpacker *unpacker; (unpacker = unpacker_of(input)); input = &unpacker->packed)
+        damage = *unpacker->damage ? unpacker->damage : damage;
+    return damage;
 }
 
 const char *usp_input_unpack_problem(const usp_input *input) {
@@ -207,6 +267,8 @@ usp_status usp_input_fail_unknown(const usp_input *input, const char *what, usp_
 usp_status usp_input_check_growth(const usp_input *input, uint64_t size, usp_error *error) {
     enum { FREE_ALLOWANCE = 128 << 20 };
     const usp_unpacker *unpacker = unpacker_of(input);
+    while (unpacker && unpacker_of(&unpacker->packed))
+        unpacker = unpacker_of(&unpacker->packed);
     if (!unpacker || size <= FREE_ALLOWANCE + unpacker->packed.offset * USP_MAX_RATIO)
         return USP_OK;
     return usp_fail(error, USP_ERROR_LIMIT,

@@ -7,8 +7,8 @@
 /* Whether an archive's member that begins so is the one to read. */
 typedef bool (*usp_wanted_fn)(usp_span start);
 
-/* Turns `input` into a pipe of what it holds. Of an archive that is the first wanted member, or
- * else nothing. A file that is not packed gives its own bytes. */
+/* Turns `input` into a pipe of what it holds. Of an archive that is the first wanted member, which
+ * may be packed itself, or else nothing. A file that is not packed gives its own bytes. */
 usp_status usp_input_unpack(usp_input *input, usp_wanted_fn is_wanted, usp_error *error);
 
 /* The rest takes any input. */

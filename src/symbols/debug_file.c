@@ -92,11 +92,15 @@ static usp_status test_debug_file(void *context, const usp_image_file *file, usp
     return usp_fail(error, USP_ERROR_NOT_FOUND, "has no debug information");
 }
 
+bool usp_is_name_alone(const usp_module_info *module) {
+    return !module->code_id[0] && !module->debug_id[0] && module->length == UINT64_MAX;
+}
+
 usp_status usp_seek_debug_file(usp_provider provider, const usp_module_info *module,
                                const usp_image_file *binary, usp_image_file **file,
                                usp_error *error) {
     usp_module_info wanted = *module;
-    debug_link link = {.must_match = true};
+    debug_link link = {.must_match = !usp_is_name_alone(module)};
     char *path = NULL;
     if (binary) {
         const usp_image *image = &binary->image;

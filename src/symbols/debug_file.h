@@ -16,4 +16,7 @@ usp_status usp_seek_linked_file(usp_provider provider, const char *referrer, con
                                 usp_span build_id, usp_file_test test, usp_image_file **file,
                                 usp_error *error);
 
+/* Whether the module was declared with nothing but a name, so that no file could be checked. */
+bool usp_is_name_alone(const usp_module_info *module);
+
 #endif

@@ -47,16 +47,39 @@ static usp_status read_line(line_reader *self, bool is_first, usp_error *error) 
     return ferror(self->stream) ? usp_fail_errno(error, errno, "it cannot be read") : USP_OK;
 }
 
-static usp_status decode(line_reader *self, usp_error *error) {
+/* A log has a run of zeros where its writer crashed. Other files have them among their first
+ * bytes, many times or beside other control characters. */
+static bool is_text(const char *text, size_t length) {
+    size_t runs = 0, controls = 0;
+    for (size_t i = 0; i < length; i++) {
+        runs += !text[i] && (!i || text[i - 1]);
+        controls += text[i] > 0 && text[i] < '\a';
+    }
+    return !runs || (runs == 1 && !controls && text[0] != '\x1f');
+}
+
+static size_t blank_out_zeros(char *text, size_t length) {
+    size_t kept = 0;
+    for (size_t i = 0; i < length; i++) {
+        if (text[i])
+            text[kept++] = text[i];
+        else if (i + 1 == length || text[i + 1])
+            text[kept++] = ' ';
+    }
+    return kept;
+}
+
+static usp_status decode(line_reader *self, bool is_first, usp_error *error) {
     size_t length = usp_to_utf8(self->encoding, bytes_of(self), NULL);
     if (!usp_vector_reserve(&self->text, length + 1))
         return usp_fail_no_memory(error);
     char *text = self->text.items;
     usp_to_utf8(self->encoding, bytes_of(self), text);
-    if (memchr(text, 0, length))
+    if (is_first && !is_text(text, length))
         return usp_fail(error, USP_ERROR_FORMAT,
                         "it is not text; unpack it if it is compressed, and give UTF-16 a "
                         "byte-order mark");
+    length = blank_out_zeros(text, length);
     while (length && (text[length - 1] == '\n' || text[length - 1] == '\r'))
         length--;
     text[length] = 0;
@@ -85,7 +108,7 @@ usp_status usp_read_pasted(const char *path, usp_line_fn visit, void *context, u
         if (status == USP_OK && !self.bytes.count)
             break;
         if (status == USP_OK)
-            status = decode(&self, error);
+            status = decode(&self, is_first, error);
         status = status == USP_OK
                      ? visit_each(self.text.items, visit, context, error)
                      : usp_blame(error, status, strcmp(path, "-") ? path : "standard input");

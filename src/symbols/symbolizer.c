@@ -231,7 +231,8 @@ static void load(usp_symbolizer *symbolizer, usp_module_symbols *symbols) {
         else
             note(symbols, error.status == USP_ERROR_NOT_FOUND ? &no_debug_file : &error);
     }
-    if (!has_lines(symbols) && info->debug_id[0]) {
+    if (!has_lines(symbols) &&
+        (info->debug_id[0] || (!symbols->binary && usp_is_name_alone(info)))) {
         if (usp_locate_file(symbolizer->provider, info, USP_FILE_BREAKPAD, &file, &error) == USP_OK)
             add_file(symbolizer, symbols, file);
         else

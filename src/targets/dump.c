@@ -74,8 +74,10 @@ static usp_status read_input(usp_target *target, usp_input *input, usp_error *er
                        : read_text(target, input, error);
     if (usp_input_damage(input))
         usp_target_warn(target, "%s", usp_input_damage(input));
-    return status == USP_OK && is_binary ? read_binary(target, target->contents.bytes, error)
-                                         : status;
+    if (status != USP_OK || !is_binary)
+        return status;
+    status = read_binary(target, target->contents.bytes, error);
+    return usp_input_damage(input) ? usp_blame(error, status, usp_input_damage(input)) : status;
 }
 
 static usp_status finish_input(usp_target *target, usp_input *input, const char *name,

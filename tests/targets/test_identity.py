@@ -107,6 +107,23 @@ def test_rebuilt_library_lends_no_names(folder, other):
     assert new == [SECOND] or (other == "twin.so" and not new)
 
 
+def test_twin_is_named_once_it_is_loaded(folder):
+    if "Build ID" in run("readelf", "-n", folder / "a.so").stdout:
+        (folder / "b.so").replace(folder / "twin.so")
+    use = f"dlopen:{folder}/a.so", "take", "table"
+    first, *_, last = steps(folder, *use, "dlclose", "sh:sleep 0.02; cp twin.so a.so", *use)
+    assert (first, last) == (FIRST, SECOND)
+
+
+def test_relative_path_outlasts_the_working_folder(folder):
+    assert steps(folder, "dlopen:./a.so", "take", "dlclose", "chdir:/", "table") == [FIRST]
+
+
+def test_touched_library_keeps_its_names(folder):
+    touch = "sh:sleep 0.02; touch a.so"
+    assert steps(folder, f"dlopen:{folder}/a.so", "take", touch, "table") == [FIRST]
+
+
 def folded(*arguments, cwd):
     report = unspool("report", "--format", "folded", "--no-threads", *arguments, cwd=cwd).stdout
     return sorted(line.rsplit(" ", 1)[0] for line in report.splitlines())

@@ -28,7 +28,7 @@ const char *usp_apple_keep(usp_apple_report *report, usp_span text) {
 
 bool usp_apple_add_thread(usp_apple_report *report, uint64_t id, const char *name, bool is_tree) {
     return usp_vector_push(&report->threads,
-                           (usp_apple_thread){id, name, report->frames.count, 0, is_tree});
+                           (usp_apple_thread){id, name, report->frames.count, 0, is_tree, 0});
 }
 
 void usp_apple_add_frame(usp_apple_report *report, const usp_apple_frame *frame) {

@@ -36,6 +36,7 @@ typedef struct usp_apple_thread {
     size_t first_frame; /* Innermost first; in a tree, each before its callees. */
     size_t frame_count;
     bool is_tree;
+    uint64_t count; /* Of a tree's samples; 0 if it is not given. */
 } usp_apple_thread;
 
 /* The report's own words, or NULL. */
@@ -81,6 +82,9 @@ void usp_apple_report_free(usp_apple_report *report);
 
 /* Whether text, or its start, looks like any of these. */
 bool usp_is_apple_report(const char *text);
+
+/* Takes out the time, tag or quotation mark that stands before each line, if any does. */
+void usp_apple_remove_margin(char *text);
 
 /* Reads the next process that has threads, and changes the text up to it. False if there is none.
  */

@@ -138,18 +138,32 @@ static const char *name_in_sample(usp_apple_report *report, const char *at) {
                  : NULL;
 }
 
+static void begin_tree(parser *self, uint64_t id, const char *name, uint64_t count) {
+    begin_thread(self, id, name, IN_TREE);
+    if (self->section == IN_TREE)
+        self->report->threads.items[self->report->threads.count - 1].count = count;
+}
+
+static uint64_t count_in_spindump(const char *line) {
+    const char *at = usp_find_last(line, line + strlen(line), " sample");
+    uint64_t count = 0;
+    if (at && (at = usp_find_last(line, at, " ")) && usp_match_blanks(&at))
+        usp_match_decimal(&at, &count);
+    return count;
+}
+
 static bool read_thread(parser *self, const char *at) {
     uint64_t id = 0, count;
     if (usp_match(&at, "Thread ")) {
         if (!usp_match_0x(&at, &id))
             return usp_match_decimal(&at, &id) && read_crash_thread(self, id, at);
-        begin_thread(self, id, name_in_spindump(self->report, at), IN_TREE);
+        begin_tree(self, id, name_in_spindump(self->report, at), count_in_spindump(at));
     } else if (usp_match(&at, "Last Exception Backtrace") ||
                usp_match(&at, "Application Specific Backtrace")) {
         begin_thread(self, 0, USP_APPLE_THROWN, IN_STACK);
     } else if (usp_match_decimal(&at, &count) && usp_match(&at, " Thread_")) {
         usp_match_decimal(&at, &id);
-        begin_thread(self, id, name_in_sample(self->report, at), IN_TREE);
+        begin_tree(self, id, name_in_sample(self->report, at), count);
     } else {
         return false;
     }

@@ -176,6 +176,7 @@ static void describe(usp_target *target, const usp_apple_report *report) {
 
 static usp_status parse(char *text, usp_apple_report *report, usp_error *error) {
     usp_error of_json = {0};
+    usp_apple_remove_margin(text);
     if (usp_apple_read_json(text, report, &of_json) == USP_OK && report->lists_images)
         return USP_OK;
     /* Console shows both forms, the JSON last, and so that is the one that gets cut. */

@@ -69,7 +69,6 @@ static usp_status leave(reader *self, usp_sample sample, size_t depth, usp_error
 
 static void enter(reader *self, const usp_apple_frame *node, size_t depth) {
     if (depth) {
-        self->own_counts[depth - 1] -= usp_min(self->own_counts[depth - 1], node->count);
         /* Where user code was left for the kernel is no return address. */
         usp_sample_frame *caller = &self->frames[DEEPEST - depth];
         caller->flags &= ~(uint32_t)USP_FRAME_AFTER_CALL;
@@ -92,14 +91,22 @@ static usp_status read_thread(reader *self, const usp_apple_thread *thread, usp_
                          .thread_name = name};
     usp_status status = USP_OK;
     size_t depth = 0;
+    uint64_t unclaimed = thread->count ? thread->count : UINT64_MAX;
     for (size_t i = 0; status == USP_OK && i <= thread->frame_count; i++) {
         const usp_apple_frame *node =
             i < thread->frame_count ? &self->report.frames.items[thread->first_frame + i] : NULL;
         while (status == USP_OK && depth && (!node || self->nodes[depth - 1]->depth >= node->depth))
             status = leave(self, sample, depth--, error);
         /* Each level is further right, so the limit on text keeps the depth far below this. */
-        if (node && depth < DEEPEST)
-            enter(self, node, depth++);
+        if (status != USP_OK || !node || depth == DEEPEST)
+            continue;
+        uint64_t *callers_count = depth ? &self->own_counts[depth - 1] : &unclaimed;
+        if (node->count > *callers_count)
+            return usp_fail(error, USP_ERROR_FORMAT,
+                            "the call tree has lost its indentation, as callees have more samples "
+                            "than their caller; use the file that was saved, not a pasted copy");
+        *callers_count -= node->count;
+        enter(self, node, depth++);
     }
     return status;
 }
@@ -153,6 +160,7 @@ usp_status usp_read_apple_samples(char *text, const usp_read_options *options,
     self->options = options;
     self->summary = summary;
     self->by_identity.value_size = sizeof(usp_module *);
+    usp_apple_remove_margin(text);
     usp_status status = read_all(self, text, error);
     for (uint32_t id = 1; id <= usp_interned_count(&self->by_identity); id++)
         usp_module_release(*(usp_module **)usp_interned_value(&self->by_identity, id));

@@ -2,6 +2,7 @@
 
 #include "formats/elf/elf.h"
 #include "targets/linux/proc.h"
+#include "targets/linux/self_libraries.h"
 #include "targets/linux/self_loader.h"
 #include "targets/linux/self_memory.h"
 #include "targets/linux/self_modules.h"
@@ -79,6 +80,14 @@ static usp_image_file *unless_newer(const usp_module *module, usp_image_file *fi
     return NULL;
 }
 
+/* If nothing has been unloaded since a library was met, what is mapped is still that library. */
+static usp_image_file *unless_reloaded(const usp_module *module, usp_image_file *mapped) {
+    const usp_sighting *sighting = usp_linux_sighting_of(module);
+    return sighting && sighting->unloads == usp_linux_count_unloads()
+               ? mapped
+               : unless_newer(module, mapped);
+}
+
 typedef struct {
     const usp_module *module;
     bool is_loaded;
@@ -92,13 +101,13 @@ static void open_while_loaded(void *context) {
     usp_loaded loaded = {.range = {info->base, info->base + info->length}};
     state->is_loaded =
         module->is_permanent ? usp_linux_identify(&loaded) : usp_linux_is_loaded(module, &loaded);
-    if (!state->is_loaded || (state->file = unless_newer(module, open_through_proc(module))))
+    if (!state->is_loaded || (state->file = unless_reloaded(module, open_through_proc(module))))
         return;
     usp_image_source source = usp_source_in_place(&loaded.range);
     source.program_headers = loaded.program_headers;
     usp_elf elf;
     if (usp_elf_open_mapped(&elf, &source, NULL) == USP_OK)
-        state->file = unless_newer(module, open_through_mapping(module, &elf));
+        state->file = unless_reloaded(module, open_through_mapping(module, &elf));
     if (!state->file && !module->is_permanent)
         state->file = usp_module_mapped_image(module, &(usp_memory){.read = usp_linux_read}, NULL);
 }
@@ -108,7 +117,8 @@ static usp_image_file *open_mapped(const usp_module *module) {
     if (*module->info.code_id && (state.file = usp_module_file_at(module, module->info.path)))
         return state.file;
     usp_linux_with_loader_locked(open_while_loaded, &state);
-    if (!state.is_loaded && !*module->info.code_id && module->keeps_no_files)
+    const usp_sighting *sighting = usp_linux_sighting_of(module);
+    if (!state.is_loaded && !*module->info.code_id && sighting && !sighting->was_replaced)
         return unless_newer(module, usp_module_file_at(module, module->info.path));
     return state.file;
 }

@@ -20,7 +20,8 @@ static struct {
     usp_mutex refreshing;
     atomic_int in_loader; /* How many threads may hold the loader's lock; -1 during a fork. */
     size_t startup_count;
-    uint64_t loads, unloads; /* The loader's counts at the last refresh. */
+    uint64_t loads, unloads;   /* The loader's counts at the last refresh. */
+    atomic_uint known_unloads; /* The second, for those who hold no lock. */
 } modules;
 
 static uint64_t header_address(const struct dl_phdr_info *object) {
@@ -193,6 +194,7 @@ static void refresh_locked(void *context) {
     if (state->status == USP_OK) {
         modules.loads = state->loads;
         modules.unloads = state->unloads;
+        atomic_store(&modules.known_unloads, (uint32_t)state->unloads);
     }
     usp_mutex_unlock(&modules.refreshing);
 }
@@ -219,6 +221,22 @@ void usp_linux_with_loader_locked(void (*run)(void *context), void *context) {
     }
     dl_iterate_phdr(run_locked, &(locked_call){run, context});
     atomic_fetch_sub(&modules.in_loader, 1);
+}
+
+uint32_t usp_linux_known_unloads(void) {
+    return atomic_load(&modules.known_unloads);
+}
+
+static int read_unloads(struct dl_phdr_info *first, size_t size, void *count) {
+    (void)size;
+    *(uint32_t *)count = (uint32_t)first->dlpi_subs;
+    return 1;
+}
+
+uint32_t usp_linux_count_unloads(void) {
+    uint32_t count = 0;
+    dl_iterate_phdr(read_unloads, &count);
+    return count;
 }
 
 usp_status usp_linux_refresh(usp_error *error) {

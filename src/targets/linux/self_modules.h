@@ -16,4 +16,10 @@ usp_status usp_linux_refresh(usp_error *error);
 /* Calls `run` while no library can be unmapped. */
 void usp_linux_with_loader_locked(void (*run)(void *context), void *context);
 
+/* How many libraries the loader had unloaded at the last refresh. Async-signal-safe. */
+uint32_t usp_linux_known_unloads(void);
+
+/* How many it has by now. The caller holds the loader's lock. */
+uint32_t usp_linux_count_unloads(void);
+
 #endif

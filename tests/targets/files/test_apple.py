@@ -1,5 +1,6 @@
 """Apple's reports, named from the dSYM of a program that clang builds."""
 
+import gzip
 import re
 import shutil
 from types import SimpleNamespace
@@ -120,3 +121,39 @@ def test_real_sample():
     bundle = APPLE / "SingleThreadHangingTest.dSYM"
     at_returns = unspool_json("symbolize", bundle, *[frame["offset"] for frame in own])
     assert positions(at_returns) == [(name, int(line)) for name, line in names]
+
+
+@pytest.mark.parametrize("form", [reports.crash, reports.ips, reports.sample, reports.spindump])
+def test_as_logs_and_mails_have_it(app, tmp_path, form):
+    text = form(*app.facts)
+    command = "dump" if form in (reports.crash, reports.ips) else "report"
+
+    def answer(content):
+        return unspool(command, *app.search, saved(tmp_path, content)).stdout
+
+    expected = answer(text)
+    assert "peek" in expected
+    for margin in "> ", "2024-01-05T10:00:{0:02}Z ", "I/app({0:5}): ":
+        lines = enumerate(text.splitlines())
+        assert answer("".join(f"{margin.format(n)}{line}\n" for n, line in lines)) == expected
+    assert answer(text.replace(" ", "\xa0")) == expected
+    assert "peek" in answer(gzip.compress(text.encode())[:-4])
+
+
+@pytest.mark.parametrize("form", [reports.sample, reports.spindump])
+def test_lost_indentation(app, tmp_path, form):
+    squeezed = saved(tmp_path, re.sub(" +", " ", form(*app.facts)))
+    assert "lost its indentation" in unspool("report", squeezed, status=1).stderr
+
+
+@pytest.mark.parametrize("form", [reports.crash, reports.sample])
+def test_pasted_report(app, form):
+    uuid, inner, outer = app.facts
+
+    def names(text):
+        frames = unspool_json("symbolize", *app.search, input=text)
+        assert [f["text"] for f in frames] == [line for line in text.splitlines() if line.strip()]
+        return positions(frame for frame in frames if "function" in frame)
+
+    assert names(form(uuid, inner, outer)) == [("main", 3)]
+    assert names(form("AB" * 16, inner, outer)) == []

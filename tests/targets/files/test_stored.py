@@ -51,6 +51,20 @@ def test_packed_and_piped(plain, kind):
         assert json.loads(found) == expected | {"source": name}
 
 
+@pytest.mark.parametrize("kind", ["gzip", "xz"])
+def test_packed_twice(plain, kind):
+    path = packed(packed(plain, kind).rename(plain.with_name("inner")), "zip")
+    assert unspool_json("dump", path)[0]["threads"] == unspool_json("dump", plain)[0]["threads"]
+
+
+def test_gzip_is_read_up_to_its_cut(plain):
+    path = packed(plain, "gzip")
+    path.write_bytes(path.read_bytes()[:-4])
+    [result] = unspool_json("dump", path)
+    assert result["threads"] == unspool_json("dump", plain)[0]["threads"]
+    assert "the gzip stream is cut or damaged (it ends early)" in result["warnings"]
+
+
 def test_what_cannot_be_unpacked(plain, tmp_path):
     path = packed(plain, "gzip")
     path.write_bytes(path.read_bytes()[:40])
