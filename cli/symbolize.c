@@ -18,10 +18,12 @@ typedef struct {
     bool are_return_addresses;
     bool is_dialogue; /* Whoever writes to a pipe may be waiting for the answer. */
     bool is_from_input;
-    bool has_other_text; /* So the input is no list of addresses. */
-    bool is_interrupted; /* The line before was gdb's for a signal frame. */
+    bool has_other_text;           /* So the input is no list of addresses. */
+    bool is_interrupted;           /* The line before was gdb's for a signal frame. */
+    const usp_module *last_module; /* Of the frame on the line before, or NULL. */
+    usp_status last_return;        /* What usp_module_check_return said of it. */
     held_lines held;
-    bool has_told_of_offsets, has_told_of_range;
+    bool has_told_of_offsets, has_told_of_range, has_told_of_calls;
     int status;
 } session;
 
@@ -82,6 +84,38 @@ static bool may_be_word(const char *line, const usp_pasted_frame *frame) {
            !(*line == '0' && strlen(line) >= PADDED);
 }
 
+/* Without an id, a missing call is the only sign of another build. But none precedes the place that
+ * a signal interrupted, which is listed after the system's trampoline. */
+static bool fits_file(session *self, const usp_pasted_frame *pasted, const pasted_module *place,
+                      uint64_t offset, bool *is_after_call) {
+    usp_status found =
+        place->file && *is_after_call ? usp_module_check_return(place->file, offset) : USP_OK;
+    bool may_follow_signal =
+        self->last_module && self->last_return != USP_OK &&
+        (self->last_return == USP_ERROR_NOT_FOUND || self->last_module != place->module);
+    self->last_return = place->file ? found : USP_ERROR_NOT_FOUND;
+    if (found != USP_ERROR_MISMATCH)
+        return true;
+    if (may_follow_signal) {
+        *is_after_call = false;
+        self->last_return = USP_OK;
+        return true;
+    }
+    if (*pasted->id || place->module == self->binary) {
+        self->last_return = USP_OK;
+        return true;
+    }
+    char message[512];
+    (void)snprintf(message, sizeof message,
+                   "no call precedes %.300s+0x%" PRIx64
+                   ", so the file is of another build; such frames get no name",
+                   pasted->module, offset);
+    if (!self->has_told_of_calls)
+        report_error(message);
+    self->has_told_of_calls = true;
+    return false;
+}
+
 static void print_frame(session *self, const char *line, const usp_pasted_frame *pasted,
                         const pasted_module *place) {
     usp_module_info info = {.size = sizeof info};
@@ -91,9 +125,12 @@ static void print_frame(session *self, const char *line, const usp_pasted_frame 
     bool is_after_call = self->are_return_addresses || (pasted->flags & USP_PASTED_AFTER_CALL);
     bool is_inside =
         find_offset(self, pasted, place, &info, &offset) && offset - is_after_call < info.length;
+    if (!is_inside)
+        self->last_return = USP_ERROR_NOT_FOUND;
+    bool is_named = is_inside && fits_file(self, pasted, place, offset, &is_after_call);
     usp_frame frame = {.pc = info.base + offset, .flags = is_after_call ? USP_FRAME_AFTER_CALL : 0};
     frame_names names;
-    name_frame(&names, is_inside ? place->module : NULL, &frame);
+    name_frame(&names, is_named ? place->module : NULL, &frame);
     uint64_t pc = pasted->flags & USP_PASTED_ADDRESS ? pasted->address : frame.pc;
     if (!wants_json()) {
         enum { INDENT = 8 };
@@ -112,7 +149,8 @@ static void print_frame(session *self, const char *line, const usp_pasted_frame 
         json_hex("offset", offset);
     }
     print_names_json(&names);
-    json_string("text", is_alone ? NULL : line);
+    bool is_word = !names.count && self->has_other_text && may_be_word(line, pasted);
+    json_string("text", is_alone && !is_word ? NULL : line);
     json_close('}');
 }
 
@@ -159,7 +197,7 @@ static void print_text(void *context, const char *text, const char *next) {
     usp_pasted_frame frame;
     frame.size = sizeof frame;
     usp_parse_pasted(text, &frame);
-    if (self->has_other_text && may_be_word(text, &frame))
+    if (self->has_other_text && !wants_json() && may_be_word(text, &frame))
         frame.flags = 0;
     if (frame.flags && has_callee(text, next))
         frame.flags |= USP_PASTED_AFTER_CALL;
@@ -172,12 +210,14 @@ static void print_text(void *context, const char *text, const char *next) {
         place = module_of_frame(&frame, self->binary);
     if (place.module) {
         print_frame(self, text, &frame, &place);
-    } else if (!self->is_from_input || (!self->has_other_text && is_meant_as_address(text))) {
+    } else if (!self->is_from_input ||
+               ((self->binary || !self->has_other_text) && is_meant_as_address(text))) {
         refuse(self, text);
     } else {
         self->has_other_text |= text[strspn(text, " \t")] != 0;
         pass_through(text);
     }
+    self->last_module = frame.flags & USP_PASTED_ALONE ? NULL : place.module;
 }
 
 static usp_status take_line(void *context, const char *line, usp_error *error) {

@@ -37,6 +37,11 @@ USP_API void usp_parse_pasted(const char *line, usp_pasted_frame *frame);
  * USP_ERROR_NOT_FOUND unless exactly one segment has that length. Thread-safe; may open files. */
 USP_API usp_status usp_module_find_mapping(usp_module *module, uint64_t length, uint64_t *offset);
 
+/* USP_OK if a call ends at `offset` from the module's base, and USP_ERROR_MISMATCH if none does.
+ * USP_ERROR_NOT_FOUND if the code is not at hand, or is a signal trampoline, which needs no call.
+ * Thread-safe; may open files. */
+USP_API usp_status usp_module_check_return(usp_module *module, uint64_t offset);
+
 /* Receives a line in UTF-8, without its end. Any status but USP_OK ends the reading. */
 typedef usp_status (*usp_line_fn)(void *context, const char *line, usp_error *error);
 

@@ -1,6 +1,6 @@
 #include "base/unpack.h"
 
-#include "base/gunzip.h"
+#include "base/decoder.h"
 #include "base/inflate.h"
 #include "base/text.h"
 
@@ -16,7 +16,8 @@
     F(archive_error_string) \
     F(archive_filter_count) \
     F(archive_filter_name) \
-    F(archive_format) F(archive_read_data_block) F(archive_read_free) F(archive_read_new) \
+    F(archive_format) \
+    F(archive_read_data_block) F(archive_read_free) F(archive_read_new) \
         F(archive_read_next_header) F(archive_read_open) F(archive_read_support_filter_by_code) \
             F(archive_read_support_format_by_code)
 static USP_TABLE_OF(LIBARCHIVE_FUNCTIONS) USP_IMPORT(libarchive, LIBARCHIVE, LIBARCHIVE_FUNCTIONS);
@@ -27,7 +28,7 @@ enum { BLOCK = 128 << 10 };
 typedef struct usp_unpacker {
     usp_filter filter;
     usp_input packed; /* It may have an unpacker too. */
-    usp_gunzip *gunzip;
+    usp_decoder *decoder;
     bool holds_packed;   /* The member that was chosen is compressed itself. */
     const char *absence; /* Why there is no libarchive, or NULL. */
     char damage[256];
@@ -49,13 +50,14 @@ static size_t read_as_it_is(usp_input *input, void *buffer, size_t size) {
     return copy_out(usp_input_take(&((usp_unpacker *)input->filter)->packed, size), buffer);
 }
 
-static size_t read_gzip(usp_input *input, void *buffer, size_t size) {
+static size_t read_decoded(usp_input *input, void *buffer, size_t size) {
     usp_unpacker *unpacker = (usp_unpacker *)input->filter;
     const char *cause;
-    size = usp_gunzip_read(unpacker->gunzip, &unpacker->packed, buffer, size, &cause);
+    size = usp_decoder_read(unpacker->decoder, &unpacker->packed, buffer, size, &cause);
     if (cause) {
         usp_text text = usp_text_in(unpacker->damage, sizeof unpacker->damage);
-        usp_text_add(&text, "the gzip stream is cut or damaged (%s)", cause);
+        usp_text_add(&text, "the %s stream is cut or damaged (%s)",
+                     usp_decoder_name(unpacker->decoder), cause);
     }
     return size;
 }
@@ -66,7 +68,7 @@ static void close_unpacker(usp_input *input) {
     if (unpacker->reader)
         libarchive.archive_read_free(unpacker->reader);
 #endif
-    usp_gunzip_destroy(unpacker->gunzip);
+    usp_decoder_destroy(unpacker->decoder);
     if (unpacker->packed.filter)
         unpacker->packed.filter->close(&unpacker->packed);
     unpacker->packed.filter = NULL;
@@ -209,8 +211,8 @@ static usp_status unpack(usp_input *input, usp_wanted_fn is_wanted, bool may_nes
     if (!usp_input_peek(input, 1).size)
         return USP_OK;
     usp_unpacker *unpacker = add_unpacker(input);
-    if (unpacker && (unpacker->gunzip = usp_gunzip_create(&unpacker->packed))) {
-        unpacker->filter.read = read_gzip;
+    if (unpacker && (unpacker->decoder = usp_decoder_create(&unpacker->packed))) {
+        unpacker->filter.read = read_decoded;
         if (!usp_input_peek(input, 1).size)
             return USP_OK;
         unpacker = add_unpacker(input); /* It may hold a tar. */

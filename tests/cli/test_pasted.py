@@ -124,7 +124,7 @@ def test_own_crash_report(tmp_path, margin):
         assert names([f"  {build_id} /gone/app"], *words) == [None] * 3
     assert names([f"  {build_id} {app}", f"  {id_of(other)} {other}"]) == [None] * 3
     shutil.copy(app, tmp_path / "my app")
-    assert names([f"  (no id) {tmp_path}/my app"], name="my app") == right
+    assert names([f"  (no id) {tmp_path}/my app"], name="my app") == ["main", None, None]
 
 
 def test_return_addresses_in_numbered_stacks(tmp_path):
@@ -142,7 +142,7 @@ def test_return_addresses_in_numbered_stacks(tmp_path):
 
 
 def test_paths_with_blanks(tmp_path):
-    main = address_of(build(tmp_path), "main") + 1
+    main = int(re.findall(r"\(\+(\w+)\)", run(build(tmp_path)).stderr)[1], 16)
     (tmp_path / "my dir").mkdir()
     run("objcopy", "-g", "--redefine-sym=main=spaced", "app", "my dir/my app", cwd=tmp_path)
     paths = "./my dir/my app", "at 10:00 my dir/my app", "./gone dir/my app", "said my ./app"
@@ -173,6 +173,29 @@ def test_a_build_that_cannot_be_checked(tmp_path):
             "the text gives no build id for app" in unspool("symbolize", *words, input=frame).stderr
         )
     assert not unspool("symbolize", input=f"{frame} (BuildId: {id_of(app)})").stderr
+
+
+def test_a_rebuilt_program_lends_no_names(tmp_path):
+    text = run(build(tmp_path)).stderr
+    build(tmp_path, "-fpatchable-function-entry=256")
+    result = unspool("symbolize", input=text)
+    assert result.stdout.splitlines()[:2] == text.splitlines()[:2]
+    assert "no call precedes" in result.stderr
+
+
+@pytest.mark.parametrize("flag", ["-pie", "-static"])
+def test_backtrace_from_a_signal_handler(tmp_path, flag):
+    (tmp_path / "a.c").write_text("""#include <execinfo.h>
+#include <signal.h>
+#include <unistd.h>
+static void handle(int n) { void *p[8]; backtrace_symbols_fd(p, backtrace(p, 8), 2); _exit(0); }
+static void fault(volatile int *p) { *p = 1; }
+int main(void) { signal(SIGSEGV, handle); fault(0); }
+""")
+    run(tool("gcc"), "-g", flag, "a.c", "-o", "app", cwd=tmp_path)
+    # A static program prints no name for itself.
+    text = re.sub(r"^\[", f"{tmp_path}/app[", run(tmp_path / "app").stderr, flags=re.M)
+    assert named(text=text) == [("handle", 4), ("fault", 5), ("main", 6)]
 
 
 def test_other_text_stays(tmp_path):

@@ -57,12 +57,13 @@ def test_packed_twice(plain, kind):
     assert unspool_json("dump", path)[0]["threads"] == unspool_json("dump", plain)[0]["threads"]
 
 
-def test_gzip_is_read_up_to_its_cut(plain):
-    path = packed(plain, "gzip")
+@pytest.mark.parametrize("kind", ["gzip", "xz"])
+def test_read_up_to_the_cut(plain, kind):
+    path = packed(plain, kind)
     path.write_bytes(path.read_bytes()[:-4])
     [result] = unspool_json("dump", path)
     assert result["threads"] == unspool_json("dump", plain)[0]["threads"]
-    assert "the gzip stream is cut or damaged (it ends early)" in result["warnings"]
+    assert f"the {kind} stream is cut or damaged (it ends early)" in result["warnings"]
 
 
 def test_what_cannot_be_unpacked(plain, tmp_path):

@@ -307,8 +307,10 @@ pub const USP_PASTED_OFFSET: u32 = 2;
 pub const USP_PASTED_LINKED: u32 = 4;
 pub const USP_PASTED_AFTER_CALL: u32 = 8;
 pub const USP_PASTED_ALONE: u32 = 16;
-#[repr(C)] #[derive(Clone, Copy)] pub struct usp_pasted_frame { pub size: u32, pub flags: u32, pub address: u64, pub offset: u64, pub module: [c_char; 1024], pub symbol: [c_char; 1024], pub id: [c_char; 136] }
+#[repr(C)] #[derive(Clone, Copy)] pub struct usp_pasted_frame { pub size: u32, pub flags: u32, pub address: u64, pub offset: u64, pub module: [c_char; 1024], pub symbol: [c_char; 1024], pub id: [c_char; 136], pub mapping_start: u64, pub mapping_length: u64 }
 extern "C" { pub fn usp_parse_pasted(line: *const c_char, frame: *mut usp_pasted_frame); }
+extern "C" { pub fn usp_module_find_mapping(module: *mut usp_module, length: u64, offset: *mut u64) -> usp_status; }
+extern "C" { pub fn usp_module_check_return(module: *mut usp_module, offset: u64) -> usp_status; }
 pub type usp_line_fn = Option<unsafe extern "C" fn(context: *mut c_void, line: *const c_char, error: *mut usp_error) -> usp_status>;
 extern "C" { pub fn usp_read_pasted(path: *const c_char, visit: usp_line_fn, context: *mut c_void, error: *mut usp_error) -> usp_status; }
 extern "C" { pub fn usp_print_backtrace(fd: c_int) -> usp_status; }
