@@ -89,11 +89,14 @@ void usp_runtimes_find(usp_runtimes *all, usp_module *program) {
     }
 }
 
+/* A JIT goes before an interpreter that is in the same process. */
 static bool find_rule(usp_runtimes *all, usp_query query, usp_rule *rule) {
+    usp_runtime *best = NULL;
     for (size_t i = 0; i < all->count; i++)
-        if (all->items[i].ops->find_rule)
-            return all->items[i].ops->find_rule(&all->items[i], all, query, rule);
-    return usp_trace_to_return(all, query, rule);
+        if (all->items[i].ops->find_rule && (!best || best->ops->read_frames))
+            best = &all->items[i];
+    return best ? best->ops->find_rule(best, all, query, rule)
+                : usp_trace_to_return(all, query, rule);
 }
 
 static bool analyse_generated(void *context, usp_query query, usp_answer *answer) {

@@ -9,9 +9,9 @@ from harness import run, tool, unspool_json
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "profile"))
 
-from profiling import count_with, folded, record, samples
+from profiling import count_with, folded, perf_record, record, samples
 
-__all__ = ["count_with", "folded", "record", "samples"]
+__all__ = ["count_with", "folded", "perf_record", "record", "samples"]
 
 PROGRAMS = Path(__file__).parent / "programs"
 

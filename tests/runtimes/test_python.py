@@ -21,6 +21,7 @@ from subjects import (
     folded,
     from_core,
     live,
+    perf_record,
     record,
     samples,
     started,
@@ -193,6 +194,15 @@ def test_a_stack_runs_from_the_kernel_through_python(tmp_path):
     if os.geteuid() == 0 or int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) < 2:
         assert weighted_share(in_fill, lambda s: s["frames"][0]["module"] == "[kernel]") > 0.3
     assert all(sample["stop"] == "complete" for sample in in_fill)
+
+
+@only_if(len(PYTHONS) > 1)
+def test_trampolines_in_a_perf_data(tmp_path):
+    python = next(python for python in PYTHONS if minor_of(python) >= 12)
+    command = python, "-SX", "perf", PROGRAMS / "busy.py", 0.4
+    path = perf_record(tmp_path / "p", "--call-graph", "dwarf,32768", *command)
+    assert count_with(folded(path, "--no-symbols"), "py::main", "py::work", "py::leaf") > 50
+    assert complete_share(path) > 0.97
 
 
 @only_if(OLD_PYTHON)

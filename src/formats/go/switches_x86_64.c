@@ -7,7 +7,7 @@ enum { BRANCH = 0x28, SKIP = 0x2f, DROP = 0x13, FROM_RSP = 0x77, FROM_R14 = 0x7e
 /* The start of a goroutine's struct has not changed since Go 1.4. */
 enum { STACK_HIGH = 8, THREAD = 48, SAVED_SP = 56, SAVED_PC = 64 };
 
-enum { PUSH_RBP = 0x55 };
+enum { PUSH_RBP = 0x55, OLD_DEPTH = 40 };
 
 /* Places in `switch_code`. */
 enum { AFTER_C = 0, GOROUTINE_SP = 32, GOROUTINE_PC = 48, ABOVE_GOROUTINE_SP = 64 };
@@ -36,10 +36,17 @@ static uint16_t find_current_goroutine(const usp_go_table *table, const usp_go_f
 
 /* asmcgocall keeps the goroutine and its depth, since a callback may move the stack. On a system
  * stack it keeps no goroutine and the sp itself. Above either are the record or only the return. */
-static void put_after_c(uint8_t *at, uint8_t bias) {
-    uint8_t code[] = {23,         FROM_RSP, 8,        DEREF, DUP,   BRANCH, 7,   0,
-                      DROP,       FROM_RSP, 0,        DEREF, SKIP,  7,      0,   ADD,
-                      STACK_HIGH, DEREF,    FROM_RSP, 0,     DEREF, MINUS,  ADD, bias};
+static void put_after_c(uint8_t *at, usp_span function) {
+    uint8_t bias = usp_span_has_prefix(function, USP_LITERAL("\x55")) ? 16 : 8, depth = 0;
+    for (size_t i = 0; i + 4 <= function.size; i++) /* sub rsp, 64 in older releases */
+        depth = memcmp(function.data + i, "\x48\x83\xec\x40", 4) == 0 ? OLD_DEPTH : depth;
+    uint8_t goroutine = (uint8_t)(depth + 8);
+    /* clang-format off */
+    uint8_t code[] = {23, FROM_RSP, goroutine, DEREF, DUP, BRANCH, 7, 0,
+                      DROP, FROM_RSP, depth, DEREF, SKIP, 7, 0,
+                      ADD, STACK_HIGH, DEREF, FROM_RSP, depth, DEREF, MINUS,
+                      ADD, bias};
+    /* clang-format on */
     memcpy(at, code, sizeof code);
 }
 
@@ -60,9 +67,7 @@ void usp_go_prepare_x86_64(usp_go_table *table) {
             table->knows_goroutine = current != 0;
             found++;
         } else if (strcmp(name, "runtime.asmcgocall") == 0) {
-            bool has_record =
-                usp_span_has_prefix(code_at(table, function.code.start, 1), USP_LITERAL("\x55"));
-            put_after_c(table->switch_code + AFTER_C, has_record ? 16 : 8);
+            put_after_c(table->switch_code + AFTER_C, code_at(table, function.code.start, usp_min(function.code.end - function.code.start, 512)));
             found++;
         }
     }
@@ -79,26 +84,30 @@ static usp_span code_before(const usp_go_frame *frame) {
     return code_at(frame->table, start, usp_min(frame->query.pc - start, LONGEST));
 }
 
-/* Whether the pc is past a `mov rsp, [reg + sched.sp]`, a `mov rsp, [rbx]` or a `mov rsp, rsi`. */
+/* Whether the pc is past a move to rsp from [reg + sched.sp], [rbx], rsi or rbx. */
 static bool has_left_stack(const usp_go_frame *frame) {
     usp_span code = code_before(frame);
     for (size_t at = 0; at + 3 <= code.size; at++) {
         const uint8_t *move = code.data + at;
         if ((at + 4 <= code.size && (move[0] | 1) == 0x49 && move[1] == 0x8b &&
              move[2] >> 3 == 0x0c && move[3] == SAVED_SP) ||
-            memcmp(move, "\x48\x8b\x23", 3) == 0 || memcmp(move, "\x48\x89\xf4", 3) == 0)
+            memcmp(move, "\x48\x8b\x23", 3) == 0 || memcmp(move, "\x48\x89\xf4", 3) == 0 || memcmp(move, "\x48\x89\xdc", 3) == 0)
             return true;
     }
     return false;
 }
 
-/* mov [rsp], rdi or rdx; call */
+/* mov [rsp], rdi or rdx, or the same to [rsp + 40]; call rax or the landing pad */
 static bool follows_call_of_c(const usp_go_frame *frame) {
-    usp_span code = code_at(frame->table, frame->query.pc - 9, 9);
-    if (!frame->query.after_call || code.size != 9)
+    enum { LONGEST = 10 };
+    usp_span code = code_at(frame->table, frame->query.pc - LONGEST, LONGEST);
+    if (!frame->query.after_call || code.size != LONGEST)
         return false;
-    const uint8_t *store = code.data + (memcmp(code.data + 7, "\xff\xd0", 2) == 0 ? 3 : 0);
-    return memcmp(store, "\x48\x89\x3c\x24", 4) == 0 || memcmp(store, "\x48\x89\x14\x24", 4) == 0;
+    const uint8_t *end = code.data + LONGEST;
+    const uint8_t *call = end - (memcmp(end - 2, "\xff\xd0", 2) == 0 ? 2 : 5);
+    const uint8_t *store = call - (call[-1] == OLD_DEPTH ? 5 : 4);
+    uint8_t operands = store[2] & 0x3f;
+    return memcmp(store, "\x48\x89", 2) == 0 && (operands == 0x3c || operands == 0x14) && store[3] == 0x24;
 }
 
 bool usp_go_is_linked_x86_64(const usp_go_frame *frame) {

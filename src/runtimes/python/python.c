@@ -3,6 +3,7 @@
 
 #include "arch/lift.h"
 #include "base/text.h"
+#include "runtimes/jit/trace.h"
 
 static unsigned number_in(usp_span text) {
     unsigned number = 0;
@@ -104,9 +105,41 @@ static bool runs_frames(const usp_runtime *runtime, usp_query query) {
     return usp_range_holds(python->eval, address) || usp_range_holds(python->cold, address);
 }
 
+static bool has_code(const usp_image *image, usp_span wanted) {
+    for (size_t i = 0; i < image->segment_count; i++) {
+        const usp_segment *segment = &image->segments[i];
+        usp_span code = usp_image_bytes(image, segment->address, segment->is_code ? segment->size : 0);
+        for (size_t at = 0; at + wanted.size <= code.size; at++)
+            if (code.data[at] == *wanted.data && memcmp(code.data + at, wanted.data, wanted.size) == 0)
+                return true;
+    }
+    return false;
+}
+
+/* A perf.data lacks the trampolines of -X perf, but they are copies of code in the interpreter:
+ *     sub rsp, 8; call rcx; add rsp, 8; ret
+ * In a build that has frame pointers they keep the chain instead. */
+static bool find_rule(usp_runtime *runtime, usp_runtimes *all, usp_query query, usp_rule *rule) {
+    usp_python *python = runtime->state;
+    const usp_arch *arch = all->space->arch;
+    uint8_t byte;
+    if (usp_space_read(all->space, query.pc, &byte, 1))
+        return usp_trace_to_return(all, query, rule);
+    if (!query.after_call || arch->cpu != USP_CPU_X86_64 || python->minor < 12)
+        return false;
+    if (!python->has_sought_trampoline)
+        python->has_bare_trampoline = has_code(
+            &runtime->file->image, USP_LITERAL("\x48\x83\xec\x08\xff\xd1\x48\x83\xc4\x08\xc3"));
+    python->has_sought_trampoline = true;
+    usp_leaf_rule(arch, rule);
+    rule->cfa.offset += 8;
+    return python->has_bare_trampoline;
+}
+
 const usp_runtime_ops usp_python_ops = {
     .module_names = (const char *const[]){"python", "libpython", NULL},
     .recognise = recognise,
     .read_frames = usp_python_read_frames,
     .runs_frames = runs_frames,
+    .find_rule = find_rule,
 };

@@ -27,6 +27,7 @@ typedef struct usp_python {
     usp_range eval;   /* _PyEval_EvalFrameDefault, in the image. */
     usp_range cold;   /* Its other part, if it has one. */
     int cold_votes;
+    bool has_sought_trampoline, has_bare_trampoline;
     struct {
         uint64_t id, state;
     } seen[64]; /* Where threads' states were last found. */
