@@ -67,7 +67,9 @@ void usp_go_prepare_x86_64(usp_go_table *table) {
             table->knows_goroutine = current != 0;
             found++;
         } else if (strcmp(name, "runtime.asmcgocall") == 0) {
-            put_after_c(table->switch_code + AFTER_C, code_at(table, function.code.start, usp_min(function.code.end - function.code.start, 512)));
+            put_after_c(table->switch_code + AFTER_C,
+                        code_at(table, function.code.start,
+                                usp_min(function.code.end - function.code.start, 512)));
             found++;
         }
     }
@@ -91,23 +93,11 @@ static bool has_left_stack(const usp_go_frame *frame) {
         const uint8_t *move = code.data + at;
         if ((at + 4 <= code.size && (move[0] | 1) == 0x49 && move[1] == 0x8b &&
              move[2] >> 3 == 0x0c && move[3] == SAVED_SP) ||
-            memcmp(move, "\x48\x8b\x23", 3) == 0 || memcmp(move, "\x48\x89\xf4", 3) == 0 || memcmp(move, "\x48\x89\xdc", 3) == 0)
+            memcmp(move, "\x48\x8b\x23", 3) == 0 || memcmp(move, "\x48\x89\xf4", 3) == 0 ||
+            memcmp(move, "\x48\x89\xdc", 3) == 0)
             return true;
     }
     return false;
-}
-
-/* mov [rsp], rdi or rdx, or the same to [rsp + 40]; call rax or the landing pad */
-static bool follows_call_of_c(const usp_go_frame *frame) {
-    enum { LONGEST = 10 };
-    usp_span code = code_at(frame->table, frame->query.pc - LONGEST, LONGEST);
-    if (!frame->query.after_call || code.size != LONGEST)
-        return false;
-    const uint8_t *end = code.data + LONGEST;
-    const uint8_t *call = end - (memcmp(end - 2, "\xff\xd0", 2) == 0 ? 2 : 5);
-    const uint8_t *store = call - (call[-1] == OLD_DEPTH ? 5 : 4);
-    uint8_t operands = store[2] & 0x3f;
-    return memcmp(store, "\x48\x89", 2) == 0 && (operands == 0x3c || operands == 0x14) && store[3] == 0x24;
 }
 
 bool usp_go_is_linked_x86_64(const usp_go_frame *frame) {
@@ -147,7 +137,8 @@ void usp_go_switch_x86_64(const usp_go_frame *frame, usp_rule *rule) {
         /* What mcall runs gives the goroutine up, and never returns. */
         if (has_left_stack(frame))
             usp_outermost_rule(frame->table->image->arch, rule);
-    } else if (usp_go_is(frame, "runtime.asmcgocall") && follows_call_of_c(frame)) {
+    } else if (usp_go_is(frame, "runtime.asmcgocall") && frame->query.after_call &&
+               has_left_stack(frame)) {
         rule->cfa = expression(frame, rule, AFTER_C);
     } else if (usp_go_is(frame, "runtime.morestack")) {
         if (has_left_stack(frame))

@@ -108,9 +108,11 @@ static bool runs_frames(const usp_runtime *runtime, usp_query query) {
 static bool has_code(const usp_image *image, usp_span wanted) {
     for (size_t i = 0; i < image->segment_count; i++) {
         const usp_segment *segment = &image->segments[i];
-        usp_span code = usp_image_bytes(image, segment->address, segment->is_code ? segment->size : 0);
+        usp_span code =
+            usp_image_bytes(image, segment->address, segment->is_code ? segment->size : 0);
         for (size_t at = 0; at + wanted.size <= code.size; at++)
-            if (code.data[at] == *wanted.data && memcmp(code.data + at, wanted.data, wanted.size) == 0)
+            if (code.data[at] == *wanted.data &&
+                memcmp(code.data + at, wanted.data, wanted.size) == 0)
                 return true;
     }
     return false;
