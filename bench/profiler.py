@@ -11,7 +11,7 @@ from pathlib import Path
 from measure import Command, cpu_time, output
 
 PARSING = """import ast, argparse
-for _ in range(12): ast.dump(ast.parse(open(argparse.__file__).read()))"""
+for _ in range(6): ast.dump(ast.parse(open(argparse.__file__).read()))"""
 REGEX = """#include <regex>
 bool f(const char *s) { return std::regex_match(s, std::regex("a+")); }"""
 
@@ -20,7 +20,7 @@ def workloads(folder: Path) -> dict[str, Command]:
     (folder / "work.cpp").write_text(REGEX)
     output(["g++", "-E", folder / "work.cpp", "-o", folder / "work.ii"])
     compiler = output(["g++", "-print-prog-name=cc1plus"]).strip()
-    options: Command = ["-quiet", "-O1", "-fpreprocessed", folder / "work.ii", "-o", os.devnull]
+    options: Command = ["-quiet", "-fpreprocessed", folder / "work.ii", "-o", os.devnull]
     return {"a C++ compiler": [compiler, *options], "CPython": ["/usr/bin/python3", "-c", PARSING]}
 
 

@@ -12,13 +12,22 @@ void *private_pages(size_t size) {
 }
 
 /* Neighbouring blocks are used together, so they get neighbouring slots. */
-static size_t home_of(const address_map *map, uint64_t address) {
+static size_t home_of(size_t capacity, uint64_t address) {
     uint64_t region = ((address >> 8) ^ (address & 15) << 40) * 0x9e3779b97f4a7c15U;
-    return (size_t)((region >> 32) + (address >> 4)) & (map->capacity - 1);
+    return (size_t)((region >> 32) + (address >> 4)) & (capacity - 1);
+}
+
+void map_prefetch(const address_map *map, uint64_t address) {
+    enum { LOW_BITS = 63, LINE = 64 };
+    uintptr_t hint = atomic_load_explicit(&map->hint, memory_order_relaxed);
+    uintptr_t slot = (hint & ~(uintptr_t)LOW_BITS) +
+                     home_of((size_t)1 << (hint & LOW_BITS), address) * sizeof(block);
+    __builtin_prefetch((const void *)slot, 1);
+    __builtin_prefetch((const void *)(slot + LINE), 1);
 }
 
 static block *find(const address_map *map, uint64_t address) {
-    size_t at = home_of(map, address);
+    size_t at = home_of(map->capacity, address);
     while (map->slots[at].address && map->slots[at].address != address)
         at = (at + 1) & (map->capacity - 1);
     return &map->slots[at];
@@ -26,7 +35,7 @@ static block *find(const address_map *map, uint64_t address) {
 
 static bool grow(address_map *map) {
     enum { FIRST_CAPACITY = 1024 };
-    address_map larger = {NULL, map->capacity ? 2 * map->capacity : FIRST_CAPACITY, map->count};
+    address_map larger = {NULL, map->capacity ? 2 * map->capacity : FIRST_CAPACITY, map->count, 0};
     if (larger.capacity > SIZE_MAX / sizeof(block) ||
         !(larger.slots = private_pages(larger.capacity * sizeof(block))))
         return false;
@@ -39,7 +48,9 @@ static bool grow(address_map *map) {
             *find(&larger, map->slots[i].address) = map->slots[i];
     if (map->slots)
         munmap(map->slots, map->capacity * sizeof(block));
-    *map = larger;
+    map->slots = larger.slots;
+    map->capacity = larger.capacity;
+    atomic_store(&map->hint, (uintptr_t)map->slots | (uintptr_t)__builtin_ctzll(map->capacity));
     return true;
 }
 
@@ -62,7 +73,8 @@ block map_take(address_map *map, uint64_t address) {
     /* Entries that had to pass this slot move back, so that none is cut off from its home. */
     size_t mask = map->capacity - 1, hole = (size_t)(entry - map->slots);
     for (size_t at = (hole + 1) & mask; map->slots[at].address; at = (at + 1) & mask) {
-        if (((at - home_of(map, map->slots[at].address)) & mask) >= ((at - hole) & mask)) {
+        if (((at - home_of(map->capacity, map->slots[at].address)) & mask) >=
+            ((at - hole) & mask)) {
             map->slots[hole] = map->slots[at];
             hole = at;
         }

@@ -2,6 +2,7 @@
 #ifndef HEAP_ADDRESS_MAP_H
 #define HEAP_ADDRESS_MAP_H
 
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -16,6 +17,7 @@ typedef struct block {
 typedef struct address_map {
     block *slots;
     size_t capacity, count;
+    atomic_uintptr_t hint; /* `slots`, with the logarithm of `capacity` in its low bits. */
 } address_map;
 
 /* Zeroed pages that a forked child does not get, or NULL. */
@@ -23,6 +25,9 @@ void *private_pages(size_t size);
 
 /* The entry of `address`, with a `site` of 0 if it is new. NULL if there is no memory. */
 block *map_entry(address_map *map, uint64_t address);
+
+/* Starts to load the slot of `address`. This alone is thread-safe. */
+void map_prefetch(const address_map *map, uint64_t address);
 
 /* Removes the entry and returns it; all zeros if there was none. */
 block map_take(address_map *map, uint64_t address);

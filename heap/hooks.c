@@ -3,6 +3,7 @@
 #undef _FILE_OFFSET_BITS /* Or mmap would be another name for mmap64. */
 #undef _TIME_BITS
 #include "session.h"
+#include "sites.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -29,6 +30,7 @@ static struct {
     void *(*mmap64)(void *, size_t, int, int, int, int64_t);
     void *(*mremap)(void *, size_t, size_t, int, ...);
     int (*munmap)(void *, size_t);
+    int (*dlclose)(void *);
 } next;
 
 static atomic_bool is_bound;
@@ -58,7 +60,7 @@ static __attribute__((noinline)) bool bind_next(void) {
     nesting++;
 #define BIND(name) (*(void **)&next.name = dlsym(RTLD_NEXT, #name))
     BIND(malloc), BIND(calloc), BIND(realloc), BIND(free);
-    BIND(mmap), BIND(mmap64), BIND(mremap), BIND(munmap);
+    BIND(mmap), BIND(mmap64), BIND(mremap), BIND(munmap), BIND(dlclose);
     BIND(memalign), BIND(aligned_alloc), BIND(posix_memalign), BIND(valloc), BIND(pvalloc);
     atomic_store(&is_bound, true);
     nesting--;
@@ -220,6 +222,10 @@ EXPORT void *mremap(void *address, size_t size, size_t new_size, int flags, ...)
 
 EXPORT int munmap(void *address, size_t size) {
     return change_mappings(remove_mapping, (request){address, .size = size}, true, false) ? -1 : 0;
+}
+
+EXPORT int dlclose(void *library) {
+    return is_ready() ? while_unloading(next.dlclose, library) : -1;
 }
 
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */

@@ -123,9 +123,11 @@ void note_allocated(const char *heap, const void *address, size_t size) {
     session *self = address ? enter(&saved_errno) : NULL;
     if (!self)
         return;
+    if (!heap)
+        map_prefetch(&self->blocks[MALLOC_HEAP], (uintptr_t)address);
     taken_stack stack;
     stack.depth = usp_backtrace(stack.pcs, USUAL_DEPTH);
-    intern_stack(&stack);
+    hash_stack(&self->sites, &stack);
     pthread_mutex_lock(&self->lock);
     unsigned number = number_of(self, heap);
     uint32_t site = number == NO_HEAP ? 0 : site_of(&self->sites, &self->store, number, &stack);
@@ -190,7 +192,7 @@ void note_mapping(void (*make)(void *context, mapping_change *change), void *con
     }
     taken_stack stack;
     stack.depth = needs_stack ? usp_backtrace(stack.pcs, USUAL_DEPTH) : 0;
-    intern_stack(&stack);
+    hash_stack(&self->sites, &stack);
     pthread_mutex_lock(&self->lock);
     errno = saved_errno;
     make(context, &change);

@@ -1,11 +1,32 @@
 #include "sites.h"
 
+#include <limits.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+/* A stack's hash leads to its site in one cache line, where the stack table takes one for each
+ * eight frames. */
+typedef struct {
+    uint64_t hash;
+    uint32_t site;
+    uint16_t thread, heap;
+} recent_site;
+
+enum { RECENT_SITES = 1 << 16 };
+
+#if UINTPTR_MAX > UINT32_MAX
+__extension__ typedef unsigned __int128 double_word;
+#else
+typedef uint64_t double_word;
+#endif
+
 struct scratch {
+    recent_site recent[RECENT_SITES];
+    char path[PATH_MAX];
     size_t last_depth;
     uint64_t last[USP_TALLY_DEPTH]; /* The frames of the last site, outermost first. */
     usp_sample_frame frames[USP_TALLY_DEPTH];
@@ -17,7 +38,10 @@ struct scratch {
 enum { MOST_TABLES = 256 };
 static usp_stack_table *tables[MOST_TABLES];
 static atomic_uint table_count;
+static uintptr_t keys[USUAL_DEPTH];
 static usp_trail *trail;
+static atomic_bool is_trail_in_use;
+static atomic_uint unloads_begun, unloads_ended;
 
 static _Thread_local struct {
     uint64_t sites_number;
@@ -36,7 +60,14 @@ static bool add_table(void) {
     return false;
 }
 
+static inline uint64_t mix(uint64_t hash, uint64_t word) {
+    hash = (hash ^ word) * 0x9e3779b97f4a7c15U;
+    return hash ^ hash >> 29;
+}
+
 bool start_stacks(void) {
+    for (size_t i = 0; i < USUAL_DEPTH; i++)
+        keys[i] = (uintptr_t)mix(mix(mix(i, 1), 2), 3);
     return usp_self_init() == USP_OK && usp_trail_create(0, &trail, NULL) == USP_OK && add_table();
 }
 
@@ -44,17 +75,41 @@ static usp_stack_table *newest_table(void) {
     return tables[atomic_load_explicit(&table_count, memory_order_acquire) - 1];
 }
 
-void intern_stack(taken_stack *stack) {
-    stack->table = newest_table();
-    stack->id = stack->depth < USUAL_DEPTH
-                    ? usp_stack_table_intern_pointers(stack->table, stack->pcs, stack->depth)
-                    : 0;
+int while_unloading(int (*unload)(void *library), void *library) {
+    atomic_fetch_add(&unloads_begun, 1);
+    int result = unload(library);
+    atomic_fetch_add(&unloads_ended, 1);
+    return result;
+}
+
+static inline recent_site *recent_for(const sites *self, uint64_t hash) {
+    return &self->scratch->recent[((hash >> 32) + own_thread.number) % RECENT_SITES];
+}
+
+/* The NH hash: one multiplication for two frames, and none waits for another. */
+void hash_stack(const sites *self, taken_stack *stack) {
+    unsigned unloads = atomic_load(&unloads_ended);
+    double_word sum = 0;
+    stack->hash = 0;
+    if (stack->depth >= USUAL_DEPTH || unloads != atomic_load(&unloads_begun))
+        return;
+    stack->pcs[stack->depth] = NULL;
+    for (size_t i = 0; i < stack->depth; i += 2)
+        sum += (double_word)((uintptr_t)stack->pcs[i] + keys[i]) *
+               ((uintptr_t)stack->pcs[i + 1] + keys[i + 1]);
+    stack->hash = mix(mix(mix(unloads, 0), (uint64_t)sum),
+                      (uint64_t)(sum >> 32 >> (8 * sizeof(uintptr_t) - 32)));
+    __builtin_prefetch(recent_for(self, stack->hash));
 }
 
 bool sites_start(sites *self) {
     static uint64_t started;
     self->number = ++started;
-    return (self->scratch = private_pages(sizeof *self->scratch)) != NULL;
+    if (atomic_exchange(&is_trail_in_use, false)) /* The fork has left it half written. */
+        trail = NULL;
+    if ((self->scratch = private_pages(sizeof *self->scratch)))
+        madvise(self->scratch, sizeof *self->scratch, MADV_HUGEPAGE);
+    return self->scratch != NULL;
 }
 
 /* A thread for each request would multiply the sites without end, so late ones share a number. */
@@ -89,6 +144,9 @@ static uint32_t number_module(sites *self, store *tally, const usp_module *modul
     usp_module_info info = {.size = sizeof info};
     usp_module_describe(module, &info);
     const char *path = *info.path ? info.path : info.name;
+    /* The loader keeps a relative path as it was given. */
+    if (*path != '/' && strchr(path, '/') && realpath(path, self->scratch->path))
+        path = self->scratch->path;
     size_t id_size = strlen(info.code_id) + 1, path_size = strlen(path) + 1;
     usp_tally_module *entry =
         store_reserve(tally, USP_TALLY_MODULE, sizeof *entry + id_size + path_size);
@@ -108,7 +166,9 @@ static usp_stop_reason how_the_stack_ends(struct scratch *scratch) {
     usp_walk_options options = {.size = sizeof options, .flags = USP_WALK_NO_SCAN, .trail = trail};
     usp_stop stop;
     usp_self_registers(&registers);
+    atomic_store(&is_trail_in_use, true);
     usp_walk(usp_self_space(), &registers, &options, scratch->walked, USP_TALLY_DEPTH, &stop);
+    atomic_store(&is_trail_in_use, false);
     return stop.reason;
 }
 
@@ -165,6 +225,30 @@ static uint32_t intern_again(sites *self) {
     return id || !add_table() ? id : usp_stack_table_intern_pointers(newest_table(), pcs, depth);
 }
 
+/* A table that has come this far will be filled further, which large pages make cheaper. */
+static void enlarge_pages(usp_stack_table *table) {
+    usp_stack_table_stats stats = {.size = sizeof stats};
+    usp_stack_table_describe(table, &stats);
+    madvise(table, (size_t)stats.bytes, MADV_HUGEPAGE);
+}
+
+static __attribute__((noinline)) uint32_t find_site(sites *self, store *tally, unsigned heap,
+                                                    const taken_stack *stack) {
+    enum { MANY_STACKS = 2048 };
+    uint64_t id = stack->depth < USUAL_DEPTH
+                      ? usp_stack_table_intern_pointers(newest_table(), stack->pcs, stack->depth)
+                      : 0;
+    id = id ? id : intern_again(self);
+    uint64_t table = atomic_load_explicit(&table_count, memory_order_relaxed) - 1;
+    uint64_t key = table << 56 | (uint64_t)heap << 48 | (uint64_t)own_thread.number << 32 | id << 8;
+    block *known = id ? map_entry(&self->known, key) : NULL;
+    if (!known || known->site)
+        return known ? known->site : 0;
+    if (id == MANY_STACKS)
+        enlarge_pages(tables[table]);
+    return known->site = add_site(self, tally, heap, tables[table], (uint32_t)id);
+}
+
 uint32_t site_of(sites *self, store *tally, unsigned heap, const taken_stack *stack) {
     if (own_thread.sites_number != self->number) {
         if (!(own_thread.number = number_thread(self, tally)))
@@ -172,11 +256,10 @@ uint32_t site_of(sites *self, store *tally, unsigned heap, const taken_stack *st
         own_thread.sites_number = self->number;
         own_thread.site_count = 0;
     }
-    uint64_t id = stack->id && stack->table == newest_table() ? stack->id : intern_again(self);
-    uint64_t table = atomic_load_explicit(&table_count, memory_order_relaxed) - 1;
-    uint64_t key = table << 56 | (uint64_t)heap << 48 | (uint64_t)own_thread.number << 32 | id << 8;
-    block *known = id ? map_entry(&self->known, key) : NULL;
-    if (known && !known->site)
-        known->site = add_site(self, tally, heap, tables[table], (uint32_t)id);
-    return known ? known->site : 0;
+    recent_site *recent = recent_for(self, stack->hash);
+    if (!stack->hash || recent->hash != stack->hash || recent->thread != own_thread.number ||
+        recent->heap != heap || !recent->site)
+        *recent = (recent_site){stack->hash, find_site(self, tally, heap, stack),
+                                (uint16_t)own_thread.number, (uint16_t)heap};
+    return recent->site;
 }

@@ -13,8 +13,7 @@ enum { USUAL_DEPTH = 256, MOST_THREADS = 1024 };
 typedef struct taken_stack {
     void *pcs[USUAL_DEPTH];
     size_t depth;
-    usp_stack_table *table;
-    uint32_t id; /* In `table`; 0 if that is full, or the stack is deeper than `pcs`. */
+    uint64_t hash; /* 0 if it cannot stand for the stack. */
 } taken_stack;
 
 /* Zero is empty. */
@@ -29,8 +28,11 @@ typedef struct sites {
 /* Once in a process, and not again after a fork. */
 bool start_stacks(void);
 
-/* Fills in all but `pcs` and `depth`. Lock-free. */
-void intern_stack(taken_stack *stack);
+/* Fills in `hash`. Lock-free. */
+void hash_stack(const sites *self, taken_stack *stack);
+
+/* Calls `unload`, after which the same addresses may be another library's. Thread-safe. */
+int while_unloading(int (*unload)(void *library), void *library);
 
 /* The rest is not thread-safe. */
 

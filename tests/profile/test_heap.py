@@ -95,6 +95,17 @@ def test_more_stacks_than_the_first_table_holds(program, tmp_path):
     assert count_with(measured(path, "count"), "main", *["branch"] * 18) == 1 << 17
 
 
+def test_a_library_in_the_place_of_another(tmp_path):
+    sizes = {"one": 1111, "two": 2222}
+    for name in sizes:
+        source = f"#include <stdlib.h>\nchar *{name}(int n) {{ return (char *)malloc(n) + 1; }}"
+        run("gcc", "-O2", "-shared", "-xc", "-", "-o", tmp_path / f"{name}.so", input=source)
+    host = compile_c(tmp_path / "host", "plugins.c")
+    words = [word for name, size in sizes.items() for word in (name, size)]
+    stacks = measured(record(tmp_path / "r", "--heap", host, *words, cwd=tmp_path), "leaked")
+    assert {stack[-1]: size for stack, size in stacks.items() if stack[-1] in sizes} == sizes
+
+
 def test_heaptrack_counts_the_same(tmp_path):
     script = "my %h = map { ($_ => [$_]) } 1..20000"
     perl = ["/usr/bin/perl", "-e", script]
