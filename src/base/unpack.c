@@ -17,9 +17,12 @@
     F(archive_filter_count) \
     F(archive_filter_name) \
     F(archive_format) \
-    F(archive_read_data_block) F(archive_read_free) F(archive_read_new) \
-        F(archive_read_next_header) F(archive_read_open) F(archive_read_support_filter_by_code) \
-            F(archive_read_support_format_by_code)
+    F(archive_read_data_block) \
+    F(archive_read_free) \
+    F(archive_read_new) \
+    F(archive_read_next_header) \
+    F(archive_read_open) \
+    F(archive_read_support_filter_by_code) F(archive_read_support_format_by_code)
 static USP_TABLE_OF(LIBARCHIVE_FUNCTIONS) USP_IMPORT(libarchive, LIBARCHIVE, LIBARCHIVE_FUNCTIONS);
 #endif
 

@@ -113,7 +113,8 @@ def test_own_crash_report(tmp_path, margin):
 
     def names(entries, *words, name="app"):
         frames = [f"  #{number}  {name}+{main:#x}" for number in (0, 1)]
-        lines = ["Crash in thread 7: SIGSEGV", "Modules:", *entries, *frames, f"  #2  {main:#x}"]
+        head = "Crash in thread 7: SIGSEGV", "Modules:", *entries, "Stack:"
+        lines = [*head, *frames, f"  #2  {main:#x}"]
         return functions(*words, lines=[margin + line for line in lines])[-3:]
 
     # The instruction before main is the last of inner.
