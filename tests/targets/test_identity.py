@@ -168,16 +168,19 @@ def test_program_overwritten_between_its_runs(tmp_path, ids, method):
             input=SPINNER,
         )
     script = "cp early app; ./app; cp later app; ./app"
-    unspool("record", "--method", method, "-o", "r", "--", "sh", "-c", script, cwd=tmp_path)
+    options = ["--cache", tmp_path / "kept", "--method", method, "-o", "r"]
+    unspool("record", *options, "--", "sh", "-c", script, cwd=tmp_path)
 
-    def weights():
-        report = unspool("report", "--format", "folded", "r", cwd=tmp_path).stdout.splitlines()
+    def weights(cache="empty"):
+        words = "report", "--cache", tmp_path / cache, "--format", "folded", "r"
+        report = unspool(*words, cwd=tmp_path).stdout.splitlines()
         total = sum(int(line.split()[-1]) for line in report)
         return [
             sum(int(line.split()[-1]) for line in report if f";{name}" in line) / total
             for name in ("early", "later")
         ]
 
+    assert all(0.25 < share < 0.75 for share in weights("kept"))
     early, later = weights()
     assert early == 0 and 0.25 < later < 0.75
     shutil.copy(tmp_path / "early", tmp_path / "app")

@@ -36,6 +36,8 @@ static void keep(usp_ring_reader *reader, const usp_event *event, batch *into) {
     }
     into->events.items[into->events.count++] = copy;
     atomic_fetch_add(&reader->waiting_bytes, copy.size);
+    if (event->kind == USP_EVENT_SAMPLE)
+        usp_touch_pages_after(&reader->rings->toucher, event);
     if (event->kind == USP_EVENT_MAP)
         reader->hurry_until_ns = usp_now_ns() + HURRY_NS;
 }

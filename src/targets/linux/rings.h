@@ -6,6 +6,7 @@
 #ifndef USP_TARGETS_LINUX_RINGS_H
 #define USP_TARGETS_LINUX_RINGS_H
 
+#include "targets/linux/untouched_pages.h"
 #include "targets/perf/queue.h"
 
 #include <linux/perf_event.h>
@@ -20,6 +21,7 @@ typedef struct usp_rings {
     usp_ring *all;
     size_t count, page_size, size;
     USP_VECTOR(struct pollfd) files; /* Of all events. Reading reorders them. */
+    usp_page_toucher toucher;
 } usp_rings;
 
 typedef struct usp_ring_reader usp_ring_reader;

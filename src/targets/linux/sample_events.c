@@ -178,6 +178,8 @@ usp_status usp_perf_events_run(usp_perf_events *events) {
     if (goes_deep &&
         !(sampler->machine.deep_stacks = usp_deep_stacks_create(&usp_perf_watchpoints)))
         return usp_fail_no_memory(error);
+    events->rings.toucher.cpu = sampler->machine.cpu;
+    events->rings.toucher.copy_size = goes_deep ? sampler->common->stack_bytes : 0;
     usp_stops *stops = usp_stops_start(sampler);
     usp_ring_reader *reader = stops ? usp_ring_reader_start(&events->rings, layout) : NULL;
     usp_status status = reader ? USP_OK : usp_fail_no_memory(error);

@@ -79,7 +79,7 @@ def test_profile(app, tmp_path, form):
         folded = unspool("report", *words).stdout.splitlines()
         assert folded == [f"{root};exit 1", f"{root};main 3", f"{root};main;parse;peek 6"]
     plain = unspool("report", "--process=My App", saved(tmp_path, text)).stdout
-    assert "wrong(int, char) (nearest)" in plain and "10 samples, 0.02 s" in plain
+    assert "  wrong (nearest)  " in plain and "10 samples, 0.02 s" in plain
     cut = unspool("report", saved(tmp_path, text[: text.index("Binary Images")]))
     assert cut.stdout.startswith("10 samples") and "is cut" in cut.stderr
     assert "`unspool report`" in unspool("dump", saved(tmp_path, text), status=1).stderr
