@@ -51,7 +51,7 @@ def go() -> bytes:
     saved: Fields = {0: "bss", 8: "g+64", 56: "g", 64: "_start+9", 72: "g"}
     source += struct("g", {**saved, 128: "g+32", 144: 4, 152: 1, 192: 0})
     slices = {8 * word: 1 for word in range(1, 19)}
-    bounds = {176: "_start", 224: "bss", 232: "all", 320: "tree", 328: 0}
+    bounds: Fields = {176: "_start", 224: "bss", 232: "all", 320: "tree", 328: 0}
     source += '.section .go.module,"aw"\n' + struct("module", {0: "header", **slices, **bounds})
     return linked(source)
 
