@@ -159,7 +159,7 @@ def test_own_stack():
 def test_enums_match_the_headers():
     others = {"USP_PROFILE_LINES", "USP_PROFILE_NO_INLINE", "USP_PROFILE_NO_THREADS"}
     others |= {"USP_RUNTIME_CALLBACK", "USP_RUNTIME_EH_FRAME", "USP_RUNTIME_FRAME_POINTER"}
-    others |= {"USP_RUNTIME_FUNCTION_TABLE", "USP_SAMPLER_WALL"}
+    others |= {"USP_RUNTIME_FUNCTION_TABLE", "USP_SAMPLER_WALL", "USP_PROFILE_INTERPRETER"}
     for kind, prefix in enums._PREFIXES.items():
         constants = {name for name in dir(lib) if name.startswith(prefix)}
         assert constants - others == {prefix + m.name for m in kind}
