@@ -44,6 +44,7 @@ def compare_dumps(unspool: str, python: str) -> None:
                 "Mixed stacks of a Python process with nine threads",
                 {
                     "unspool pid": [[unspool, "pid", str(child.pid)]],
+                    "unspool pid --no-symbols": [[unspool, "pid", "--no-symbols", str(child.pid)]],
                     "py-spy dump --native": [["py-spy", "dump", "--native", "-p", str(child.pid)]],
                 },
             )

@@ -1,6 +1,6 @@
 /* The readers of runtimes. The input is a binary, whose segments are all of the target's memory. */
-#include "harness.h"
 #include "runtimes/runtime.h"
+#include "harness.h"
 
 size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t size, size_t capacity, unsigned seed) {
     return mutate_in_place(bytes, size, capacity, seed);
@@ -27,7 +27,8 @@ static void read_frames(usp_space *space, const usp_image *image) {
                                 .stack_size = top.size};
     for (uint64_t id = 1; id <= 2; id++) {
         usp_interpreted_stack stack = {.size = sizeof stack};
-        REQUIRE(usp_interpreter_read(interpreter, id, &registers, &options, &stack, NULL) == USP_OK);
+        REQUIRE(usp_interpreter_read(interpreter, id, &registers, &options, &stack, NULL) ==
+                USP_OK);
         REQUIRE(!stack.problem || !stack.frame_count);
         for (size_t i = 0; i < stack.frame_count; i++) {
             touch(stack.frames[i].function);
@@ -69,7 +70,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
         usp_image *image = &file->image;
         usp_space *space = small_space((usp_space_options){
             .cpu = image->arch->cpu, .read = read_image, .memory_context = image});
-        usp_module_info info = {.size = sizeof info, .base = image->base,
+        usp_module_info info = {.size = sizeof info,
+                                .base = image->base,
                                 .name = names[bytes[size - 1] % USP_COUNT(names)]};
         if (usp_space_add_module_bytes(space, &info, bytes, size, NULL) == USP_OK) {
             read_frames(space, image);

@@ -32,6 +32,9 @@ PYTHONS = os.environ.get("UNSPOOL_PYTHONS", "/usr/bin/python3").split()
 STOPS = int(os.environ.get("UNSPOOL_STOPS", "30"))
 OLD_PYTHON = os.environ.get("UNSPOOL_OLD_PYTHON")
 every_python = pytest.mark.parametrize("python", PYTHONS)
+some_pythons = pytest.mark.parametrize(
+    "python", PYTHONS[:: 1 if "UNSPOOL_FULL" in os.environ else 2]
+)
 
 
 def minor_of(python):
@@ -54,7 +57,8 @@ def own_traceback(process):
         if found := re.match(r'  File "(.*)", line (\S+) in (.*)', line):
             name = found[3].encode().decode("unicode_escape")
             frames.append((name, found[1], int(found[2]) if found[2].isdigit() else None))
-    return [frame for frame in frames if frame[1] != "__init__"]
+    # faulthandler also prints the shims that the interpreter makes for itself.
+    return [frame for frame in frames if frame[1] not in ("__init__", "<shim>")]
 
 
 def stop(process):
@@ -77,7 +81,7 @@ def test_frames_equal_the_traceback_at_random_stops(python):
                 del ours[len(theirs) :]
             if ours != theirs or thread["stop"] != "complete":
                 wrong.append((ours, theirs, thread["stop"], thread.get("interpreted_problem")))
-    print(f"{python}: {STOPS - len(wrong)} of {STOPS} stops are equal")
+    print(f"{python}: {STOPS - len(wrong)} of {STOPS} stops are equal", *wrong)
     assert len(wrong) <= 1 + STOPS // 1000, wrong
     assert {"größe", "relay"} & seen
 
@@ -123,7 +127,7 @@ def pystack_order(text):
 
 
 @only_if(shutil.which("pystack"))
-@every_python
+@some_pythons
 def test_mixed_order_equals_pystack(python):
     with started(python, "-S", PROGRAMS / "parked.py") as (process, _):
         threads = {thread["id"]: thread for thread in live(process)["threads"]}
@@ -168,7 +172,7 @@ def check_profile(path):
     assert complete_share(path) > 0.99
 
 
-@every_python
+@some_pythons
 def test_record(python, tmp_path):
     """With -X perf, which is ignored before 3.12."""
     path = record(tmp_path / "r", "--", python, "-SX", "perf", PROGRAMS / "busy.py", 0.8)
