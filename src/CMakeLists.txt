@@ -59,6 +59,9 @@ if(NOT WIN32)
   set_target_properties(unspool_static PROPERTIES OUTPUT_NAME unspool)
   # A shared library that embeds the archive keeps it to itself: the process may hold another.
   target_link_options(unspool_static INTERFACE "LINKER:--exclude-libs,libunspool.a")
+  # A walk starts in the library's own frame, and musl-gcc does not ask for the index of its table.
+  target_link_options(unspool PRIVATE "LINKER:--eh-frame-hdr")
+  target_link_options(unspool_static INTERFACE "LINKER:--eh-frame-hdr")
   # nodelete: the fork handler and walks in flight must outlive a dlclose.
   target_link_options(unspool PRIVATE "LINKER:-z,now,-z,nodelete,-Bsymbolic,--gc-sections"
                       "LINKER:--as-needed"

@@ -2,6 +2,7 @@
  * may need them or close them all. So it has a mapping too, from which the kernel can copy. */
 #include "base/file_source.h"
 #include "base/out_of_memory.h"
+#include "base/retry.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -101,9 +101,11 @@ static void ask_others(question *asked, usp_lookup lookup, usp_found_rule *out) 
         lookup = ask_symbol_files(asked, out);
     bool is_exact =
         lookup == USP_LOOKUP_FOUND || (lookup == USP_LOOKUP_BODY_ONLY && asked->query.after_call);
-    out->has_rule = is_exact || ask_analyser(asked, out) || is_rule(lookup);
+    bool is_sure = is_exact || ask_analyser(asked, out);
+    out->has_rule = is_sure || is_rule(lookup);
     out->is_body_only = lookup == USP_LOOKUP_BODY_ONLY;
-    out->is_final = !asked->left_work;
+    out->is_doubtful = out->is_body_only && !is_sure;
+    out->is_final = !asked->left_work && !out->is_doubtful;
 }
 
 void usp_look_up_in_module(usp_module *module, usp_query query, uint32_t flags,

@@ -13,6 +13,7 @@ typedef struct usp_found_rule {
     usp_pin pin;        /* Of the module that holds the rule's bytecode. */
     const char *source; /* The table that answered, or that is at fault. */
     bool has_rule;
+    bool is_doubtful;  /* That, at a pc that may be outside the body, and the code was no help. */
     bool is_body_only; /* As USP_LOOKUP_BODY_ONLY. */
     bool is_final;     /* No later loading or analysis can improve it, so it may be cached. */
     bool is_unloadable;

@@ -111,7 +111,9 @@ static bool by_best_rule(usp_step_state *state) {
     if (state->best_trust == USP_TRUST_FRAME_POINTER &&
         (walker->flags & USP_WALK_NO_FRAME_POINTERS))
         return false;
-    return propose(state, rule, state->best_trust);
+    propose(state, rule, state->best_trust);
+    state->caller.is_guess |= !walker->cached && found->is_doubtful;
+    return true;
 }
 
 /* Hand-written tables can be wrong where the code is not. */

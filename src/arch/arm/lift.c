@@ -73,7 +73,7 @@ static void lift(void *decoder, usp_span code, uint32_t address, usp_instruction
     if (address % 2 || is_data || !(marks & (USP_ARM_STARTS_A32 | USP_ARM_STARTS_THUMB))) {
         out->length = (uint8_t)(2 - address % 2);
         out->flow = USP_FLOW_INVALID;
-        out->is_padding = true;
+        out->is_padding = region != NULL;
         return;
     }
     usp_arm_instruction next = usp_arm_start();

@@ -43,6 +43,30 @@ static inline usp_location usp_slot(usp_location address, uint32_t distance) {
     return usp_at(address.base, usp_moved(address, distance).offset);
 }
 
+/* From the number in an x86-64 instruction or unwind code to ours. Those of APX are not tracked. */
+static inline unsigned usp_x64_register(unsigned number) {
+    static const uint8_t ours[16] = {0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15};
+    return number < USP_COUNT(ours) ? ours[number] : USP_NO_REGISTER;
+}
+
+static inline void usp_x64_pop(usp_rule *rule, unsigned target) {
+    usp_rule_set(rule, target, usp_slot(rule->cfa, 0));
+    rule->cfa = usp_moved(rule->cfa, 8);
+}
+
+static inline void usp_x64_restore_vector(usp_rule *rule, unsigned number, usp_location slot) {
+    for (unsigned half = 0; half < 2 && number >= 6; half++)
+        usp_rule_set(rule, USP_X86_64_XMM6 + 2 * (number - 6) + half, usp_moved(slot, 8 * half));
+}
+
+/* [error code,] rip, cs, rflags, rsp, ss */
+static inline void usp_x64_pop_machine_frame(usp_rule *rule, bool has_error_code) {
+    rule->cfa = usp_moved(rule->cfa, has_error_code ? 8 : 0);
+    usp_rule_set(rule, USP_X86_64_RSP, usp_slot(rule->cfa, 24));
+    usp_x64_pop(rule, USP_X86_64_RIP);
+    rule->flags |= USP_RULE_SIGNAL_FRAME;
+}
+
 /* Once the CFA is final, restates slots relative to it, as every other format does. */
 void usp_pdata_finish(usp_rule *rule);
 

@@ -1,6 +1,7 @@
 /* x86-64 .pdata and UNWIND_INFO. The codes describe only the prologue, so an epilogue has to be
  * recognised from its instructions. */
 #include "formats/pe/pdata.h"
+#include "formats/pe/unwind_v3.h"
 
 enum {
     PUSH_NONVOL = 0,
@@ -19,9 +20,6 @@ enum {
 enum { ENTRY_SIZE = 12, INDIRECT = 1, CHAINED = 4, MAX_CHAIN = 32, MAX_EPILOGUE_STEPS = 24 };
 enum { RSP = USP_X86_64_RSP, RIP = USP_X86_64_RIP };
 
-/* From the number in an instruction or unwind code to ours. */
-static const uint8_t general_registers[16] = {0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15};
-
 typedef struct {
     uint32_t begin, end, info;
 } entry;
@@ -30,6 +28,7 @@ typedef struct {
     entry function;
     unsigned version, prologue_size, frame_register, frame_offset;
     usp_span codes;
+    usp_unwind_v3 v3; /* For that version, instead of the codes. */
     const uint8_t *parent; /* The entry that this one is chained to, or NULL. */
 } unwind_info;
 
@@ -87,7 +86,10 @@ static usp_lookup read_info(const decoder *in, entry function, unwind_info *info
     }
     if (reader.problem)
         return usp_pdata_cut(in->table, in->image, function.info, in->answer);
-    if (info->version != 1 && info->version != 2)
+    if (info->version == 3)
+        *info = (unwind_info){function, 3, .parent = info->parent,
+                              .v3 = {header, info->codes, function.end - function.begin}};
+    if (!info->version || info->version > 3)
         return usp_pdata_damaged(in->answer, "UNWIND_INFO has an unknown version", function.info);
     return USP_LOOKUP_FOUND;
 }
@@ -131,19 +133,14 @@ static unsigned prologue_progress(const unwind_info *info, uint32_t rva) {
     return offset < info->prologue_size ? offset : UINT8_MAX;
 }
 
-static void pop(usp_rule *rule, unsigned target) {
-    usp_rule_set(rule, target, usp_slot(rule->cfa, 0));
-    rule->cfa = usp_moved(rule->cfa, 8);
-}
-
 static void finish(usp_rule *rule) {
     if (!(rule->flags & USP_RULE_SIGNAL_FRAME))
-        pop(rule, RIP);
+        usp_x64_pop(rule, RIP);
     usp_pdata_finish(rule);
 }
 
 static usp_location frame_base(const unwind_info *info) {
-    return usp_is(general_registers[info->frame_register], -(int32_t)info->frame_offset);
+    return usp_is(usp_x64_register(info->frame_register), -(int32_t)info->frame_offset);
 }
 
 /* What the offsets of saved registers count from: rsp as the prologue left it. */
@@ -158,7 +155,7 @@ static usp_location establisher_frame(const unwind_info *info, unsigned progress
 static void undo(usp_rule *rule, const unwind_info *info, unwind_code code, usp_location frame) {
     switch (code.operation) {
     case PUSH_NONVOL:
-        pop(rule, general_registers[code.detail]);
+        usp_x64_pop(rule, usp_x64_register(code.detail));
         break;
     case ALLOC_SMALL:
     case ALLOC_LARGE:
@@ -169,19 +166,14 @@ static void undo(usp_rule *rule, const unwind_info *info, unwind_code code, usp_
         break;
     case SAVE_NONVOL:
     case SAVE_NONVOL_FAR:
-        usp_rule_set(rule, general_registers[code.detail], usp_slot(frame, code.operand));
+        usp_rule_set(rule, usp_x64_register(code.detail), usp_slot(frame, code.operand));
         break;
     case SAVE_XMM128:
     case SAVE_XMM128_FAR:
-        for (unsigned half = 0; half < 2 && code.detail >= 6; half++)
-            usp_rule_set(rule, USP_X86_64_XMM6 + 2 * (code.detail - 6) + half,
-                         usp_slot(frame, code.operand + 8 * half));
+        usp_x64_restore_vector(rule, code.detail, usp_slot(frame, code.operand));
         break;
-    case PUSH_MACHFRAME: /* [error code,] rip, cs, rflags, rsp, ss */
-        rule->cfa = usp_moved(rule->cfa, code.detail ? 8 : 0);
-        usp_rule_set(rule, RSP, usp_slot(rule->cfa, 24));
-        pop(rule, RIP);
-        rule->flags |= USP_RULE_SIGNAL_FRAME;
+    case PUSH_MACHFRAME:
+        usp_x64_pop_machine_frame(rule, code.detail);
         break;
     default:
         break;
@@ -231,9 +223,13 @@ static usp_lookup undo_codes(const decoder *in, unwind_info info, uint32_t rva, 
         for (unwind_code code; next_code(&codes, info.version, &code);)
             if (in_epilogue ? is_left_to_undo(code, &in_pushes, &done) : code.offset <= progress)
                 undo(rule, &info, code, frame);
-        if (codes.problem)
-            return usp_pdata_damaged(in->answer, codes.problem, info.function.info);
-        if (!info.parent) {
+        bool leaves = false;
+        uint32_t offset = depth ? UINT32_MAX : rva - info.function.begin;
+        const char *problem =
+            info.version == 3 ? usp_unwind_v3_undo(&info.v3, offset, rule, &leaves) : codes.problem;
+        if (problem)
+            return usp_pdata_damaged(in->answer, problem, info.function.info);
+        if (!info.parent || leaves) {
             finish(rule);
             return USP_LOOKUP_FOUND;
         }
@@ -254,6 +250,8 @@ static bool has_no_frame(const decoder *in, uint64_t address) {
     for (unsigned depth = 0; depth < MAX_CHAIN; depth++) {
         if (read_info(in, function, &info) != USP_LOOKUP_FOUND)
             return false;
+        if (info.version == 3) /* A tail call goes to the start of a first fragment. */
+            return !depth && !info.parent && address - in->table->base == function.begin;
         unsigned progress =
             depth ? UINT8_MAX : prologue_progress(&info, (uint32_t)(address - in->table->base));
         usp_reader codes = {.span = info.codes};
@@ -298,7 +296,7 @@ static effect run_instruction(const decoder *in, const unwind_info *info, uint64
         return code.problem ? NOT_EPILOGUE : has_no_frame(in, *pc) ? LEAVES : GOES_ON;
     }
     if ((opcode & 0xf8) == 0x58 && (opcode != 0x5c || (rex & 1))) { /* pop */
-        pop(rule, general_registers[(opcode & 7) | (rex & 1) << 3]);
+        usp_x64_pop(rule, usp_x64_register((opcode & 7) | (rex & 1) << 3));
     } else if (rex == 0x48 && (opcode == 0x83 || opcode == 0x81)) { /* add rsp, n */
         if (usp_read8(&code) != 0xc4)
             return NOT_EPILOGUE;
@@ -309,7 +307,7 @@ static effect run_instruction(const decoder *in, const unwind_info *info, uint64
             base != info->frame_register || ((base & 7) == 4 && usp_read8(&code) != 0x24))
             return NOT_EPILOGUE;
         rule->cfa =
-            usp_is(general_registers[base], (int32_t)read_displacement(&code, modrm < 0x80));
+            usp_is(usp_x64_register(base), (int32_t)read_displacement(&code, modrm < 0x80));
     } else {
         return NOT_EPILOGUE;
     }
@@ -344,7 +342,7 @@ static usp_lookup find_rule(const void *data, const usp_image *image, usp_query 
         prologue_progress(&info, (uint32_t)(query.pc - table->base)) == UINT8_MAX)
         answer->row_end =
             usp_min(answer->function.end, usp_pdata_next_start(table, ENTRY_SIZE, address));
-    if (result != USP_LOOKUP_FOUND || (!query.after_call && run_epilogue(&in, &info, query.pc)))
+    if (result != USP_LOOKUP_FOUND || (!query.after_call && info.version < 3 && run_epilogue(&in, &info, query.pc)))
         return result;
     return undo_codes(&in, info, (uint32_t)(query.pc - table->base), query.after_call);
 }

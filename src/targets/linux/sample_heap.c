@@ -16,6 +16,10 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#ifndef F_GET_SEALS /* Before glibc 2.27. */
+enum { F_GET_SEALS = 1034, F_SEAL_SHRINK = 2 };
+#endif
+
 typedef struct {
     usp_tally_reader reader;
     usp_tally *tally;
@@ -155,6 +159,9 @@ static usp_status receive(usp_heap_watch *watch, int timeout_ms, bool *has_come)
         return USP_OK;
     struct ucred sender = {0};
     int files[2] = {-1, -1}; /* Padding leaves room for a second. */
+    /* musl's CMSG_NXTHDR mixes signs. */
+#pragma GCC diagnostic ignored "-Wsign-conversion"
+#pragma GCC diagnostic ignored "-Wsign-compare"
     for (struct cmsghdr *part = CMSG_FIRSTHDR(&message); part; part = CMSG_NXTHDR(&message, part)) {
         if (part->cmsg_type == SCM_CREDENTIALS)
             memcpy(&sender, CMSG_DATA(part), sizeof sender);

@@ -1,5 +1,6 @@
 /* Starting and following the sampled program. */
 #include "targets/linux/sampler.h"
+#include "base/retry.h"
 
 #include "base/hash.h"
 #include "targets/linux/blocked.h"

@@ -1,5 +1,6 @@
 #include "targets/linux/self_files.h"
 
+#include "targets/linux/self_memory.h"
 #include "formats/elf/elf.h"
 #include "targets/linux/proc.h"
 #include "targets/linux/self_libraries.h"
@@ -9,6 +10,7 @@
 
 #include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -16,7 +18,7 @@ static usp_image_file *open_through_proc(const usp_module *module) {
     usp_arena arena = {0};
     usp_file_mappings mappings = {0};
     const char *path = NULL;
-    uint32_t self = (uint32_t)gettid(); /* The main thread may have exited. */
+    uint32_t self = (uint32_t)(int)syscall(SYS_gettid); /* The main thread may have exited. */
     usp_proc_mappings(self, &arena, &mappings);
     for (size_t i = 0; i < mappings.count && !path; i++)
         if (mappings.items[i].start - module->info.base < module->info.length)
@@ -38,17 +40,31 @@ static uint64_t size_of_file(const usp_elf *elf, size_t page) {
     return usp_align_up(size + ROOM_FOR_SECTIONS, page);
 }
 
+enum { DONTUNMAP = 4 };
+
+/* qemu-user passes the flag on, but then takes the original for unmapped. */
+static bool mremap_keeps_original(size_t page) {
+    void *own = usp_pages_alloc(page);
+    if (!own)
+        return false;
+    void *moved = mremap(own, page, page, MREMAP_MAYMOVE | DONTUNMAP, NULL);
+    bool keeps = moved != MAP_FAILED && usp_linux_is_readable((uintptr_t)own);
+    if (moved != MAP_FAILED)
+        munmap(moved, page);
+    usp_pages_free(own, page);
+    return keeps;
+}
+
 /* With no path left, a second mapping of the file can still be made from the first, since Linux
  * 5.13. MREMAP_DONTUNMAP moves the header's page away and leaves the original to be read from the
  * file again, so this does nothing to a page that was never written. */
 static usp_image_file *open_through_mapping(const usp_module *module, const usp_elf *elf) {
-    enum { DONTUNMAP = 4 };
     size_t page = (size_t)getpagesize();
     void *header = (void *)(uintptr_t)module->info.base;
     uint64_t size = size_of_file(elf, page);
     usp_elf_segment first;
     if (!usp_elf_find_segment(elf, USP_PT_LOAD, &first) || (first.flags & USP_PF_W) ||
-        size > PTRDIFF_MAX || module->info.base == getauxval(AT_SYSINFO_EHDR))
+        size > PTRDIFF_MAX || module->info.base == getauxval(AT_SYSINFO_EHDR) || !mremap_keeps_original(page))
         return NULL;
     void *moved = mremap(header, page, page, MREMAP_MAYMOVE | DONTUNMAP, NULL);
     if (moved == MAP_FAILED)

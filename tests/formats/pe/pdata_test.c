@@ -90,6 +90,40 @@ TEST(version_2_lists_its_epilogues) {
     }
 }
 
+TEST(version_3_describes_each_instruction) {
+    /* 0: push2 rbx, r16; 6: push rbp; 7: sub rsp, 32; and epilogues at 0x10 and 0x30 of
+     * 0: add rsp, 32; 4: pop rbp; 5: pop2 r16, rbx; 11: ret */
+    PUT(DATA, 0x03, 11, 10, 3 | 2 << 5, 7, 6, 0, 3 << 3, 0x10, 0, 0, 0, 11, 0, 4, 5, 0, 0x20, 0,
+        0x38, 0x2c, 0xe0, 0x80, 0);
+    usp_span entries = ENTRIES(CODE, CODE + 0x40, DATA);
+    assert_int_equal(X64(entries, 0), 8);
+    assert_int_equal(X64(entries, 6), 24);
+    assert_int_equal(slot_of(RBX), -16);
+    assert_int_equal(X64(entries, 7), 32);
+    assert_int_equal(slot_of(USP_X86_64_RBP), -32);
+    for (uint32_t start = 0x10; start < 0x40; start += 0x20) {
+        assert_int_equal(X64(entries, start), 64);
+        assert_int_equal(X64(entries, start + 4), 32);
+        assert_int_equal(X64(entries, start + 5), 24);
+        assert_int_equal(X64(entries, start + 11), 8);
+        assert_int_equal(X64(entries, start + 12), 64);
+    }
+}
+
+TEST(version_3_chains_and_counts_from_the_end) {
+    PUT(DATA, 0x03, 1, 1, 1, 0, 0x1c); /* push rbx */
+    /* sub rsp, 16, and 8 bytes before the end: add rsp, 16; jmp to the parent */
+    PUT(MORE_DATA, 0x23, 4, 5, 1 | 1 << 5, 0, 1 | 1 << 3, 0xf8, 0xff, 0, 0, 4, 0, 0x18, 0, 0, 0, 0,
+        1, 0, 0, 0x20, 1, 0, 0, 0, 2, 0, 0);
+    usp_span entries = ENTRIES(CODE, CODE + 0x20, DATA, CODE + 0x20, CODE + 0x40, MORE_DATA);
+    assert_int_equal(X64(entries, 0x20), 16);
+    assert_int_equal(X64(entries, 0x38), 32);
+    assert_int_equal(X64(entries, 0x3c), 16);
+    PUT(DATA + 5, 0x10);
+    assert_int_equal(look_up(&usp_arch_x86_64, entries, (usp_query){BASE + CODE + 2, false}),
+                     USP_LOOKUP_DAMAGED);
+}
+
 TEST(a_jump_leaves_only_if_its_target_has_no_frame) {
     PUT(DATA, 0x01, 4, 1, 0, 4, 0x42);
     PUT(MORE_DATA, 0x01, 0, 1, 0, 0, 0x42); /* A cold part: a frame, but no prologue. */
@@ -186,6 +220,8 @@ int main(void) {
         cmocka_unit_test_setup(chained_and_indirect_entries, clear),
         cmocka_unit_test_setup(far_operands_and_machine_frames, clear),
         cmocka_unit_test_setup(version_2_lists_its_epilogues, clear),
+        cmocka_unit_test_setup(version_3_describes_each_instruction, clear),
+        cmocka_unit_test_setup(version_3_chains_and_counts_from_the_end, clear),
         cmocka_unit_test_setup(a_jump_leaves_only_if_its_target_has_no_frame, clear),
         cmocka_unit_test_setup(code_without_an_entry_is_a_leaf_if_it_can_be, clear),
         cmocka_unit_test_setup(damage_is_named, clear),

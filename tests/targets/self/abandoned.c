@@ -173,7 +173,7 @@ static uint64_t pc_in_plugin;
 
 static void note_caller(void) {
     usp_sample_frame frame;
-    pc_in_plugin = (uintptr_t)__builtin_return_address(0);
+    pc_in_plugin = (uintptr_t)RETURN_ADDRESS();
     usp_locate_frames(usp_self_space(), &pc_in_plugin, 1, 0, &frame);
     CHECK(frame.module);
 }

@@ -44,8 +44,18 @@ bool contains(void *const *pcs, size_t count, const void *pc) {
     return count > 0;
 }
 
+KEEP void prepare_stack(void) {
+    uint64_t found[DEEPEST];
+    usp_registers registers;
+    usp_self_registers(&registers);
+    usp_walk_options options = {sizeof options, USP_WALK_MAY_BLOCK};
+    if (!LIBC_HAS_TABLES)
+        usp_walk(usp_self_space(), &registers, &options, found, DEEPEST, NULL);
+}
+
 KEEP void check_stack(void) {
     void *ours[DEEPEST], *peer[DEEPEST];
+    prepare_stack();
     errno = EDOM;
     forbids_allocation = true;
     size_t count = usp_backtrace(ours, DEEPEST);
@@ -53,9 +63,11 @@ KEEP void check_stack(void) {
     CHECK(errno == EDOM);
     /* On 32-bit x86 the peer runs on past the start of a coroutine. */
     size_t peer_count = (size_t)backtrace(peer, DEEPEST);
-    CHECK(count > 1 && (count == peer_count || (sizeof(void *) == 4 && count + 1 == peer_count)));
-    CHECK(ours[1] == __builtin_return_address(0));
-    CHECK(memcmp((void *)(ours + 1), (void *)(peer + 1), (count - 1) * sizeof *ours) == 0);
+    CHECK(count > 1 && (count == peer_count || (sizeof(void *) == 4 && count + 1 == peer_count) ||
+ (!LIBC_HAS_TABLES && count > peer_count && peer_count > 1)));
+    size_t shared = count < peer_count ? count : peer_count;
+    CHECK(ours[1] == RETURN_ADDRESS());
+    CHECK(memcmp((void *)(ours + 1), (void *)(peer + 1), (shared - 1) * sizeof *ours) == 0);
 
     usp_registers registers;
     usp_self_registers(&registers);
@@ -66,7 +78,8 @@ KEEP void check_stack(void) {
         usp_frame frame;
         CHECK(usp_cursor_step(&cursor) == USP_STOP_NONE);
         usp_cursor_frame(&cursor, &frame);
-        CHECK(frame.pc == (uintptr_t)ours[i] && frame.trust == USP_TRUST_CFI);
+        CHECK(frame.pc == (uintptr_t)ours[i]);
+        CHECK(frame.trust == USP_TRUST_CFI || (!LIBC_HAS_TABLES && frame.trust == USP_TRUST_ANALYSIS));
     }
     CHECK(usp_cursor_step(&cursor) == USP_STOP_COMPLETE);
 }
@@ -113,6 +126,7 @@ int main(int count, char **words) {
     forbids_allocation = true;
     CHECK(usp_self_init() == USP_OK);
     forbids_allocation = false;
+    prepare_stack();
     for (size_t i = 0; i < sizeof scenarios / sizeof *scenarios; i++) {
         if (strcmp(words[1], scenarios[i].name) != 0)
             continue;

@@ -34,7 +34,7 @@ static void on_signal(int signal) {
     size_t count = usp_backtrace(pcs, DEEPEST);
     sem_post(&may_unlock);
     pthread_join(holder, NULL);
-    CHECK(count == (size_t)backtrace(pcs, DEEPEST));
+    CHECK(!LIBC_HAS_TABLES || count == (size_t)backtrace(pcs, DEEPEST));
     check_stack();
     handled++;
 }
@@ -102,7 +102,7 @@ static void sample(void) {
 }
 
 KEEP static bool sample_in(void *plugin) {
-    caller = __builtin_return_address(0);
+    caller = RETURN_ADDRESS();
     ((plugin_fn)dlsym(plugin, "enter"))(sample);
     return is_whole;
 }

@@ -8,10 +8,26 @@
 #define KEEP __attribute__((noinline))
 #define NO_TAIL_CALL() __asm__ volatile("" ::: "memory")
 
+#ifdef __arm__ /* Without the Thumb bit. */
+#define RETURN_ADDRESS() ((void *)((uintptr_t)__builtin_return_address(0) & ~1U))
+#else
+#define RETURN_ADDRESS() __builtin_return_address(0)
+#endif
+
 enum { DEEPEST = 512 };
+
+/* Where compilers write no tables by default, the C library has few. The peer stops short there. */
+#if defined(__arm__) || defined(__riscv)
+enum { LIBC_HAS_TABLES = 0 };
+#else
+enum { LIBC_HAS_TABLES = 1 };
+#endif
 
 /* Walks with a backtrace, with a cold cursor and with the peer, and checks that all three agree. */
 void check_stack(void);
+
+/* Analyses the code on this stack, if the C library needs that. */
+void prepare_stack(void);
 
 /* Calls `then` under `depth` more frames. */
 void descend(int depth, void (*then)(void));

@@ -23,6 +23,7 @@ static void check_in_handler(int signal, siginfo_t *info, void *context) {
     (void)info;
     void *all[DEEPEST], *interrupted[DEEPEST];
     usp_stop stop;
+    prepare_stack(); /* The signal is synchronous, so this is safe. */
     size_t count = usp_backtrace(all, DEEPEST),
            fewer = usp_backtrace_from(context, interrupted, DEEPEST, &stop);
     CHECK(stop.reason == USP_STOP_COMPLETE && fewer + 2 == count);
@@ -71,7 +72,7 @@ static void on_fault(int signal, siginfo_t *info, void *context) {
 }
 
 KEEP static void call_wild(void) {
-    wild_caller = __builtin_return_address(0);
+    wild_caller = RETURN_ADDRESS();
     ((void (*)(void))wild_target)();
     NO_TAIL_CALL();
 }
@@ -183,7 +184,7 @@ static void walk_own_stack(void) {
 }
 
 static void *work(void *number) {
-    root = __builtin_return_address(0);
+    root = RETURN_ADDRESS();
     struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGPROF};
     event._sigev_un._tid = (pid_t)syscall(SYS_gettid);
     CHECK(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0);

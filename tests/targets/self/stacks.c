@@ -48,7 +48,7 @@ static void run_as_coroutine(void (*body)(void)) {
     getcontext(&coroutine);
     void **stack = mmap(NULL, SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     /* A return address lies above it, as on the next stack of a pool. */
-    stack[SIZE / sizeof *stack - 1] = __builtin_return_address(0);
+    stack[SIZE / sizeof *stack - 1] = RETURN_ADDRESS();
     coroutine.uc_stack = (stack_t){.ss_sp = stack, .ss_size = SIZE - 64};
     coroutine.uc_link = &caller;
     makecontext(&coroutine, body, 0);
@@ -182,12 +182,12 @@ KEEP static size_t frames_after_clone(const void *function, size_t skipped, uint
     usp_registers_set_frame(&registers, (uintptr_t)(code + skipped), (uintptr_t)stack, 0);
     usp_registers_set(&registers, USP_ARM64_X0, result);
     usp_registers_set(&registers, USP_ARM64_X0 + 8, SYS_clone);
-    usp_registers_set(&registers, USP_ARM64_LR, (uintptr_t)__builtin_return_address(0));
+    usp_registers_set(&registers, USP_ARM64_LR, (uintptr_t)RETURN_ADDRESS());
     uint64_t pcs[2];
     usp_stop stop;
     size_t count = usp_walk(usp_self_space(), &registers, NULL, pcs, 2, &stop);
     CHECK(count == 1 ? stop.reason == USP_STOP_COMPLETE
-                     : pcs[1] == (uintptr_t)__builtin_return_address(0));
+                     : pcs[1] == (uintptr_t)RETURN_ADDRESS());
     return count;
 }
 #endif
@@ -212,6 +212,7 @@ static struct {
 } captured = {.options.size = sizeof captured.options};
 
 KEEP static void capture(void) {
+    prepare_stack();
     usp_self_registers(&captured.registers);
     usp_self_copy_stack(&captured.registers, captured.stack, sizeof captured.stack,
                         &captured.options);

@@ -15,6 +15,8 @@ HERE = Path(__file__).parent
 SUBJECTS = HERE.parent / "subjects"
 CC = [*os.environ.get("UNSPOOL_CC", "gcc").split(), "-O2", "-D_GNU_SOURCE", "-pthread"]
 RUNNER = os.environ.get("UNSPOOL_RUNNER", "").split()
+MACHINE = run(*CC, "-dumpmachine").stdout
+ALIGNMENT = 64 if MACHINE.startswith("arm") else 256  # Its assembler goes no further.
 LIBRARY = BUILD / "libunspool.so"
 BARE = ["-fomit-frame-pointer", "-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]
 # An emulator uses an address again only if the loader asks for it.
@@ -42,7 +44,7 @@ def scenario(tmp_path_factory):
             "-shared",
             "-fPIC",
             "-fomit-frame-pointer",
-            "-falign-functions=256",  # So that all builds have theirs at the same offsets.
+            f"-falign-functions={ALIGNMENT}",  # So that all builds have the same offsets.
             *flags,
             *AT_ONE_ADDRESS,
             SUBJECTS / "plugin.c",
@@ -83,7 +85,7 @@ def test_scenario(scenario, name):
     scenario(name)
 
 
-@only_if(run(*CC, "-dumpmachine").stdout.startswith("aarch64"))
+@only_if(MACHINE.startswith("aarch64"))
 def test_new_thread_does_not_return_through_the_link_register(scenario):
     scenario("cloned")
 

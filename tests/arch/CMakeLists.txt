@@ -1,0 +1,1 @@
+unspool_script_test(arch_arm_riscv test_arm_riscv.py)

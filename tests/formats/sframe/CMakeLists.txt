@@ -1,0 +1,1 @@
+unspool_script_test(sframe test_sframe.py)

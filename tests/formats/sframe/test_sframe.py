@@ -1,0 +1,78 @@
+"""SFrame as binutils writes it, beside the .eh_frame of the same code.
+
+Debian's binutils writes version 1. UNSPOOL_BINUTILS lists folders with the as and ld of others.
+"""
+
+import os
+import re
+import struct
+
+import pytest
+from harness import BUILD, ROOT, run, tool, unspool_json
+
+SOURCES = [ROOT / "tests/unwind/subjects/workout.c", ROOT / "accuracy/programs/libraries.c"]
+BINUTILS = ["/usr/bin", *os.environ.get("UNSPOOL_BINUTILS", "").split()]
+
+
+@pytest.fixture(params=BINUTILS)
+def gcc(request):
+    return lambda *words: run("gcc", f"-B{request.param}", "-w", "-Wa,--gsframe", *words)
+
+
+def rules_by_address(binary, source):
+    """Only what SFrame can say: the CFA, the return address and the frame pointer."""
+    rules = {}
+    for row in unspool_json("rules", "--no-analysis", binary):
+        if row["source"] == source:
+            rule = re.findall(r"\b(?:cfa|rip|rbp)=\S+|outermost", row["rule"])
+            rules |= dict.fromkeys(range(int(row["start"], 16), int(row["end"], 16)), rule)
+    return rules
+
+
+@pytest.mark.parametrize("flags", ["-O2", "-Os -fno-omit-frame-pointer"])
+def test_rules_equal_those_of_eh_frame(gcc, tmp_path, flags):
+    sources = [*SOURCES, *sorted((ROOT / "src/formats/dwarf").glob("*.c"))]
+    includes = f"-I{ROOT}/src", f"-I{ROOT}/include"
+    whole, stripped = tmp_path / "whole", tmp_path / "stripped"
+    gcc(*flags.split(), *includes, "-shared", "-fPIC", "-Wl,-z,muldefs", *sources, "-o", whole)
+    rename = ("--rename-section", ".eh_frame=.xx_frame")
+    run(tool("llvm-objcopy"), *rename, whole, stripped)
+    hide_eh_frame_header(stripped)
+    want, got = rules_by_address(whole, ".eh_frame"), rules_by_address(stripped, ".sframe")
+    # A PLT's entries have one expression in .eh_frame.
+    shared = [address for address in got if address in want and "expr" not in want[address][0]]
+    print(len(shared), "addresses of", len(want))
+    assert len(shared) > 15000 and len(shared) > 0.9 * len(want)
+    assert [hex(address) for address in shared if got[address] != want[address]] == []
+
+
+def hide_eh_frame_header(path):
+    content = bytearray(path.read_bytes())
+    for at in range(64, 64 + 56 * struct.unpack_from("<H", content, 56)[0], 56):
+        if content[at : at + 4] == b"P\xe5td":
+            content[at : at + 4] = bytes(4)
+    path.write_bytes(content)
+
+
+def test_program_with_only_sframe_is_walked(gcc, tmp_path):
+    program = tmp_path / "program"
+    source = ROOT / "tests/formats/sframe/walker.c"
+    library = BUILD / "libunspool.so"
+    gcc("-O2", f"-I{ROOT}/include", source, library, f"-Wl,-rpath,{BUILD}", "-o", program)
+    hide_eh_frame_header(program)
+    run(tool("llvm-objcopy"), "--rename-section", ".eh_frame=.xx_frame", program)
+    assert {row["source"] for row in unspool_json("rules", "--no-analysis", program)} <= {
+        ".sframe",
+        "none",
+    }
+    assert run(program).stdout == "9 frames by table\n"
+
+
+def test_unknown_version_is_named(tmp_path):
+    path = tmp_path / "library"
+    run("gcc", "-w", "-Wa,--gsframe", "-shared", "-fPIC", SOURCES[1], "-o", path)
+    hide_eh_frame_header(path)
+    content = path.read_bytes().replace(b".eh_frame\0", b".xx_frame\0")
+    path.write_bytes(re.sub(b"\xe2\xde[\1-\3](?=.\3\0\xf8)", b"\xe2\xde\x09", content))
+    [main] = re.findall(r"(\w+) T main", run("nm", path).stdout)
+    assert "SFrame version" in str(unspool_json("rules", "--no-analysis", path, main, status=None))
