@@ -106,6 +106,11 @@ def test_a_library_in_the_place_of_another(tmp_path):
     assert {stack[-1]: size for stack, size in stacks.items() if stack[-1] in sizes} == sizes
 
 
+def test_the_library_adds_no_allocation_of_its_own(tmp_path):
+    said = unspool("record", "--heap", "-o", tmp_path / "r", "true").stderr
+    assert said.startswith("unspool: 0 allocations") and "did not load" not in said
+
+
 def test_heaptrack_counts_the_same(tmp_path):
     script = "my %h = map { ($_ => [$_]) } 1..20000"
     perl = ["/usr/bin/perl", "-e", script]

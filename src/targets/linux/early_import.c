@@ -14,8 +14,8 @@ static bool starts_with(const char *text, const char *prefix) {
 }
 
 static bool needs_libraries(const char *symbol) {
-    static const char *const only_for_stacks[] = {"usp_backtrace", "usp_self_", "usp_stop_",
-                                                  "usp_status_", "usp_version"};
+    static const char *const only_for_stacks[] = {"usp_backtrace", "usp_self_",   "usp_stop_",
+                                                  "usp_status_",   "usp_version", "usp_heap_"};
     for (size_t i = 0; i < USP_COUNT(only_for_stacks); i++)
         if (starts_with(symbol, only_for_stacks[i]))
             return false;
@@ -31,6 +31,10 @@ static int calls_for_libraries(struct dl_phdr_info *object, size_t size, void *c
     for (const ElfW(Dyn) *entry = entries; strings && entry->d_tag != DT_NULL; entry++)
         links_us |=
             entry->d_tag == DT_NEEDED && starts_with(strings + entry->d_un.d_val, "libunspool.so");
+    /* The heap library only takes stacks, and loading would count as the program's allocations. */
+    static const char hook[] = "usp_heap_hook";
+    if (links_us && memmem(strings, length, hook, sizeof hook))
+        return 0;
     for (size_t at = 0; links_us && at < length; at += strlen(strings + at) + 1)
         if (needs_libraries(strings + at))
             return 1;
