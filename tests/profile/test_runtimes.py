@@ -90,7 +90,10 @@ def test_go_that_calls_c_that_calls_go(tmp_path):
     path = record(tmp_path / "r", *PERF, tmp_path / "cgo")
     assert count_with(folded(path), "goexit", "main.main", "in_c", "cgocallback", "main.inGo") > 20
     called_back = [s for s in samples(path) if "_cgoexp_" in s["frames"][0].get("function", "")]
-    assert share_complete(called_back) == 1
+    # The C frames are on another stack, so the samples after the last stop lack them.
+    whole = [sample for sample in called_back if sample["stop"] == "complete"]
+    assert sum(s["count"] for s in whole) > 0.8 * sum(s["count"] for s in called_back)
+    assert all("crosscall2" in [f.get("function") for f in s["frames"]] for s in whole)
 
 
 @pytest.fixture(scope="module")
