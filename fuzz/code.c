@@ -28,8 +28,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     if (size < 2)
         return 0;
     size = usp_clamp(size, LONGEST);
-    usp_cpu cpu = bytes[0] % 3U + 1;
-    unsigned choices = bytes[0] / 3U;
+    usp_cpu cpu = bytes[0] % 5U + 1;
+    unsigned choices = bytes[0] / 5U;
     usp_segment text = {MEMORY, size - 1, {bytes + 1, size - 1}, true};
     usp_image_file *file = usp_image_file_create(false);
     file->image = (usp_image){.format = choices & 1 ? USP_FORMAT_PE : USP_FORMAT_ELF,

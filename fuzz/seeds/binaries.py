@@ -172,6 +172,16 @@ def with_regular_page(dylib: bytes) -> bytes:
     return bytes(out)
 
 
+def others() -> list[bytes]:
+    """For the CPUs that have only ELF."""
+    return [elf("armv7a", "-mthumb"), elf("armv7a", "-marm"), elf("riscv64", "-mno-relax")]
+
+
+def with_sframe() -> bytes:
+    run(f"gcc -Os -Wa,--gsframe -fPIC -shared -nostdlib {PROGRAM} -o gnu {GNU_LINK}")
+    return Path("gnu").read_bytes().replace(b"P\xe5td", bytes(4)).replace(b".eh_fr", b".xx_fr")
+
+
 def binary() -> Iterator[bytes]:
     files = [elf(cpu) for cpu in CPUS] + [pe(cpu, link="/debug:symtab") for cpu in CPUS]
     files += [
@@ -180,6 +190,8 @@ def binary() -> Iterator[bytes]:
         elf("i686", "-g1 -fno-asynchronous-unwind-tables -gz"),
         changed(elf("x86_64"), "--strip-sections"),
         with_mini_debug_info(),
+        with_sframe(),
+        *others(),
         pe("x86_64", "-fno-omit-frame-pointer", "/debug"),
         pe("aarch64", "-mbranch-protection=standard -fno-omit-frame-pointer"),
         without_padding(macho("x86_64", "-fomit-frame-pointer")),
@@ -239,4 +251,8 @@ def code() -> Iterator[bytes]:
         for is_pe, file in enumerate((elf(cpu), pe(cpu))):
             text = section(file, ".text")
             for start, choices in zip(range(0, len(text), 96), cycle((2, 12, 20))):
-                yield bytes([number + 3 * (is_pe + choices)]) + text[start : start + 192]
+                yield bytes([number + 5 * (is_pe + choices)]) + text[start : start + 192]
+    for number, file in zip((3, 3, 4), others(), strict=True):
+        text = section(file, ".text")
+        for start, choices in zip(range(0, len(text), 96), cycle((2, 12, 20))):
+            yield bytes([number + 5 * choices]) + text[start : start + 192]

@@ -36,10 +36,20 @@ static bool follows_callers_pointer(const usp_convention *abi, const usp_instruc
            usp_is_entry_value(before->registers[op->base], op->base);
 }
 
+/* push {r7, lr} with the return address already saved is the start of another function. */
+static bool is_second_prologue(const usp_arch *arch, const usp_instruction *instruction,
+                               const usp_state *before) {
+    const usp_op *op = instruction->ops;
+    return instruction->op_count == 2 && op->kind == USP_OP_STORE_MANY && op->base == arch->sp &&
+           ((uint32_t)op->value & USP_BIT(arch->link)) && usp_state_slot_of(before, arch->pc) &&
+           !usp_is_entry_value(before->registers[arch->link], arch->pc);
+}
+
 void usp_judge_instruction(usp_solver *solver, const usp_instruction *instruction,
                            const usp_state *before, const usp_state *after) {
     const usp_convention *abi = &solver->program->abi;
     usp_evidence *evidence = &solver->evidence;
+    evidence->contradictions += is_second_prologue(abi->arch, instruction, before);
     evidence->has_restored |=
         restores(abi->arch, instruction, after) || removes_frame(abi->arch, before, after);
     if (evidence->doubts || instruction->flow == USP_FLOW_BRANCH)
