@@ -50,7 +50,9 @@ def test_ehabi_agrees_with_analysis_at_calls(library):
     binary = f"/usr/{TRIPLETS['arm']}/lib/{library}"
     tables, derived = rules(binary, "--no-analysis"), rules(binary, "--no-tables")
     listing = run(f"{TRIPLETS['arm']}-objdump", "-d", "-Mforce-thumb", binary).stdout
-    calls = [int(at, 16) for at in re.findall(r"^ +(\w+):\tf\w{3} [ef]\w{3} \tblx?\t", listing, re.M)]
+    calls = [
+        int(at, 16) for at in re.findall(r"^ +(\w+):\tf\w{3} [ef]\w{3} \tblx?\t", listing, re.M)
+    ]
     pairs = [
         [re.findall(r"(?:cfa|lr)=\S+", side[call]["rule"]) for side in (tables, derived)]
         for call in calls
@@ -111,7 +113,12 @@ def test_set_ra_state(tmp_path):
     target = "--target=aarch64-linux-gnu", "-march=armv8.3-a", "-fuse-ld=lld"
     run(tool("clang"), *target, "-shared", "-nostdlib", tmp_path / "f.s", "-o", tmp_path / "f")
     found = rules(tmp_path / "f", "--no-analysis")
-    assert ["signed" in found[at]["rule"] for at in sorted(found)[::2]] == [False, True, True, False]
+    assert ["signed" in found[at]["rule"] for at in sorted(found)[::2]] == [
+        False,
+        True,
+        True,
+        False,
+    ]
 
 
 @needs_shared

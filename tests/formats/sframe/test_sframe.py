@@ -19,6 +19,10 @@ def gcc(request):
     return lambda *words: run("gcc", f"-B{request.param}", "-w", "-Wa,--gsframe", *words)
 
 
+def sections(binary):
+    return run("readelf", "-SW", binary).stdout
+
+
 def rules_by_address(binary, source):
     """Only what SFrame can say: the CFA, the return address and the frame pointer."""
     rules = {}
@@ -41,6 +45,9 @@ def test_rules_equal_those_of_eh_frame(gcc, tmp_path, flags):
     want, got = rules_by_address(whole, ".eh_frame"), rules_by_address(stripped, ".sframe")
     # A PLT's entries have one expression in .eh_frame.
     shared = [address for address in got if address in want and "expr" not in want[address][0]]
+    # ld describes .plt.got as if it pushed a word, which it does not.
+    start, size = re.search(r"\.plt\.got +\w+ +(\w+) \w+ (\w+)", sections(whole)).groups()
+    shared = [address for address in shared if not 0 <= address - int(start, 16) < int(size, 16)]
     print(len(shared), "addresses of", len(want))
     assert len(shared) > 15000 and len(shared) > 0.9 * len(want)
     assert [hex(address) for address in shared if got[address] != want[address]] == []
