@@ -103,7 +103,7 @@ USP_API usp_status usp_space_prepare_module(usp_space *space, uint64_t address, 
 typedef struct usp_cache_stats {
     uint32_t size;
     uint32_t rules;           /* Distinct rules held. */
-    uint64_t bytes;           /* Address space reserved; only pages in use are resident. */
+    uint64_t bytes;           /* What it has grown to; only pages in use are resident. */
     uint64_t misses_vacant;   /* Addresses that found a free entry. */
     uint64_t misses_evicting; /* Addresses that displaced another: a larger cache helps. */
     uint64_t misses_full;     /* Addresses whose rule found no room: a larger cache helps. */

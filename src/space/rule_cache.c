@@ -49,6 +49,12 @@ bool usp_cache_init(usp_cache *cache, uint32_t bytes) {
     return true;
 }
 
+size_t usp_cache_size(const usp_cache *cache) {
+    size_t units = usp_clamp(atomic_load(&cache->shape_units_used), cache->shape_units);
+    return cache->bytes - (cache->largest_mask - atomic_load(&cache->mask)) -
+           (cache->shape_units - units) * USP_SHAPE_UNIT;
+}
+
 void usp_cache_free(usp_cache *cache) {
     usp_pages_free(cache->rows, cache->bytes);
 }

@@ -95,6 +95,9 @@ typedef struct usp_cache {
     atomic_size_t misses[USP_MISS_KINDS];
 } usp_cache;
 
+/* The bytes that it has grown to. */
+size_t usp_cache_size(const usp_cache *cache);
+
 /* These two are not async-signal-safe. `bytes` may be 0 for the default. */
 bool usp_cache_init(usp_cache *cache, uint32_t bytes);
 void usp_cache_free(usp_cache *cache);

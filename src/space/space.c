@@ -264,7 +264,7 @@ void usp_space_cache_stats(const usp_space *space, usp_cache_stats *stats) {
     const usp_cache *cache = &space->cache;
     usp_cache_stats ours = {
         .rules = atomic_load(&cache->shape_count),
-        .bytes = cache->bytes,
+        .bytes = usp_cache_size(cache),
         .misses_vacant = atomic_load(&cache->misses[USP_MISS_VACANT]),
         .misses_evicting = atomic_load(&cache->misses[USP_MISS_EVICTING]),
         .misses_full = atomic_load(&cache->misses[USP_MISS_FULL]),

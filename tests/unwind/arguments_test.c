@@ -121,7 +121,7 @@ TEST(all_zeros_mean_the_defaults) {
     assert_ok(usp_self_init_with(&(usp_self_options){0}, &error));
     usp_cache_stats stats = {0};
     usp_space_cache_stats(usp_self_space(), &stats);
-    assert_in_range(stats.bytes, 1 << 19, 1 << 20);
+    assert_in_range(stats.bytes, 1 << 18, 1 << 20);
     static uint8_t copy[1 << 16];
     usp_walk_options options = {0};
     usp_registers registers;

@@ -25,9 +25,8 @@ typedef struct usp_os_ops {
     bool (*is_thread_start)(usp_walker *walker);
     /* Whether a frame with this return address and sp is one of a thread's first few. */
     bool (*begins_thread)(usp_walker *walker, uint64_t pc, uint64_t sp);
-    /* Whether the frame dispatches an exception, and gives the faulting pc as its return address.
-     */
-    bool (*has_interrupted)(usp_walker *walker, uint64_t pc, uint64_t sp);
+    /* Whether the frame's table may give an interrupted pc as if it were a return address. */
+    bool (*may_have_interrupted)(usp_walker *walker);
     /* Why a user cannot have the library at `path`, or NULL. */
     const char *(*why_unavailable)(const char *path);
 } usp_os_ops;

@@ -42,13 +42,10 @@ static bool is_thread_start(usp_walker *walker) {
                      "kernel32.dll", (uint64_t)-8);
 }
 
-/* KiUserExceptionDispatcher's frame begins with the exception's CONTEXT. Windows describes it as a
- * machine frame, but Wine 8 as an ordinary one. */
-static bool has_interrupted(usp_walker *walker, uint64_t pc, uint64_t sp) {
-    enum { CONTEXT_RSP = 0x98, CONTEXT_RIP = 0xf8 };
-    uint64_t context = usp_walker_sp(walker), saved_pc, saved_sp;
-    return usp_walker_load(walker, context + CONTEXT_RIP, 8, &saved_pc) && saved_pc == pc &&
-           usp_walker_load(walker, context + CONTEXT_RSP, 8, &saved_sp) && saved_sp == sp;
+/* Windows describes ntdll's dispatchers of exceptions, APCs and callbacks by machine frames, but Wine
+ * 8 as ordinary functions. */
+static bool may_have_interrupted(usp_walker *walker) {
+    return usp_is_in_module_named(walker->space, usp_walker_pc(walker), "ntdll.dll");
 }
 
 const usp_os_ops usp_windows_ops = {
@@ -57,6 +54,6 @@ const usp_os_ops usp_windows_ops = {
     .stack_granularity = 65536,
     .keeps_frame_chain = keeps_frame_chain,
     .begins_thread = begins_thread,
-    .has_interrupted = has_interrupted,
+    .may_have_interrupted = may_have_interrupted,
     .is_thread_start = is_thread_start,
 };
