@@ -1,6 +1,7 @@
 /* Comparing a module's tables with its code. */
 #include "analysis/analysis.h"
 #include "analysis/derived.h"
+#include "base/blocking.h"
 #include "base/out_of_memory.h"
 #include "base/sized.h"
 #include "formats/dwarf/expression.h"
@@ -8,6 +9,8 @@
 #include "unwind/lookup.h"
 
 #include <unspool/rules.h>
+
+USP_LINKS_BLOCKING_PARTS;
 
 typedef struct {
     usp_module *module;

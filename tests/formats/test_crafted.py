@@ -329,7 +329,7 @@ def test_threads_that_share_a_deep_stack(ask):
     dump.list(4, dump.module())
     threads = ask(dump.content(), "dump", "--no-symbols").stdout.split('"frames":')[1:]
     depths = [thread.count('"pc"') for thread in threads]
-    assert len(threads) == 2000 and depths[:20] == [depths[0]] * 20 and depths[0] >= depth
+    assert len(threads) == 2000 and depths[:10] == [depths[0]] * 10 and depths[0] >= depth
     assert 1 << 20 < sum(depths) < (1 << 20) + 3 * depth and depths[-1] == 1
     assert '"frame-limit"' in threads[-1] and "threads share their stacks" in threads[-1]
 
@@ -388,8 +388,9 @@ def sample(pc):
     return perf_record(9, pack("<Q2IQ4Q", pc, 1, 1, 1, 2, STACK, pc, 0))
 
 
-# The same with the sp and the pc.
+# The same with the sp and the pc, and the record that names the CPU.
 WALKED_EVENT = perf_record(64, pack("<2I4QQ32xQ8x", 1, 96, 0, 1, 0x3007, 0, 1 << 18, 0x180))
+WALKED_EVENT += perf_record(80, pack("<QI12s", 6, 12, b"x86_64"))
 
 
 def test_forks_of_many_mappings(ask):

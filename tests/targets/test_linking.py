@@ -78,6 +78,7 @@ def test_libraries_are_opened_on_first_use():
         "usp_space_prepare_module",
         "usp_space_add_module_file",
         "usp_module_each_rule",
+        "usp_module_check",
         "usp_symbolizer_create",
         "usp_target_open_dump",
         "usp_target_open_process",

@@ -1,6 +1,9 @@
 #include "runtimes/jit/trace.h"
 
 #include "arch/lift.h"
+#include "base/blocking.h"
+
+USP_LINKS_BLOCKING_PARTS;
 
 enum { MOST_INSTRUCTIONS = 1500, MOST_PENDING = 24, MOST_STORES = 24, WINDOW = 1024, SEEN = 4096 };
 

@@ -2,8 +2,11 @@
 #include "runtimes/python/python.h"
 
 #include "arch/lift.h"
+#include "base/blocking.h"
 #include "base/text.h"
 #include "runtimes/jit/trace.h"
+
+USP_LINKS_BLOCKING_PARTS;
 
 static unsigned number_in(usp_span text) {
     unsigned number = 0;

@@ -2,6 +2,7 @@
  * crashed one may have no stack left. That one waits, but not for ever: it may hold a lock that
  * finding the names needs. */
 #include "base/os.h"
+#include "base/system_windows.h"
 #include "targets/crash_names.h"
 #include "targets/print/crash.h"
 
@@ -18,7 +19,7 @@ static struct {
     usp_mutex lock; /* One thread reports at a time. */
     HANDLE asked, answered;
     DWORD reporter, thread;
-    atomic_bool is_stuck;
+    atomic_bool has_started, is_stuck;
     const EXCEPTION_RECORD *exception; /* NULL for abort. */
     usp_registers registers;
     usp_shown_stack stack;
@@ -41,6 +42,7 @@ static void print_report(void) {
 
 static DWORD WINAPI serve(void *unused) {
     (void)unused;
+    report.has_started = true;
     while (WaitForSingleObject(report.asked, INFINITE) == WAIT_OBJECT_0) {
         print_report();
         SetEvent(report.answered);
@@ -92,9 +94,23 @@ static void on_abort(int number) {
         previous_abort(number);
 }
 
+/* After an overflow, the system needs some stack to get as far as calling the filter. */
+static void reserve_stack(void) {
+    SetThreadStackGuarantee(&(ULONG){32 << 10});
+}
+
+static void NTAPI on_thread_event(void *module, DWORD event, void *reserved) {
+    (void)module, (void)reserved;
+    if (event == DLL_THREAD_ATTACH && report.has_started)
+        reserve_stack();
+}
+
+USP_THREAD_CALLBACK static const PIMAGE_TLS_CALLBACK thread_callback = on_thread_event;
+
 usp_status usp_host_catch_crashes(const usp_crash_options *chosen) {
-    enum { STACK = 8 << 20 };
+    enum { STACK = 8 << 20, MOST_WAITS = 500 };
     options = *chosen;
+    reserve_stack();
     if (report.reporter)
         return USP_OK;
     report.asked = report.asked ? report.asked : CreateEventW(NULL, FALSE, FALSE, NULL);
@@ -106,6 +122,9 @@ usp_status usp_host_catch_crashes(const usp_crash_options *chosen) {
     if (!thread)
         return USP_ERROR_NO_MEMORY;
     CloseHandle(thread);
+    /* It could not start once a crash held the heap. Under the loader's lock it cannot yet. */
+    for (int waits = 0; !report.has_started && waits < MOST_WAITS; waits++)
+        Sleep(1);
     HMODULE own; /* It may be a plugin, which must not be unloaded from under the handlers. */
     GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_PIN,
                        (const WCHAR *)&options, &own);

@@ -10,8 +10,8 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import ROOT, run, unspool_json
-from wine import CACHE, build, capstone_for, start, wine
+from harness import ROOT, run, tool, unspool_json
+from wine import CACHE, ENVIRONMENT, build, capstone_for, start, wine
 
 HERE = Path(__file__).parent
 SYSTEM = {"x86_64": "system32", "i686": "syswow64"}
@@ -208,8 +208,7 @@ def test_long_and_verbatim_paths(tmp_path, prefix, depth):
 def test_crash_handler(cpu, state, reason, functions):
     """Names are sought in the process itself, so without a usable heap there are only offsets."""
     with tempfile.TemporaryFile("w+") as errors:
-        with start(crashing(cpu), state, stderr=errors) as child:
-            status = child.wait(60)
+        status = subprocess.call([tool("wine"), crashing(cpu), state], env=ENVIRONMENT, stderr=errors, timeout=60)
         errors.seek(0)
         report = errors.read()
     assert status != 0 and (status == 42) == (state == "earlier")
