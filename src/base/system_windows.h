@@ -21,7 +21,4 @@ usp_any_function usp_system_function(const wchar_t *library, const char *name);
 /* Fails with "subject: " and the system's words for `code`, a value of GetLastError. */
 usp_status usp_fail_windows(usp_error *error, DWORD code, const char *subject);
 
-/* For a PIMAGE_TLS_CALLBACK, which the loader then calls as each thread starts and ends. */
-#define USP_THREAD_CALLBACK __attribute__((section(".CRT$XLU"), used))
-
 #endif

@@ -2,7 +2,6 @@
  * crashed one may have no stack left. That one waits, but not for ever: it may hold a lock that
  * finding the names needs. */
 #include "base/os.h"
-#include "base/system_windows.h"
 #include "targets/crash_names.h"
 #include "targets/print/crash.h"
 
@@ -19,7 +18,7 @@ static struct {
     usp_mutex lock; /* One thread reports at a time. */
     HANDLE asked, answered;
     DWORD reporter, thread;
-    atomic_bool has_started, is_stuck;
+    atomic_bool is_serving, is_stuck;
     const EXCEPTION_RECORD *exception; /* NULL for abort. */
     usp_registers registers;
     usp_shown_stack stack;
@@ -40,14 +39,29 @@ static void print_report(void) {
         usp_print(&out, usp_without_crash_names);
 }
 
+static bool is_overflow(const EXCEPTION_RECORD *exception) {
+    return exception && exception->ExceptionCode == EXCEPTION_STACK_OVERFLOW;
+}
+
+/* Wine ends only the thread that has overflowed, so this one must not keep the process alive. */
 static DWORD WINAPI serve(void *unused) {
     (void)unused;
-    report.has_started = true;
-    while (WaitForSingleObject(report.asked, INFINITE) == WAIT_OBJECT_0) {
+    for (report.is_serving = true; report.is_serving; SetEvent(report.answered)) {
+        WaitForSingleObject(report.asked, INFINITE);
         print_report();
-        SetEvent(report.answered);
+        report.is_serving = !is_overflow(report.exception);
     }
     return 0;
+}
+
+/* It could not start once a crash held the heap. Under the loader's lock, it cannot yet. */
+static bool start_reporter(void) {
+    enum { STACK = 8 << 20, MOST_WAITS = 500 };
+    HANDLE thread =
+        CreateThread(NULL, STACK, serve, NULL, STACK_SIZE_PARAM_IS_A_RESERVATION, &report.reporter);
+    for (int waits = 0; thread && !report.is_serving && waits < MOST_WAITS; waits++)
+        Sleep(1);
+    return thread && CloseHandle(thread);
 }
 
 static void ask_for_report(const EXCEPTION_RECORD *exception, const CONTEXT *context) {
@@ -57,7 +71,7 @@ static void ask_for_report(const EXCEPTION_RECORD *exception, const CONTEXT *con
         Sleep(INFINITE); /* The first crash is the one to die of. */
     }
     usp_mutex_lock(&report.lock);
-    if (!report.is_stuck) {
+    if (!report.is_stuck && (report.is_serving || start_reporter())) {
         report.thread = GetCurrentThreadId();
         report.exception = exception;
         if (context)
@@ -75,14 +89,17 @@ static void ask_for_report(const EXCEPTION_RECORD *exception, const CONTEXT *con
 }
 
 static LONG WINAPI on_unhandled(EXCEPTION_POINTERS *crash) {
-    ask_for_report(crash->ExceptionRecord, crash->ContextRecord);
+    if (!is_overflow(crash->ExceptionRecord))
+        ask_for_report(crash->ExceptionRecord, crash->ContextRecord);
     return previous_filter ? previous_filter(crash) : EXCEPTION_CONTINUE_SEARCH;
 }
 
-/* The heap ends the process without asking the filter for unhandled exceptions. */
+/* The heap ends the process without asking the filter for unhandled exceptions, and after an
+ * overflow there may be too little stack to get to it. */
 static LONG WINAPI on_any(EXCEPTION_POINTERS *crash) {
     const DWORD heap_corruption = 0xC0000374;
-    if (crash->ExceptionRecord->ExceptionCode == heap_corruption)
+    if (crash->ExceptionRecord->ExceptionCode == heap_corruption ||
+        is_overflow(crash->ExceptionRecord))
         ask_for_report(crash->ExceptionRecord, crash->ContextRecord);
     return EXCEPTION_CONTINUE_SEARCH;
 }
@@ -94,37 +111,14 @@ static void on_abort(int number) {
         previous_abort(number);
 }
 
-/* After an overflow, the system needs some stack to get as far as calling the filter. */
-static void reserve_stack(void) {
-    SetThreadStackGuarantee(&(ULONG){32 << 10});
-}
-
-static void NTAPI on_thread_event(void *module, DWORD event, void *reserved) {
-    (void)module, (void)reserved;
-    if (event == DLL_THREAD_ATTACH && report.has_started)
-        reserve_stack();
-}
-
-USP_THREAD_CALLBACK static const PIMAGE_TLS_CALLBACK thread_callback = on_thread_event;
-
 usp_status usp_host_catch_crashes(const usp_crash_options *chosen) {
-    enum { STACK = 8 << 20, MOST_WAITS = 500 };
     options = *chosen;
-    reserve_stack();
     if (report.reporter)
         return USP_OK;
     report.asked = report.asked ? report.asked : CreateEventW(NULL, FALSE, FALSE, NULL);
     report.answered = report.answered ? report.answered : CreateEventW(NULL, FALSE, FALSE, NULL);
-    HANDLE thread = report.asked && report.answered
-                        ? CreateThread(NULL, STACK, serve, NULL, STACK_SIZE_PARAM_IS_A_RESERVATION,
-                                       &report.reporter)
-                        : NULL;
-    if (!thread)
+    if (!report.asked || !report.answered || !start_reporter())
         return USP_ERROR_NO_MEMORY;
-    CloseHandle(thread);
-    /* It could not start once a crash held the heap. Under the loader's lock it cannot yet. */
-    for (int waits = 0; !report.has_started && waits < MOST_WAITS; waits++)
-        Sleep(1);
     HMODULE own; /* It may be a plugin, which must not be unloaded from under the handlers. */
     GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_PIN,
                        (const WCHAR *)&options, &own);

@@ -211,8 +211,9 @@ def test_crash_handler(cpu, state, reason, functions):
         status = subprocess.call([tool("wine"), crashing(cpu), state], env=ENVIRONMENT, stderr=errors, timeout=60)
         errors.seek(0)
         report = errors.read()
-    assert status != 0 and (status == 42) == (state == "earlier")
-    assert re.search(rf"Crash in thread \d+: {reason}.*crashing\.exe\+0x.*Modules:", report, re.S)
+    assert status != 0 or state == "thread-overflow"  # Wine ends only that thread.
+    assert (status == 42) == (state == "earlier")
+    assert re.search(rf"Crash in thread \d+: {reason}.*Stack:.*crashing\.exe\+0x", report, re.S)
     assert re.search(".*".join(functions.split()), report.partition("With names:")[2], re.S), report
 
 
