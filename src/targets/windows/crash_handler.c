@@ -51,7 +51,7 @@ static DWORD WINAPI serve(void *unused) {
         print_report();
         report.is_serving = !is_overflow(report.exception);
     }
-    return 0;
+    return EXCEPTION_STACK_OVERFLOW; /* The last thread's result is the process's. */
 }
 
 /* It could not start once a crash held the heap. Under the loader's lock, it cannot yet. */
