@@ -48,7 +48,8 @@ static bool has_return_address(usp_walker *walker, usp_caller *caller) {
         return caller->kind != USP_RETURN_UNKNOWN || !has_switched_stacks(walker);
     const usp_os_ops *os = usp_os_of(walker->space);
     if (caller->trust == USP_TRUST_CFI)
-        return caller->kind == USP_RETURN_NO_CALL && os->may_have_interrupted && os->may_have_interrupted(walker);
+        return caller->kind == USP_RETURN_NO_CALL && os->may_have_interrupted &&
+               os->may_have_interrupted(walker);
     /* Interpreters push return addresses by hand, and a stack copy comes without a JIT's code. */
     return caller->trust == USP_TRUST_FRAME_POINTER && caller->kind >= USP_RETURN_UNKNOWN &&
            caller->rule->cfa.base == walker->arch->fp &&

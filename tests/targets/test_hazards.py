@@ -15,7 +15,9 @@ def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("hazards")
     plugins = {"a": [16], "b": [96], "c": [48], "uncached": [32, "-DUNCACHED"]}
     for name, (size, *flags) in plugins.items():
-        run("gcc", "-O2", "-shared", f"-DPLUGIN={size}", *flags, SOURCE, "-o", folder / f"{name}.so")
+        run(
+            "gcc", "-O2", "-shared", f"-DPLUGIN={size}", *flags, SOURCE, "-o", folder / f"{name}.so"
+        )
     flags = "-O1", "-fno-omit-frame-pointer", "-D_GNU_SOURCE", f"-I{ROOT}/include"
     run("gcc", *flags, SOURCE, BUILD / "libunspool.a", "-o", folder / "hazards")
     return folder

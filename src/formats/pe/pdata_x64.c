@@ -28,7 +28,7 @@ typedef struct {
     entry function;
     unsigned version, prologue_size, frame_register, frame_offset;
     usp_span codes;
-    usp_unwind_v3 v3; /* For that version, instead of the codes. */
+    usp_unwind_v3 v3;      /* For that version, instead of the codes. */
     const uint8_t *parent; /* The entry that this one is chained to, or NULL. */
 } unwind_info;
 
@@ -306,8 +306,7 @@ static effect run_instruction(const decoder *in, const unwind_info *info, uint64
         if (((modrm & 0xf8) != 0x60 && (modrm & 0xf8) != 0xa0) || !base ||
             base != info->frame_register || ((base & 7) == 4 && usp_read8(&code) != 0x24))
             return NOT_EPILOGUE;
-        rule->cfa =
-            usp_is(usp_x64_register(base), (int32_t)read_displacement(&code, modrm < 0x80));
+        rule->cfa = usp_is(usp_x64_register(base), (int32_t)read_displacement(&code, modrm < 0x80));
     } else {
         return NOT_EPILOGUE;
     }
@@ -342,7 +341,8 @@ static usp_lookup find_rule(const void *data, const usp_image *image, usp_query 
         prologue_progress(&info, (uint32_t)(query.pc - table->base)) == UINT8_MAX)
         answer->row_end =
             usp_min(answer->function.end, usp_pdata_next_start(table, ENTRY_SIZE, address));
-    if (result != USP_LOOKUP_FOUND || (!query.after_call && info.version < 3 && run_epilogue(&in, &info, query.pc)))
+    if (result != USP_LOOKUP_FOUND ||
+        (!query.after_call && info.version < 3 && run_epilogue(&in, &info, query.pc)))
         return result;
     return undo_codes(&in, info, (uint32_t)(query.pc - table->base), query.after_call);
 }

@@ -7,8 +7,8 @@ enum { NONE = USP_NO_REGISTER };
 /* A prologue or epilogue: operations in the pool, and the offset of each one's instruction. */
 typedef struct {
     usp_span offsets;
-    unsigned width; /* Of an offset. */
-    uint32_t first; /* In the pool. */
+    unsigned width;    /* Of an offset. */
+    uint32_t first;    /* In the pool. */
     uint32_t from, to; /* The operations whose offsets lie here are in effect. */
 } sequence;
 

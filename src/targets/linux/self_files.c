@@ -1,6 +1,5 @@
 #include "targets/linux/self_files.h"
 
-#include "targets/linux/self_memory.h"
 #include "formats/elf/elf.h"
 #include "targets/linux/proc.h"
 #include "targets/linux/self_libraries.h"
@@ -64,7 +63,8 @@ static usp_image_file *open_through_mapping(const usp_module *module, const usp_
     uint64_t size = size_of_file(elf, page);
     usp_elf_segment first;
     if (!usp_elf_find_segment(elf, USP_PT_LOAD, &first) || (first.flags & USP_PF_W) ||
-        size > PTRDIFF_MAX || module->info.base == getauxval(AT_SYSINFO_EHDR) || !mremap_keeps_original(page))
+        size > PTRDIFF_MAX || module->info.base == getauxval(AT_SYSINFO_EHDR) ||
+        !mremap_keeps_original(page))
         return NULL;
     void *moved = mremap(header, page, page, MREMAP_MAYMOVE | DONTUNMAP, NULL);
     if (moved == MAP_FAILED)

@@ -42,8 +42,8 @@ static bool is_thread_start(usp_walker *walker) {
                      "kernel32.dll", (uint64_t)-8);
 }
 
-/* Windows describes ntdll's dispatchers of exceptions, APCs and callbacks by machine frames, but Wine
- * 8 as ordinary functions. */
+/* Windows describes ntdll's dispatchers of exceptions, APCs and callbacks by machine frames, but
+ * Wine 8 as ordinary functions. */
 static bool may_have_interrupted(usp_walker *walker) {
     return usp_is_in_module_named(walker->space, usp_walker_pc(walker), "ntdll.dll");
 }

@@ -64,7 +64,7 @@ KEEP void check_stack(void) {
     /* On 32-bit x86 the peer runs on past the start of a coroutine. */
     size_t peer_count = (size_t)backtrace(peer, DEEPEST);
     CHECK(count > 1 && (count == peer_count || (sizeof(void *) == 4 && count + 1 == peer_count) ||
- (!LIBC_HAS_TABLES && count > peer_count && peer_count > 1)));
+                        (!LIBC_HAS_TABLES && count > peer_count && peer_count > 1)));
     size_t shared = count < peer_count ? count : peer_count;
     CHECK(ours[1] == RETURN_ADDRESS());
     CHECK(memcmp((void *)(ours + 1), (void *)(peer + 1), (shared - 1) * sizeof *ours) == 0);
@@ -79,7 +79,8 @@ KEEP void check_stack(void) {
         CHECK(usp_cursor_step(&cursor) == USP_STOP_NONE);
         usp_cursor_frame(&cursor, &frame);
         CHECK(frame.pc == (uintptr_t)ours[i]);
-        CHECK(frame.trust == USP_TRUST_CFI || (!LIBC_HAS_TABLES && frame.trust == USP_TRUST_ANALYSIS));
+        CHECK(frame.trust == USP_TRUST_CFI ||
+              (!LIBC_HAS_TABLES && frame.trust == USP_TRUST_ANALYSIS));
     }
     CHECK(usp_cursor_step(&cursor) == USP_STOP_COMPLETE);
 }

@@ -186,8 +186,7 @@ KEEP static size_t frames_after_clone(const void *function, size_t skipped, uint
     uint64_t pcs[2];
     usp_stop stop;
     size_t count = usp_walk(usp_self_space(), &registers, NULL, pcs, 2, &stop);
-    CHECK(count == 1 ? stop.reason == USP_STOP_COMPLETE
-                     : pcs[1] == (uintptr_t)RETURN_ADDRESS());
+    CHECK(count == 1 ? stop.reason == USP_STOP_COMPLETE : pcs[1] == (uintptr_t)RETURN_ADDRESS());
     return count;
 }
 #endif

@@ -208,7 +208,9 @@ def test_long_and_verbatim_paths(tmp_path, prefix, depth):
 def test_crash_handler(cpu, state, reason, functions):
     """Names are sought in the process itself, so without a usable heap there are only offsets."""
     with tempfile.TemporaryFile("w+") as errors:
-        status = subprocess.call([tool("wine"), crashing(cpu), state], env=ENVIRONMENT, stderr=errors, timeout=60)
+        status = subprocess.call(
+            [tool("wine"), crashing(cpu), state], env=ENVIRONMENT, stderr=errors, timeout=60
+        )
         errors.seek(0)
         report = errors.read()
     assert status != 0 or state == "thread-overflow"  # Wine ends only that thread.
