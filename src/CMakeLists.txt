@@ -31,7 +31,7 @@ function(unspool_object_library name)
 endfunction()
 
 # Only the files that import other libraries differ between the two libraries (base/import.h).
-set(importers arch/x86/lift.c base/inflate.c formats/apple/json.c profile/deflate.c
+set(importers arch/x86/lift.c base/decoder.c base/inflate.c formats/apple/json.c profile/deflate.c
     symbols/dwarf/libdwarf_object.c symbols/finder/cabinet.c targets/perf/data_file.c)
 if(NOT WIN32)
   list(APPEND importers targets/linux/early_import.c)

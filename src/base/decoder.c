@@ -7,12 +7,19 @@
 #if USP_WITH_ZLIB
 #define ZLIB_CONST
 #include <zlib.h>
-#define ZLIB_FUNCTIONS(F) F(inflateInit2_) F(inflate) F(inflateReset) F(inflateEnd)
+#define ZLIB_FUNCTIONS(F) \
+    F(inflateInit2_) \
+    F(inflate) \
+    F(inflateReset) \
+    F(inflateEnd)
 static USP_TABLE_OF(ZLIB_FUNCTIONS) USP_IMPORT(zlib, ZLIB, ZLIB_FUNCTIONS);
 #endif
 #if USP_WITH_LZMA
 #include <lzma.h>
-#define LZMA_FUNCTIONS(F) F(lzma_stream_decoder) F(lzma_code) F(lzma_end)
+#define LZMA_FUNCTIONS(F) \
+    F(lzma_stream_decoder) \
+    F(lzma_code) \
+    F(lzma_end)
 static USP_TABLE_OF(LZMA_FUNCTIONS) USP_IMPORT(lzma, LZMA, LZMA_FUNCTIONS);
 #endif
 

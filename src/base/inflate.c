@@ -13,7 +13,9 @@ static USP_TABLE_OF(LZMA_FUNCTIONS) USP_IMPORT(lzma, LZMA, LZMA_FUNCTIONS);
 #if USP_WITH_LIBDEFLATE
 #include <libdeflate.h>
 #define LIBDEFLATE_FUNCTIONS(F) \
-    F(libdeflate_alloc_decompressor) F(libdeflate_zlib_decompress) F(libdeflate_free_decompressor)
+    F(libdeflate_alloc_decompressor) \
+    F(libdeflate_zlib_decompress) \
+    F(libdeflate_free_decompressor)
 static USP_TABLE_OF(LIBDEFLATE_FUNCTIONS) USP_IMPORT(libdeflate, LIBDEFLATE, LIBDEFLATE_FUNCTIONS);
 #elif USP_WITH_ZLIB
 #include <zlib.h>
@@ -23,7 +25,9 @@ static USP_TABLE_OF(ZLIB_FUNCTIONS) USP_IMPORT(zlib, ZLIB, ZLIB_FUNCTIONS);
 #if USP_WITH_ZSTD
 #include <zstd.h>
 #include <zstd_errors.h>
-#define ZSTD_FUNCTIONS(F) F(ZSTD_decompress) F(ZSTD_getErrorCode)
+#define ZSTD_FUNCTIONS(F) \
+    F(ZSTD_decompress) \
+    F(ZSTD_getErrorCode)
 static USP_TABLE_OF(ZSTD_FUNCTIONS) USP_IMPORT(zstd, ZSTD, ZSTD_FUNCTIONS);
 #endif
 

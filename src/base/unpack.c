@@ -22,7 +22,8 @@
     F(archive_read_new) \
     F(archive_read_next_header) \
     F(archive_read_open) \
-    F(archive_read_support_filter_by_code) F(archive_read_support_format_by_code)
+    F(archive_read_support_filter_by_code) \
+    F(archive_read_support_format_by_code)
 static USP_TABLE_OF(LIBARCHIVE_FUNCTIONS) USP_IMPORT(libarchive, LIBARCHIVE, LIBARCHIVE_FUNCTIONS);
 #endif
 

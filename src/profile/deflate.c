@@ -6,7 +6,10 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
-#define ZLIB_FUNCTIONS(F) F(deflateInit2_) F(deflate) F(deflateEnd)
+#define ZLIB_FUNCTIONS(F) \
+    F(deflateInit2_) \
+    F(deflate) \
+    F(deflateEnd)
 static USP_TABLE_OF(ZLIB_FUNCTIONS) USP_IMPORT(zlib, ZLIB, ZLIB_FUNCTIONS);
 
 typedef struct {

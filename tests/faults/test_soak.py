@@ -29,8 +29,8 @@ def test_no_stack_is_wrong_and_memory_is_flat(tmp_path):
     assert last["mappings"] < middle["mappings"] + 100
 
 
-def test_stacks_stay_right_when_cache_keys_run_out(tmp_path):
-    """These plugins each take 2^39 of the 2^47 keys."""
-    first, *_, last = soak(tmp_path, 0, 1000, "-Wl,--section-start=far=0x8000000000")
+def test_huge_plugins_stay_right_and_cached(tmp_path):
+    """These plugins each span 2^39 bytes."""
+    *_, last = soak(tmp_path, 0, 1000, "-Wl,--section-start=far=0x8000000000")
     assert last["wrong"] == 0
-    assert last["uncached"] > 20 * first["uncached"] + 1000
+    assert last["uncached"] == 0

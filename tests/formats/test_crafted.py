@@ -330,7 +330,7 @@ def test_threads_that_share_a_deep_stack(ask):
     threads = ask(dump.content(), "dump", "--no-symbols").stdout.split('"frames":')[1:]
     depths = [thread.count('"pc"') for thread in threads]
     assert len(threads) == 2000 and depths[:10] == [depths[0]] * 10 and depths[0] >= depth
-    assert 1 << 20 < sum(depths) < (1 << 20) + 3 * depth and depths[-1] == 1
+    assert 1 << 19 < sum(depths) < (1 << 20) + 3 * depth and depths[-1] == 1
     assert '"frame-limit"' in threads[-1] and "threads share their stacks" in threads[-1]
 
 

@@ -14,7 +14,12 @@
 #define CAPSTONE_FUNCTIONS(F) \
     F(cs_open) \
     F(cs_close) \
-    F(cs_option) F(cs_malloc) F(cs_free) F(cs_disasm_iter) F(cs_insn_group) F(cs_regs_access)
+    F(cs_option) \
+    F(cs_malloc) \
+    F(cs_free) \
+    F(cs_disasm_iter) \
+    F(cs_insn_group) \
+    F(cs_regs_access)
 static USP_TABLE_OF(CAPSTONE_FUNCTIONS) USP_IMPORT(capstone, CAPSTONE, CAPSTONE_FUNCTIONS);
 
 typedef struct {

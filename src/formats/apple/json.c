@@ -69,9 +69,15 @@ static bool find_report(const char *text, extent *found) {
     F(json_object_get_boolean) \
     F(json_object_get_string) \
     F(json_object_get_uint64) \
-    F(json_object_is_type) F(json_object_object_get) F(json_object_put) F(json_tokener_error_desc) \
-        F(json_tokener_free) F(json_tokener_get_error) F(json_tokener_new_ex) \
-            F(json_tokener_parse_ex) F(json_object_get_object)
+    F(json_object_is_type) \
+    F(json_object_object_get) \
+    F(json_object_put) \
+    F(json_tokener_error_desc) \
+    F(json_tokener_free) \
+    F(json_tokener_get_error) \
+    F(json_tokener_new_ex) \
+    F(json_tokener_parse_ex) \
+    F(json_object_get_object)
 static USP_TABLE_OF(JSON_C_FUNCTIONS) USP_IMPORT(json_c, JSON_C, JSON_C_FUNCTIONS);
 
 /* Each of these takes NULL, or a value of another type, for an empty one. */

@@ -22,11 +22,19 @@
     F(dwarf_errmsg) \
     F(dwarf_line_srcfileno) \
     F(dwarf_lineaddr) \
-    F(dwarf_lineendsequence) F(dwarf_lineno) F(dwarf_lineoff_b) F(dwarf_object_finish) \
-        F(dwarf_object_init_b) F(dwarf_offdie_b) F(dwarf_prologue_end_etc) F(dwarf_srclines_b) \
-            F(dwarf_srclines_dealloc_b) F(dwarf_srclines_files_data_b) \
-                F(dwarf_srclines_files_indexes) F(dwarf_srclines_from_linecontext) \
-                    F(dwarf_srclines_include_dir_data)
+    F(dwarf_lineendsequence) \
+    F(dwarf_lineno) \
+    F(dwarf_lineoff_b) \
+    F(dwarf_object_finish) \
+    F(dwarf_object_init_b) \
+    F(dwarf_offdie_b) \
+    F(dwarf_prologue_end_etc) \
+    F(dwarf_srclines_b) \
+    F(dwarf_srclines_dealloc_b) \
+    F(dwarf_srclines_files_data_b) \
+    F(dwarf_srclines_files_indexes) \
+    F(dwarf_srclines_from_linecontext) \
+    F(dwarf_srclines_include_dir_data)
 typedef USP_TABLE_OF(USP_LIBDWARF_FUNCTIONS) usp_libdwarf_table;
 extern usp_libdwarf_table usp_libdwarf;
 

@@ -8,7 +8,9 @@
 #include <errno.h>
 #include <mspack.h>
 
-#define MSPACK_FUNCTIONS(F) F(mspack_create_cab_decompressor) F(mspack_destroy_cab_decompressor)
+#define MSPACK_FUNCTIONS(F) \
+    F(mspack_create_cab_decompressor) \
+    F(mspack_destroy_cab_decompressor)
 static USP_TABLE_OF(MSPACK_FUNCTIONS) USP_IMPORT(mspack, MSPACK, MSPACK_FUNCTIONS);
 
 static usp_status status_of(int code, usp_error *error) {

@@ -17,7 +17,10 @@
 #include <zstd.h>
 
 #define ZSTD_FUNCTIONS(F) \
-    F(ZSTD_createDStream) F(ZSTD_decompressStream) F(ZSTD_freeDStream) F(ZSTD_isError)
+    F(ZSTD_createDStream) \
+    F(ZSTD_decompressStream) \
+    F(ZSTD_freeDStream) \
+    F(ZSTD_isError)
 static USP_TABLE_OF(ZSTD_FUNCTIONS) USP_IMPORT(zstd, ZSTD, ZSTD_FUNCTIONS);
 #endif
 
