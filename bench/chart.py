@@ -5,43 +5,46 @@ import sys
 from pathlib import Path
 
 PANELS = {
-    "The same stack again": "The same stack again",
-    "2,000 different stacks": "A different stack each time",
-    "mallocs of python3": "At each malloc of python3",
+    "Sampling objdump": "In a 1 kHz signal handler: objdump",
+    "Sampling CPython with": "In a 1 kHz signal handler: CPython with extension modules",
+    "mallocs of CPython with": "At each malloc: CPython with extension modules",
+    "2,000 different stacks": "A different warm stack each time",
 }
 BARS = {
     "frame pointers": ("frame pointers", "#8c959f"),
     "usp_backtrace": ("unspool", "#0969da"),
-    "libunwind unw_backtrace": ("libunwind", "#8c959f"),
+    "libunwind": ("libunwind", "#8c959f"),
 }
-WIDTH, LEFT, LONGEST, ROW = 600, 130, 410, 22
+WIDTH, LEFT, LONGEST, ROW = 660, 130, 360, 22
 
 
-def read_panels(results: str) -> dict[str, dict[str, float]]:
-    blocks = results.split("\n\n")
+def read_panels(results: str) -> dict[str, dict[str, tuple[float, str]]]:
+    """Each bar's time and unit."""
     panels = {}
     for phrase, title in PANELS.items():
-        block = next(block for block in blocks if phrase in block)
-        times = dict(re.findall(r"^  (.+?) +([\d.]+) ns a frame", block, re.M))
-        panels[title] = {name: float(times[name]) for name in BARS if name in times}
+        block = next(block for block in results.split("\n\n") if phrase in block)
+        found = {
+            name: re.search(rf"^  {name}.*? ([\d.]+) ([a-z ]+?) +\+-", block, re.M) for name in BARS
+        }
+        panels[title] = {name: (float(row[1]), row[2]) for name, row in found.items() if row}
     return panels
 
 
-def draw(panels: dict[str, dict[str, float]]) -> str:
-    scale = LONGEST / max(time for times in panels.values() for time in times.values())
-    shapes = ['<text x="14" y="24">Nanoseconds a frame; shorter is faster</text>']
+def draw(panels: dict[str, dict[str, tuple[float, str]]]) -> str:
+    shapes = ['<text x="14" y="24">Shorter is faster</text>']
     y = 24
     for title, times in panels.items():
         y += ROW + 10
         shapes.append(f'<text x="14" y="{y}" font-weight="bold">{title}</text>')
-        for name, time in times.items():
+        scale = LONGEST / max(time for time, _ in times.values())
+        for name, (time, unit) in times.items():
             label, colour = BARS[name]
             y += ROW
             length = round(time * scale)
             shapes += [
                 f'<text x="{LEFT - 8}" y="{y}" text-anchor="end">{label}</text>',
                 f'<rect x="{LEFT}" y="{y - 13}" width="{length}" height="16" fill="{colour}"/>',
-                f'<text x="{LEFT + length + 6}" y="{y}">{time:.1f}</text>',
+                f'<text x="{LEFT + length + 6}" y="{y}">{time:.1f} {unit}</text>',
             ]
     return "\n".join(
         [

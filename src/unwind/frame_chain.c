@@ -1,5 +1,6 @@
 #include "unwind/frame_chain.h"
 
+#include "space/pc_info.h"
 #include "unwind/return_address.h"
 
 bool usp_chain_reaches_module(usp_walker *walker, uint64_t fp, unsigned most) {
@@ -22,4 +23,21 @@ bool usp_chain_reaches_module(usp_walker *walker, uint64_t fp, unsigned most) {
         fp = next;
     }
     return most > 1;
+}
+
+bool usp_is_record_of_compiled_code(usp_walker *walker, uint64_t record) {
+    unsigned word = walker->arch->word_size;
+    uint64_t pc;
+    usp_return_site site;
+    if (!usp_walker_load(walker, record + word, word, &pc) ||
+        !usp_may_be_return(walker, pc, &site) || !site.in_module || site.call != USP_CALL_DIRECT)
+        return false;
+    usp_pc_info info;
+    usp_range function;
+    bool is_compiled =
+        usp_pc_info_find(&info, walker->space, site.target, false) && info.image &&
+        usp_image_next_function(info.image, usp_in_image(&info, site.target), &function) &&
+        function.start == usp_in_image(&info, site.target);
+    usp_pc_info_release(&info);
+    return is_compiled;
 }

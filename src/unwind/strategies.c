@@ -385,9 +385,10 @@ static bool by_frame_pointer(usp_step_state *state) {
     bool is_below = fp < usp_walker_sp(walker);
     if (is_below && !usp_is_on_other_stack(walker, fp))
         return false;
-    /* Generated code that was analysed has shown that it does not keep to the custom. */
+    /* Generated code may show that it does not keep to the custom. */
     bool is_sure = is_sure_of_record(walker) &&
-                   !(state->best_trust == USP_TRUST_ANALYSIS && is_generated(walker));
+                   !(is_generated(walker) && (state->best_trust == USP_TRUST_ANALYSIS ||
+                                              usp_is_record_of_compiled_code(walker, fp)));
     usp_skip skip = is_below || is_sure ? USP_SKIPS_NOTHING : usp_chain_skips(walker, fp);
     usp_frame_record_rule(arch, record, scratch_rule(state));
     propose(state, scratch_rule(state), USP_TRUST_FRAME_POINTER);

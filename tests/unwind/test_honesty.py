@@ -6,7 +6,17 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import SHARED, needs_shared, run, unspool, unspool_json
+from harness import (
+    BUILD,
+    IS_SANITIZED,
+    ROOT,
+    SHARED,
+    needs_shared,
+    only_if,
+    run,
+    unspool,
+    unspool_json,
+)
 
 SUBJECTS = Path(__file__).parent / "subjects"
 CORPUS = SHARED / "corpus"
@@ -98,3 +108,25 @@ def test_the_thread_that_wrote_a_dump_is_marked():
     (dump,) = unspool_json("dump", SHARED / "corpus/windows-x86-stack-win.dmp")
     assert [thread.get("wrote_dump") for thread in dump["threads"]] == [None, True]
     assert len(dump["threads"][1]["frames"]) == 1
+
+
+@only_if(not IS_SANITIZED)
+def test_generated_code_without_a_frame_pointer_does_not_hide_its_caller(tmp_path):
+    source = r"""
+        #include <string.h>
+        #include <sys/mman.h>
+        #include <unspool/unspool.h>
+        static void show(void) { usp_print_backtrace(1); }
+        void run_generated(void *code) { ((void (*)(void (*)(void)))code)(show); }
+        int main(void) {
+            void *code = mmap(0, 4096, 7, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            /* sub rsp, 8; call rdi; add rsp, 8; ret */
+            run_generated(memcpy(code, "\x48\x83\xec\x08\xff\xd7\x48\x83\xc4\x08\xc3", 11));
+        }"""
+    linked = f"-I{ROOT}/include", f"-L{BUILD}", "-lunspool", f"-Wl,-rpath,{BUILD}"
+    run("gcc", "-xc", "-", *linked, "-o", tmp_path / "a", input=source)
+    assert re.findall(r" in (\w+)", run(tmp_path / "a").stdout)[:3] == [
+        "show",
+        "run_generated",
+        "main",
+    ]
