@@ -14,6 +14,11 @@ static usp_outcome find_caller(usp_step_state *state) {
             continue;
         usp_stop failure;
         usp_outcome outcome = usp_validate(walker, &state->caller, &failure);
+        /* A frame whose own table leads on, if only to nonsense, is not known to be outermost. */
+        if (outcome == USP_ENDED && failure.reason == USP_STOP_COMPLETE &&
+            !state->caller.is_guess && walker->stop.reason == USP_STOP_BAD_UNWIND_INFO &&
+            walker->stop.address)
+            continue;
         if (outcome == USP_ENDED ||
             (outcome == USP_REFUSED && strategy->is_reported && !walker->stop.reason)) {
             walker->stop = failure;
