@@ -8,10 +8,9 @@ PANELS = {
     "Sampling objdump": "In a 1 kHz signal handler: objdump",
     "Sampling CPython with": "In a 1 kHz signal handler: CPython with extension modules",
     "mallocs of CPython with": "At each malloc: CPython with extension modules",
-    "2,000 different stacks": "A different warm stack each time",
+    "Through 19 libraries": "Warm, through 19 libraries from dlopen",
 }
 BARS = {
-    "frame pointers": ("frame pointers", "#8c959f"),
     "usp_backtrace": ("unspool", "#0969da"),
     "libunwind": ("libunwind", "#8c959f"),
 }

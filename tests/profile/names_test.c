@@ -10,7 +10,7 @@ static void check_all(void (*rewrite)(char *), const char *const (*pairs)[2], si
     }
 }
 
-static void names_are_shortened(void **state) {
+TEST(names_are_shortened) {
     static const char *const pairs[][2] = {
         {"void a::b<int, c<d> >::f<(1>2)>(int (*)(char)) const &", "a::b::f"},
         {"char const* (anonymous namespace)::f<int>()", "(anonymous namespace)::f"},
@@ -35,7 +35,7 @@ static void names_are_shortened(void **state) {
     check_all(usp_shorten_name, pairs, USP_COUNT(pairs));
 }
 
-static void cold_parts_join_their_function(void **state) {
+TEST(cold_parts_join_their_function) {
     static const char *const pairs[][2] = {{"f.cold", "f"},
                                            {"f.cold.12", "f"},
                                            {"f(int) [clone .cold]", "f(int)"},
@@ -46,7 +46,7 @@ static void cold_parts_join_their_function(void **state) {
     check_all(usp_join_cold_name, pairs, USP_COUNT(pairs));
 }
 
-static void patterns_match_whole_parts(void **state) {
+TEST(patterns_match_whole_parts) {
     assert_true(usp_name_matches("b::f", "int a::b<c>::f(int)"));
     assert_true(usp_name_matches("*<c>*", "int a::b<c>::f(int)"));
     assert_true(usp_name_matches("Py*Call*", "PyObject_Call"));

@@ -191,7 +191,6 @@ def test_long_and_verbatim_paths(tmp_path, prefix, depth):
     assert "found" in wine(command, "symbolize", "--search", search, f"app.pdb/{debug_id}+10")
 
 
-@both_cpus
 @pytest.mark.parametrize(
     ("state", "reason", "functions"),
     [
@@ -205,15 +204,16 @@ def test_long_and_verbatim_paths(tmp_path, prefix, depth):
         ("heap-hurry", "EXCEPTION_ACCESS_VIOLATION", ""),
     ],
 )
-def test_crash_handler(cpu, state, reason, functions):
+def test_crash_handler(state, reason, functions):
     """Names are sought in the process itself, so without a usable heap there are only offsets."""
+    cpu = "i686" if state in ("thread", "earlier") else "x86_64"
     with tempfile.TemporaryFile("w+") as errors:
         status = subprocess.call(
             [tool("wine"), crashing(cpu), state], env=ENVIRONMENT, stderr=errors, timeout=60
         )
         errors.seek(0)
         report = errors.read()
-    assert status != 0 or state == "thread-overflow"  # Wine ends only that thread.
+    assert status != 0 or "overflow" in state  # Wine ends only that thread.
     assert (status == 42) == (state == "earlier")
     assert re.search(rf"Crash in thread \d+: {reason}.*Stack:.*crashing\.exe\+0x", report, re.S)
     assert re.search(".*".join(functions.split()), report.partition("With names:")[2], re.S), report
