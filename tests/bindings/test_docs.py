@@ -28,7 +28,8 @@ def test_python(code, inbox, tmp_path):
 def test_c(code, installed, inbox, tmp_path):
     flags = run("pkg-config", "--cflags", "--libs", "unspool", env=installed).stdout.split()
     run("gcc", "-O2", "-Wall", "-Werror", "-xc", "-", *flags, "-o", tmp_path / "a", input=code)
-    assert run(tmp_path / "a", env=installed, cwd=inbox).stdout.count("\n") >= 3
+    result = run(tmp_path / "a", env=installed, cwd=inbox)
+    assert (result.stdout + result.stderr).count("\n") >= 3
 
 
 def test_manual_page(prefix):

@@ -158,7 +158,7 @@ def test_own_stack():
 
 def test_enums_match_the_headers():
     others = {"USP_PROFILE_LINES", "USP_PROFILE_NO_INLINE", "USP_PROFILE_NO_THREADS"}
-    others |= {"USP_PROFILE_SHORT_NAMES", "USP_PROFILE_TIMELINE"}
+    others |= {"USP_PROFILE_SHORT_NAMES", "USP_PROFILE_TIMELINE", "USP_SAMPLER_CHILDREN"}
     others |= {"USP_RUNTIME_CALLBACK", "USP_RUNTIME_EH_FRAME", "USP_RUNTIME_FRAME_POINTER"}
     others |= {"USP_RUNTIME_FUNCTION_TABLE", "USP_SAMPLER_WALL", "USP_PROFILE_INTERPRETER"}
     for kind, prefix in enums._PREFIXES.items():

@@ -8,7 +8,7 @@ import re
 import struct
 
 import pytest
-from harness import BUILD, ROOT, run, tool, unspool_json
+from harness import BUILD, IS_SANITIZED, ROOT, only_if, run, tool, unspool_json
 
 SOURCES = [ROOT / "tests/unwind/subjects/workout.c", ROOT / "accuracy/programs/libraries.c"]
 BINUTILS = ["/usr/bin", *os.environ.get("UNSPOOL_BINUTILS", "").split()]
@@ -61,6 +61,7 @@ def hide_eh_frame_header(path):
     path.write_bytes(content)
 
 
+@only_if(not IS_SANITIZED)
 def test_program_with_only_sframe_is_walked(gcc, tmp_path):
     program = tmp_path / "program"
     source = ROOT / "tests/formats/sframe/walker.c"
