@@ -5,6 +5,14 @@
 #include "unwind/strategies.h"
 #include "unwind/validate.h"
 
+/* A frame whose own table leads on, if only to nonsense, is not known to be outermost. A walk that
+ * has guessed claims no such knowledge. */
+static bool is_contradicted(const usp_step_state *state) {
+    const usp_walker *walker = state->walker;
+    return state->best_trust == USP_TRUST_CFI && walker->stop.reason == USP_STOP_BAD_UNWIND_INFO &&
+           walker->stop.address && !state->caller.is_guess && !walker->first_guess;
+}
+
 /* Tries each strategy until one's proposal is accepted or ends the walk. */
 static usp_outcome find_caller(usp_step_state *state) {
     usp_walker *walker = state->walker;
@@ -14,10 +22,7 @@ static usp_outcome find_caller(usp_step_state *state) {
             continue;
         usp_stop failure;
         usp_outcome outcome = usp_validate(walker, &state->caller, &failure);
-        /* A frame whose own table leads on, if only to nonsense, is not known to be outermost. */
-        if (outcome == USP_ENDED && failure.reason == USP_STOP_COMPLETE &&
-            !state->caller.is_guess && walker->stop.reason == USP_STOP_BAD_UNWIND_INFO &&
-            walker->stop.address)
+        if (outcome == USP_ENDED && failure.reason == USP_STOP_COMPLETE && is_contradicted(state))
             continue;
         if (outcome == USP_ENDED ||
             (outcome == USP_REFUSED && strategy->is_reported && !walker->stop.reason)) {
