@@ -31,6 +31,7 @@ typedef struct {
 static session *_Atomic current;
 static char contact[160];
 static _Thread_local bool is_inside;
+static _Thread_local taken_stack stack; /* The caller's own may be a coroutine's, and small. */
 
 static void restart_in_child(void);
 
@@ -125,7 +126,6 @@ void note_allocated(const char *heap, const void *address, size_t size) {
         return;
     if (!heap)
         map_prefetch(&self->blocks[MALLOC_HEAP], (uintptr_t)address);
-    taken_stack stack;
     stack.depth = usp_backtrace(stack.pcs, USUAL_DEPTH);
     hash_stack(&self->sites, &stack);
     pthread_mutex_lock(&self->lock);
@@ -190,7 +190,6 @@ void note_mapping(void (*make)(void *context, mapping_change *change), void *con
         make(context, &change);
         return;
     }
-    taken_stack stack;
     stack.depth = needs_stack ? usp_backtrace(stack.pcs, USUAL_DEPTH) : 0;
     hash_stack(&self->sites, &stack);
     pthread_mutex_lock(&self->lock);

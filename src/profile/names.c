@@ -100,7 +100,7 @@ static void drop_group(shortener *state) {
         keep(state, strlen(state->in));
         return;
     }
-    if (*state->in == '(') {
+    if (*state->in == '(' && !ends_with(state->start, state->out, "decltype")) {
         skip_qualifiers(&end);
         if (!state->depth && !state->name)
             state->name = state->last_word;
@@ -178,8 +178,8 @@ bool usp_name_matches(const char *pattern, const char *name) {
         usp_shorten_name(shortened);
     for (const char *at = shortened; at && !matches;) {
         matches = matches_whole(pattern, at);
-        at = strstr(at, "::");
-        at = at ? at + 2 : NULL;
+        at = strpbrk(at, ":.");
+        at = at ? at + strspn(at, ":.") : NULL;
     }
     usp_free(shortened);
     return matches;

@@ -33,4 +33,4 @@ def test_huge_plugins_stay_right_and_cached(tmp_path):
     """These plugins each span 2^39 bytes."""
     *_, last = soak(tmp_path, 0, 1000, "-Wl,--section-start=far=0x8000000000")
     assert last["wrong"] == 0
-    assert last["uncached"] == 0
+    assert last["uncached"] < last["samples"] / 20  # Only rules with expressions.

@@ -20,6 +20,7 @@ TEST(names_are_shortened) {
         {"a<b>::operator->() const", "a::operator->"},
         {"operator new[](unsigned long)", "operator new[]"},
         {"a::operator unsigned int() const", "a::operator unsigned int"},
+        {"decltype(fp + 1) tf<int>(int)", "tf"},
         {"my_operator(int)", "my_operator"},
         {"name[abi:cxx11](int) [clone .isra.0]", "name"},
         {"long a::f<int>(int) const (.isra.0)", "a::f"},
@@ -50,6 +51,7 @@ TEST(patterns_match_whole_parts) {
     assert_true(usp_name_matches("b::f", "int a::b<c>::f(int)"));
     assert_true(usp_name_matches("*<c>*", "int a::b<c>::f(int)"));
     assert_true(usp_name_matches("Py*Call*", "PyObject_Call"));
+    assert_true(usp_name_matches("Work", "main.(*Q).Work"));
     assert_false(usp_name_matches("Call", "PyObject_Call"));
     assert_false(usp_name_matches("c", "g(a::c)"));
 }
