@@ -5,8 +5,12 @@
 EXPORTED size_t backtrace(void **pcs, int capacity);
 EXPORTED size_t unw_backtrace(void **pcs, int capacity);
 
-size_t unw_backtrace(void **pcs, int capacity) {
+static size_t take_stack(void **pcs, int capacity) {
     return capacity > 0 && is_ready() ? usp_backtrace(pcs, (size_t)capacity) : 0;
+}
+
+size_t unw_backtrace(void **pcs, int capacity) {
+    return take_stack(pcs, capacity);
 }
 
 size_t backtrace(void **pcs, int capacity) {
@@ -14,7 +18,7 @@ size_t backtrace(void **pcs, int capacity) {
     any_function function = has_registered_frames ? find_original(&real, CALLER()) : NULL;
     if (function)
         return ((size_t(*)(void **, int))function)(pcs, capacity);
-    return capacity > 0 && is_ready() ? usp_backtrace(pcs, (size_t)capacity) : 0;
+    return take_stack(pcs, capacity);
 }
 
 _Atomic bool has_registered_frames;

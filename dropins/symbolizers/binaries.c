@@ -13,6 +13,7 @@ typedef struct binary {
     struct binary *next;
     usp_module *module;
     usp_error error;
+    bool is_relocatable;
     char path[];
 } binary;
 
@@ -21,7 +22,16 @@ static _Noreturn void run_out_of_memory(void) {
     exit(1);
 }
 
-usp_module *binary_at(const char *path, const char **problem) {
+static bool has_relocatable_header(const char *path) {
+    Elf32_Ehdr header = {0};
+    int file = open(path, O_RDONLY | O_NONBLOCK);
+    bool is_read = file >= 0 && pread(file, &header, sizeof header, 0) == sizeof header;
+    if (file >= 0)
+        close(file);
+    return is_read && !memcmp(header.e_ident, ELFMAG, SELFMAG) && header.e_type == ET_REL;
+}
+
+static const binary *open_once(const char *path) {
     static binary *all;
     binary *found = all;
     while (found && strcmp(found->path, path) != 0)
@@ -32,9 +42,15 @@ usp_module *binary_at(const char *path, const char **problem) {
             run_out_of_memory();
         memcpy(found->path, path, size);
         usp_module_open(path, USP_CPU_UNKNOWN, &found->module, &found->error);
+        found->is_relocatable = has_relocatable_header(path);
         found->next = all;
         all = found;
     }
+    return found;
+}
+
+usp_module *binary_at(const char *path, const char **problem) {
+    const binary *found = open_once(path);
     if (problem)
         *problem = found->error.status == USP_ERROR_NOT_FOUND ? "No such file or directory"
                                                               : found->error.message;
@@ -42,12 +58,7 @@ usp_module *binary_at(const char *path, const char **problem) {
 }
 
 bool is_relocatable(const char *path) {
-    Elf32_Ehdr header = {0};
-    int file = open(path, O_RDONLY | O_NONBLOCK);
-    bool is_read = file >= 0 && pread(file, &header, sizeof header, 0) == sizeof header;
-    if (file >= 0)
-        close(file);
-    return is_read && !memcmp(header.e_ident, ELFMAG, SELFMAG) && header.e_type == ET_REL;
+    return open_once(path)->is_relocatable;
 }
 
 static usp_module_info info_of(const usp_module *module) {

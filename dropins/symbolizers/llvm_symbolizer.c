@@ -16,11 +16,9 @@ static const char *only_path;
 
 /* The command line for the original, without the questions. */
 static char **passed_on;
-static size_t passed_count;
 
 typedef struct {
-    const char *text; /* As it was asked. */
-    char kind;        /* The first letter of CODE, DATA or FRAME. */
+    char kind; /* The first letter of CODE, DATA or FRAME. */
     char *path;
     uint64_t address;
 } question;
@@ -144,11 +142,12 @@ static const char *after(const char *text, const char *prefix) {
 /* [CODE|DATA|FRAME] [PATH] ADDRESS, where the path may be quoted. The caller frees the path. */
 static bool parse(const char *text, question *asked) {
     static const char *const kinds[] = {"CODE ", "DATA ", "FRAME "};
-    *asked = (question){.text = text, .kind = 'C'};
+    *asked = (question){.kind = 'C'};
     for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++) {
-        if (after(asked->text, kinds[i])) {
+        if (after(text, kinds[i])) {
             asked->kind = *kinds[i];
             text += strlen(kinds[i]);
+            break;
         }
     }
     text += strspn(text, " ");
@@ -236,8 +235,7 @@ int main(int count, char **words) {
     passed_on = (char **)calloc((size_t)count + 1, sizeof(char *));
     if (!questions || !passed_on)
         abort();
-    size_t question_count = 0;
-    passed_count = 1;
+    size_t question_count = 0, passed_count = 1;
     for (int at = 1, taken; at < count; at += taken) {
         if (!(taken = words[at][0] == '-' ? take_option(words + at) : 1))
             run_original("llvm-symbolizer", words, words[at]);

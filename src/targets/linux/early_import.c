@@ -5,21 +5,18 @@
 
 #ifdef USP_IS_SHARED
 
+#include "base/match.h"
 #include "targets/linux/dynamic_section.h"
 
 #include <string.h>
-
-static bool starts_with(const char *text, const char *prefix) {
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
 
 static bool needs_libraries(const char *symbol) {
     static const char *const only_for_stacks[] = {"usp_backtrace", "usp_self_",   "usp_stop_",
                                                   "usp_status_",   "usp_version", "usp_heap_"};
     for (size_t i = 0; i < USP_COUNT(only_for_stacks); i++)
-        if (starts_with(symbol, only_for_stacks[i]))
+        if (usp_match(&symbol, only_for_stacks[i]))
             return false;
-    return starts_with(symbol, "usp_");
+    return usp_match(&symbol, "usp_");
 }
 
 static int calls_for_libraries(struct dl_phdr_info *object, size_t size, void *context) {
@@ -29,8 +26,8 @@ static int calls_for_libraries(struct dl_phdr_info *object, size_t size, void *c
     size_t length = usp_dynamic_number(entries, DT_STRSZ);
     bool links_us = false;
     for (const ElfW(Dyn) *entry = entries; strings && entry->d_tag != DT_NULL; entry++)
-        links_us |=
-            entry->d_tag == DT_NEEDED && starts_with(strings + entry->d_un.d_val, "libunspool.so");
+        links_us |= entry->d_tag == DT_NEEDED &&
+                    usp_match(&(const char *){strings + entry->d_un.d_val}, "libunspool.so");
     /* The heap library only takes stacks, and loading would count as the program's allocations. */
     static const char hook[] = "usp_heap_hook";
     if (links_us && memmem(strings, length, hook, sizeof hook))
