@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -59,11 +60,16 @@ def samples(path, *arguments):
 
 
 def count_with(stacks, *parts):
-    """Of the stacks with frames that contain these texts, in this order."""
+    """Of the stacks with frames that hold these whole words, in this order. * is any letters.
+
+    Part of a word would also match what the kernel or the loader now and then adds to a profile.
+    """
+    patterns = (re.escape(part).replace(r"\*", r"\w*") for part in parts)
+    words = [re.compile(rf"(?<!\w){pattern}(?!\w)") for pattern in patterns]
 
     def has(stack):
         frames = iter(stack)
-        return all(any(part in frame for frame in frames) for part in parts)
+        return all(any(map(word.search, frames)) for word in words)
 
     return sum(count for stack, count in stacks.items() if has(stack))
 

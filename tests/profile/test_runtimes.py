@@ -52,13 +52,13 @@ def test_word_left_by_an_earlier_call_is_not_taken_for_the_red_zone(tmp_path):
     stacks = folded(record(tmp_path / "r", *PERF, compile_c(tmp_path / "a", "red_zone.c")))
     assert count_with(stacks, "main", "busy_analysable", "analysable") > 20
     assert sum(count for stack, count in stacks.items() if stack[-1] == "opaque") > 20
-    assert count_with(stacks, "brief_") <= 2
+    assert count_with(stacks, "brief_*") <= 2
 
 
 def test_node_with_a_perf_map(tmp_path):
     node = [tool("node"), "--perf-basic-prof", PROGRAMS / "hot.js", 8]
     path = record(tmp_path / "r", *PERF, *node, cwd=tmp_path)
-    assert count_with(folded(path), "_start", "node::Start", "hot.js", "Hash", "sha256") > 100
+    assert count_with(folded(path), "_start", "node::Start", "hot.js", "Hash", "sha256*") > 100
     assert_healthy(path)
 
 
@@ -82,7 +82,7 @@ def test_java_names_its_code_only_at_exit(tmp_path):
 def test_llvm_through_the_gdb_interface(tmp_path, method):
     lli = [tool("lli"), "--jit-kind=mcjit", PROGRAMS / "jitted.ll"]
     stacks = folded(record(tmp_path / "r", "--method", method, "--", *lli))
-    assert count_with(stacks, "_start", "runFunction", "main", "jitted_leaf") > 10
+    assert count_with(stacks, "_start", "runFunction*", "main", "jitted_leaf") > 10
 
 
 def test_go_that_calls_c_that_calls_go(tmp_path):

@@ -75,7 +75,7 @@ def test_profile_of_a_stripped_program(tmp_path):
     for stack in stacks:
         if "main.spin" in stack:
             assert stack[:4] == ("runtime.goexit", "runtime.main", "main.main", "main.spin")
-    assert count_with(stacks, "goexit", "main.allocate", "runtime.systemstack", "runtime.") > 0
+    assert count_with(stacks, "goexit", "main.allocate", "runtime.systemstack", "runtime.*") > 0
     assert count_with(stacks, "goexit", "main.grow", "runtime.morestack", "runtime.newstack") > 0
 
 
