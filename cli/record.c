@@ -140,8 +140,8 @@ static usp_status run_sampler(const char *const *words, usp_finder *finder,
 static void print_advice(const usp_sampler_status *status) {
     enum { NOTABLE_NS = 50000000 };
     if (is_heap && !status->heap_processes)
-        report_error("the command did not load the heap library; a program that is static, setuid, "
-                     "sanitized or for another CPU cannot");
+        report_error("the command did not load the heap library; a program that is static, setuid "
+                     "or for another CPU cannot");
     if (is_heap)
         return;
     if (status->lost)

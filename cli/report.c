@@ -108,9 +108,11 @@ static usp_status add_sample(void *context, const usp_sample *sample, usp_error 
     state->selected.weight += sample->weight;
     if (sample->heap)
         add_to_heap(state, sample);
-    if (is_format("json"))
+    uint64_t before = usp_profile_count(state->profile);
+    usp_status status = usp_profile_add(state->profile, sample, error);
+    if (is_format("json") && usp_profile_count(state->profile) != before)
         print_sample_json(sample);
-    return usp_profile_add(state->profile, sample, error);
+    return status;
 }
 
 static void warn(void *context, const char *message) {
@@ -288,8 +290,6 @@ static void check_usage(const command *self, const char *path) {
         fail_usage(self, "pprof is not text; give a file with -o", NULL);
     if (baseline_path && !is_format("top") && !is_format("flamegraph"))
         fail_usage(self, "--baseline needs a --format of top or flamegraph", NULL);
-    if ((only_function || without_function) && is_format("json"))
-        fail_usage(self, "--function and --without apply to every --format but json", NULL);
     check_filters(self);
 }
 

@@ -1,7 +1,9 @@
 /* The functions that this library stands in for. Each calls the one that the program would have
- * had, so another allocator keeps working. C++'s `new` arrives here as malloc or aligned_alloc. */
+ * had, so another allocator keeps working. */
 #undef _FILE_OFFSET_BITS /* Or mmap would be another name for mmap64. */
 #undef _TIME_BITS
+#include "hooks.h"
+
 #include "session.h"
 #include "sites.h"
 
@@ -13,8 +15,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-
-#define EXPORT __attribute__((visibility("default")))
 
 static struct {
     void *(*malloc)(size_t);
@@ -35,8 +35,7 @@ static struct {
 
 static atomic_bool is_bound;
 
-/* While it is not 0, calls come from the allocator, and are part of one that is counted. */
-static _Thread_local unsigned nesting;
+_Thread_local unsigned nesting;
 
 /* dlsym may allocate, before there is anything to allocate with. */
 static _Alignas(16) char first_blocks[4096];

@@ -1,6 +1,7 @@
 #include "session.h"
 
 #include "mappings.h"
+#include "side_stack.h"
 #include "sites.h"
 
 #include <errno.h>
@@ -26,12 +27,12 @@ typedef struct {
     sites sites;
     mappings mappings;
     address_map blocks[USP_TALLY_HEAPS];
+    side_stacks side_stacks;
 } session;
 
 static session *_Atomic current;
 static char contact[160];
 static _Thread_local bool is_inside;
-static _Thread_local taken_stack stack; /* The caller's own may be a coroutine's, and small. */
 
 static void restart_in_child(void);
 
@@ -85,8 +86,7 @@ static inline session *enter(int *saved_errno) {
     return NULL;
 }
 
-static inline void leave(session *self, int saved_errno) {
-    pthread_mutex_unlock(&self->lock);
+static inline void leave(int saved_errno) {
     errno = saved_errno;
     is_inside = false;
 }
@@ -94,11 +94,8 @@ static inline void leave(session *self, int saved_errno) {
 /* Even a process that never allocates is one that the recorder may have to wait for. */
 __attribute__((constructor)) static void announce(void) {
     int saved_errno;
-    session *self = enter(&saved_errno);
-    if (self) {
-        pthread_mutex_lock(&self->lock);
-        leave(self, saved_errno);
-    }
+    if (enter(&saved_errno))
+        leave(saved_errno);
 }
 
 static void restart_in_child(void) {
@@ -119,28 +116,49 @@ static inline unsigned number_of(session *self, const char *heap) {
     return heap ? store_heap(&self->store, heap) : MALLOC_HEAP;
 }
 
+typedef struct {
+    session *self;
+    const char *heap;
+    uintptr_t address;
+    size_t size;
+} allocation;
+
+static __attribute__((noinline)) void add_allocation(void *argument, const void *context) {
+    const allocation *made = argument;
+    session *self = made->self;
+    taken_stack stack;
+    if (!made->heap)
+        map_prefetch(&self->blocks[MALLOC_HEAP], made->address);
+    take_stack(&self->sites, context, &stack);
+    pthread_mutex_lock(&self->lock);
+    unsigned number = number_of(self, made->heap);
+    uint32_t site = number == NO_HEAP ? 0 : site_of(&self->sites, &self->store, number, &stack);
+    block *entry = site ? map_entry(&self->blocks[number], made->address) : NULL;
+    if (entry && entry->site) /* It was freed in a way that we did not see. */
+        store_change(&self->store, entry->site, UINT64_MAX, -entry->size);
+    if (entry) {
+        *entry = (block){made->address, made->size, site};
+        count_new(self, site, made->size);
+    } else {
+        self->store.tally->lost++;
+    }
+    pthread_mutex_unlock(&self->lock);
+}
+
+static inline void work_with_room(session *self, side_work *work, void *argument) {
+    if (has_room())
+        work(argument, NULL);
+    else
+        work_aside(&self->side_stacks, work, argument);
+}
+
 void note_allocated(const char *heap, const void *address, size_t size) {
     int saved_errno;
     session *self = address ? enter(&saved_errno) : NULL;
     if (!self)
         return;
-    if (!heap)
-        map_prefetch(&self->blocks[MALLOC_HEAP], (uintptr_t)address);
-    stack.depth = usp_backtrace(stack.pcs, USUAL_DEPTH);
-    hash_stack(&self->sites, &stack);
-    pthread_mutex_lock(&self->lock);
-    unsigned number = number_of(self, heap);
-    uint32_t site = number == NO_HEAP ? 0 : site_of(&self->sites, &self->store, number, &stack);
-    block *entry = site ? map_entry(&self->blocks[number], (uintptr_t)address) : NULL;
-    if (entry && entry->site) /* It was freed in a way that we did not see. */
-        store_change(&self->store, entry->site, UINT64_MAX, -entry->size);
-    if (entry) {
-        *entry = (block){(uintptr_t)address, size, site};
-        count_new(self, site, size);
-    } else {
-        self->store.tally->lost++;
-    }
-    leave(self, saved_errno);
+    work_with_room(self, add_allocation, &(allocation){self, heap, (uintptr_t)address, size});
+    leave(saved_errno);
 }
 
 block note_freed(const char *heap, const void *address) {
@@ -154,7 +172,8 @@ block note_freed(const char *heap, const void *address) {
         number == NO_HEAP ? (block){0} : map_take(&self->blocks[number], (uintptr_t)address);
     if (freed.site)
         store_change(&self->store, freed.site, UINT64_MAX, -freed.size);
-    leave(self, saved_errno);
+    pthread_mutex_unlock(&self->lock);
+    leave(saved_errno);
     return freed;
 }
 
@@ -169,7 +188,8 @@ void note_kept(block kept) {
         *entry = kept;
         store_change(&self->store, kept.site, 1, kept.size);
     }
-    leave(self, saved_errno);
+    pthread_mutex_unlock(&self->lock);
+    leave(saved_errno);
 }
 
 static size_t whole_pages(size_t size) {
@@ -181,24 +201,28 @@ static bool remove_pages(session *self, uint64_t address, size_t size) {
     return mappings_remove(&self->mappings, &self->store, address, address + whole_pages(size));
 }
 
-void note_mapping(void (*make)(void *context, mapping_change *change), void *context,
-                  bool needs_stack) {
-    mapping_change change = {0};
+typedef struct {
+    session *self;
+    void (*make)(void *context, mapping_change *change);
+    void *context;
+    bool needs_stack;
     int saved_errno;
-    session *self = enter(&saved_errno);
-    if (!self) {
-        make(context, &change);
-        return;
-    }
-    stack.depth = needs_stack ? usp_backtrace(stack.pcs, USUAL_DEPTH) : 0;
-    hash_stack(&self->sites, &stack);
+} mapping_call;
+
+static __attribute__((noinline)) void change_mapping(void *argument, const void *context) {
+    mapping_call *call = argument;
+    session *self = call->self;
+    mapping_change change = {0};
+    taken_stack stack;
+    if (call->needs_stack)
+        take_stack(&self->sites, context, &stack);
     pthread_mutex_lock(&self->lock);
-    errno = saved_errno;
-    make(context, &change);
-    saved_errno = errno;
+    errno = call->saved_errno;
+    call->make(call->context, &change);
+    call->saved_errno = errno;
     bool was_counted = remove_pages(self, change.old_address, change.old_size);
     remove_pages(self, change.new_address, change.new_size);
-    if (change.new_size && (was_counted || change.is_counted)) {
+    if (call->needs_stack && change.new_size && (was_counted || change.is_counted)) {
         block made = {change.new_address, change.new_size,
                       site_of(&self->sites, &self->store, MMAP_HEAP, &stack)};
         if (made.site && mappings_add(&self->mappings, made))
@@ -206,5 +230,16 @@ void note_mapping(void (*make)(void *context, mapping_change *change), void *con
         else
             self->store.tally->lost++;
     }
-    leave(self, saved_errno);
+    pthread_mutex_unlock(&self->lock);
+}
+
+void note_mapping(void (*make)(void *context, mapping_change *change), void *context,
+                  bool needs_stack) {
+    mapping_call call = {.make = make, .context = context, .needs_stack = needs_stack};
+    if (!(call.self = enter(&call.saved_errno))) {
+        make(context, &(mapping_change){0});
+        return;
+    }
+    work_with_room(call.self, change_mapping, &call);
+    leave(call.saved_errno);
 }

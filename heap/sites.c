@@ -30,7 +30,6 @@ struct scratch {
     size_t last_depth;
     uint64_t last[USP_TALLY_DEPTH]; /* The frames of the last site, outermost first. */
     usp_sample_frame frames[USP_TALLY_DEPTH];
-    uint64_t walked[USP_TALLY_DEPTH];
     void *deep[USP_TALLY_DEPTH];
 };
 
@@ -39,8 +38,6 @@ enum { MOST_TABLES = 256 };
 static usp_stack_table *tables[MOST_TABLES];
 static atomic_uint table_count;
 static uintptr_t keys[USUAL_DEPTH];
-static usp_trail *trail;
-static atomic_bool is_trail_in_use;
 static atomic_uint unloads_begun, unloads_ended;
 
 static _Thread_local struct {
@@ -68,7 +65,7 @@ static inline uint64_t mix(uint64_t hash, uint64_t word) {
 bool start_stacks(void) {
     for (size_t i = 0; i < USUAL_DEPTH; i++)
         keys[i] = (uintptr_t)mix(mix(mix(i, 1), 2), 3);
-    return usp_self_init() == USP_OK && usp_trail_create(0, &trail, NULL) == USP_OK && add_table();
+    return usp_self_init() == USP_OK && add_table();
 }
 
 static usp_stack_table *newest_table(void) {
@@ -105,8 +102,6 @@ void hash_stack(const sites *self, taken_stack *stack) {
 bool sites_start(sites *self) {
     static uint64_t started;
     self->number = ++started;
-    if (atomic_exchange(&is_trail_in_use, false)) /* The fork has left it half written. */
-        trail = NULL;
     if ((self->scratch = private_pages(sizeof *self->scratch)))
         madvise(self->scratch, sizeof *self->scratch, MADV_HUGEPAGE);
     return self->scratch != NULL;
@@ -160,18 +155,6 @@ static uint32_t number_module(sites *self, store *tally, const usp_module *modul
     return known->site = ++self->module_count;
 }
 
-/* usp_backtrace does not tell why it ended, so a new stack is walked once more. */
-static usp_stop_reason how_the_stack_ends(struct scratch *scratch) {
-    usp_registers registers;
-    usp_walk_options options = {.size = sizeof options, .flags = USP_WALK_NO_SCAN, .trail = trail};
-    usp_stop stop;
-    usp_self_registers(&registers);
-    atomic_store(&is_trail_in_use, true);
-    usp_walk(usp_self_space(), &registers, &options, scratch->walked, USP_TALLY_DEPTH, &stop);
-    atomic_store(&is_trail_in_use, false);
-    return stop.reason;
-}
-
 /* Makes the stack the last one, without the frames of this library. Returns how many outer frames
  * it shares with the one before. */
 static size_t replace_last(sites *self, store *tally, const uint64_t *pcs, size_t depth) {
@@ -196,7 +179,7 @@ static size_t replace_last(sites *self, store *tally, const uint64_t *pcs, size_
 }
 
 static uint32_t add_site(sites *self, store *tally, unsigned heap, const usp_stack_table *table,
-                         uint32_t id) {
+                         uint32_t id, usp_stop_reason stop) {
     struct scratch *scratch = self->scratch;
     size_t depth;
     const uint64_t *pcs = usp_stack_table_get(table, id, &depth);
@@ -208,7 +191,7 @@ static uint32_t add_site(sites *self, store *tally, unsigned heap, const usp_sta
         return 0;
     }
     site->heap = (uint8_t)heap;
-    site->stop = (uint8_t)how_the_stack_ends(scratch);
+    site->stop = (uint8_t)stop;
     site->thread = (uint16_t)own_thread.number;
     site->shared = (uint32_t)shared;
     for (size_t i = 0; i < fresh; i++)
@@ -218,9 +201,9 @@ static uint32_t add_site(sites *self, store *tally, unsigned heap, const usp_sta
 }
 
 /* For a stack that was too deep, or did not fit its table. */
-static uint32_t intern_again(sites *self) {
+static uint32_t intern_again(sites *self, taken_stack *stack) {
     void **pcs = self->scratch->deep;
-    size_t depth = usp_backtrace(pcs, USP_TALLY_DEPTH);
+    size_t depth = usp_backtrace_from(stack->context, pcs, USP_TALLY_DEPTH, &stack->stop);
     uint32_t id = usp_stack_table_intern_pointers(newest_table(), pcs, depth);
     return id || !add_table() ? id : usp_stack_table_intern_pointers(newest_table(), pcs, depth);
 }
@@ -233,12 +216,12 @@ static void enlarge_pages(usp_stack_table *table) {
 }
 
 static __attribute__((noinline)) uint32_t find_site(sites *self, store *tally, unsigned heap,
-                                                    const taken_stack *stack) {
+                                                    taken_stack *stack) {
     enum { MANY_STACKS = 2048 };
     uint64_t id = stack->depth < USUAL_DEPTH
                       ? usp_stack_table_intern_pointers(newest_table(), stack->pcs, stack->depth)
                       : 0;
-    id = id ? id : intern_again(self);
+    id = id ? id : intern_again(self, stack);
     uint64_t table = atomic_load_explicit(&table_count, memory_order_relaxed) - 1;
     uint64_t key = table << 56 | (uint64_t)heap << 48 | (uint64_t)own_thread.number << 32 | id << 8;
     block *known = id ? map_entry(&self->known, key) : NULL;
@@ -246,10 +229,10 @@ static __attribute__((noinline)) uint32_t find_site(sites *self, store *tally, u
         return known ? known->site : 0;
     if (id == MANY_STACKS)
         enlarge_pages(tables[table]);
-    return known->site = add_site(self, tally, heap, tables[table], (uint32_t)id);
+    return known->site = add_site(self, tally, heap, tables[table], (uint32_t)id, stack->stop.reason);
 }
 
-uint32_t site_of(sites *self, store *tally, unsigned heap, const taken_stack *stack) {
+uint32_t site_of(sites *self, store *tally, unsigned heap, taken_stack *stack) {
     if (own_thread.sites_number != self->number) {
         if (!(own_thread.number = number_thread(self, tally)))
             return 0;

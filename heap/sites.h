@@ -13,6 +13,8 @@ enum { USUAL_DEPTH = 256, MOST_THREADS = 1024 };
 typedef struct taken_stack {
     void *pcs[USUAL_DEPTH];
     size_t depth;
+    const void *context; /* Where it was taken from; NULL for the stack that we are on. */
+    usp_stop stop;
     uint64_t hash; /* 0 if it cannot stand for the stack. */
 } taken_stack;
 
@@ -28,8 +30,14 @@ typedef struct sites {
 /* Once in a process, and not again after a fork. */
 bool start_stacks(void);
 
-/* Fills in `hash`. Lock-free. */
 void hash_stack(const sites *self, taken_stack *stack);
+
+/* Lock-free. It is inlined, so that there is one frame less to walk. */
+static inline void take_stack(const sites *self, const void *context, taken_stack *stack) {
+    stack->context = context;
+    stack->depth = usp_backtrace_from(context, stack->pcs, USUAL_DEPTH, &stack->stop);
+    hash_stack(self, stack);
+}
 
 /* Calls `unload`, after which the same addresses may be another library's. Thread-safe. */
 int while_unloading(int (*unload)(void *library), void *library);
@@ -39,6 +47,6 @@ int while_unloading(int (*unload)(void *library), void *library);
 bool sites_start(sites *self);
 
 /* The offset of the calling thread's site, which may be new; 0 if there is no room. */
-uint32_t site_of(sites *self, store *tally, unsigned heap, const taken_stack *stack);
+uint32_t site_of(sites *self, store *tally, unsigned heap, taken_stack *stack);
 
 #endif

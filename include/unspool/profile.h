@@ -42,6 +42,9 @@ USP_API void usp_profile_destroy(usp_profile *profile);
 USP_API usp_status usp_profile_add(usp_profile *profile, const usp_sample *sample,
                                    usp_error *error);
 
+/* How many samples it holds so far. One that the patterns leave out does not add to this. */
+USP_API uint64_t usp_profile_count(const usp_profile *profile);
+
 typedef uint32_t usp_profile_format;
 enum {
     USP_PROFILE_FOLDED = 0,      /* A line for each stack: "main;parse;peek 12". */

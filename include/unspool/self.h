@@ -38,8 +38,13 @@ USP_API size_t usp_backtrace(void **pcs, size_t capacity);
 
 /* The same for the code that a signal or exception interrupted on this thread: `context` is the
  * handler's ucontext_t, or a CONTEXT on Windows, and pcs[0] is the interrupted instruction.
- * `stop` may be NULL. */
+ * Without a `context` it is usp_backtrace, with the reason why that ended. `stop` may be NULL. */
 USP_API size_t usp_backtrace_from(const void *context, void **pcs, size_t capacity, usp_stop *stop);
+
+/* Whether the caller is on its thread's own stack, and `size` more bytes of that are known to be
+ * there. A hook that may be called on a coroutine can tell by this when to move to a larger stack.
+ */
+USP_API int32_t usp_self_has_stack_room(size_t size);
 
 /* The caller's registers as they will be when this returns. They can be walked until the caller
  * itself returns. Needs no init. */

@@ -86,6 +86,7 @@ typedef struct {
     char *last_word;   /* After the last space outside them. */
     char *name;        /* The word that has the first parameters. What precedes it is a type. */
     bool follows_name; /* A bracket here would hold arguments. */
+    bool is_in_operator; /* The spaces in the type of a conversion begin no new word. */
 } shortener;
 
 static void keep(shortener *state, size_t length) {
@@ -114,6 +115,7 @@ static void shorten_next(shortener *state) {
         keep(state, strlen("operator") + operator_length(in));
         state->in += state->in[0] == ' ' && state->in[1] == '<';
         state->follows_name = true;
+        state->is_in_operator = true;
         return;
     }
     in = state->in;
@@ -133,7 +135,7 @@ static void shorten_next(shortener *state) {
             state->depth++;
         else if (strchr(")>]}'", letter) && state->depth)
             state->depth--;
-        else if (letter == ' ' && !state->depth)
+        else if (letter == ' ' && !state->depth && !state->is_in_operator)
             state->last_word = state->out;
     }
 }

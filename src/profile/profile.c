@@ -347,3 +347,7 @@ usp_status usp_profile_add(usp_profile *profile, const usp_sample *given, usp_er
     usp_amount_add(&profile->total, amount);
     return USP_OK;
 }
+
+uint64_t usp_profile_count(const usp_profile *profile) {
+    return profile->total.count;
+}

@@ -268,6 +268,15 @@ USP_HOT size_t usp_backtrace_from(const void *context, void **pcs, size_t capaci
     return walk_from(context, pcs, capacity, stop);
 }
 
+int32_t usp_self_has_stack_room(size_t size) {
+    uint64_t sp = USP_STACK_POSITION();
+    if (!usp_self_space() || size >= sp)
+        return false;
+    usp_stack stack;
+    usp_this_host.open_stack(sp - size, false, &stack);
+    return stack.is_lasting && sp < stack.end;
+}
+
 /* Where a coroutine's stack ends is not known, and what follows it may be unmapped at any time. So
  * it is taken to reach as far as its frames can be followed. */
 static USP_NOINLINE uint64_t end_of_frames(const usp_registers *registers, uint64_t end,

@@ -21,6 +21,8 @@ TEST(names_are_shortened) {
         {"operator new[](unsigned long)", "operator new[]"},
         {"a::operator unsigned int() const", "a::operator unsigned int"},
         {"decltype(fp + 1) tf<int>(int)", "tf"},
+        {"S::operator std::vector<int, std::allocator<int> >()", "S::operator std::vector"},
+        {"S::operator std::vector<int> const&() const", "S::operator std::vector const&"},
         {"my_operator(int)", "my_operator"},
         {"name[abi:cxx11](int) [clone .isra.0]", "name"},
         {"long a::f<int>(int) const (.isra.0)", "a::f"},

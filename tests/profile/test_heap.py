@@ -106,6 +106,56 @@ def test_a_library_in_the_place_of_another(tmp_path):
     assert {stack[-1]: size for stack, size in stacks.items() if stack[-1] in sizes} == sizes
 
 
+def test_coroutines_with_hardly_any_room(tmp_path):
+    program = compile_c(tmp_path / "small", "small_stacks.c", "-Wl,-z,now")
+    run(program)
+    stacks = measured(record(tmp_path / "r", "--heap", program), "leaked", "--no-threads")
+    sizes = {stack[0]: size for stack, size in stacks.items() if stack[-1] == "on_coroutine"}
+    assert sorted(sizes.values()) == [5 * 1000 * 10, 5 * PAGES]
+
+
+NEW = """#include <new>
+void *volatile kept;
+extern "C" __attribute__((noinline)) void *by_new(int size) {
+    struct alignas(256) wide { char bytes[256]; };
+    kept = new char[size];
+    kept = new wide;
+    delete static_cast<wide *>(kept = new wide);
+    delete[] static_cast<char *>(kept = new (std::nothrow) char[99]);
+    try { kept = new char[(1UL << 62) + size]; } catch (std::bad_alloc &) { kept = new int; }
+    return kept;
+}
+int main() { return !by_new(1000); }
+"""
+
+
+def leaked_by_new(*command, **options):
+    stacks = measured(record(command[0].with_name("r"), "--heap", *command, **options), "leaked")
+    ours = {stack: size for stack, size in stacks.items() if "by_new" in stack}
+    assert all("main" in stack for stack in ours)
+    return sum(size for stack, size in ours.items() if stack[-1] == "by_new")
+
+
+@pytest.mark.parametrize("allocator", ["libc.so.6", "libjemalloc.so.2", "libtcmalloc_minimal.so.4"])
+def test_new_of_each_allocator(tmp_path, allocator):
+    libraries = ["-Wl,--no-as-needed", f"-l:{allocator}"]
+    run(tool("g++"), "-O2", "-xc++", "-", *libraries, "-o", tmp_path / "app", input=NEW)
+    assert leaked_by_new(tmp_path / "app") == 1000 + 256 + 4
+
+
+def test_new_in_a_plugin_of_a_c_program(tmp_path):
+    run(tool("g++"), "-O2", "-shared", "-fPIC", "-xc++", "-", "-o", tmp_path / "by_new.so", input=NEW)
+    host = compile_c(tmp_path / "host", "plugins.c")
+    assert leaked_by_new(host, "by_new", 1000, cwd=tmp_path) == 1000 + 256 + 4
+
+
+def test_a_program_with_address_sanitizer(tmp_path, monkeypatch):
+    source = NEW.replace("try {", "try { throw std::bad_alloc();")
+    run(tool("g++"), "-O2", "-fsanitize=address", "-xc++", "-", "-o", tmp_path / "app", input=source)
+    monkeypatch.setenv("ASAN_OPTIONS", "detect_leaks=0")
+    assert leaked_by_new(tmp_path / "app") == 1000 + 256 + 4
+
+
 def test_the_library_adds_no_allocation_of_its_own(tmp_path):
     said = unspool("record", "--heap", "-o", tmp_path / "r", "true").stderr
     assert said.startswith("unspool: 0 allocations") and "did not load" not in said

@@ -41,6 +41,7 @@ def test_filters(before):
         assert folded(before, "--function", pattern).total() == through
     assert folded(before, "--function=add", "--full-names").total() == through
     assert folded(before, "--without=add").total() == everything.total() - through
+    assert sum(sample["count"] for sample in samples(before, "--function=add")) == through
     assert "no stack passes" in unspool("report", before, "--function=ad").stderr
 
 

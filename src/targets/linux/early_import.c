@@ -28,10 +28,6 @@ static int calls_for_libraries(struct dl_phdr_info *object, size_t size, void *c
     for (const ElfW(Dyn) *entry = entries; strings && entry->d_tag != DT_NULL; entry++)
         links_us |= entry->d_tag == DT_NEEDED &&
                     usp_match(&(const char *){strings + entry->d_un.d_val}, "libunspool.so");
-    /* The heap library only takes stacks, and loading would count as the program's allocations. */
-    static const char hook[] = "usp_heap_hook";
-    if (links_us && memmem(strings, length, hook, sizeof hook))
-        return 0;
     for (size_t at = 0; links_us && at < length; at += strlen(strings + at) + 1)
         if (needs_libraries(strings + at))
             return 1;

@@ -30,21 +30,32 @@ struct usp_heap_watch {
     usp_linux_sampler *sampler;
     int socket;
     char secret[USP_TALLY_SECRET + 1];
-    char *variables[2];
+    char *variables[3];
     USP_VECTOR(char *) environment;
     USP_VECTOR(followed) processes;
 };
 
+/* A variable that is a list, with `item` before what it holds now. */
+static char *prefixed(const char *name, const char *item) {
+    const char *others = getenv(name);
+    return usp_format_string("%s=%s%s%s", name, item, others ? ":" : "", others ? others : "");
+}
+
+static bool is_replaced(const usp_heap_watch *watch, const char *old) {
+    for (size_t i = 0; i < USP_COUNT(watch->variables); i++)
+        if (watch->variables[i] && strncmp(old, watch->variables[i], strcspn(old, "=") + 1) == 0)
+            return true;
+    return false;
+}
+
 static bool make_environment(usp_heap_watch *watch, const char *socket_name) {
-    const char *library = watch->sampler->common->options.heap_library;
-    const char *others = getenv("LD_PRELOAD");
-    watch->variables[0] =
-        usp_format_string("LD_PRELOAD=%s%s%s", library, others ? ":" : "", others ? others : "");
+    watch->variables[0] = prefixed("LD_PRELOAD", watch->sampler->common->options.heap_library);
     watch->variables[1] =
         usp_format_string(USP_TALLY_VARIABLE "=%s:%s", socket_name, watch->secret);
+    /* AddressSanitizer would refuse to start behind any preloaded library. */
+    watch->variables[2] = prefixed("ASAN_OPTIONS", "verify_asan_link_order=0");
     for (char **old = environ; old && *old; old++)
-        if (strstr(*old, "LD_PRELOAD=") != *old && strstr(*old, USP_TALLY_VARIABLE "=") != *old &&
-            !usp_vector_push(&watch->environment, *old))
+        if (!is_replaced(watch, *old) && !usp_vector_push(&watch->environment, *old))
             return false;
     for (size_t i = 0; i < USP_COUNT(watch->variables); i++)
         if (!watch->variables[i] || !usp_vector_push(&watch->environment, watch->variables[i]))
@@ -226,8 +237,8 @@ void usp_heap_watch_close(usp_heap_watch *watch) {
         drop(watch, 0);
     if (watch->socket >= 0)
         close(watch->socket);
-    usp_free(watch->variables[0]);
-    usp_free(watch->variables[1]);
+    for (size_t i = 0; i < USP_COUNT(watch->variables); i++)
+        usp_free(watch->variables[i]);
     usp_free((void *)watch->environment.items);
     usp_free(watch->processes.items);
     usp_free(watch);
