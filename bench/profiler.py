@@ -65,6 +65,21 @@ def sampling(unspool: str, folder: Path, name: str, work: Command, rounds: int) 
         print(f"  {tool}: {health[0]}")
 
 
+def idle_form(word: str | Path) -> str | Path:
+    return "" if word == PARSING else os.devnull if str(word).endswith(".ii") else word
+
+
+def counts(unspool: str, folder: Path, work: Command) -> tuple[int, int]:
+    """Each tool's count. It includes copies of the environment, which each has added to."""
+    fixed = ["setarch", "--addr-no-randomize"]
+    milliseconds([*fixed, unspool, "record", "--heap", "-o", folder / "rec", "--", *work])
+    milliseconds([*fixed, "heaptrack", "-o", folder / "track", *work])
+    ours = output([unspool, "report", folder / "rec", "--heap=malloc", "--measure=count"])
+    printed = output(["heaptrack_print", "-p0", "-a0", "-T0", *folder.glob("track.*")])
+    [theirs] = re.findall(r"^calls to allocation functions: (\d+)", printed, re.M)
+    return int(ours.split()[0]), int(theirs)
+
+
 def heap(unspool: str, folder: Path, name: str, work: Command, rounds: int) -> None:
     tools: dict[str, Command] = {
         "alone": [],
@@ -82,10 +97,10 @@ def heap(unspool: str, folder: Path, name: str, work: Command, rounds: int) -> N
     [theirs] = folder.glob("track.*")
     sizes = [path.stat().st_size / 1024 for path in (folder / "rec", theirs)]
     show("The file", "KiB", dict(zip(added, sizes, strict=True)))
-    ours = output([unspool, "report", folder / "rec", "--heap=malloc", "--measure=count"])
-    printed = output(["heaptrack_print", "-p0", "-a0", "-T0", theirs])
-    counted = re.findall(r"^calls to allocation functions: (\d+)", printed, re.M)
-    print(f"  allocations: {ours.split()[0]} by unspool, {counted[0]} by heaptrack")
+    totals = counts(unspool, folder, work)
+    idle = counts(unspool, folder, [idle_form(word) for word in work])
+    ours, others = (total - base for total, base in zip(totals, idle, strict=True))
+    print(f"  allocations beyond an idle run: {ours} by unspool, {others} by heaptrack")
 
 
 def main(unspool: str, rounds: str = "5") -> None:

@@ -205,4 +205,16 @@ usp_lookup usp_image_find_rule(const usp_image *image, usp_query query, usp_book
 /* The first entry of any table that ends after `address`. */
 bool usp_image_next_function(const usp_image *image, uint64_t address, usp_range *function);
 
+/* The entry that holds `address`. */
+static inline bool usp_image_function_at(const usp_image *image, uint64_t address,
+                                         usp_range *function) {
+    return usp_image_next_function(image, address, function) && function->start <= address;
+}
+
+/* The entry that begins at `address`. */
+static inline bool usp_image_function_from(const usp_image *image, uint64_t address,
+                                           usp_range *function) {
+    return usp_image_next_function(image, address, function) && function->start == address;
+}
+
 #endif

@@ -15,9 +15,10 @@ typedef struct {
     /* Of the thread that is being written. Indexes in the file are ids less 1. */
     const usp_timed_sample *moments;
     size_t moment_count;
-    usp_interner functions; /* Of the profile's ids. */
-    usp_interner stacks;    /* Of usp_edge, to those. */
-    usp_interner nodes;     /* Of the profile's ids, each with its stack. */
+    const usp_timed_sample *process; /* The last sample of its process's first thread. */
+    usp_interner functions;          /* Of the profile's ids. */
+    usp_interner stacks;             /* Of usp_edge, to those. */
+    usp_interner nodes;              /* Of the profile's ids, each with its stack. */
     USP_VECTOR(uint32_t) path;
 } writer;
 
@@ -114,6 +115,14 @@ static void put_time(const writer *state, size_t row) {
     put_milliseconds(state->out, state->moments[row].time_ns - state->origin_ns);
 }
 
+/* In microseconds. A profile of anything else has none. */
+static void put_cpu_time(const writer *state, size_t row) {
+    if (state->unit == USP_UNIT_CPU_NS)
+        usp_put_decimal(state->out, state->moments[row].amount.weight / 1000);
+    else
+        usp_put_text(state->out, "null");
+}
+
 static void put_weight(const writer *state, size_t row) {
     usp_amount amount = state->moments[row].amount;
     usp_put_decimal(state->out, state->unit == USP_UNIT_BYTES ? amount.weight : amount.count);
@@ -151,8 +160,11 @@ static void put_table(const writer *state, const char *opening, const column *co
 }
 
 static void put_tables(const writer *state) {
-    static const column samples[] = {
-        {"stack", NULL, put_stack}, {"time", NULL, put_time}, {"weight", NULL, put_weight}, {0}};
+    static const column samples[] = {{"stack", NULL, put_stack},
+                                     {"time", NULL, put_time},
+                                     {"weight", NULL, put_weight},
+                                     {"threadCPUDelta", NULL, put_cpu_time},
+                                     {0}};
     static const column stacks[] = {{"prefix", NULL, put_prefix},
                                     {"frame", NULL, put_frame},
                                     {"category", NULL, put_stack_category},
@@ -199,6 +211,8 @@ static void put_thread(writer *state) {
             out->status = USP_ERROR_NO_MEMORY;
     usp_put_text(out, "{\"name\":");
     usp_put_json(out, usp_interned_key(&state->profile->texts, last->thread_name));
+    usp_put_text(out, ",\"processName\":");
+    usp_put_json(out, usp_interned_key(&state->profile->texts, state->process->thread_name));
     usp_put_text(out, ",\"pid\":\"");
     usp_put_decimal(out, last->pid);
     usp_put_text(out, "\",\"tid\":");
@@ -241,6 +255,7 @@ void usp_write_firefox(usp_profile *profile, usp_unit unit, const char *title, u
         out,
         "{\"meta\":{\"version\":27,\"preprocessedProfileVersion\":47,\"startTime\":0,"
         "\"processType\":0,\"stackwalk\":1,\"symbolicated\":true,\"markerSchema\":[],"
+        "\"sampleUnits\":{\"time\":\"ms\",\"eventDelay\":\"ms\",\"threadCPUDelta\":\"\\u00b5s\"},"
         "\"categories\":[{\"name\":\"User\",\"color\":\"yellow\",\"subcategories\":[\"Other\"]},"
         "{\"name\":\"Kernel\",\"color\":\"orange\",\"subcategories\":[\"Other\"]},"
         "{\"name\":\"Generated\",\"color\":\"green\",\"subcategories\":[\"Other\"]},"
@@ -254,6 +269,8 @@ void usp_write_firefox(usp_profile *profile, usp_unit unit, const char *title, u
             end++;
         state.moments = moments + start;
         state.moment_count = end - start;
+        if (!start || state.process->pid != moments[start].pid)
+            state.process = &moments[end - 1];
         usp_put_text(out, start ? "," : "");
         put_thread(&state);
     }

@@ -53,8 +53,7 @@ static usp_fit follow_code(const usp_walker *walker, const usp_pc_info *info, ui
     uint64_t target = *entry, address = usp_query_address(callee);
     usp_range function;
     if (info->image &&
-        usp_image_next_function(info->image, usp_in_image(info, target), &function) &&
-        function.start == usp_in_image(info, target) &&
+        usp_image_function_from(info->image, usp_in_image(info, target), &function) &&
         usp_range_holds(function, usp_in_image(info, address)))
         return USP_FIT_CERTAIN;
     if (!file || !usp_may_block(walker) || (walker->flags & USP_WALK_NO_ANALYSIS))

@@ -36,8 +36,7 @@ bool usp_is_record_of_compiled_code(usp_walker *walker, uint64_t record) {
     usp_range function;
     bool is_compiled =
         usp_pc_info_find(&info, walker->space, site.target, false) && info.image &&
-        usp_image_next_function(info.image, usp_in_image(&info, site.target), &function) &&
-        function.start == usp_in_image(&info, site.target);
+        usp_image_function_from(info.image, usp_in_image(&info, site.target), &function);
     usp_pc_info_release(&info);
     return is_compiled;
 }

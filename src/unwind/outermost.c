@@ -43,10 +43,24 @@ static bool is_beside_base(const usp_walker *walker, uint64_t sp) {
     return !stack->can_grow && usp_stack_holds(stack, sp, 0) && stack->end - sp <= os->debris_size;
 }
 
+/* An overflow that wrote zeros has left a terminator too, but in the middle of a run of them, which
+ * begins in the frame's own buffer. */
+static bool is_wiped(usp_walker *walker, uint64_t sp) {
+    enum { BELOW = 32, ABOVE = 128 };
+    unsigned word = walker->arch->word_size;
+    if (sp < usp_walker_sp(walker) + BELOW || is_beside_base(walker, sp))
+        return false;
+    for (uint64_t slot = sp - BELOW, value; slot < sp + ABOVE; slot += word)
+        if (!usp_stack_holds(&walker->stack, slot, word) ||
+            !usp_walker_load(walker, slot, word, &value) || value)
+            return false;
+    return true;
+}
+
 bool usp_is_terminator(usp_walker *walker, const usp_caller *caller) {
     const usp_stack *stack = &walker->stack;
     uint64_t sp = usp_walker_sp(walker);
-    if (caller->trust != USP_TRUST_CFI && caller->sp < sp)
+    if ((caller->trust != USP_TRUST_CFI && caller->sp < sp) || is_wiped(walker, caller->sp))
         return false;
     /* The chain may have jumped over frames. Unless it also led here, none may lie above this one,
      * and on a stack of unknown extent landing on zeros proves nothing. */

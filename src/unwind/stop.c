@@ -65,8 +65,7 @@ static bool has_table_at(const usp_module *module, uint64_t address) {
     const usp_image_file *file = usp_module_part(module, USP_FILE_IMAGE);
     uint64_t linked = file ? address - module->info.base + file->image.base : 0;
     usp_range function;
-    return file && usp_image_next_function(&file->image, linked, &function) &&
-           usp_range_holds(function, linked);
+    return file && usp_image_function_at(&file->image, linked, &function);
 }
 
 static void add_reason(usp_text *text, const usp_space *space, const usp_stop *stop,

@@ -106,8 +106,10 @@ usp_outcome usp_validate(usp_walker *walker, usp_caller *caller, usp_stop *failu
 
     if (!has_return_address(walker, caller))
         return conclude(USP_REFUSED, failure, USP_STOP_BAD_UNWIND_INFO, caller->pc,
-                        caller->kind == USP_RETURN_NOT_CODE ? "its return address is not code"
-                                                            : "its return address follows no call");
+                        !caller->pc ? "its return address is zero"
+                        : caller->kind == USP_RETURN_NOT_CODE
+                            ? "its return address is not code"
+                            : "its return address follows no call");
 
     if (is_delivering_exception(walker, caller))
         return conclude(

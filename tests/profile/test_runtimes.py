@@ -117,6 +117,24 @@ def test_go_tool_pprof(recording, tmp_path):
     assert f"pid:[{first['pid']}" in raw and f"tid:[{first['tid']}" in raw
 
 
+def test_the_firefox_profiler(subject, tmp_path, monkeypatch):
+    path = record(tmp_path / "r", "--", subject)
+    unspool("report", path, "--format=firefox", "-o", tmp_path / "p.json")
+    profiler = tool("profiler-cli")
+    monkeypatch.setenv("PROFILER_CLI_SESSION_DIR", str(tmp_path))
+    run(profiler, "load", tmp_path / "p.json")
+    try:
+        [thread] = json.loads(run(profiler, "thread", "list", "--json").stdout)["threads"]
+        functions = json.loads(run(profiler, "thread", "functions", "--json").stdout)["functions"]
+    finally:
+        run(profiler, "stop")
+    stacks = folded(path)
+    assert (thread["name"], thread["processName"]) == ("subject", "subject")
+    assert thread["cpuMs"] > 0
+    totals = {function["name"]: function["totalSamples"] for function in functions}
+    assert totals["seventy"] == count_with(stacks, "seventy") > 0
+
+
 DRIVER = """<script>
 const frames = () => [...document.querySelectorAll(".frame")];
 const named = (name) => frames().find((frame) => frame.textContent === name);

@@ -53,6 +53,12 @@ def test_a_fiber_ends_at_its_root(awkward, name):
     assert not re.search("corrupt|overwritten", thread["stop_detail"])
 
 
+def test_a_stack_that_was_wiped_with_zeros_is_not_complete(awkward):
+    assert names(awkward["wiped"])[-2:] == ["park", "overflows"]
+    assert awkward["wiped"]["stop"] == "bad-unwind-info"
+    assert awkward["fiber-zero"]["stop"] == "complete"
+
+
 def test_samples_of_a_throw_invent_no_caller(tmp_path):
     run("g++", "-O2", SUBJECTS / "throws.cpp", "-o", tmp_path / "throws")
     unspool("record", "-F", "4000", "-o", tmp_path / "r", "--", tmp_path / "throws")

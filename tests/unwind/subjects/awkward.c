@@ -1,9 +1,10 @@
-/* Healthy threads in states that tables get wrong or leave out. Each waits in `park`, or in the
+/* Threads in states that tables get wrong or leave out. Each waits in `park`, or in the
  * place under test, until the process is ended. */
 #include <pthread.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #define KEEP __attribute__((noinline, used))
@@ -49,13 +50,29 @@ KEEP static void *fiber(void *planted) {
     return NULL;
 }
 
+/* Overflows a buffer with zeros, over the frames of all its callers. */
+KEEP static void overflows(void) {
+    char buffer[64], *volatile start = buffer;
+    memset(start, 0, (size_t)((char *)pthread_self() - start) - 256);
+    __asm__ volatile("" : : "r"(buffer) : "memory");
+    park();
+    __asm__ volatile("");
+}
+
+KEEP static void *wiped(void *unused) {
+    volatile char room[1024] = {0};
+    overflows();
+    return (char *)unused + room[0];
+}
+
 int main(void) {
     const struct {
         const char *name;
         void *(*run)(void *), *argument;
     } all[] = {{"wrong-table", wrong_table},
                {"fiber-planted", fiber, (void *)never_called},
-               {"fiber-zero", fiber}};
+               {"fiber-zero", fiber},
+               {"wiped", wiped}};
     pthread_barrier_init(&ready, NULL, sizeof all / sizeof *all + 1);
     for (size_t i = 0; i < sizeof all / sizeof *all; i++) {
         pthread_t thread;
