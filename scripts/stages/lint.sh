@@ -1,4 +1,5 @@
-# Formatters, linters, type checks and the direction of includes. With --fix, formats instead.
+# Formatters, linters, type checks, the direction of includes and the manual's links. With --fix,
+# formats instead.
 need build test lint bench
 python_tools lint ruff==0.14.0 mypy==1.18.2
 
@@ -16,6 +17,7 @@ ruff format --quiet --check .
 tracked '*.py' | grep -v -e ^tests/ -e ^bindings/ |
     MYPYPATH=tests/support xargs mypy --strict --no-error-summary
 python3 scripts/check_includes.py
+python3 scripts/check_links.py
 
 cmake --preset test -B build-lint -DUNSPOOL_BUILD_BENCH=ON -DUNSPOOL_BUILD_FUZZ=ON \
     --log-level WARNING >/dev/null

@@ -2,6 +2,7 @@
 
 #include "base/decoder.h"
 #include "base/inflate.h"
+#include "base/out_of_memory.h"
 #include "base/text.h"
 
 #include <errno.h>
@@ -98,7 +99,8 @@ static la_ssize_t supply(struct archive *reader, void *context, const void **byt
 
 static void note_damage(usp_input *input) {
     usp_unpacker *unpacker = (usp_unpacker *)input->filter;
-    if (libarchive.archive_errno(unpacker->reader) == ENOMEM)
+    /* Of some failed allocations, only malloc's own errno tells. */
+    if (errno == ENOMEM || libarchive.archive_errno(unpacker->reader) == ENOMEM)
         input->problem = ENOMEM;
     const char *cause = libarchive.archive_error_string(unpacker->reader);
     bool is_filtered = libarchive.archive_filter_count(unpacker->reader) > 1;
@@ -114,6 +116,7 @@ static size_t read_member(usp_input *input, void *buffer, size_t size) {
         const void *bytes;
         size_t length;
         la_int64_t offset;
+        errno = 0;
         int result =
             *unpacker->damage
                 ? ARCHIVE_EOF
@@ -170,8 +173,10 @@ static bool is_wanted_once_unpacked(usp_span start, usp_wanted_fn is_wanted) {
 static usp_status find_member(usp_input *input, usp_wanted_fn is_wanted, bool may_nest,
                               usp_error *error) {
     usp_unpacker *unpacker = (usp_unpacker *)input->filter;
-    if (!(unpacker->reader = libarchive.archive_read_new()))
+    /* libarchive does not check every allocation that it makes as it starts. */
+    if (!usp_has_room(4 * BLOCK) || !(unpacker->reader = libarchive.archive_read_new()))
         return usp_fail_no_memory(error);
+    errno = 0;
     unpacker->filter.read = read_member;
     struct archive_entry *entry;
     uint64_t passed = 0;
@@ -196,6 +201,8 @@ static usp_status find_member(usp_input *input, usp_wanted_fn is_wanted, bool ma
     }
     if (!*unpacker->damage)
         note_damage(input);
+    if (input->problem == ENOMEM)
+        return usp_fail_no_memory(error);
     return usp_fail(error, USP_ERROR_FORMAT, "%s", usp_input_damage(input));
 }
 

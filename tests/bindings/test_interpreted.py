@@ -1,10 +1,15 @@
 """Python's frames through the package."""
 
 import subprocess
+from pathlib import Path
 
 import pytest
 import unspool
 from harness import ROOT
+
+
+def user_ticks(pid):
+    return int(Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[11])
 
 
 @pytest.fixture(scope="module")
@@ -13,6 +18,9 @@ def target():
     with subprocess.Popen(command, stdout=subprocess.PIPE) as child:
         try:
             assert child.stdout.readline() == b"ready\n"
+            spinning = user_ticks(child.pid) + 2  # It has let go of the GIL to write.
+            while user_ticks(child.pid) < spinning:
+                assert child.poll() is None
             with unspool.attach(child.pid, symbols=False) as opened:
                 yield opened
         finally:

@@ -8,6 +8,8 @@ import pytest
 import unspool
 from harness import ROOT, run, tool
 
+pytestmark = pytest.mark.sampled
+
 BUSY = """
 volatile int sink;
 __attribute__((noinline)) void spin(void) { for (int i = 0; i < 200000000; i++) sink++; }

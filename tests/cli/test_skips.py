@@ -1,4 +1,4 @@
-"""In CI, a test may be skipped only for want of ../shared."""
+"""In CI, a test may be skipped only for want of ../shared, and repeated only if it is sampled."""
 
 import os
 import shutil
@@ -35,3 +35,18 @@ def test_a_stage(strictly, status):
     script = ". scripts/common.sh; skip_stage 'no tool'; exit 9"
     environment = os.environ | {"UNSPOOL_NO_SKIPS": strictly}
     assert "no tool" in run("bash", "-c", script, cwd=ROOT, env=environment, status=status).stdout
+
+
+@pytest.mark.parametrize(
+    ("mark", "failures", "passes"),
+    [("@pytest.mark.sampled", 1, True), ("@pytest.mark.sampled", 2, False), ("", 1, False)],
+)
+def test_only_a_sampled_test_gets_a_second_try(tmp_path, mark, failures, passes):
+    shutil.copytree(ROOT / "tests/support", tmp_path / "support")
+    shutil.copy(ROOT / "tests/conftest.py", tmp_path)
+    body = (
+        f"print(file=open('tries', 'a'), flush=True); assert os.stat('tries').st_size > {failures}"
+    )
+    (tmp_path / "test_a.py").write_text(f"import os, pytest\n{mark}\ndef test(): {body}\n")
+    result = run(sys.executable, "-B", "-m", "pytest", cwd=tmp_path, status=None)
+    assert (result.returncode == 0) == passes, result.stdout

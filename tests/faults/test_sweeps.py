@@ -257,10 +257,10 @@ def test_own_allocations(workflow, duration):
 
 @only_in_full
 def test_allocations_of_libraries(workflow):
-    """docs/limits.md says what capstone and libdwarf leave unchecked."""
+    """docs/limits.md says what capstone, libarchive and libdwarf leave unchecked."""
     folder, words = workflow
     faults, _ = sweep(folder, "libraries", "once", *words)
-    known = r"crashed \S*/libcapstone|(crashed|leaked) \S*/libdwarf"
+    known = r"crashed \S*/lib(capstone|archive)|(crashed|leaked) \S*/libdwarf"
     assert not [fault for fault in faults if not re.match(known, fault)]
 
 

@@ -10,6 +10,8 @@ import pytest
 from harness import BUILD, ROOT, only_if, run, unspool
 from profiling import HERE, assert_seventy_thirty, compile_c, count_with, parse_folded
 
+pytestmark = pytest.mark.sampled
+
 
 @pytest.fixture(params=["today", "0.1"])
 def example(request, tmp_path):

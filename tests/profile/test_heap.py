@@ -144,14 +144,26 @@ def test_new_of_each_allocator(tmp_path, allocator):
 
 
 def test_new_in_a_plugin_of_a_c_program(tmp_path):
-    run(tool("g++"), "-O2", "-shared", "-fPIC", "-xc++", "-", "-o", tmp_path / "by_new.so", input=NEW)
+    run(
+        tool("g++"),
+        "-O2",
+        "-shared",
+        "-fPIC",
+        "-xc++",
+        "-",
+        "-o",
+        tmp_path / "by_new.so",
+        input=NEW,
+    )
     host = compile_c(tmp_path / "host", "plugins.c")
     assert leaked_by_new(host, "by_new", 1000, cwd=tmp_path) == 1000 + 256 + 4
 
 
 def test_a_program_with_address_sanitizer(tmp_path, monkeypatch):
     source = NEW.replace("try {", "try { throw std::bad_alloc();")
-    run(tool("g++"), "-O2", "-fsanitize=address", "-xc++", "-", "-o", tmp_path / "app", input=source)
+    run(
+        tool("g++"), "-O2", "-fsanitize=address", "-xc++", "-", "-o", tmp_path / "app", input=source
+    )
     monkeypatch.setenv("ASAN_OPTIONS", "detect_leaks=0")
     assert leaked_by_new(tmp_path / "app") == 1000 + 256 + 4
 

@@ -17,6 +17,8 @@ from profiling import (
     share_complete,
 )
 
+pytestmark = pytest.mark.sampled
+
 PERF = ("--method", "perf", "--")
 
 

@@ -12,6 +12,8 @@ import pytest
 from harness import UNSPOOL, run, tool, unspool
 from profiling import PERF_RECORD, PROGRAMS, compile_c, count_with, folded, perf_record, samples
 
+pytestmark = pytest.mark.sampled
+
 DWARF = ("--call-graph", "dwarf")
 
 

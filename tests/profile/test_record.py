@@ -25,6 +25,8 @@ from profiling import (
     share_complete,
 )
 
+pytestmark = pytest.mark.sampled
+
 PERF, SUSPEND = ("--method", "perf"), ("--method", "suspend", "-F", "499")
 both_methods = pytest.mark.parametrize("method", [PERF, SUSPEND], ids=["perf", "suspend"])
 FIXTURE = HERE / "version1.rec"

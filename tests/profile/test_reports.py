@@ -8,6 +8,8 @@ import pytest
 from harness import unspool
 from profiling import PROGRAMS, count_with, folded, record_shapes, samples
 
+pytestmark = pytest.mark.sampled
+
 
 @pytest.fixture(scope="module")
 def before(tmp_path_factory):

@@ -21,6 +21,8 @@ from profiling import (
     share_complete,
 )
 
+pytestmark = pytest.mark.sampled
+
 PERF = ("--method", "perf", "--")
 
 
@@ -43,8 +45,8 @@ def test_hash_that_keeps_its_frame_address_in_the_red_zone(tmp_path, monkeypatch
         pytest.skip("this CPU has no AVX2")
     monkeypatch.setenv("OPENSSL_ia32cap", ":~0x20000000")
     path = record(tmp_path / "r", *PERF, "/usr/bin/python3", PROGRAMS / "hash.py")
-    assert count_with(folded(path), "_start", "SHA256_Update") > 50
-    assert count_with(folded(path), "_start", "SHA512_Update") > 50
+    assert count_with(folded(path), "__libc_start_main", "SHA256_Update") > 50
+    assert count_with(folded(path), "__libc_start_main", "SHA512_Update") > 50
     assert_healthy(path, 0.99)
 
 
@@ -88,7 +90,7 @@ def test_llvm_through_the_gdb_interface(tmp_path, method):
 def test_go_that_calls_c_that_calls_go(tmp_path):
     run(tool("go"), "build", "-o", tmp_path / "cgo", PROGRAMS / "cgo.go")
     path = record(tmp_path / "r", *PERF, tmp_path / "cgo")
-    assert count_with(folded(path), "goexit", "main.main", "in_c", "cgocallback", "main.inGo") > 20
+    assert count_with(folded(path), "goexit", "main._Cfunc_in_c", "cgocallback", "main.inGo") > 20
     called_back = [s for s in samples(path) if "_cgoexp_" in s["frames"][0].get("function", "")]
     # The C frames are on another stack, so the samples after the last stop lack them.
     whole = [sample for sample in called_back if sample["stop"] == "complete"]

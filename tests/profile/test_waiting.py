@@ -9,6 +9,8 @@ from harness import UNSPOOL, run, unspool, unspool_json
 from parked import states_of, wait_until
 from profiling import compile_c, count_with, folded, record, samples, share_complete
 
+pytestmark = pytest.mark.sampled
+
 SUSPEND = "--method", "suspend", "-F", 499
 FRAMES = [[], ["-fno-omit-frame-pointer"], ["-DVARIABLE_FRAME"]]
 

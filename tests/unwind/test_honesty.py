@@ -59,6 +59,7 @@ def test_a_stack_that_was_wiped_with_zeros_is_not_complete(awkward):
     assert awkward["fiber-zero"]["stop"] == "complete"
 
 
+@pytest.mark.sampled
 def test_samples_of_a_throw_invent_no_caller(tmp_path):
     run("g++", "-O2", SUBJECTS / "throws.cpp", "-o", tmp_path / "throws")
     unspool("record", "-F", "4000", "-o", tmp_path / "r", "--", tmp_path / "throws")

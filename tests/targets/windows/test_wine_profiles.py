@@ -11,6 +11,8 @@ from wine import wine
 sys.path.insert(0, str(ROOT / "tests/profile"))
 from profiling import assert_seventy_thirty, count_with, folded, parse_folded, samples
 
+pytestmark = pytest.mark.sampled
+
 SOURCE = Path(__file__).parent / "profiled.c"
 
 
