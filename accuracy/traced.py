@@ -22,7 +22,7 @@ SAMPLES, GUEST_BASE, ABOVE_FIRST_SP, TIMEOUT_SECONDS = 3000, 1 << 40, 8192, 60
 LISTED = re.compile(rb"0x(\w+): +(\w+(?: \w{4})?)  +(\S+) *(.*)")
 CONDITION = rb"(eq|ne|hs|lo|mi|pl|vs|vc|hi|ls|ge|lt|gt|le)?"
 CALL = re.compile(rb"blx?" + CONDITION + rb" .*|jalr? ra,.*")
-RETURN = re.compile(rb"ret |bx\w* lr|pop\S* .*pc}|ldr\S* pc, \[sp\].*")
+RETURN = re.compile(rb"ret |bx\w* lr|mov\w* pc, lr|pop\S* .*pc}|ldr\S* pc, \[sp\].*")
 
 
 class Guest(NamedTuple):

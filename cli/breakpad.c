@@ -100,10 +100,19 @@ static void print_module(const usp_target *target, uint32_t index, bool is_main)
            is_main);
 }
 
+/* Breakpad prints x86's return addresses as they are. On other CPUs it goes back by an instruction,
+ * from an address that still has ARM's Thumb bit. */
+static uint64_t printed_address(usp_cpu cpu, const usp_frame *frame) {
+    uint64_t back = cpu == USP_CPU_ARM ? 2 : cpu == USP_CPU_ARM64 || cpu == USP_CPU_RISCV64 ? 4 : 0;
+    return frame->pc + frame->mode_bits - (frame->flags & USP_FRAME_AFTER_CALL ? back : 0);
+}
+
 /* Each inlined call is a frame of its own. The offset is from the start of the line, or else of the
  * function, or else of the module. Returns the next frame's number. */
 static uint64_t print_frame(uint32_t thread, uint64_t number, const frame_names *names,
-                            const usp_frame *frame) {
+                            const usp_frame *frame, usp_cpu cpu) {
+    uint64_t address = printed_address(cpu, frame);
+    uint64_t named = frame->pc - (frame->flags & USP_FRAME_AFTER_CALL);
     usp_module_info module = describe(names->module);
     const usp_symbol *function = names->count ? &names->symbols[names->count - 1] : NULL;
     bool has_name = function && function->function && !(function->flags & USP_SYMBOL_UNNAMED);
@@ -113,11 +122,12 @@ static uint64_t print_frame(uint32_t thread, uint64_t number, const frame_names 
         print_field(module.name);
         print_field(symbol->function);
         print_field(symbol->file);
+        uint64_t line_start = named - symbol->line_offset;
         if (symbol->file)
-            printf("|%" PRIu32 "|0x%" PRIx32 "\n", symbol->line,
-                   symbol->line_offset + (frame->flags & USP_FRAME_AFTER_CALL));
+            printf("|%" PRIu32 "|0x%" PRIx64 "\n", symbol->line,
+                   address > line_start ? address - line_start : 0);
         else
-            printf("||0x%" PRIx64 "\n", frame->pc - module.base - (has_name ? function->start : 0));
+            printf("||0x%" PRIx64 "\n", address - module.base - (has_name ? function->start : 0));
     }
     return number;
 }
@@ -133,7 +143,7 @@ static void print_thread(const usp_target *target, uint32_t index, uint32_t show
     uint64_t number = 0;
     for (size_t i = 0; i < listed.frame_count && (!max_frames || i < max_frames); i++) {
         name_listed_frame(&names, &listed.frames[i], &frame);
-        number = print_frame(shown, number, &names, &frame);
+        number = print_frame(shown, number, &names, &frame, usp_space_cpu(space));
     }
     if (listed.stop || usp_target_thread_start(target, index, &registers, &walk) != USP_OK ||
         usp_cursor_init(&cursor, space, &registers, &walk) != USP_OK)
@@ -144,7 +154,7 @@ static void print_thread(const usp_target *target, uint32_t index, uint32_t show
         usp_module *module =
             usp_space_module_at(space, frame.pc - (frame.flags & USP_FRAME_AFTER_CALL));
         name_frame(&names, module, &frame);
-        number = print_frame(shown, number, &names, &frame);
+        number = print_frame(shown, number, &names, &frame, usp_space_cpu(space));
         usp_module_release(module);
     } while (++count != max_frames && usp_cursor_step(&cursor) == USP_STOP_NONE);
 }

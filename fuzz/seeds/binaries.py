@@ -8,7 +8,7 @@ from functools import cache
 from itertools import cycle
 from pathlib import Path
 
-from images import with_three_byte_indexes
+from images import arm64ec, with_three_byte_indexes
 
 PROGRAM = Path(__file__).with_name("program.c")
 CPUS = ["i686", "x86_64", "aarch64"]  # In the order of usp_cpu.
@@ -191,6 +191,7 @@ def binary() -> Iterator[bytes]:
         changed(elf("x86_64"), "--strip-sections"),
         with_mini_debug_info(),
         with_sframe(),
+        arm64ec(),
         *others(),
         pe("x86_64", "-fno-omit-frame-pointer", "/debug"),
         pe("aarch64", "-mbranch-protection=standard -fno-omit-frame-pointer"),

@@ -56,7 +56,8 @@ enum {
     USP_X86_64_R14 = 14,
     USP_X86_64_R15 = 15,
     USP_X86_64_RIP = 16,
-    USP_X86_64_XMM6 = 17 /* xmm6 to xmm15 take two indexes each, low half first. */
+    USP_X86_64_XMM6 = 17, /* xmm6 to xmm15 take two indexes each, low half first. */
+    USP_X86_64_MM0 = 37   /* The link register of ARM64EC code. */
 };
 
 enum {

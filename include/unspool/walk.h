@@ -96,7 +96,8 @@ typedef struct usp_frame {
     uint64_t sp;
     usp_trust trust;
     uint8_t flags;
-    uint8_t reserved[6];
+    uint8_t mode_bits; /* Cleared from `pc`: on ARM, 1 for a return address into Thumb code. */
+    uint8_t reserved[5];
 } usp_frame;
 
 /* Stores up to `capacity` program counters, innermost first, and returns how many. `stop` may be

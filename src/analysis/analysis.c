@@ -5,7 +5,7 @@
 #include "base/out_of_memory.h"
 
 bool usp_can_analyse(const usp_image *image) {
-    return image->arch && image->segment_count && usp_lifter_for(image->arch);
+    return image->arch && !image->arch_at && image->segment_count && usp_lifter_for(image->arch);
 }
 
 static usp_range function_of(const usp_analysis *analysis, const usp_derived_row *row) {

@@ -101,6 +101,8 @@ static void add_path(search *state, uint32_t address) {
 /* Whether control comes back from a call inside the callee. */
 static bool passes_call(usp_program *program, const usp_instruction *call, uint32_t next,
                         unsigned depth) {
+    if (call->keeps_link)
+        return true;
     usp_state state;
     usp_state_clear(&state);
     usp_state_apply(&program->abi, &state, call);
@@ -171,6 +173,8 @@ static usp_callee examine(usp_program *program, uint32_t address, unsigned depth
 
 usp_callee usp_callee_of(usp_program *program, const usp_instruction *call, uint32_t next,
                          const usp_state *state) {
+    if (call->keeps_link)
+        return (usp_callee){USP_CALLEE_HELPER, 0};
     usp_callee callee =
         call->via == USP_ZERO ? examine(program, call->target, 0) : imported(program, call, state);
     if (callee.kind == USP_CALLEE_MAY_RETURN)
@@ -179,16 +183,17 @@ usp_callee usp_callee_of(usp_program *program, const usp_instruction *call, uint
     return callee;
 }
 
-static void run_helper(usp_program *program, uint32_t address, usp_state *state) {
+static void run_helper(usp_program *program, const usp_instruction *call, usp_state *state) {
     const usp_convention *abi = &program->abi;
     const usp_arch *arch = abi->arch;
     usp_value sp = state->registers[arch->sp], fp = state->registers[arch->fp];
     usp_value size = state->registers[program->lifter->probe_size];
     if (arch->link == USP_NO_REGISTER)
         usp_state_move_sp(abi, state, -arch->word_size);
-    usp_state_set(abi, state, arch->link, usp_state_get(state, USP_NO_REGISTER));
+    if (!call->keeps_link)
+        usp_state_set(abi, state, arch->link, usp_state_get(state, USP_NO_REGISTER));
     usp_instruction last;
-    run_straight(program, address, 0, state, &last);
+    run_straight(program, call->target, 0, state, &last);
     if (arch->link == USP_NO_REGISTER)
         usp_state_move_sp(abi, state, arch->word_size + last.pops);
     usp_state_set(abi, state, USP_SCRATCH, usp_state_get(state, USP_NO_REGISTER));
@@ -208,7 +213,7 @@ void usp_apply_call(usp_program *program, const usp_instruction *call, usp_calle
                     uint32_t next, usp_state *state) {
     const usp_convention *abi = &program->abi;
     if (callee.kind == USP_CALLEE_HELPER) {
-        run_helper(program, call->target, state);
+        run_helper(program, call, state);
         return;
     }
     /* mov eax, 0x2000; call __chkstk; sub rsp, rax: a probe keeps the size that it was given. */
@@ -220,4 +225,14 @@ void usp_apply_call(usp_program *program, const usp_instruction *call, usp_calle
     usp_state_after_call(abi, state);
     usp_state_set(abi, state, size_register, size);
     usp_state_move_sp(abi, state, callee.pops);
+}
+
+bool usp_is_epilogue_for(usp_program *program, uint32_t address, const usp_state *state) {
+    const usp_arch *arch = program->abi.arch;
+    usp_state end;
+    usp_instruction last;
+    usp_state_copy(&end, state);
+    return run_straight(program, address, 0, &end, &last) && last.flow == USP_FLOW_RETURN &&
+           usp_is_entry_value(usp_state_get(&end, last.via), arch->pc) &&
+           keeps_convention(&program->abi, &end);
 }

@@ -27,6 +27,10 @@ usp_callee usp_callee_of(usp_program *program, const usp_instruction *call, uint
 void usp_apply_call(usp_program *program, const usp_instruction *call, usp_callee callee,
                     uint32_t next, usp_state *state);
 
+/* Whether the function at `address` takes down the frame of `state` and returns to its caller, as
+ * __riscv_restore_n and outlined epilogues do. */
+bool usp_is_epilogue_for(usp_program *program, uint32_t address, const usp_state *state);
+
 /* Some functions are known by name never to return, although their code seems to. */
 void usp_note_function_name(usp_program *program, uint32_t address, const char *name);
 

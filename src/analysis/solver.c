@@ -161,7 +161,7 @@ static void jump(usp_solver *solver, const usp_instruction *from, uint32_t state
     bool is_inside = target > home.start && target < home.end;
     if (!is_inside && !is_known(solver, target) &&
         usp_program_starts_function(solver->program, target)) {
-        leave(solver, now, is_frameless);
+        leave(solver, now, is_frameless || usp_is_epilogue_for(solver->program, target, now));
         return;
     }
     flow(solver, target, state, false);
@@ -229,7 +229,8 @@ static void call(usp_solver *solver, uint32_t index, const usp_node *node, usp_s
     uint32_t next = node->address + node->instruction.length;
     usp_callee callee = usp_callee_of(program, &node->instruction, next, state);
     solver->nodes.items[index].calls_helper = callee.kind == USP_CALLEE_HELPER;
-    usp_judge_call(solver, state, callee);
+    if (!node->instruction.keeps_link)
+        usp_judge_call(solver, state, callee);
     usp_suspect_struct_return(solver, index, state, &callee);
     if (callee.kind != USP_CALLEE_HELPER)
         note_body(solver, node->state, program->abi.arch->word_size == 4 ? 0 : 3);

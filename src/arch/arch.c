@@ -44,8 +44,9 @@ void usp_frame_pointer_rule(const usp_arch *arch, usp_rule *rule) {
 
 /* The main stack lies at the top of the address space, which on Android has only 39 bits. */
 uint64_t usp_mask_above(uint64_t end) {
-    enum { FEWEST_BITS = 39, USUAL_BITS = 48 };
-    uint64_t bits = usp_max(usp_highest_bit((end - 1) | 1) + 1U, FEWEST_BITS);
+    enum { FEWEST_BITS = 39, USUAL_BITS = 48, TAG_BITS = 8 };
+    uint64_t bits =
+        usp_max(usp_highest_bit(((end - 1) & UINT64_MAX >> TAG_BITS) | 1) + 1U, FEWEST_BITS);
     return bits < USUAL_BITS ? UINT64_MAX << bits : 0;
 }
 

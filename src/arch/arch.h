@@ -55,6 +55,8 @@ typedef struct usp_arch {
     uint64_t callee_saved;         /* A bit per register, under the ELF and Apple conventions. */
     uint64_t callee_saved_windows; /* The same under Microsoft's. */
     uint64_t exception_registers;  /* Those in which a landing pad is given its exception. */
+    /* The authentication code in a return address that another CPU's code has signed. */
+    uint64_t guest_authentication_mask;
     const char *const *register_names;
     const usp_register_alias *register_aliases; /* Optional. Ends without a name. */
     const char *const *names; /* Ours, then those of uname and Breakpad. Ends with NULL. */
@@ -80,6 +82,9 @@ typedef struct usp_arch {
     /* Optional. Whether the instruction at `code` can jump to an address that was pushed for it, as
      * the end of a retpoline does. Makes the rule that holds if it does. */
     bool (*jumps_by_return)(usp_span code, usp_rule *rule);
+
+    /* Optional. Whether the instruction at `code` moves the sp down. */
+    bool (*opens_frame)(usp_span code);
 
     /* The pointer that a PLT entry or import thunk at `code` jumps through, or 0. */
     uint64_t (*thunk_slot)(usp_span code, uint64_t address, uint64_t got);
@@ -107,6 +112,11 @@ static inline bool usp_has_link(const usp_arch *arch) {
 
 static inline uint64_t usp_word_mask(const usp_arch *arch) {
     return arch->word_size == 4 ? UINT32_MAX : UINT64_MAX;
+}
+
+static inline uint64_t usp_address_mask(const usp_arch *arch, usp_os os,
+                                        uint64_t authentication_mask) {
+    return arch->address_mask ? arch->address_mask(os, authentication_mask) : usp_word_mask(arch);
 }
 
 static inline uint64_t usp_callee_saved(const usp_arch *arch, usp_os os) {

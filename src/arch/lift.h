@@ -57,6 +57,7 @@ typedef struct usp_instruction {
     uint8_t flow;
     uint8_t condition;
     bool may_return; /* If a condition holds. The rest tells what happens if it does not. */
+    bool keeps_link; /* A call that leaves its return address in another register. */
     bool is_padding; /* What assemblers put between functions and before labels. */
 } usp_instruction;
 

@@ -122,7 +122,7 @@ static bool fill_through(usp_pager *pager, size_t start, size_t end, uint8_t *bu
 
 static USP_NOINLINE bool fill(usp_pager *pager, size_t start, size_t end) {
     static uint8_t buffers[16][LARGE_BUFFER];
-    static atomic_bool is_taken[USP_COUNT(buffers)];
+    static atomic_int is_taken[USP_COUNT(buffers)]; /* RISC-V swaps no single byte. */
     for (size_t i = 0; i < USP_COUNT(buffers); i++) {
         if (atomic_exchange(&is_taken[i], true))
             continue;

@@ -74,6 +74,13 @@ USP_HOT usp_range usp_image_code_in(const usp_image *image, const usp_segment *s
     return code.start < code.end ? code : (usp_range){0};
 }
 
+uint64_t usp_image_code_end(const usp_image *image) {
+    for (size_t i = image->segment_count; i-- > 0;)
+        if (image->segments[i].is_code)
+            return image->segments[i].address + image->segments[i].size - image->base;
+    return 0;
+}
+
 static usp_lookup ask(const usp_image *image, size_t index, usp_query query, usp_answer *answer) {
     answer->function = (usp_range){0};
     answer->row_start = answer->row_end = 0;

@@ -144,6 +144,9 @@ struct usp_image {
     bool (*imports_own)(const usp_image *image, uint64_t slot);
     /* Optional. Whether the image's runtime makes functions return to `address` without a call. */
     bool (*is_planted)(const usp_image *image, uint64_t address);
+    /* Only for an image that also has another CPU's code: whose is at `address`. Its rules are
+     * all in terms of `arch`. */
+    const usp_arch *(*arch_at)(const usp_image *image, uint64_t address);
     const void *details; /* The reader's own. */
 };
 
@@ -188,6 +191,11 @@ void usp_debug_id_from_build_id(usp_span build_id, char debug_id[USP_DEBUG_ID_CA
 
 const usp_segment *usp_image_segment(const usp_image *image, uint64_t address);
 
+/* The CPU whose instructions are at `address`. */
+static inline const usp_arch *usp_image_arch_at(const usp_image *image, uint64_t address) {
+    return image->arch_at ? image->arch_at(image, address) : image->arch;
+}
+
 /* What is stored from `address` to the end of its segment. */
 usp_span usp_image_stored(const usp_image *image, uint64_t address);
 
@@ -196,6 +204,10 @@ usp_span usp_image_bytes(const usp_image *image, uint64_t address, uint64_t size
 
 /* The addresses of a segment that may be instructions; empty for data. */
 usp_range usp_image_code_in(const usp_image *image, const usp_segment *segment);
+
+/* How far from its header the last code segment ends. What follows may have holes, in which the
+ * system is free to map something else: Linux puts arm64's vDSO into the loader's. */
+uint64_t usp_image_code_end(const usp_image *image);
 
 /* Asks each table in turn, and stores in `*source` the one whose answer is returned. `bookmark`
  * may be NULL. */

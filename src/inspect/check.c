@@ -190,9 +190,10 @@ usp_status usp_module_check(usp_module *module, usp_finding_fn visit, void *cont
                    .error = error};
     if (!state.file || !usp_can_analyse(&state.file->image))
         return usp_fail(error, USP_ERROR_UNSUPPORTED, "%s: %s", module->info.name,
-                        state.file && state.file->image.segment_count
-                            ? "checking x86 code needs capstone, which this build leaves out"
-                            : "it has no code to check");
+                        !state.file || !state.file->image.segment_count ? "it has no code to check"
+                        : state.file->image.arch_at
+                            ? "code for two CPUs is not analysed"
+                            : "checking x86 code needs capstone, which this build leaves out");
     const usp_image *image = &state.file->image;
     bool is_done = true;
     for (size_t i = 0; is_done && i < image->segment_count; i++)

@@ -29,6 +29,13 @@ static inline uint64_t usp_in_image(const usp_pc_info *info, uint64_t address) {
     return address - info->base + info->image->base;
 }
 
+/* The CPU whose instructions are at `address`. */
+static inline const usp_arch *usp_arch_of_code(const usp_pc_info *info, uint64_t address) {
+    const usp_image *image = info->image;
+    return image && image->arch_at ? image->arch_at(image, usp_in_image(info, address))
+                                   : info->space->arch;
+}
+
 /* Copies code from the image, or else from memory. */
 size_t usp_read_code(const usp_pc_info *info, uint64_t address, uint8_t *code, size_t size);
 

@@ -19,9 +19,7 @@ usp_status usp_space_init(usp_space *space, const usp_space_options *given, usp_
     if (options.os > USP_OS_IOS)
         return usp_fail(error, USP_ERROR_ARGUMENT, "this version knows no `os` %u", options.os);
     space->os = options.os ? options.os : USP_OS_LINUX;
-    space->address_mask = space->arch->address_mask
-                              ? space->arch->address_mask(space->os, options.authentication_mask)
-                              : usp_word_mask(space->arch);
+    space->address_mask = usp_address_mask(space->arch, space->os, options.authentication_mask);
     space->memory = (usp_memory){options.read, options.view, options.protection,
                                  .context = options.memory_context};
     space->provider = (usp_provider){options.provider, options.provider_context};

@@ -1,4 +1,5 @@
 /* Combining what debug information, symbol tables and bounds say about an address. */
+#include "arch/linux_abi.h"
 #include "symbols/symbolizer.h"
 #include "symbols/thunks.h"
 
@@ -251,6 +252,15 @@ static uint64_t offset_of(const usp_module *module, uint64_t address, uint32_t f
     return address - (flags & USP_SYMBOLIZE_AFTER_CALL ? 1 : 0) - module->info.base;
 }
 
+/* Where instructions are longer, or the trampoline has no table, its code tells. */
+static bool begins_trampoline(const usp_module_symbols *own, uint64_t offset) {
+    const usp_image *image = own->binary ? &own->binary->image : NULL;
+    usp_rule rule;
+    return image && image->format == USP_FORMAT_ELF && image->arch && usp_has_link(image->arch) &&
+           image->arch->linux_abi->trampoline(
+               usp_image_bytes(image, image->base + offset, USP_LONGEST_TRAMPOLINE), &rule);
+}
+
 /* No call is one byte long. A return address just past the start of a function is that of a signal
  * trampoline, whose table begins a byte before its symbol for the sake of unwinders. */
 static size_t name_address(usp_module_symbols *own, uint64_t address, uint32_t flags,
@@ -261,7 +271,7 @@ static size_t name_address(usp_module_symbols *own, uint64_t address, uint32_t f
     bool is_trampoline = count == 1 && flags & USP_SYMBOLIZE_AFTER_CALL &&
                          symbols->flags & USP_SYMBOL_UNNAMED && symbols->start == offset &&
                          usp_tables_join(own, offset, offset + 1);
-    if (is_trampoline)
+    if (is_trampoline || (flags & USP_SYMBOLIZE_AFTER_CALL && begins_trampoline(own, offset + 1)))
         count = usp_name_offset(own, offset + 1, flags, symbols, capacity);
     return usp_symbols_are_whole(own, mark) ? count : 0;
 }

@@ -40,6 +40,6 @@ usp_status usp_module_check_return(usp_module *module, uint64_t offset) {
     if (before.size != USP_LONGEST_CALL || is_signal_trampoline(image, address))
         return USP_ERROR_NOT_FOUND;
     bool is_planted = image->is_planted && image->is_planted(image, address);
-    return is_planted || image->arch->call_before(before, address, &target) ? USP_OK
-                                                                            : USP_ERROR_MISMATCH;
+    const usp_arch *arch = usp_image_arch_at(image, address - 1);
+    return is_planted || arch->call_before(before, address, &target) ? USP_OK : USP_ERROR_MISMATCH;
 }

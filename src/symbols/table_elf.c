@@ -20,7 +20,7 @@ static uint64_t section_end(const usp_elf *elf, const usp_image *image,
         return is_inside ? section.address + section.size : 0;
     }
     const usp_segment *segment = usp_image_segment(image, symbol->address);
-    return segment && segment->is_code && symbol->type != USP_STT_NOTYPE
+    return segment && segment->is_code && (symbol->size || symbol->type != USP_STT_NOTYPE)
                ? segment->address + segment->size
                : 0;
 }

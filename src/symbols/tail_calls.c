@@ -120,7 +120,8 @@ static bool callee_by_code(const path_search *search, usp_module_symbols *caller
     usp_symbol symbol;
     /* Bytes can look like a call by chance, but hardly like one to the start of a function. */
     if (before.size != USP_LONGEST_CALL ||
-        image->arch->call_before(before, address, &target) != USP_CALL_DIRECT ||
+        usp_image_arch_at(image, address - 1)->call_before(before, address, &target) !=
+            USP_CALL_DIRECT ||
         !outermost(caller, target - image->base, &symbol) || symbol.start != target - image->base)
         return false;
     if (symbol.flags & USP_SYMBOL_THUNK)

@@ -60,6 +60,34 @@ static bool read_program_headers(const layout *all, size_t index, usp_elf *elf, 
     return !elf->is_cut;
 }
 
+static bool is_hole_after_code(const usp_elf *elf, usp_range linked) {
+    for (size_t i = 0; i < elf->segment_count; i++) {
+        usp_elf_segment segment = usp_elf_segment_at(elf, i);
+        if (segment.type == USP_PT_LOAD && segment.address + segment.memory_size > linked.start &&
+            (segment.address < linked.end || (segment.flags & USP_PF_X)))
+            return false;
+    }
+    return true;
+}
+
+/* Where other code begins between its segments, as arm64's vDSO does in the loader; or `end`. */
+static uint64_t end_before_other_code(const layout *all, const usp_elf *elf, uint64_t base,
+                                      uint64_t end) {
+    enum { MOST_MAPPINGS = 64 };
+    uint64_t bias = base - usp_elf_extent(elf).start;
+    const usp_file_mapping *first = mapping_at(all, base);
+    if (!first)
+        return end;
+    const usp_file_mapping *last =
+        first + usp_min(MOST_MAPPINGS, (size_t)(all->mappings + all->count - first));
+    for (const usp_file_mapping *next = first + 1; next < last && next->start < end; next++)
+        if (next->is_readable && strcmp(next->path, first->path) != 0 &&
+            (next->protection == USP_PROTECTION_EXECUTABLE || next->path[0] == '/') &&
+            is_hole_after_code(elf, (usp_range){next->start - bias, next->end - bias}))
+            return next->start;
+    return end;
+}
+
 /* The headers say how far a module reaches, whatever has since been mapped over parts of it. */
 static bool describe_from_header(const layout *all, const usp_elf *elf, usp_module_info *info,
                                  usp_text *id) {
@@ -71,7 +99,11 @@ static bool describe_from_header(const layout *all, const usp_elf *elf, usp_modu
     read_build_id(all->target->space, elf, bias, id);
     if (!id->length)
         info->fingerprint[USP_FINGERPRINT_HEADERS] = usp_fingerprint_headers(elf);
-    return info->base + info->length > info->base;
+    if (info->base + info->length <= info->base)
+        return false;
+    info->length =
+        end_before_other_code(all, elf, info->base, info->base + info->length) - info->base;
+    return true;
 }
 
 /* With the headers not in the dump, a module is the mappings of one file that include code. */

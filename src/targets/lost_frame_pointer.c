@@ -62,7 +62,10 @@ static bool completes_from(const stuck_frame *stuck, uint64_t record, bool *meet
         usp_cursor_frame(&cursor, &frame);
         *meets_function |= usp_range_holds(stuck->function, frame.pc - 1);
     }
-    return reason == USP_STOP_COMPLETE;
+    /* In a leaf, the caller went with the link register, and the record is that caller's. */
+    return reason == USP_STOP_COMPLETE ||
+           (reason == USP_STOP_GUESSED && usp_has_link(stuck->space->arch) &&
+            !stuck->query.after_call);
 }
 
 /* False if the walk ends for another reason than the want of a frame pointer. */

@@ -123,7 +123,10 @@ bool usp_apply(usp_walker *walker, usp_caller *caller, usp_stop *failure) {
     state.last_read = 0;
     if (!evaluate(&state, return_location(arch, rule), &caller->pc))
         return fail(&state, failure);
+    caller->mode_bits = (uint8_t)caller->pc & arch->mode_bits;
     caller->pc &= walker->space->address_mask;
+    if (rule->flags & USP_RULE_SIGNED_RETURN)
+        caller->pc &= ~arch->guest_authentication_mask;
     uint64_t sp = usp_walker_sp(walker);
     caller->is_stale =
         state.last_read < sp && sp - state.last_read < LARGEST_SIGNAL_FRAME && state.last_read;
@@ -175,6 +178,7 @@ static void restore_registers(usp_walker *walker, const usp_caller *caller) {
     walker->registers.value[arch->pc] = caller->pc;
     walker->registers.value[arch->sp] = caller->sp;
     walker->frame_flags = is_signal ? 0 : USP_FRAME_AFTER_CALL;
+    walker->mode_bits = caller->mode_bits;
     if (usp_has_link(arch) && loses_others && !arch->record_ends_frame)
         walker->frame_flags |= USP_FRAME_SP_ESTIMATED;
     walker->callee_arguments = rule->argument_bytes;

@@ -18,6 +18,7 @@ typedef struct usp_caller {
     uint64_t cfa;
     uint64_t sp;
     uint64_t pc;
+    uint8_t mode_bits;
     bool is_anchored; /* The pc was read from the frame that is being left. */
     bool is_stale;    /* It was read from just below the sp, where nothing is kept. */
     /* What usp_validate learns. */

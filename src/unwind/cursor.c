@@ -52,7 +52,8 @@ void usp_cursor_frame(const usp_cursor *cursor, usp_frame *frame) {
     *frame = (usp_frame){.pc = usp_walker_pc(walker),
                          .sp = usp_walker_sp(walker),
                          .trust = walker->trust,
-                         .flags = walker->frame_flags};
+                         .flags = walker->frame_flags,
+                         .mode_bits = walker->mode_bits};
 }
 
 void usp_cursor_registers(const usp_cursor *cursor, usp_registers *registers) {

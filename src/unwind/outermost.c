@@ -57,7 +57,16 @@ static bool is_wiped(usp_walker *walker, uint64_t sp) {
     return true;
 }
 
+/* RISC-V's makecontext zeroes s0, and its table names that as the return address. */
+static bool is_kept_in_saved_register(const usp_arch *arch, const usp_caller *caller) {
+    const usp_location *link = usp_rule_find(caller->rule, arch->link);
+    return caller->trust == USP_TRUST_CFI && link && link->kind == USP_LOCATION_IS &&
+           link->base < USP_REGISTER_COUNT && (arch->callee_saved & USP_BIT(link->base));
+}
+
 bool usp_is_terminator(usp_walker *walker, const usp_caller *caller) {
+    if (is_kept_in_saved_register(walker->arch, caller))
+        return true;
     const usp_stack *stack = &walker->stack;
     uint64_t sp = usp_walker_sp(walker);
     if ((caller->trust != USP_TRUST_CFI && caller->sp < sp) || is_wiped(walker, caller->sp))

@@ -52,7 +52,7 @@ static bool find_call(const usp_pc_info *info, uint64_t pc, usp_return_site *sit
             usp_read_code(info, pc - code.size, bytes, code.size) != code.size)
             return false;
     }
-    site->call = info->space->arch->call_before(code, pc, &site->target);
+    site->call = usp_arch_of_code(info, pc - 1)->call_before(code, pc, &site->target);
     return site->call || !info->image ||
            !(is_wiped(info, pc - 64) || is_wiped(info, pc - sizeof bytes));
 }

@@ -392,7 +392,10 @@ static bool by_frame_pointer(usp_step_state *state) {
     usp_skip skip = is_below || is_sure ? USP_SKIPS_NOTHING : usp_chain_skips(walker, fp);
     usp_frame_record_rule(arch, record, scratch_rule(state));
     propose(state, scratch_rule(state), USP_TRUST_FRAME_POINTER);
-    state->caller.is_guess = skip == USP_MAY_SKIP || state->doubts_link;
+    /* Of a thread that has not been stopped, the link register may hold a caller that is missed. */
+    bool lacks_link = usp_has_link(arch) && !usp_walker_query(walker).after_call &&
+                      !usp_walker_knows(walker, arch->link) && state->best_trust;
+    state->caller.is_guess = skip == USP_MAY_SKIP || state->doubts_link || lacks_link;
     return skip != USP_SKIPS;
 }
 

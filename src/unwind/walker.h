@@ -17,6 +17,7 @@ typedef struct usp_walker {
     uint32_t flags; /* USP_WALK_ */
     usp_trust trust;
     uint8_t frame_flags;
+    uint8_t mode_bits;         /* As in usp_frame. */
     uint8_t switches;          /* Moves to a lower stack so far. */
     uint8_t unanchored;        /* Steps in a row that read no return address from their frame. */
     uint16_t callee_arguments; /* The argument_bytes of the rule that led here. */
@@ -118,6 +119,7 @@ static inline void usp_copy_registers(usp_registers *to, const usp_registers *fr
 static USP_ALWAYS_INLINE void usp_walker_adopt_registers(usp_walker *walker) {
     usp_registers *registers = &walker->registers;
     registers->known &= USP_BIT(walker->arch->register_count) - 1;
+    walker->mode_bits = (uint8_t)registers->value[walker->arch->pc] & walker->arch->mode_bits;
     registers->value[walker->arch->pc] &= walker->space->address_mask;
     if (walker->arch->word_size == 4) { /* They may have been widened with their sign. */
         registers->value[walker->arch->sp] &= UINT32_MAX;

@@ -6,17 +6,19 @@ from struct import pack
 
 import pytest
 from harness import ROOT, SHARED, UNSPOOL, needs_shared, run, tool, unspool, unspool_json
-from minidumps import LINUX, Dump
+from minidumps import LINUX, Dump, arm64
 
 SOURCES = [ROOT / "src/formats/dwarf" / name for name in ("program.c", "expression.c", "entry.c")]
 TRIPLETS = {"arm": "arm-linux-gnueabihf", "riscv64": "riscv64-linux-gnu"}
 CODE, STACK = 0x400000, 0x10000
 
 
-def build(path, cpu, flags):
+def build(path, cpu, flags, *libraries):
     includes = f"-I{ROOT}/src", f"-I{ROOT}/include"
     shared = "-shared", "-fPIC", "-nostdlib"
-    run(f"{TRIPLETS[cpu]}-gcc", *flags.split(), *includes, *shared, *SOURCES, "-o", path)
+    run(
+        f"{TRIPLETS[cpu]}-gcc", *flags.split(), *includes, *shared, *SOURCES, *libraries, "-o", path
+    )
     return path
 
 
@@ -34,6 +36,22 @@ def test_analysis_agrees_with_cfi(tmp_path, cpu, flags):
     agreeing, disagreeing, undecided = map(int, counts.groups())
     print(agreeing, disagreeing, undecided)
     assert agreeing > 2000 and disagreeing <= agreeing // 200 and undecided <= agreeing // 10
+
+
+@pytest.mark.parametrize("strip", [[], ["--strip-all"]])
+def test_frames_that_millicode_builds(tmp_path, strip):
+    """With -msave-restore, a prologue is a call to __riscv_save_n, and an epilogue a jump."""
+    flags = "-Os -msave-restore -mno-plt -fasynchronous-unwind-tables"
+    library = build(tmp_path / "library", "riscv64", flags, "-lgcc")
+    listing = run("riscv64-linux-gnu-objdump", "-d", library).stdout
+    assert listing.count("<__riscv_save_") > 20
+    run("riscv64-linux-gnu-objcopy", *strip, library)
+    tables, derived = rules(library, "--no-analysis"), rules(library, "--no-tables")
+    calls = [int(at, 16) for at in re.findall(r"^ +(\w+):.*\tjalr?\t(?!t0,)", listing, re.M)]
+    assert len(calls) > 100
+    for call in calls:
+        want, got = (set(side[call]["rule"].split()) for side in (tables, derived))
+        assert want <= got, hex(call)
 
 
 def rules(binary, option):
@@ -61,6 +79,47 @@ def test_ehabi_agrees_with_analysis_at_calls(library):
     pairs = [(a, b) for a, b in pairs if a[0][:6] == b[0][:6]]  # The same register has the CFA.
     print(len(pairs), sum(a != b for a, b in pairs))
     assert len(pairs) > 3000 and sum(a != b for a, b in pairs) <= len(pairs) // 100
+
+
+@pytest.mark.parametrize(
+    ("code", "rule"),
+    [
+        # memcpy jumps into an unrolled loop, before the part of it that has a frame.
+        (
+            ".arm; f: cmp r2, #64; bge 1f; add pc, pc, r3; ldr r3, [r1]; here: str r3, [r0]; bx lr;"
+            "1: str r8, [sp, #-32]!; cmp r0, #0; beq 2f; nop; 2: ldr r8, [sp], #32; bx lr",
+            "cfa=sp",
+        ),
+        # Two Thumb stubs that read as ARM, and then a function.
+        (
+            ".thumb; g: .rept 990; nop; .endr; bx lr; nop; .rept 4; movs r1, #2; b.n g; .endr;"
+            ".thumb_func; f: ldr r3, [r0]; ldr r2, [r1]; adds r3, r2; push {r4, lr}; sub sp, #16;"
+            "here: blx r3; add sp, #16; pop {r4, pc}",
+            "cfa=sp+24 r4=[cfa-8] lr=[cfa-4]",
+        ),
+    ],
+    ids=["unrolled", "stubs"],
+)
+def test_arm_code_from_real_libraries(tmp_path, code, rule):
+    source, binary = tmp_path / "f.s", tmp_path / "f"
+    source.write_text(f".syntax unified; .thumb; push {{lr}}; bl f; pop {{pc}}; .align 2; {code}\n")
+    run("arm-linux-gnueabihf-gcc", "-shared", "-nostdlib", source, "-o", binary)
+    [here] = re.findall(r"(\w+) t here", run("arm-linux-gnueabihf-nm", binary).stdout)
+    run("arm-linux-gnueabihf-strip", binary)
+    assert rules(binary, "--no-tables")[int(here, 16)]["rule"] == rule
+
+
+@pytest.mark.parametrize("size", [16, 144, 1024])
+def test_riscv_entry_without_directives_gives_way_to_the_code(tmp_path, size):
+    source, binary = tmp_path / "f.s", tmp_path / "f"
+    source.write_text(
+        f"f: .cfi_startproc; addi sp, sp, -{size}; sd ra, 8(sp); jalr a2; here: ld ra, 8(sp);"
+        f"addi sp, sp, {size}; ret; .cfi_endproc\n"
+    )
+    run("riscv64-linux-gnu-gcc", "-shared", "-nostdlib", source, "-o", binary)
+    [here] = re.findall(r"(\w+) t here", run("riscv64-linux-gnu-nm", binary).stdout)
+    [row] = unspool_json("rules", binary, f"0x{here}")
+    assert row["rule"] == f"cfa=sp+{size} ra=[cfa-{size - 8}]"
 
 
 def arm(fp, pc):
@@ -119,6 +178,91 @@ def test_set_ra_state(tmp_path):
         True,
         False,
     ]
+
+
+def core(machine, notes, memory):
+    """Of a 64-bit CPU. A note is its owner, its type and its content."""
+    listed = b"".join(
+        pack("<3I8s", len(owner) + 1, len(content), kind, owner) + content
+        for owner, kind, content in notes
+    )
+    offset, headers = 64 + 56 * (len(memory) + 1), b""
+    for address, content in (0, listed), *memory.items():
+        kind, flags = (1, 6 if address == max(memory) else 5) if address else (4, 0)
+        headers += pack("<II6Q", kind, flags, offset, address, 0, len(content), len(content), 4)
+        offset += len(content)
+    head = b"\x7fELF\2\1\1".ljust(16, b"\0") + pack("<HHI3Q4x", 4, machine, 1, 0, 64, 0)
+    head += pack("<6H", 64, 56, len(memory) + 1, 0, 0, 0)
+    return head + headers + listed + b"".join(memory.values())
+
+
+def test_riscv_frame_grows_with_the_vector_length(tmp_path):
+    """The function is clang's, and the core has the length where Linux puts it."""
+    (tmp_path / "f.c").write_text(
+        "#include <riscv_vector.h>\n"
+        "void use(void *);\n"
+        "void f(void) { vint8m2_t room; use(&room); use(0); }\n"
+        "void _start(void) { f(); use(0); }\n"
+        "__attribute__((weak)) void use(void *room) {}\n"
+    )
+    program = tmp_path / "f"
+    target = "--target=riscv64-linux-gnu", "-march=rv64gcv", "-mno-relax", "-fuse-ld=lld", "-O2"
+    options = "-static", "-nostdlib", "-fasynchronous-unwind-tables", "-fno-inline"
+    run(
+        tool("clang"),
+        *target,
+        *options,
+        "-Wl,--build-id,--no-rosegment",
+        tmp_path / "f.c",
+        "-o",
+        program,
+    )
+    listing = run("riscv64-linux-gnu-objdump", "-d", program).stdout
+    in_f, _, in_start = (int(at, 16) for at in re.findall(r"\tjalr?\t.*\n +(\w+):", listing))
+    fixed = int(re.search(r"<f>:\n.*sp,sp,-(\d+)", listing)[1])
+
+    def walk(vlenb, note):
+        stack = pack("<Q", in_start).rjust(fixed + 2 * vlenb, b"\0") + bytes(64)
+        status = bytes(112) + pack("<3Q", in_f, 0, 0x7000_0000).ljust(264, b"\0")
+        notes = [(b"CORE", 1, status), *[(b"LINUX", 0x901, pack("<32xQ", vlenb))] * note]
+        memory = {0x10000: program.read_bytes(), 0x7000_0000: stack}
+        (tmp_path / "core").write_bytes(core(243, notes, memory))
+        [result] = unspool_json("dump", "--no-symbols", tmp_path / "core")
+        return [(int(f["pc"], 16), f["trust"]) for f in result["threads"][0]["frames"]]
+
+    for vlenb in 16, 64:
+        assert walk(vlenb, True) == [(in_f, "context"), (in_start, "cfi")]
+    assert (in_start, "cfi") not in walk(64, False)
+
+
+@pytest.mark.parametrize(("top", "bits"), [(0x7F_0000_0000, 39), (0xFFFF_0000_0000, 48)])
+def test_minidump_without_its_authentication_mask(tmp_path, top, bits):
+    returns = [top + 0x1124, top + 0x3234]
+    codes = [0x2A5 << bits & (1 << 55) - 1, 1 << bits]
+    records = [(STACK + 16 * (i + 1), returns[i] | codes[i]) for i in range(2)]
+    stack = b"".join(pack("<2Q", *record) for record in records) + bytes(64)
+    dump = Dump(12, LINUX)
+    dump.list(3, dump.thread(1, arm64(top + 0x800, STACK, STACK), stack))
+    dump.list(4, pack("<Q", top) + dump.module()[8:])
+    [result] = unspool_json("dump", "--no-symbols", dump.write(tmp_path / "signed.dmp"))
+    assert [int(frame["pc"], 16) for frame in result["threads"][0]["frames"][1:]] == returns
+
+
+def test_perf_data_of_a_kernel_with_39_bit_addresses(tmp_path):
+    def record(kind, body):
+        return pack("<IHH", kind, 2, 8 + len(body)) + body
+
+    top, with_chains = 0x7F_0000_0000, 0x27
+    chain = 2**64 - 512, top + 0x800, top + 0x1124 | 0x2A5 << 39
+    content = (
+        b"PERFILE2" + pack("<Q", 16) + record(64, pack("<2I4Q56x", 1, 96, 0, 1, with_chains, 0))
+    )
+    content += record(80, pack("<QI12s", 6, 12, b"aarch64"))
+    content += record(1, pack("<2I3Q8s", 1, 1, top, 0x9000, 0, b"/absent"))
+    content += record(9, pack("<Q2I5Q", top + 0x800, 1, 1, 1, len(chain), *chain))
+    (tmp_path / "perf.data").write_bytes(content)
+    [sample] = unspool_json("report", tmp_path / "perf.data")
+    assert [frame["offset"] for frame in sample["frames"]] == ["0x800", "0x1124"]
 
 
 @needs_shared

@@ -3,13 +3,14 @@ cap on memory and CPU time. Most have many records that point to one large thing
 
 import json
 import random
+import re
 import resource
 from struct import pack
 
 import harness
 import pytest
 from harness import IS_SANITIZED, capped, run, tool, unspool
-from images import TEXT, elf, pe, uleb
+from images import TEXT, arm64ec, elf, pe, uleb
 from minidumps import APP, GUID, STACK, Dump, x64
 
 MANY = 100_000
@@ -290,14 +291,16 @@ def test_names_that_grow_in_builds_without_llvm(tmp_path):
     assert found.stdout.splitlines() == ["f(a, void (a, a))", "f((a<b, b>)...)", *endless]
 
 
-def test_arm64ec_is_refused_by_name(ask):
+def test_arm64ec_has_rules_in_the_registers_of_x86_64(ask):
     """Its header says x86-64. Only its load configuration points to the hybrid metadata."""
-
-    def answer(size, pointer):
-        return ask(pe(pack("<I196xQ", size, pointer), {10: (TEXT, 64)}), "rules", status=None)
-
-    assert "ARM64EC" in str(answer(208, 0x180001000))
-    assert "ARM64EC" not in str(answer(208, 0)) + str(answer(200, 0x180001000))
+    rows = [objects(ask(arm64ec(), "rules", hex(at)))[0] for at in (0x1208, 0x1210, 0x121C, 0x1230)]
+    assert [re.sub(r" \S*mm\S+=undefined", "", row["rule"]) for row in rows] == [
+        "cfa=rsp+16 rbx=[cfa-16] rip=[cfa-8]",
+        "cfa=rsp rip=mm0",
+        "cfa=rsp+32 r12=[cfa-32] r13=[cfa-24] rip=[cfa-16]",
+        "cfa=rsp rip=mm0",
+    ]
+    assert "ARM64EC metadata" in str(ask(arm64ec(0x9000), "rules", status=None))
 
 
 def dump_with_thread():

@@ -30,12 +30,22 @@ class Cpu:
     """Unicorn's number for each of our register indexes, and which of them a callee keeps."""
 
     def __init__(self, name, system):
+        self.is_arm64 = name != "x86_64"
         if name == "arm64":
             k = unicorn.arm64_const
             names = [f"X{i}" for i in range(31)] + ["SP", "PC"] + [f"D{i}" for i in range(8, 16)]
             self.ids = [getattr(k, f"UC_ARM64_REG_{n}") for n in names]
             self.code, self.sp, self.pc = 3, 31, 32
             self.kept = [*range(19, 30), *range(33, 41)]
+            self.machine = unicorn.Uc(unicorn.UC_ARCH_ARM64, unicorn.UC_MODE_ARM)
+            self.machine.reg_write(k.UC_ARM64_REG_CPACR_EL1, 3 << 20)
+        elif name == "arm64ec":  # arm64 in the registers that stand for those of x86-64.
+            k = unicorn.arm64_const
+            names = [f"X{i}" for i in (8, 1, 0, 27, 25, 26, 29)] + ["SP"]
+            names += [f"X{i}" for i in (2, 3, 4, 5, 19, 20, 21, 22)] + ["PC"] + ["X30"] * 21
+            self.ids = [getattr(k, f"UC_ARM64_REG_{n}") for n in names]
+            self.code, self.sp, self.pc = 2, 7, 16
+            self.kept = [3, 4, 5, 6, 12, 13, 14, 15]
             self.machine = unicorn.Uc(unicorn.UC_ARCH_ARM64, unicorn.UC_MODE_ARM)
             self.machine.reg_write(k.UC_ARM64_REG_CPACR_EL1, 3 << 20)
         else:
@@ -49,12 +59,12 @@ class Cpu:
 
     def registers(self):
         values = [self.machine.reg_read(number) for number in self.ids]
-        for i in range(18, len(values) if self.code == 2 else 0, 2):
+        for i in range(18, 0 if self.is_arm64 else len(values), 2):
             values[i] >>= 64
         return [value % 2**64 for value in values]
 
     def is_call(self, code):
-        if self.code == 3:
+        if self.is_arm64:
             word = int.from_bytes(code, "little")
             return word >> 26 == 0x25 or word & 0xFFFFFC1F == 0xD63F0000
         code = code[1:] if code[0] >> 4 == 4 else code
@@ -72,8 +82,8 @@ def check_steps(binary, system, cpu_name, base, memory, entry, only_calls=False)
     for index in cpu.kept:
         machine.reg_write(cpu.ids[index], 0x0101_0101_0101_0101_0101 * index % 2 ** (32 * cpu.code))
     top = STACK + STACK_SIZE - 256
-    if cpu_name == "arm64":
-        machine.reg_write(cpu.ids[30], EXIT)
+    if cpu.is_arm64:
+        machine.reg_write(unicorn.arm64_const.UC_ARM64_REG_X30, EXIT)
         machine.reg_write(cpu.ids[cpu.sp], top)
     else:
         machine.mem_write(top - 8, EXIT.to_bytes(8, "little"))

@@ -66,3 +66,23 @@ def with_three_byte_indexes(index: int) -> bytes:
         ".debug_addr": pack("<IHBx", 4 + len(addresses), 5, 8) + addresses,
     }
     return elf(sections, [("symbol", TEXT + 32, 32)])
+
+
+def arm64ec(metadata_at: int = TEXT + 0x100) -> bytes:
+    """An x86-64 function at TEXT + 0x200, and after it an arm64 one that saves x19, x20 and lr."""
+    x64, arm64, tables = TEXT + 0x200, TEXT + 0x210, TEXT + 0x160
+    content = pack("<I196xQ", 208, metadata_at).ljust(0x100, b"\0")
+    content += pack("<3I52x2I", 1, tables, 2, tables + 32, 8).ljust(0x60, b"\0")
+    content += pack("<4I", x64 | 2, 16, arm64 | 1, 48) + pack("<3I4x", x64, x64 + 16, tables + 40)
+    content += pack("<2I", arm64, 2 << 23 | 1 << 21 | 2 << 16 | 8 << 2 | 1)
+    content += bytes([1, 1, 1, 0, 1, 0x30])  # push rbx
+    return pe(content.ljust(0x240, b"\0"), {3: (tables + 16, 12), 10: (TEXT, 64)})
+
+
+def without_eh_frame(file: bytes) -> bytes:
+    """A 64-bit ELF file in which neither a section's name nor a segment leads to that table."""
+    content = bytearray(file.replace(b".eh_frame\0", b".xx_frame\0"))
+    for at in range(64, 64 + 56 * content[56], 56):
+        if content[at : at + 4] == b"P\xe5td":
+            content[at : at + 4] = bytes(4)
+    return bytes(content)

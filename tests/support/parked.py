@@ -37,6 +37,18 @@ def states_of(pid):
     return [(task / "stat").read_bytes().rsplit(b") ", 1)[1][:1].decode() for task in tasks]
 
 
+def check_threads(result, printed, trusts):
+    """Every thread is complete, and has in order all the return addresses that it printed."""
+    assert {thread["id"] for thread in result["threads"]} == set(printed)
+    for thread in result["threads"]:
+        pcs = [int(frame["pc"], 16) for frame in thread["frames"]]
+        callers = printed[thread["id"]]
+        assert [pc for pc in pcs if pc in callers] == callers, thread
+        assert len(pcs) <= len(callers) + 9, thread
+        assert {frame["trust"] for frame in thread["frames"]} <= set(trusts), thread
+        assert thread["stop"] == "complete", thread
+
+
 class Parked:
     def __init__(self, process, folder):
         self.process, self.pid, self.folder = process, process.pid, folder
@@ -95,15 +107,7 @@ class Parked:
         return cores.pop() if cores else pytest.skip("this system writes no cores")
 
     def check(self, result, trusts=("context", "cfi")):
-        """Every thread is complete, and has in order all the return addresses that it printed."""
-        assert {thread["id"] for thread in result["threads"]} == set(self.callers)
-        for thread in result["threads"]:
-            pcs = [int(frame["pc"], 16) for frame in thread["frames"]]
-            callers = self.callers[thread["id"]]
-            assert [pc for pc in pcs if pc in callers] == callers, thread
-            assert len(pcs) <= len(callers) + 9, thread
-            assert {frame["trust"] for frame in thread["frames"]} <= set(trusts), thread
-            assert thread["stop"] == "complete", thread
+        check_threads(result, self.callers, trusts)
 
 
 @contextlib.contextmanager

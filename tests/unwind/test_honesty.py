@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 from pathlib import Path
+from struct import pack
 
 import pytest
 from harness import (
@@ -17,6 +18,7 @@ from harness import (
     unspool,
     unspool_json,
 )
+from minidumps import APP, LINUX, STACK, Dump, x64
 
 SUBJECTS = Path(__file__).parent / "subjects"
 CORPUS = SHARED / "corpus"
@@ -68,6 +70,18 @@ def test_samples_of_a_throw_invent_no_caller(tmp_path):
     assert sum(int(count) for stack, count in stacks if "main;catcher" in stack) > 100
     real = ("_start;", "catcher", "thrower", "__cxa_throw", "_Unwind_", "libgcc")
     assert [stack for stack, _ in stacks if not stack.startswith(real)] == []
+
+
+@pytest.mark.parametrize(("page_size", "is_first"), [(4096, True), (0x7F001234, False)])
+def test_only_the_kernels_arguments_end_a_stack(tmp_path, page_size, is_first):
+    """A count, a pointer and some small numbers are also among any function's locals."""
+    arguments = pack("<6Q", 1, STACK + 0x200, 0, 0, 6, page_size)
+    stack = pack("<2Q", 0x7777, APP + 0x1124) + arguments + bytes(1024)
+    written = Dump(9, LINUX)
+    written.list(3, written.thread(1, x64(APP + 0x800, STACK, STACK), stack))
+    written.list(4, written.module("app"))
+    [thread] = unspool_json("dump", written.write(tmp_path / "a.dmp"))[0]["threads"]
+    assert len(thread["frames"]) == 2 and (thread["stop"] == "complete") == is_first
 
 
 def dump(name):

@@ -7,8 +7,12 @@ static const char *const names[] = {"r0", "r1", "r2",  "r3",  "r4",  "r5", "r6",
                                     "r8", "r9", "r10", "r11", "r12", "sp", "lr", "pc"};
 
 #define GENERAL 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
+#define OTHERS USP_NO_REGISTER, USP_NO_REGISTER, USP_NO_REGISTER, USP_NO_REGISTER
 static const uint8_t general[] = {GENERAL};
 static const uint8_t regset[] = {GENERAL, USP_NO_REGISTER, USP_NO_REGISTER};
+/* An arm64 kernel samples by its own mask, and before Linux 5.8 has the pc only in its own place.
+ */
+static const uint8_t perf[] = {GENERAL, OTHERS, OTHERS, OTHERS, OTHERS, USP_ARM_PC};
 static const usp_register_order general_order = USP_ORDER(general);
 
 enum { MCONTEXT_R0 = 12 };
@@ -62,11 +66,23 @@ static unsigned system_call_at(usp_span code) {
     return is_a32 ? first & 0xff : 0;
 }
 
+/* glibc's __startcontext: movs r0, r4; bne setcontext, which lies just before it; b exit */
+static bool ends_context(usp_span code) {
+    enum { BNE = 0x1a, B = 0xea, NEARBY = 1024 };
+    if (code.size < 12 || usp_load32(code.data) != 0xe1b00004 || code.data[7] != BNE ||
+        code.data[11] != B)
+        return false;
+    return 0 - usp_a32_target(usp_load32(code.data + 4), 4) < NEARBY &&
+           usp_a32_target(usp_load32(code.data + 8), 8) + NEARBY > 2 * NEARBY;
+}
+
 static bool trampoline(usp_span code, usp_rule *rule) {
     enum { SIGRETURN = 119, RT_SIGRETURN = 173, SIGINFO = 128, MCONTEXT = 20 };
     unsigned number = system_call_at(code);
-    if (number != SIGRETURN && number != RT_SIGRETURN)
-        return false;
+    if (number != SIGRETURN && number != RT_SIGRETURN) {
+        usp_outermost_rule(&usp_arch_arm, rule);
+        return ends_context(code);
+    }
     usp_signal_frame_rule(&usp_arch_arm,
                           (number == RT_SIGRETURN ? SIGINFO : 0) + MCONTEXT + MCONTEXT_R0,
                           general_order, rule);
@@ -120,7 +136,7 @@ static const usp_linux_abi linux_abi = {
     .call_number = USP_ARM_R7,
     .clone = 120,
     .regset = USP_ORDER(regset),
-    .perf = USP_ORDER(general),
+    .perf = USP_ORDER(perf),
     .perf_mask = 0xffff,
     .uc_stack_to_sp = 76,
     .read_mcontext = read_mcontext,

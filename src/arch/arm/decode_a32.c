@@ -14,6 +14,9 @@ static void data_processing(uint32_t word, usp_arm_instruction *out) {
     if ((word & 0x0ffffff0) == 0x008ff100) {
         out->table = USP_ARM_BRANCH_TABLE;
         usp_arm_transfer(out, USP_FLOW_JUMP, out->pc);
+    } else if ((word & 0x0ffff070) == 0x008ff000) {
+        /* add pc, pc, r3 leaves out the first steps of a loop that is unrolled right after it. */
+        usp_arm_transfer(out, USP_FLOW_JUMP, out->pc - 4);
     } else if (is_immediate && is_sum) {
         usp_arm_set(out, rd, rn, opcode == SUB ? 0 - value : value);
     } else if (is_immediate && (opcode == MOV || opcode == MVN)) {

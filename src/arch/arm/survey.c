@@ -67,11 +67,15 @@ static unsigned choose_mode(const pass *self, uint32_t address) {
         return THUMB;
     if (named && named != MODES)
         return named;
+    usp_span code = usp_arm_code_at(&self->region, address);
+    /* A wrong guess must not run on into a function that is called in the other mode. */
     if (!self->is_cut_off)
-        return self->mode;
+        return reached == (self->mode ^ MODES) && looks_like_a32(code, false) == (reached == A32)
+                   ? reached
+                   : self->mode;
     if (reached && reached != MODES)
         return reached;
-    return looks_like_a32(usp_arm_code_at(&self->region, address), self->mode == A32) ? A32 : THUMB;
+    return looks_like_a32(code, self->mode == A32) ? A32 : THUMB;
 }
 
 static void add_case(const pass *self, uint32_t address, unsigned length, uint32_t target,

@@ -175,6 +175,7 @@ const usp_arch usp_arch_arm64 = {
                 [USP_IN_MACHO] = 0x100000c,
                 [USP_IN_MINIDUMP] = 12,
                 [USP_IN_OLD_MINIDUMP] = 0x8003},
+    .compat = &usp_arch_arm,
     .contexts = contexts,
     .linux_abi = &linux_abi,
     .address_mask = address_mask,

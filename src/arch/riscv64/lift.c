@@ -37,12 +37,8 @@ static void transfer(usp_instruction *out, usp_flow flow, uint32_t address, int6
 }
 
 static void jump_and_link(usp_instruction *out, unsigned link, uint32_t address, int64_t distance) {
-    if (link == T0) { /* __riscv_save_n builds the frame, which leaves the sp unknown. */
-        clobber(out, SP);
-        clobber(out, T0);
-        return;
-    }
-    transfer(out, link == RA ? USP_FLOW_CALL : USP_FLOW_JUMP, address, distance);
+    out->keeps_link = link == T0; /* __riscv_save_n builds its caller's frame. */
+    transfer(out, link == RA || link == T0 ? USP_FLOW_CALL : USP_FLOW_JUMP, address, distance);
     clobber(out, link == RA ? 0 : link);
 }
 
@@ -106,7 +102,9 @@ static void lift_quadrant2(uint32_t half, usp_instruction *out) {
     enum { SLLI, FLDSP, LWSP, LDSP, REGISTERS, FSDSP, SWSP, SDSP };
     unsigned kind = half >> 13, rd = usp_field(half, 7, 5), rs = usp_field(half, 2, 5);
     bool flag = usp_field(half, 12, 1);
-    if (kind == SLLI || kind == LWSP)
+    if (kind == SLLI && rd && !flag)
+        usp_emit_sum(out, false, rd, USP_ZERO, rd, rs);
+    else if (kind == SLLI || kind == LWSP)
         clobber(out, rd);
     else if (kind == LDSP)
         load(out, rd, SP, GATHER(half, 5, -1, -1, -1, -1, -1, 4, 3, 8, 7, 6));

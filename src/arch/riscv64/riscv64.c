@@ -86,6 +86,13 @@ static bool outside_frame(usp_span code, usp_rule *rule) {
            usp_span_has_prefix(code, USP_LITERAL("\x67\x80\0\0"));
 }
 
+/* addi sp, sp, -n, in its compressed forms or the long one. */
+static bool opens_frame(usp_span code) {
+    uint32_t word = code.size >= 4 ? usp_load32(code.data) : 0;
+    return (word & 0xff83) == 0x1101 || (word & 0xff83) == 0x7101 ||
+           (word & 0x800fffff) == 0x80010113;
+}
+
 /* auipc t3, n; ld t3, n(t3) */
 static uint64_t thunk_slot(usp_span code, uint64_t address, uint64_t got) {
     (void)got;
@@ -158,6 +165,7 @@ const usp_arch usp_arch_riscv64 = {
     .from_dwarf = from_dwarf,
     .call_before = call_before,
     .outside_frame = outside_frame,
+    .opens_frame = opens_frame,
     .thunk_slot = thunk_slot,
     .plt_alignment = 16,
     .plt_entry_size = 16,

@@ -11,7 +11,7 @@ static const char *const names[] = {
     "r8",       "r9",    "r10",      "r11",   "r12",      "r13",   "r14",      "r15",
     "rip",      "xmm6",  "xmm6.hi",  "xmm7",  "xmm7.hi",  "xmm8",  "xmm8.hi",  "xmm9",
     "xmm9.hi",  "xmm10", "xmm10.hi", "xmm11", "xmm11.hi", "xmm12", "xmm12.hi", "xmm13",
-    "xmm13.hi", "xmm14", "xmm14.hi", "xmm15", "xmm15.hi"};
+    "xmm13.hi", "xmm14", "xmm14.hi", "xmm15", "xmm15.hi", "mm0"};
 
 /* Only Windows saves vector registers across calls, and it does not describe them in DWARF. */
 static USP_HOT unsigned from_dwarf(uint64_t number) {
@@ -35,17 +35,11 @@ static uint64_t thunk_slot(usp_span code, uint64_t address, uint64_t got) {
 }
 
 enum { VECTORS = 8 };
-static const usp_context_run context_runs[] = {{R(RAX), 1, INTEGER, 8, 120},
-                                               {R(RCX), 1, INTEGER, 8, 128},
-                                               {R(RDX), 1, INTEGER, 8, 136},
-                                               {R(RBX), 1, INTEGER, 8, 144},
-                                               {R(RSP), 1, CONTROL, 8, 152},
-                                               {R(RBP), 1, INTEGER, 8, 160},
-                                               {R(RSI), 2, INTEGER, 8, 168},
-                                               {R(R8), 8, INTEGER, 8, 184},
-                                               {R(RIP), 1, CONTROL, 8, 248},
-                                               {R(XMM6), 20, VECTORS, 8, 512},
-                                               {0}};
+static const usp_context_run context_runs[] = {
+    {R(RAX), 1, INTEGER, 8, 120},   {R(RCX), 1, INTEGER, 8, 128}, {R(RDX), 1, INTEGER, 8, 136},
+    {R(RBX), 1, INTEGER, 8, 144},   {R(RSP), 1, CONTROL, 8, 152}, {R(RBP), 1, INTEGER, 8, 160},
+    {R(RSI), 2, INTEGER, 8, 168},   {R(R8), 8, INTEGER, 8, 184},  {R(RIP), 1, CONTROL, 8, 248},
+    {R(XMM6), 20, VECTORS, 8, 512}, {R(MM0), 1, VECTORS, 8, 288}, {0}};
 
 static const usp_context_layout contexts[] = {
     {context_runs, 0x100000, USP_CONTEXT_MARK_BITS, 48, 256, 1232}, {0}};
@@ -116,6 +110,7 @@ const usp_arch usp_arch_x86_64 = {
     .callee_saved = CALLEE_SAVED,
     .callee_saved_windows = CALLEE_SAVED | USP_BIT(R(RSI)) | USP_BIT(R(RDI)) | XMM6_TO_XMM15,
     .exception_registers = USP_BIT(R(RAX)) | USP_BIT(R(RDX)),
+    .guest_authentication_mask = UINT64_MAX << 47, /* ARM64EC */
     .register_names = names,
     .names = (const char *const[]){"x86_64", "amd64", "x86_64h", NULL},
     .machine = {[USP_IN_ELF] = 62,

@@ -94,6 +94,18 @@ static USP_NOINLINE bool search_unindexed(const cfi_table *table, const usp_imag
     return range->start != UINT64_MAX;
 }
 
+/* An entry for assembly may have no directives, as for RISC-V's _dl_runtime_resolve. With a link
+ * register, nothing on the stack would show that its leaf rule is wrong. */
+static USP_NOINLINE bool omits_frame(const usp_image *image, const usp_answer *answer) {
+    enum { LONGEST_INSTRUCTION = 4 };
+    const usp_rule *rule = &answer->rule;
+    return !rule->count && !rule->flags &&
+           usp_location_equal(rule->cfa, usp_is(image->arch->sp, 0)) &&
+           answer->row_start == answer->function.start && answer->row_end == answer->function.end &&
+           image->arch->opens_frame(
+               usp_image_bytes(image, answer->function.start, LONGEST_INSTRUCTION));
+}
+
 static USP_HOT usp_lookup find_rule(const void *data, const usp_image *image, usp_query query,
                                     usp_answer *answer) {
     const cfi_table *table = data;
@@ -108,6 +120,9 @@ static USP_HOT usp_lookup find_rule(const void *data, const usp_image *image, us
         if (is_hidden)
             lookup = usp_cfi_rule_in_fde(&table->section, image, offset_at(table, count - 2), query,
                                          answer);
+        if (lookup == USP_LOOKUP_FOUND && table->section.arch->opens_frame &&
+            omits_frame(image, answer))
+            lookup = USP_LOOKUP_BODY_ONLY;
         /* Where entries overlap, the row's other addresses may be another's. */
         if (is_hidden || (count < table->count && start_at(table, count) < answer->row_end))
             answer->row_start = 0;

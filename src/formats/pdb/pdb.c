@@ -80,10 +80,12 @@ static const char *read_debug_info(opening *open) {
     return reader.problem;
 }
 
-static usp_cpu cpu_of(uint16_t machine) {
-    enum { ARM64X = 0xa64e };
+static usp_cpu cpu_of(uint16_t machine, usp_cpu wanted) {
+    enum { ARM64EC = 0xa641, ARM64X = 0xa64e };
     if (!machine) /* Linkers before 2005 left it out. */
         return USP_CPU_X86;
+    if (machine == ARM64EC || (machine == ARM64X && wanted == USP_CPU_X86_64))
+        return USP_CPU_X86_64;
     return machine == ARM64X ? USP_CPU_ARM64 : usp_cpu_of(usp_arch_in(USP_IN_PE, machine));
 }
 
@@ -163,7 +165,7 @@ usp_status usp_pdb_read_image(const usp_image_source *source, usp_arena *arena, 
         return usp_fail(error, USP_ERROR_FORMAT, "the PDB's main streams cannot be read: %s",
                         open.problem ? open.problem : problem);
     open.pdb->strings_stream = find_named_stream(&info, "/names");
-    usp_cpu cpu = cpu_of(open.machine);
+    usp_cpu cpu = cpu_of(open.machine, source->cpu);
     if (cpu == USP_CPU_UNKNOWN)
         return usp_fail(error, USP_ERROR_UNSUPPORTED, "is a PDB for %s (machine 0x%x)",
                         usp_pe_machine_name(open.machine), open.machine);

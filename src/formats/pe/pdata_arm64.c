@@ -15,6 +15,7 @@ typedef enum {
     END_CHAINED,
     MACHINE_FRAME, /* From here on, the codes stand for no instruction. */
     CONTEXT,
+    X64_CONTEXT,
     EXACT_RETURN,
     UNSUPPORTED
 } step_kind;
@@ -115,6 +116,8 @@ static step decode(usp_reader *codes) {
         return plain(MACHINE_FRAME, 0, 0);
     case 0xea:
         return plain(CONTEXT, 0, 0);
+    case 0xeb:
+        return plain(X64_CONTEXT, 0, 0);
     case 0xec:
         return plain(EXACT_RETURN, 0, 0);
     case 0xfc:
@@ -131,10 +134,20 @@ static void restore(usp_rule *rule, unsigned saved, uint32_t offset) {
         usp_rule_set(rule, USP_ARM64_D8 + saved - V8, usp_slot(rule->cfa, offset));
 }
 
-static void restore_interrupted(usp_rule *rule, uint32_t sp_offset) {
+static void restore_interrupted(usp_rule *rule, uint32_t sp_offset, uint32_t pc_offset) {
     usp_rule_set(rule, SP, usp_slot(rule->cfa, sp_offset));
-    usp_rule_set(rule, USP_ARM64_PC, usp_slot(rule->cfa, sp_offset + 8));
+    usp_rule_set(rule, USP_ARM64_PC, usp_slot(rule->cfa, pc_offset));
     rule->flags |= USP_RULE_SIGNAL_FRAME;
+}
+
+/* ARM64EC code keeps its registers in the places of the x86-64 ones that they stand for. */
+static void restore_x64_context(usp_rule *rule) {
+    enum { RAX_AT = 0x78, RSP_AT = 0x98, RIP_AT = 0xf8, MM0_AT = 0x120 };
+    static const uint8_t from_rax[] = {8, 0, 1, 27, NONE, FP, 25, 26, 2, 3, 4, 5, 19, 20, 21, 22};
+    for (unsigned i = 0; i < USP_COUNT(from_rax); i++)
+        restore(rule, from_rax[i], RAX_AT + 8 * i);
+    restore(rule, LR, MM0_AT);
+    restore_interrupted(rule, RSP_AT, RIP_AT);
 }
 
 /* `more_pairs` follow the step's own, as each save_next before it asked. */
@@ -156,14 +169,17 @@ static void undo(usp_rule *rule, step code, unsigned more_pairs) {
         rule->flags |= USP_RULE_SIGNED_RETURN;
         break;
     case MACHINE_FRAME:
-        restore_interrupted(rule, 0);
+        restore_interrupted(rule, 0, 8);
         break;
     case CONTEXT:
         for (unsigned x = 0; x <= LR; x++)
             restore(rule, x, 8 + 8 * x);
         for (unsigned v = V8; v <= V15; v++)
             restore(rule, v, 0x110 + 16 * (v - V0));
-        restore_interrupted(rule, 0x100);
+        restore_interrupted(rule, 0x100, 0x108);
+        break;
+    case X64_CONTEXT:
+        restore_x64_context(rule);
         break;
     case EXACT_RETURN: /* As in __security_pop_cookie, which does part of its caller's epilogue. */
         rule->flags |= USP_RULE_SIGNAL_FRAME;
@@ -189,7 +205,7 @@ static const char *undo_codes(usp_rule *rule, usp_span codes, uint32_t skip) {
         if (skip && (code.kind < END || code.kind == UNSUPPORTED)) {
             skip--;
         } else if (code.kind == UNSUPPORTED) {
-            return "an unwind code is unknown, or is for SVE, ARM64EC or the kernel";
+            return "an unwind code is unknown, or is for SVE or the kernel";
         } else if (code.kind == SAVE_NEXT) {
             more_pairs++;
         } else {

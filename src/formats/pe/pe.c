@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "formats/dwarf/cfi.h"
+#include "formats/pe/arm64ec.h"
 #include "formats/pe/function_table.h"
 #include "formats/postfix/postfix.h"
 
@@ -24,7 +25,7 @@ bool usp_is_pe(usp_span start) {
     return usp_span_starts_with(start, "MZ", 2);
 }
 
-enum { MACHINE_X64 = 0x8664, MACHINE_HYBRID_X86 = 0x3a64, MACHINE_ARM64EC = 0xa641 };
+enum { MACHINE_HYBRID_X86 = 0x3a64 };
 
 const char *usp_pe_machine_name(uint16_t machine) {
     switch (machine) {
@@ -39,8 +40,6 @@ const char *usp_pe_machine_name(uint16_t machine) {
         return "RISC-V";
     case 0x6264:
         return "LoongArch";
-    case MACHINE_ARM64EC:
-        return "ARM64EC";
     default:
         return "an unknown CPU";
     }
@@ -56,18 +55,19 @@ static usp_status refuse(uint16_t machine, usp_error *error) {
                     usp_pe_machine_name(machine), machine);
 }
 
-/* A hybrid has the header of an x86 or x86-64 image, but arm64 code. Only the pointer to its
- * metadata tells. ARM64X has one too, but its header and .pdata are truly arm64's. */
-static bool is_hybrid(const usp_image *image) {
+/* Only the pointer to its metadata tells that an image has code for a second CPU. Else this is 0.
+ */
+static uint64_t hybrid_metadata(const usp_image *image) {
     unsigned word_size = image->arch->word_size;
     uint32_t rva = usp_image_pe(image)->directories[USP_PE_LOAD_CONFIG].rva;
-    if (!rva || image->arch->cpu == USP_CPU_ARM64)
-        return false;
+    if (!rva)
+        return 0;
     uint64_t pointer_at = word_size == 8 ? 200 : 124;
     usp_reader config = usp_reader_at(usp_pe_bytes(image, rva, pointer_at + word_size), 0);
     uint32_t size = usp_read32(&config);
     usp_reader_seek(&config, pointer_at);
-    return usp_read_word(&config, word_size) && config.offset <= size;
+    uint64_t pointer = usp_read_word(&config, word_size);
+    return config.offset <= size ? pointer : 0;
 }
 
 static void read_optional_header(usp_reader *header, usp_pe *pe, usp_image *image) {
@@ -356,8 +356,12 @@ usp_status usp_pe_read_image(const usp_image_source *source, usp_arena *arena, u
     usp_pe_code_id(pe->timestamp, (uint32_t)image->size, image->code_id);
     if (!read_sections(source, arena, sections, pe, image))
         return usp_fail_no_memory(error);
-    if (is_hybrid(image))
-        return refuse(machine == MACHINE_X64 ? MACHINE_ARM64EC : MACHINE_HYBRID_X86, error);
+    uint64_t metadata = hybrid_metadata(image);
+    if (metadata && image->arch->cpu == USP_CPU_X86)
+        return refuse(MACHINE_HYBRID_X86, error);
     read_debug_directory(pe, image);
+    /* ARM64X has an arm64 header, which the loader changes for an x86-64 process. */
+    if (metadata && (image->arch->cpu == USP_CPU_X86_64 || source->cpu == USP_CPU_X86_64))
+        return usp_arm64ec_add_tables(image, pe, arena, metadata, error);
     return add_tables(image, arena) ? USP_OK : usp_fail_no_memory(error);
 }

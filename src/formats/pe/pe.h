@@ -37,6 +37,7 @@ typedef struct usp_pe {
     usp_span coff_symbols; /* These two are in files only, and are not loaded. */
     usp_span coff_strings;
     const char *pdb_path; /* As the linker wrote it, or NULL. */
+    usp_span code_map;    /* ARM64EC: the ranges of each kind of code. */
     usp_span fpo;         /* An array of FPO_DATA. */
 } usp_pe;
 

@@ -1,5 +1,6 @@
 /* Linux as the host of a process that walks itself. */
 #include "arch/linux_abi.h"
+#include "base/authentication.h"
 #include "targets/linux/loader_state.h"
 #include "targets/linux/self_generated.h"
 #include "targets/linux/self_libraries.h"
@@ -41,6 +42,7 @@ void usp_host_describe(usp_space_options *options) {
     usp_linux_find_loader_state();
     options->cpu = USP_HOST_CPU;
     options->os = USP_OS_LINUX;
+    options->authentication_mask = usp_own_authentication_mask();
     options->read = usp_linux_read;
     options->protection = usp_linux_protection;
 }

@@ -24,7 +24,8 @@ struct usp_ring_reader {
     sem_t rounds;
     batch *_Atomic latest;
     atomic_size_t waiting_bytes;
-    atomic_bool stays_awake, is_stopping, ran_short;
+    atomic_int stays_awake; /* RISC-V swaps no single byte. */
+    atomic_bool is_stopping, ran_short;
     uint8_t joined[UINT16_MAX]; /* A record that wraps around its ring. */
 };
 

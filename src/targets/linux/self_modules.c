@@ -92,6 +92,17 @@ static usp_loaded listing_of(const struct dl_phdr_info *object, uint64_t base) {
     return (usp_loaded){{base, UINTPTR_MAX}, .program_headers = headers};
 }
 
+/* A module ends where one that is already listed begins in a hole after its code. */
+static uint64_t length_of(const usp_image *image, uint64_t base) {
+    uint64_t code_end = base + usp_image_code_end(image);
+    usp_pin inside = usp_map_pin_range(&modules.space->modules, code_end, base + image->size - 1);
+    bool is_in_hole =
+        inside.module && inside.module->is_permanent && inside.module->info.base >= code_end;
+    uint64_t length = is_in_hole ? inside.module->info.base - base : image->size;
+    usp_unpin(&inside);
+    return length;
+}
+
 /* Its tables are read where they lie, for good. */
 static usp_status add_permanent(const struct dl_phdr_info *object, uint64_t base,
                                 usp_error *error) {
@@ -105,7 +116,7 @@ static usp_status add_permanent(const struct dl_phdr_info *object, uint64_t base
     usp_status status = usp_elf_read_image(&source, &file->arena, &file->image, error);
     char path[PATH_MAX];
     usp_module_info info = {
-        .base = base, .length = file->image.size, .path = path_of(object, base, path)};
+        .base = base, .length = length_of(&file->image, base), .path = path_of(object, base, path)};
     if (status == USP_OK)
         status = add(&info, file, error);
     usp_image_file_release(file);

@@ -101,6 +101,16 @@ static bool add_loaded(usp_target *target, const usp_minidump *dump) {
     return true;
 }
 
+uint64_t usp_minidump_modules_end(const usp_minidump *dump) {
+    usp_minidump_list list = usp_minidump_plain_list(dump, USP_STREAM_MODULES, MODULE_SIZE);
+    uint64_t end = 0;
+    for (size_t i = 0; i < list.count; i++) {
+        const uint8_t *entry = usp_minidump_item(&list, i);
+        end = usp_max(end, usp_load64(entry) + usp_load32(entry + 8));
+    }
+    return end;
+}
+
 static bool add_unloaded(usp_target *target, const usp_minidump *dump) {
     usp_minidump_list list =
         usp_minidump_sized_list(dump, USP_STREAM_UNLOADED_MODULES, UNLOADED_SIZE);

@@ -252,6 +252,20 @@ static bool add_threads(const source *in) {
     return apply_exception(in) && name_threads(in);
 }
 
+/* Linux's address space has a size that the dump does not tell, but it is filled from the top. */
+static uint64_t authentication_mask(const source *in) {
+    if (in->os != USP_OS_LINUX && in->os != USP_OS_ANDROID)
+        return 0;
+    const usp_regions *regions = &in->target->regions;
+    uint64_t end = usp_minidump_modules_end(&in->dump);
+    for (size_t i = 0; i < regions->mappings.count; i++)
+        end = usp_max(end, regions->mappings.items[i].address + regions->mappings.items[i].size);
+    for (size_t i = 0; i < in->threads.count; i++)
+        end =
+            usp_max(end, usp_load64(usp_minidump_item(&in->threads, i) + USP_THREAD_STACK_ADDRESS));
+    return usp_mask_above(end);
+}
+
 usp_status usp_target_read_minidump(usp_target *target, usp_span file, usp_error *error) {
     source in = {.target = target};
     usp_status status = usp_minidump_open(&in.dump, &target->file, file, error);
@@ -269,7 +283,7 @@ usp_status usp_target_read_minidump(usp_target *target, usp_span file, usp_error
     if (!usp_minidump_add_memory(target, &in.dump, &in.threads))
         return usp_fail_no_memory(error);
     detect_wow64(&in);
-    status = usp_target_start(target, in.cpu, in.os, 0, error);
+    status = usp_target_start(target, in.cpu, in.os, authentication_mask(&in), error);
     if (status != USP_OK)
         return status;
     target->info.pid = process_id(&in.dump);

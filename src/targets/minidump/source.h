@@ -17,6 +17,9 @@ bool usp_minidump_add_memory(usp_target *target, const usp_minidump *dump,
 /* Modules, unloaded modules and the function tables of generated code. */
 bool usp_minidump_add_modules(usp_target *target, const usp_minidump *dump);
 
+/* Where the highest module ends, or 0. */
+uint64_t usp_minidump_modules_end(const usp_minidump *dump);
+
 /* Sets the crash's reason and address from a MINIDUMP_EXCEPTION. */
 enum { USP_EXCEPTION_RECORD_SIZE = 152 };
 bool usp_minidump_describe_crash(usp_target *target,

@@ -1,13 +1,16 @@
 /* Finding the file behind a mapping. */
 #include "base/folder.h"
+#include "formats/elf/elf.h"
 #include "formats/elf/fingerprint.h"
 #include "targets/perf/machine.h"
 
 static void provide_spare(void *context, const usp_module_info *info, usp_file_kind kind,
                           usp_request *request) {
-    (void)context, (void)kind;
+    (void)kind;
     /* A process that still runs is under our own kernel, though nothing tells its vDSO's id. */
     usp_span vdso = strcmp(info->path, "[vdso]") == 0 ? usp_own_vdso() : (usp_span){0};
+    const usp_span *copy = context;
+    vdso = copy->size ? *copy : vdso;
     if (vdso.size &&
         usp_request_offer_bytes(request, info->path, vdso.data, vdso.size, NULL) == USP_OK)
         return;
@@ -22,8 +25,8 @@ static void provide_spare(void *context, const usp_module_info *info, usp_file_k
     usp_free(home);
 }
 
-static usp_status seek(usp_machine *machine, const char *reached, const usp_module_info *info,
-                       usp_image_file **file, usp_error *error) {
+static usp_status seek(usp_machine *machine, const char *reached, usp_span vdso,
+                       const usp_module_info *info, usp_image_file **file, usp_error *error) {
     usp_module_info there = *info;
     there.path = reached;
     if (reached &&
@@ -32,7 +35,7 @@ static usp_status seek(usp_machine *machine, const char *reached, const usp_modu
     usp_status status = usp_locate_file(machine->provider, info, USP_FILE_IMAGE, file, error);
     if (status == USP_OK)
         return status;
-    usp_provider spare = {provide_spare, NULL};
+    usp_provider spare = {provide_spare, &vdso};
     return usp_locate_file(spare, info, USP_FILE_IMAGE, file, NULL) == USP_OK ? USP_OK : status;
 }
 
@@ -42,15 +45,35 @@ static const char *expected_id(const usp_machine *machine, const usp_code_mappin
                                      : mapping->build_id;
 }
 
+static bool is_still_mapped(const usp_live_access *live, uint32_t pid, uint64_t address) {
+    uint8_t start[4];
+    return live->read(pid, address, start, sizeof start) == sizeof start &&
+           usp_is_elf(USP_SPAN_OF(start));
+}
+
+static usp_span copy_vdso(usp_machine *machine, uint32_t pid, usp_range range) {
+    enum { LARGEST = 256 << 10 };
+    size_t size = usp_clamp(range.end - range.start, LARGEST);
+    uint8_t *bytes = usp_arena_alloc(&machine->texts.arena, size, 1);
+    return (usp_span){bytes, bytes ? machine->live->read(pid, range.start, bytes, size) : 0};
+}
+
 usp_binary *usp_machine_binary(usp_machine *machine, uint32_t pid,
                                const usp_code_mapping *mapping) {
     /* 32-bit processes have another vDSO of the same name, and it lies low. */
-    bool is_low_vdso = *mapping->path == '[' && mapping->range.start <= UINT32_MAX;
+    const usp_arch *kernel = usp_arch_for(machine->cpu);
+    bool is_low_vdso =
+        *mapping->path == '[' && mapping->range.start <= UINT32_MAX && kernel && kernel->compat;
     /* Where the kernel has not told the build, a file that is written again is another one. */
     const usp_live_access *live = machine->live;
     uint64_t version = live && !*mapping->build_id ? live->version(pid, mapping) : 0;
-    uint64_t key[] = {(uintptr_t)mapping->path, (uintptr_t)mapping->build_id, mapping->inode,
-                      version, is_low_vdso};
+    bool can_copy = is_low_vdso && live && is_still_mapped(live, pid, mapping->range.start);
+    uint64_t key[] = {(uintptr_t)mapping->path,
+                      (uintptr_t)mapping->build_id,
+                      mapping->inode,
+                      version,
+                      is_low_vdso,
+                      can_copy};
     usp_binary *binary = usp_intern_value(&machine->binaries, key, sizeof key);
     if (!binary || binary->module)
         return binary;
@@ -58,7 +81,7 @@ usp_binary *usp_machine_binary(usp_machine *machine, uint32_t pid,
     const char *deleted = strstr(mapping->path, " (deleted)");
     size_t length = deleted ? (size_t)(deleted - mapping->path) : strlen(mapping->path);
     usp_module_info info = {.format = USP_FORMAT_ELF,
-                            .cpu = is_low_vdso ? USP_CPU_X86 : USP_CPU_UNKNOWN,
+                            .cpu = is_low_vdso ? usp_cpu_of(kernel->compat) : USP_CPU_UNKNOWN,
                             .length = UINT64_MAX,
                             .path = usp_arena_text(&machine->texts.arena, mapping->path, length),
                             .code_id = is_low_vdso ? "" : expected_id(machine, mapping)};
@@ -71,6 +94,7 @@ usp_binary *usp_machine_binary(usp_machine *machine, uint32_t pid,
             ? usp_fail(&error, USP_ERROR_MISMATCH, "%s: it was overwritten before it could be read",
                        info.path)
             : seek(machine, live ? live->reach(pid, mapping, &machine->texts.arena) : NULL,
+                   can_copy ? copy_vdso(machine, pid, mapping->range) : (usp_span){0},
                    &wanted->info, &binary->file, &error);
     if (status != USP_OK) {
         if (live &&

@@ -26,6 +26,7 @@ typedef struct usp_process {
     uint32_t thread_count;
     usp_code_mappings mappings;
     USP_VECTOR(usp_range) changes; /* Where some may not be placed in `space`. */
+    uint64_t code_end;             /* Of the highest mapping that has been placed. */
     bool is_in_exec;               /* The new program has not been seen to run. */
     usp_space *space;
     usp_trail *trail;

@@ -117,7 +117,26 @@ static bool holds_image(const usp_process *process, const usp_code_mapping *mapp
     return is_there;
 }
 
+/* A module that other code begins in, after its own, is not gone but ends there. */
+static bool shorten_module_around(usp_process *process, uint64_t address) {
+    usp_module *old = usp_space_module_at(process->space, address);
+    usp_image_file *file = old ? usp_module_part(old, USP_FILE_IMAGE) : NULL;
+    bool has_memory = true;
+    if (file && old->info.format == USP_FORMAT_ELF && address > old->info.base &&
+        address - old->info.base >= usp_image_code_end(&file->image)) {
+        usp_module_info info = old->info;
+        info.length = address - info.base;
+        usp_module *shorter = usp_module_create(&info, file, false);
+        usp_space_remove(process->space, info.base, 1, NULL);
+        has_memory = usp_space_adopt(process->space, shorter, NULL) != USP_ERROR_NO_MEMORY;
+    }
+    usp_module_release(old);
+    return has_memory;
+}
+
 static bool place_module(usp_process *process, const usp_binary *binary, usp_range range) {
+    if (!shorten_module_around(process, range.start))
+        return false;
     usp_module_info info = binary->module->info;
     info.base = range.start;
     info.length = range.end - range.start;
@@ -147,6 +166,8 @@ static bool start_generated(usp_process *process) {
 
 /* Nothing announces munmap, so a binary is gone only once other code takes its place. */
 static bool place_region(usp_process *process, usp_range range) {
+    if (!shorten_module_around(process, range.start))
+        return false;
     usp_module *module = usp_space_module_at(process->space, range.start);
     if (module && module->info.format != USP_FORMAT_RUNTIME)
         usp_space_remove(process->space, range.start, range.end - range.start, NULL);
@@ -155,7 +176,16 @@ static bool place_region(usp_process *process, usp_range range) {
     return usp_space_place_code(process->space, &(usp_jit_code){range, .name = USP_JIT_REGION});
 }
 
+/* No record tells the size of the address space, but the loader and the vDSO lie near its top. */
+static void widen_addresses(usp_process *process, uint64_t end) {
+    usp_space *space = process->space;
+    process->code_end = usp_max(process->code_end, end);
+    space->address_mask =
+        usp_address_mask(space->arch, space->os, usp_mask_above(process->code_end));
+}
+
 static bool place(usp_process *process, usp_code_mapping *mapping) {
+    widen_addresses(process, mapping->range.end);
     mapping->is_placed = true;
     mapping->binary = NULL;
     mapping->base = 0;

@@ -23,8 +23,8 @@ static inline bool usp_step_cached(usp_walker *walker) {
         return false;
     const uint8_t *frame = stack->bytes + (cfa - stack->start);
     unsigned word = arch->word_size;
-    uint64_t pc =
-        usp_load_stack(frame + cached->is.return_offset, word) & walker->space->address_mask;
+    uint64_t stored = usp_load_stack(frame + cached->is.return_offset, word);
+    uint64_t pc = stored & walker->space->address_mask;
     usp_entry next = usp_cache_find_return(cache, pc);
     if (!next)
         return false;
@@ -40,6 +40,7 @@ static inline bool usp_step_cached(usp_walker *walker) {
     walker->registers.value[arch->sp] = cfa;
     walker->trust = cached->is.trust;
     walker->frame_flags = USP_FRAME_AFTER_CALL;
+    walker->mode_bits = (uint8_t)stored & arch->mode_bits;
     walker->callee_arguments = rule->argument_bytes;
     walker->unanchored = 0;
     walker->return_kind = 0;

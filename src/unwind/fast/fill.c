@@ -11,7 +11,8 @@ static USP_ALWAYS_INLINE bool follows_call(const usp_pc_info *info, uint64_t pc)
     uint64_t target;
     usp_span code =
         usp_image_bytes(info->image, usp_in_image(info, pc - USP_LONGEST_CALL), USP_LONGEST_CALL);
-    return code.size == USP_LONGEST_CALL && info->space->arch->call_before(code, pc, &target);
+    return code.size == USP_LONGEST_CALL &&
+           usp_arch_of_code(info, pc - 1)->call_before(code, pc, &target);
 }
 
 /* Where there is sampling, the calls in a function's body and the samples there share one row. */

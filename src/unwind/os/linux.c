@@ -99,6 +99,7 @@ static bool holds_arguments(usp_walker *walker, uint64_t at) {
  * the size of a page. No program builds the like for itself. */
 static bool holds_auxiliary_vector(usp_walker *walker, uint64_t at) {
     enum { AT_PAGESZ = 6, MOST_VARIABLES = 65536, MOST_KEYS = 16, LAST_KEY = 64 };
+    enum { SMALLEST_PAGE = 4096, LARGEST_PAGE = 65536 };
     unsigned word = walker->arch->word_size;
     uint64_t value = 0;
     usp_walker_load(walker, at, word, &value);
@@ -114,7 +115,9 @@ static bool holds_auxiliary_vector(usp_walker *walker, uint64_t at) {
          count < MOST_KEYS && usp_walker_load(walker, at, word, &value) && value < LAST_KEY;
          count++, at += 2 * (uint64_t)word)
         if (value == AT_PAGESZ)
-            return true;
+            return usp_walker_load(walker, at + word, word, &value)
+                       ? value >= SMALLEST_PAGE && value <= LARGEST_PAGE && !(value & (value - 1))
+                       : usp_walker_is_past_copy(walker, at + word);
     return usp_walker_is_past_copy(walker, at);
 }
 

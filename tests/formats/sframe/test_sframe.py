@@ -5,10 +5,10 @@ Debian's binutils writes version 1. UNSPOOL_BINUTILS lists folders with the as a
 
 import os
 import re
-import struct
 
 import pytest
-from harness import BUILD, IS_SANITIZED, ROOT, only_if, run, tool, unspool_json
+from harness import BUILD, IS_SANITIZED, ROOT, only_if, run, unspool_json
+from images import without_eh_frame
 
 SOURCES = [ROOT / "tests/unwind/subjects/workout.c", ROOT / "accuracy/programs/libraries.c"]
 BINUTILS = ["/usr/bin", *os.environ.get("UNSPOOL_BINUTILS", "").split()]
@@ -28,7 +28,7 @@ def rules_by_address(binary, source):
     rules = {}
     for row in unspool_json("rules", "--no-analysis", binary):
         if row["source"] == source:
-            rule = re.findall(r"\b(?:cfa|rip|rbp)=\S+|outermost", row["rule"])
+            rule = re.findall(r"\b(?:cfa|rip|rbp|lr|fp)=\S+|outermost|signed", row["rule"])
             rules |= dict.fromkeys(range(int(row["start"], 16), int(row["end"], 16)), rule)
     return rules
 
@@ -39,9 +39,7 @@ def test_rules_equal_those_of_eh_frame(gcc, tmp_path, flags):
     includes = f"-I{ROOT}/src", f"-I{ROOT}/include"
     whole, stripped = tmp_path / "whole", tmp_path / "stripped"
     gcc(*flags.split(), *includes, "-shared", "-fPIC", "-Wl,-z,muldefs", *sources, "-o", whole)
-    rename = ("--rename-section", ".eh_frame=.xx_frame")
-    run(tool("llvm-objcopy"), *rename, whole, stripped)
-    hide_eh_frame_header(stripped)
+    stripped.write_bytes(without_eh_frame(whole.read_bytes()))
     want, got = rules_by_address(whole, ".eh_frame"), rules_by_address(stripped, ".sframe")
     # A PLT's entries have one expression in .eh_frame.
     shared = [address for address in got if address in want and "expr" not in want[address][0]]
@@ -53,12 +51,19 @@ def test_rules_equal_those_of_eh_frame(gcc, tmp_path, flags):
     assert [hex(address) for address in shared if got[address] != want[address]] == []
 
 
-def hide_eh_frame_header(path):
-    content = bytearray(path.read_bytes())
-    for at in range(64, 64 + 56 * struct.unpack_from("<H", content, 56)[0], 56):
-        if content[at : at + 4] == b"P\xe5td":
-            content[at : at + 4] = bytes(4)
-    path.write_bytes(content)
+@pytest.mark.parametrize("protection", ["none", "standard"])
+def test_arm64_rules_equal_those_of_eh_frame(tmp_path, protection):
+    sources = sorted((ROOT / "src/formats/dwarf").glob("*.c"))
+    flags = "-O2", "-shared", "-fPIC", "-nostdlib", f"-mbranch-protection={protection}"
+    includes = f"-I{ROOT}/src", f"-I{ROOT}/include"
+    whole, stripped = tmp_path / "whole", tmp_path / "stripped"
+    run("aarch64-linux-gnu-gcc", "-Wa,--gsframe", *flags, *includes, *sources, "-o", whole)
+    stripped.write_bytes(without_eh_frame(whole.read_bytes()))
+    want, got = rules_by_address(whole, ".eh_frame"), rules_by_address(stripped, ".sframe")
+    print(len(got), "addresses of", len(want))
+    assert len(got) > 8000 and len(got) > 0.9 * len(want)
+    assert [hex(address) for address in got if got[address] != want[address]] == []
+    assert any("signed" in rule for rule in got.values()) == (protection == "standard")
 
 
 @only_if(not IS_SANITIZED)
@@ -67,8 +72,7 @@ def test_program_with_only_sframe_is_walked(gcc, tmp_path):
     source = ROOT / "tests/formats/sframe/walker.c"
     library = BUILD / "libunspool.so"
     gcc("-O2", f"-I{ROOT}/include", source, library, f"-Wl,-rpath,{BUILD}", "-o", program)
-    hide_eh_frame_header(program)
-    run(tool("llvm-objcopy"), "--rename-section", ".eh_frame=.xx_frame", program)
+    program.write_bytes(without_eh_frame(program.read_bytes()))
     assert {row["source"] for row in unspool_json("rules", "--no-analysis", program)} <= {
         ".sframe",
         "none",
@@ -79,8 +83,7 @@ def test_program_with_only_sframe_is_walked(gcc, tmp_path):
 def test_unknown_version_is_named(tmp_path):
     path = tmp_path / "library"
     run("gcc", "-w", "-Wa,--gsframe", "-shared", "-fPIC", SOURCES[1], "-o", path)
-    hide_eh_frame_header(path)
-    content = path.read_bytes().replace(b".eh_frame\0", b".xx_frame\0")
+    content = without_eh_frame(path.read_bytes())
     path.write_bytes(re.sub(b"\xe2\xde[\1-\3](?=.\3\0\xf8)", b"\xe2\xde\x09", content))
     [main] = re.findall(r"(\w+) T main", run("nm", path).stdout)
     assert "SFrame version" in str(unspool_json("rules", "--no-analysis", path, main, status=None))

@@ -104,6 +104,11 @@ def test_real_microdump_gives_breakpads_frames():
     *frames, entry = result["threads"][0]["frames"]
     fields = "module", "function", "file", "line"
     assert [[str(frame.get(field, "")) for field in fields] for frame in frames] == want
+    ours = unspool("dump", "--format=breakpad", "--search", folder, folder / "arm.txt").stdout
+    stacks = [
+        [line for line in text if line.startswith("0|")] for text in (ours.split("\n"), lines)
+    ]
+    assert stacks[0][:-1] == stacks[1]
     # Breakpad stops before _start, which its symbols lack.
     assert (entry["offset"], result["threads"][0]["stop"]) == ("0x15d84", "guessed")
 

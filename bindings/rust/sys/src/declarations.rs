@@ -55,6 +55,7 @@ pub const USP_X86_64_R14: u32 = 14;
 pub const USP_X86_64_R15: u32 = 15;
 pub const USP_X86_64_RIP: u32 = 16;
 pub const USP_X86_64_XMM6: u32 = 17;
+pub const USP_X86_64_MM0: u32 = 37;
 pub const USP_ARM64_X0: u32 = 0;
 pub const USP_ARM64_FP: u32 = 29;
 pub const USP_ARM64_LR: u32 = 30;
@@ -206,7 +207,7 @@ extern "C" { pub fn usp_trail_destroy(trail: *mut usp_trail); }
 pub const USP_FRAME_AFTER_CALL: u32 = 1;
 pub const USP_FRAME_SP_ESTIMATED: u32 = 2;
 pub const USP_FRAME_NO_MEMORY: u32 = 4;
-#[repr(C)] #[derive(Clone, Copy)] pub struct usp_frame { pub pc: u64, pub sp: u64, pub trust: usp_trust, pub flags: u8, pub reserved: [u8; 6] }
+#[repr(C)] #[derive(Clone, Copy)] pub struct usp_frame { pub pc: u64, pub sp: u64, pub trust: usp_trust, pub flags: u8, pub mode_bits: u8, pub reserved: [u8; 5] }
 extern "C" { pub fn usp_walk(space: *mut usp_space, registers: *const usp_registers, options: *const usp_walk_options, pcs: *mut u64, capacity: usize, stop: *mut usp_stop) -> usize; }
 #[repr(C)] #[derive(Clone, Copy)] pub struct usp_cursor { pub opaque: [u64; 96] }
 extern "C" { pub fn usp_cursor_init(cursor: *mut usp_cursor, space: *mut usp_space, registers: *const usp_registers, options: *const usp_walk_options) -> usp_status; }
@@ -371,6 +372,7 @@ pub const USP_PROFILE_TIMELINE: u32 = 16;
 extern "C" { pub fn usp_profile_create(options: *const usp_profile_options, profile: *mut *mut usp_profile, error: *mut usp_error) -> usp_status; }
 extern "C" { pub fn usp_profile_destroy(profile: *mut usp_profile); }
 extern "C" { pub fn usp_profile_add(profile: *mut usp_profile, sample: *const usp_sample, error: *mut usp_error) -> usp_status; }
+extern "C" { pub fn usp_profile_count(profile: *const usp_profile) -> u64; }
 pub type usp_profile_format = u32;
 pub const USP_PROFILE_FOLDED: usp_profile_format = 0;
 pub const USP_PROFILE_PPROF: usp_profile_format = 1;
@@ -431,6 +433,7 @@ extern "C" { pub fn usp_self_refresh(error: *mut usp_error) -> usp_status; }
 extern "C" { pub fn usp_self_space() -> *mut usp_space; }
 extern "C" { pub fn usp_backtrace(pcs: *mut *mut c_void, capacity: usize) -> usize; }
 extern "C" { pub fn usp_backtrace_from(context: *const c_void, pcs: *mut *mut c_void, capacity: usize, stop: *mut usp_stop) -> usize; }
+extern "C" { pub fn usp_self_has_stack_room(size: usize) -> i32; }
 extern "C" { pub fn usp_self_registers(registers: *mut usp_registers); }
 extern "C" { pub fn usp_self_context_registers(context: *const c_void, registers: *mut usp_registers); }
 extern "C" { pub fn usp_self_copy_stack(registers: *const usp_registers, buffer: *mut c_void, capacity: usize, options: *mut usp_walk_options) -> usize; }
