@@ -82,6 +82,29 @@ build() {
     cmake --build --preset "$preset" ${1:+--target "$@"}
 }
 
+# configure_bare FOLDER OPTIMISATION [CMAKE_OPTION...]: a build that takes no other library.
+configure_bare() {
+    local folder=$1 optimisation=$2 library without=()
+    shift 2
+    for library in CAPSTONE ZLIB ZSTD LIBDWARF LZMA LIBARCHIVE JSON_C MSPACK CURL LLVM_DEMANGLE CXXABI; do
+        without+=("-DUNSPOOL_WITH_$library=OFF")
+    done
+    cmake -B "$folder" -G Ninja --log-level WARNING -DUNSPOOL_WERROR=ON -DCMAKE_BUILD_TYPE=MinSizeRel \
+        -DCMAKE_C_FLAGS_MINSIZEREL="$optimisation" "${without[@]}" "$@" >/dev/null
+}
+
+# configure_arm64 PROTECTION: the folder build-arm64-PROTECTION, for that -mbranch-protection.
+configure_arm64() {
+    configure_bare "build-arm64-$1" -O2 --toolchain cmake/linux-arm64.cmake \
+        -DCMAKE_C_FLAGS="-mbranch-protection=$1"
+}
+
+# test_self FOLDER COMPILER_AND_FLAGS [EMULATOR]: the in-process tests on a configured build.
+test_self() {
+    cmake --build "$1" --target libunspool.so
+    UNSPOOL_BUILD=$PWD/$1 UNSPOOL_CC=$2 UNSPOOL_RUNNER=${3:-} run_pytest tests/targets/self
+}
+
 # python_tools NAME REQUIREMENT...: puts a virtual environment with these packages on the PATH.
 python_tools() {
     local home=$UNSPOOL_CACHE/python-$1

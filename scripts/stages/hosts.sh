@@ -1,32 +1,34 @@
-# A process walks itself under qemu-user as 32-bit ARM and RISC-V, and natively with musl and with
-# glibc 2.17. Then SFrame 2 and 3, as newer binutils write them.
+# The in-process tests under qemu-user as 32-bit ARM and RISC-V. A process walks itself with musl and
+# with glibc 2.17. Then SFrame 2 and 3, as newer binutils write them.
 command -v micromamba >/dev/null || skip_stage "micromamba is not installed."
 need build test cross
-bare=(-G Ninja --log-level WARNING -DUNSPOOL_WERROR=ON -DCMAKE_BUILD_TYPE=MinSizeRel
-    -DCMAKE_C_FLAGS_MINSIZEREL=-O1)
-for library in CAPSTONE ZLIB ZSTD LIBDWARF LZMA LIBARCHIVE JSON_C MSPACK CURL LLVM_DEMANGLE CXXABI; do
-    bare+=("-DUNSPOOL_WITH_$library=OFF")
-done
 
-# test_host NAME COMPILER_AND_FLAGS EMULATOR [CMAKE_OPTION...]
-test_host() {
-    local folder=$PWD/build-$1 compiler=$2 emulator=$3
+# test_portable FOLDER COMPILER_AND_FLAGS [EMULATOR]
+test_portable() {
     heading "$1"
-    shift 3
-    cmake -B "$folder" "${bare[@]}" "$@" >/dev/null
-    cmake --build "$folder" --target libunspool.so >/dev/null
-    $compiler -O2 -pthread -Iinclude tests/targets/hosts/portable.c "$folder/libunspool.so" \
-        -Wl,-rpath,"$folder" -o "$folder/portable"
-    timeout 120 $emulator "$folder/portable"
+    cmake --build "$1" --target libunspool.so >/dev/null
+    $2 -O2 -pthread -Iinclude tests/targets/hosts/portable.c "$1/libunspool.so" \
+        -Wl,-rpath,"$PWD/$1" -o "$1/portable"
+    timeout 120 ${3:-} "$1/portable"
 }
 
 for pair in arm:arm-linux-gnueabihf riscv64:riscv64-linux-gnu; do
     cpu=${pair%:*} triplet=${pair#*:}
-    test_host "$cpu" "$triplet-gcc" "qemu-$cpu -L /usr/$triplet" --toolchain "cmake/linux-$cpu.cmake"
+    # Libraries go by their real paths, since qemu does not apply -L to statx.
+    emulator="qemu-$cpu -L /usr/$triplet -E LD_LIBRARY_PATH=/usr/$triplet/lib"
+    configure_bare "build-$cpu" -O1 --toolchain "cmake/linux-$cpu.cmake"
+    test_portable "build-$cpu" "$triplet-gcc" "$emulator"
+    test_self "build-$cpu" "$triplet-gcc -fasynchronous-unwind-tables" "$emulator"
 done
 
-CC=musl-gcc test_host musl musl-gcc "" \
+# musl has no tables, so its frames take capstone.
+mkdir -p build-musl
+musl-gcc -shared -fPIC tests/targets/hosts/fortified.c -o build-musl/libcapstone.so \
+    -Wl,--whole-archive /usr/lib/x86_64-linux-gnu/libcapstone.a -Wl,--no-whole-archive
+CC=musl-gcc configure_bare build-musl -O0 -DUNSPOOL_WITH_CAPSTONE=ON \
+    -DCAPSTONE_LIBRARY="$PWD/build-musl/libcapstone.so" \
     -DCMAKE_C_FLAGS="-idirafter /usr/include/x86_64-linux-gnu -idirafter /usr/include"
+test_portable build-musl musl-gcc
 
 old=$UNSPOOL_CACHE/glibc-2.17
 root=$old/x86_64-conda-linux-gnu/sysroot
@@ -34,7 +36,8 @@ root=$old/x86_64-conda-linux-gnu/sysroot
 cp --remove-destination /usr/include/linux/perf_event.h "$root/usr/include/linux/"
 flags="--sysroot=$root -B$root/usr/lib64 -L$root/lib64 -L$root/usr/lib64"
 loader=-Wl,--dynamic-linker=$root/lib64/ld-linux-x86-64.so.2,--disable-new-dtags,-rpath,$root/lib64
-test_host glibc217 "gcc $flags $loader" "" -DCMAKE_C_FLAGS="$flags"
+configure_bare build-glibc217 -O0 -DCMAKE_C_FLAGS="$flags"
+test_portable build-glibc217 "gcc $flags $loader"
 
 folders=()
 for version in 2.45.1 2.46.1; do

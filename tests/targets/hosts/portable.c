@@ -10,13 +10,6 @@
 
 enum { DEEPEST = 256, SAMPLES = 100 };
 
-/* Debian has neither tables in musl nor a capstone for it, so walks end at the C library. */
-#if defined(__GLIBC__)
-enum { CROSSES_LIBC = 1 };
-#else
-enum { CROSSES_LIBC = 0 };
-#endif
-
 static _Thread_local uintptr_t callers[DEEPEST];
 static _Thread_local volatile size_t depth;
 static volatile sig_atomic_t samples, whole, wrong;
@@ -64,13 +57,13 @@ static KEEP void check_walks(void) {
     usp_cursor cursor;
     usp_walk_options cold = {sizeof cold, USP_WALK_NO_CACHE | USP_WALK_MAY_BLOCK};
     CHECK(usp_cursor_init(&cursor, usp_self_space(), &registers, &cold) == USP_OK);
-    for (size_t i = 1; i < (CROSSES_LIBC ? count : depth + 2); i++) {
+    for (size_t i = 1; i < count; i++) {
         usp_frame frame;
         CHECK(usp_cursor_step(&cursor) == USP_STOP_NONE);
         usp_cursor_frame(&cursor, &frame);
         CHECK(frame.pc == (uintptr_t)pcs[i] && frame.trust <= USP_TRUST_ANALYSIS);
     }
-    CHECK(!CROSSES_LIBC || usp_cursor_step(&cursor) == USP_STOP_COMPLETE);
+    CHECK(usp_cursor_step(&cursor) == USP_STOP_COMPLETE);
 }
 
 static int compare(const void *a, const void *b) {
@@ -94,10 +87,8 @@ static void raise_signal(void) {
 
 static void *run_all(void *unused) {
     descend(20, check_walks);
-    if (CROSSES_LIBC) {
-        descend(3, sort);
-        descend(3, raise_signal);
-    }
+    descend(3, sort);
+    descend(3, raise_signal);
     return unused;
 }
 
@@ -106,7 +97,7 @@ static void on_timer(int number, siginfo_t *info, void *context) {
     void *pcs[DEEPEST];
     usp_stop stop;
     size_t count = usp_backtrace_from(context, pcs, DEEPEST, &stop);
-    whole += CROSSES_LIBC ? stop.reason == USP_STOP_COMPLETE : has_callers(pcs, count, held);
+    whole += stop.reason == USP_STOP_COMPLETE;
     wrong += stop.reason == USP_STOP_COMPLETE && !has_callers(pcs, count, held);
     samples++;
 }

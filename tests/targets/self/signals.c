@@ -6,6 +6,7 @@
 #include <setjmp.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -148,7 +149,8 @@ void scenario_small_stack(void) {
     printf("%zu\n", stack_used);
 }
 
-enum { SIGNALS = 100000, WORKERS = 4 };
+/* The CPUs without tables are emulated, and have two storms. */
+enum { SIGNALS = LIBC_HAS_TABLES ? 100000 : 10000, WORKERS = 4 };
 static atomic_int samples, incomplete, wrong, nested;
 static _Thread_local timer_t timer;
 static _Thread_local void *root;
@@ -206,15 +208,32 @@ static void *work(void *number) {
     return NULL;
 }
 
-void scenario_storm(void) {
+static void storm(bool prepares) {
     pthread_t workers[WORKERS];
-    handle(SIGPROF, on_sample, SA_RESTART);
+    samples = incomplete = 0;
     for (uintptr_t i = 0; i < WORKERS; i++)
         pthread_create(&workers[i], NULL, work, (void *)i);
     for (; samples < SIGNALS; usleep(2000))
-        usp_space_prepare_missed(usp_self_space());
+        if (prepares)
+            usp_space_prepare_missed(usp_self_space());
     for (size_t i = 0; i < WORKERS; i++)
         pthread_join(workers[i], NULL);
+}
+
+void scenario_storm(void) {
+    handle(SIGPROF, on_sample, SA_RESTART);
+    /* Until the C library is analysed, most walks stop short. None may be wrong. */
+    if (!LIBC_HAS_TABLES) {
+        /* They stay loaded: qemu crashes if a guess probes a page while that is unmapped. */
+        void *plugins[] = {load_plugin("small"), load_plugin("large")};
+        storm(false);
+        dlclose(plugins[0]), dlclose(plugins[1]);
+        uintptr_t used[] = {(uintptr_t)descend, (uintptr_t)usp_backtrace, (uintptr_t)abort,
+                            getauxval(AT_BASE)};
+        for (size_t i = 0; i < COUNT(used); i++)
+            CHECK(usp_space_prepare_module(usp_self_space(), used[i], NULL) == USP_OK);
+    }
+    storm(true);
     printf("{\"samples\":%d,\"incomplete\":%d,\"wrong\":%d,\"nested\":%d}\n", samples, incomplete,
            wrong, nested);
 }

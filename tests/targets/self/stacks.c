@@ -69,7 +69,7 @@ void scenario_coroutine(void) {
 }
 
 /* A seeded walk through a call tree, so that consecutive stacks share parts of every kind. */
-static unsigned seed = 1, checks_left = 6000;
+static unsigned seed = 1, checks_left = LIBC_HAS_TABLES ? 6000 : 1000;
 static int depth;
 
 static unsigned roll(unsigned sides) {
@@ -143,10 +143,10 @@ static void *walk_until_done(void *unused) {
 
 /* The child must not wait for a walker or a lock that it did not inherit. */
 static void *fork_repeatedly(void *unused) {
-    for (int i = 0; i < 10; i++) {
+    for (int i = 0; i < (LIBC_HAS_TABLES ? 10 : 2); i++) {
         pid_t child = fork();
         if (!child) {
-            alarm(20);
+            alarm(LIBC_HAS_TABLES ? 20 : 100);
             usp_runtime_code code = {sizeof code, .address = 0x1000, .length = 16};
             CHECK(usp_space_add_runtime_code(usp_self_space(), &code, NULL) == USP_OK);
             CHECK(usp_space_prepare_module(usp_self_space(), (uintptr_t)descend, NULL) == USP_OK);

@@ -6,6 +6,7 @@ UNSPOOL_RUNNER the emulator.
 
 import json
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -17,6 +18,7 @@ CC = [*os.environ.get("UNSPOOL_CC", "gcc").split(), "-O2", "-D_GNU_SOURCE", "-pt
 RUNNER = os.environ.get("UNSPOOL_RUNNER", "").split()
 MACHINE = run(*CC, "-dumpmachine").stdout
 ALIGNMENT = 64 if MACHINE.startswith("arm") else 256  # Its assembler goes no further.
+LIBC_HAS_TABLES = not MACHINE.startswith(("arm", "riscv"))
 LIBRARY = BUILD / "libunspool.so"
 BARE = ["-fomit-frame-pointer", "-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]
 # An emulator uses an address again only if the loader asks for it.
@@ -104,17 +106,17 @@ def test_walk_fits_a_small_stack(scenario):
 def test_signal_storm(scenario):
     counts = json.loads(scenario("storm"))
     print(counts)
-    assert counts["samples"] >= 100000
+    assert counts["samples"] >= 10000
     assert counts["wrong"] == 0
     assert counts["nested"] > 100
     # What is left is in the start-up code that linkers add to each plugin, which has no tables.
-    assert counts["incomplete"] < counts["samples"] // 20
+    assert counts["incomplete"] < counts["samples"] // (20 if LIBC_HAS_TABLES else 5)
 
 
 def test_unwinder_loaded_late(tmp_path):
     run(*CC, SUBJECTS / "late_unwinder.c", "-o", tmp_path / "late")
     frames, allocations = map(int, run(*RUNNER, tmp_path / "late", LIBRARY).stdout.split())
-    assert frames >= 7
+    assert frames >= (7 if LIBC_HAS_TABLES else 3)
     assert allocations == 0
 
 
@@ -128,4 +130,6 @@ def test_library_binds_at_load_and_exports_only_its_api():
     headers = "".join(header.read_text() for header in (ROOT / "include/unspool").glob("*.h"))
     names = {symbol[-1].split("@")[0] for symbol in symbols} - {"UNSPOOL_0"}
     assert "usp_backtrace" in names
+    # Such as libatomic's, which RISC-V needs to swap a byte.
+    assert re.findall(r" GLOBAL .* UND ([^@\s]+)$", dynamic, re.M) == []
     assert [name for name in names if f"{name}(" not in headers] == []
