@@ -10,6 +10,9 @@
 char **start_console(int count, char **words);
 bool is_terminal(FILE *stream);
 
+/* Makes this file standard output. On failure, errno tells why. */
+bool redirect_output(const char *path);
+
 /* Calls `run` on a thread of its own, which nobody waits for. As `start_task` in samples.h. */
 usp_status start_thread(void *unused, usp_task_fn run, void *task);
 

@@ -24,6 +24,10 @@ bool is_terminal(FILE *stream) {
     return isatty(fileno(stream));
 }
 
+bool redirect_output(const char *path) {
+    return freopen(path, "w", stdout) != NULL;
+}
+
 path_kind kind_of_path(const char *path) {
     struct stat facts;
     if (stat(path, &facts) != 0)

@@ -49,6 +49,12 @@ bool is_terminal(FILE *stream) {
            SetConsoleMode(handle, mode | ENABLE_VIRTUAL_TERMINAL_PROCESSING);
 }
 
+bool redirect_output(const char *path) {
+    static wchar_t wide[32768];
+    return MultiByteToWideChar(CP_UTF8, 0, path, -1, wide, (int)COUNT(wide)) &&
+           _wfreopen(wide, L"wb", stdout);
+}
+
 path_kind kind_of_path(const char *path) {
     static wchar_t wide[32768];
     DWORD attributes = MultiByteToWideChar(CP_UTF8, 0, path, -1, wide, (int)COUNT(wide))

@@ -139,9 +139,16 @@ static usp_status run_sampler(const char *const *words, usp_finder *finder,
 
 static void print_advice(const usp_sampler_status *status) {
     enum { NOTABLE_NS = 50000000 };
-    if (is_heap && !status->heap_processes)
-        report_error("the command did not load the heap library; a program that is static, setuid "
-                     "or for another CPU cannot");
+    if (is_heap && (!status->heap_processes || status->heap_unrecorded))
+        (void)fprintf(stderr,
+                      "unspool: %s did not load the heap library, or could not reach the recorder. "
+                      "That happens to a program that is static, setuid, sandboxed, or built for "
+                      "another word size or C library\n",
+                      !status->heap_processes        ? "the command"
+                      : status->heap_unrecorded == 1 ? "a program that it started"
+                                                     : "some programs that it started");
+    if (is_heap && status->lost)
+        report_error("some calls were not counted, so the leaks and the peak are not exact");
     if (is_heap)
         return;
     if (status->lost)

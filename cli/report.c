@@ -6,6 +6,7 @@
 #include "report_filter.h"
 #include "report_text.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -233,7 +234,7 @@ static usp_status print_functions(const report *state, usp_error *error) {
         print_details(&details, whole->weight ? whole->weight : whole->count, whole->weight != 0,
                       limit);
     else
-        print_top(&summary, state->heap_count && state->read.unit == USP_UNIT_BYTES, limit);
+        print_top(&summary, state->heap_count ? state->read.unit : USP_UNIT_EVENTS, limit);
     return USP_OK;
 }
 
@@ -283,9 +284,6 @@ static void check_usage(const command *self, const char *path) {
     if (output_path && (are_one_file(output_path, path) ||
                         (baseline_path && are_one_file(output_path, baseline_path))))
         fail_usage(self, "-o would overwrite the file that is read,", output_path);
-    if (output_path && (is_format("top") || is_format("json")))
-        fail_usage(self, "-o needs a --format of folded, pprof, speedscope, flamegraph or firefox",
-                   NULL);
     if (is_format("pprof") && !output_path && is_terminal(stdout))
         fail_usage(self, "pprof is not text; give a file with -o", NULL);
     if (baseline_path && !is_format("top") && !is_format("flamegraph"))
@@ -307,6 +305,11 @@ static int run(const command *self, char **words) {
     if (output_path && strcmp(output_path, "-") == 0)
         output_path = NULL;
     check_usage(self, state.path);
+    bool is_printed = is_format("top") || is_format("json");
+    if (output_path && is_printed && !redirect_output(output_path)) {
+        warn(&(report){.path = output_path}, strerror(errno));
+        return EXIT_FAILED;
+    }
     usp_target_options search = {0};
     if (!start_names(&search))
         return EXIT_FAILED;

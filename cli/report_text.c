@@ -41,9 +41,11 @@ static void print_heading(const char *text) {
     putchar('\n');
 }
 
-void print_top(const usp_profile_summary *summary, bool shows_bytes, uint64_t limit) {
+void print_top(const usp_profile_summary *summary, usp_unit unit, uint64_t limit) {
+    bool shows_bytes = unit == USP_UNIT_BYTES;
     print_heading(shows_bytes ? "   self   total   blocks         bytes  function"
-                              : "   self   total  samples  function");
+                  : unit == USP_UNIT_ALLOCATIONS ? "   self   total   blocks  function"
+                                                 : "   self   total  samples  function");
     /* perf varies the period of most events to keep its frequency, so samples are not equal. */
     bool has_weights = summary->weight != 0;
     uint64_t whole = has_weights ? summary->weight : summary->count;

@@ -7,7 +7,7 @@
 /* A `limit` of 0 prints every function. */
 /* `blocks` is NULL for samples, or else says which blocks of a heap these are. */
 void print_total(const usp_profile_summary *summary, usp_unit unit, const char *blocks);
-void print_top(const usp_profile_summary *summary, bool shows_bytes, uint64_t limit);
+void print_top(const usp_profile_summary *summary, usp_unit unit, uint64_t limit);
 void print_details(const usp_profile_details *details, uint64_t whole, bool has_weights,
                    uint64_t limit);
 void print_changes(const usp_profile_change *changes, size_t count, usp_unit unit, uint64_t before,

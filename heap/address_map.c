@@ -17,8 +17,14 @@ static size_t home_of(size_t capacity, uint64_t address) {
     return (size_t)((region >> 32) + (address >> 4)) & (capacity - 1);
 }
 
+enum { LOW_BITS = 63 };
+
+size_t map_room(const address_map *map) {
+    return (size_t)1 << (atomic_load_explicit(&map->hint, memory_order_relaxed) & LOW_BITS);
+}
+
 void map_prefetch(const address_map *map, uint64_t address) {
-    enum { LOW_BITS = 63, LINE = 64 };
+    enum { LINE = 64 };
     uintptr_t hint = atomic_load_explicit(&map->hint, memory_order_relaxed);
     uintptr_t slot = (hint & ~(uintptr_t)LOW_BITS) +
                      home_of((size_t)1 << (hint & LOW_BITS), address) * sizeof(block);

@@ -26,8 +26,11 @@ void *private_pages(size_t size);
 /* The entry of `address`, with a `site` of 0 if it is new. NULL if there is no memory. */
 block *map_entry(address_map *map, uint64_t address);
 
-/* Starts to load the slot of `address`. This alone is thread-safe. */
+/* Starts to load the slot of `address`. Thread-safe. */
 void map_prefetch(const address_map *map, uint64_t address);
+
+/* Its capacity. Thread-safe. */
+size_t map_room(const address_map *map);
 
 /* Removes the entry and returns it; all zeros if there was none. */
 block map_take(address_map *map, uint64_t address);

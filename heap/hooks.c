@@ -35,7 +35,20 @@ static struct {
 
 static atomic_bool is_bound;
 
-_Thread_local unsigned nesting;
+/* While it is not 0, calls come from the allocator, and are part of one that is counted. */
+static _Thread_local unsigned nesting;
+
+uintptr_t allocator_start, allocator_size;
+
+/* The linker defines these. */
+extern const char own_start[] __asm__("__ehdr_start") __attribute__((visibility("hidden")));
+extern const char own_end[] __asm__("__etext") __attribute__((visibility("hidden")));
+
+static inline bool is_of_the_program(const void *caller) {
+    uintptr_t at = (uintptr_t)caller;
+    return at - allocator_start >= allocator_size &&
+           at - (uintptr_t)own_start >= (uintptr_t)own_end - (uintptr_t)own_start;
+}
 
 /* dlsym may allocate, before there is anything to allocate with. */
 static _Alignas(16) char first_blocks[4096];
@@ -51,8 +64,10 @@ static bool is_first_block(const void *address) {
     return (uintptr_t)address - (uintptr_t)first_blocks < sizeof first_blocks;
 }
 
-static __attribute__((noinline)) bool bind_next(void) {
+__attribute__((noinline)) bool bind_hooks(void) {
     static _Thread_local bool is_binding;
+    if (atomic_load(&is_bound))
+        return true;
     if (is_binding)
         return false;
     is_binding = true;
@@ -62,18 +77,25 @@ static __attribute__((noinline)) bool bind_next(void) {
     BIND(mmap), BIND(mmap64), BIND(mremap), BIND(munmap), BIND(dlclose);
     BIND(memalign), BIND(aligned_alloc), BIND(posix_memalign), BIND(valloc), BIND(pvalloc);
     atomic_store(&is_bound, true);
+    bind_launchers();
+    bind_operators();
     nesting--;
     is_binding = false;
     return true;
 }
 
 static inline bool is_ready(void) {
-    return atomic_load_explicit(&is_bound, memory_order_acquire) || bind_next();
+    return atomic_load_explicit(&is_bound, memory_order_acquire) || bind_hooks();
+}
+
+/* Binding takes the loader's lock, so it is best done before the program has threads. */
+__attribute__((constructor)) static void bind_early(void) {
+    bind_hooks();
 }
 
 /* Ends a call of the allocator, which began with `nesting++`. */
-static inline void *counted(void *address, size_t size) {
-    if (!--nesting)
+static inline __attribute__((always_inline)) void *counted(void *address, size_t size) {
+    if (!--nesting && is_of_the_program(__builtin_return_address(0)))
         note_allocated(NULL, address, size);
     return address;
 }
@@ -183,30 +205,31 @@ static void remove_mapping(void *context, mapping_change *change) {
 }
 
 static void *change_mappings(void (*make)(void *, mapping_change *), request call, bool matters,
-                             bool needs_stack) {
+                             bool needs_stack, const void *caller) {
     if (!is_ready())
         return MAP_FAILED;
-    if (nesting || !matters)
+    if (nesting || !matters || !is_of_the_program(caller))
         make(&call, &(mapping_change){0});
     else
         note_mapping(make, &call, needs_stack);
     return call.result;
 }
 
-static void *map(void *address, size_t size, int protection, int flags, int file, int64_t offset) {
-    request call = {address, .size = size, .protection = protection, flags, file, offset};
-    return change_mappings(make_mapping, call, takes_memory(&call) || (flags & MAP_FIXED),
-                           takes_memory(&call));
+static void *map(request call, const void *caller) {
+    return change_mappings(make_mapping, call, takes_memory(&call) || (call.flags & MAP_FIXED),
+                           takes_memory(&call), caller);
 }
 
 EXPORT void *mmap(void *address, size_t size, int protection, int flags, int file, off_t offset) {
-    return map(address, size, protection, flags, file, offset);
+    request call = {address, .size = size, .protection = protection, flags, file, offset};
+    return map(call, __builtin_return_address(0));
 }
 
 #ifdef __GLIBC__
 EXPORT void *mmap64(void *address, size_t size, int protection, int flags, int file,
                     off64_t offset) {
-    return map(address, size, protection, flags, file, offset);
+    request call = {address, .size = size, .protection = protection, flags, file, offset};
+    return map(call, __builtin_return_address(0));
 }
 #endif
 
@@ -216,11 +239,12 @@ EXPORT void *mremap(void *address, size_t size, size_t new_size, int flags, ...)
     void *target = flags & ~MREMAP_MAYMOVE ? va_arg(rest, void *) : NULL;
     va_end(rest);
     request call = {address, target, .size = size, new_size, .flags = flags};
-    return change_mappings(move_mapping, call, true, true);
+    return change_mappings(move_mapping, call, true, true, __builtin_return_address(0));
 }
 
 EXPORT int munmap(void *address, size_t size) {
-    return change_mappings(remove_mapping, (request){address, .size = size}, true, false) ? -1 : 0;
+    request call = {address, .size = size};
+    return change_mappings(remove_mapping, call, true, false, __builtin_return_address(0)) ? -1 : 0;
 }
 
 EXPORT int dlclose(void *library) {

@@ -1,11 +1,13 @@
 #include "session.h"
 
+#include "lock.h"
 #include "mappings.h"
 #include "side_stack.h"
 #include "sites.h"
 
 #include <errno.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -20,7 +22,7 @@ typedef enum { UNSTARTED, RECORDING, OFF } phase;
 /* All zeros before it starts, and again in a forked child. One lock puts all changes in an order,
  * without which no moment would be the peak; stacks are taken before it. */
 typedef struct {
-    pthread_mutex_t lock;
+    timed_lock lock;
     _Atomic phase phase;
     pid_t pid;
     store store;
@@ -32,16 +34,20 @@ typedef struct {
 
 static session *_Atomic current;
 static char contact[160];
+static bool was_launched;
 static _Thread_local bool is_inside;
 
 static void restart_in_child(void);
 
 /* The kernel clears the session for a child that fork's handlers do not reach, as after clone. */
-static void start_process(const char *variable) {
+static void start_process(char *variable) {
     session *made =
         mmap(NULL, sizeof *made, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (made == MAP_FAILED || strlen(variable) >= sizeof contact || !start_stacks())
         return;
+    char *mark = strstr(variable, USP_TALLY_LAUNCHED);
+    if ((was_launched = mark != NULL))
+        *mark = 0; /* A child that is started in another way must not inherit it. */
     memcpy(contact, variable, strlen(variable) + 1);
     madvise(made, sizeof *made, MADV_WIPEONFORK);
     pthread_atfork(NULL, NULL, restart_in_child);
@@ -52,7 +58,7 @@ static void start_process(const char *variable) {
 static session *start(void) {
     static atomic_flag is_tried = ATOMIC_FLAG_INIT;
     if (!atomic_load(&current) && environ && !atomic_flag_test_and_set(&is_tried)) {
-        const char *variable = getenv(USP_TALLY_VARIABLE);
+        char *variable = getenv(USP_TALLY_VARIABLE);
         if (variable)
             start_process(variable);
     }
@@ -61,13 +67,16 @@ static session *start(void) {
         return NULL;
     int cancel_state; /* Sending is a point of cancellation, and malloc is none. */
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-    pthread_mutex_lock(&self->lock);
+    pthread_mutex_lock(&self->lock.mutex);
     if (self->phase == UNSTARTED) {
         self->pid = getpid();
         self->phase =
             sites_start(&self->sites) && store_open(&self->store, contact) ? RECORDING : OFF;
+        if (self->phase == RECORDING)
+            self->store.tally->launches -= was_launched;
+        was_launched = false;
     }
-    pthread_mutex_unlock(&self->lock);
+    lock_release(&self->lock);
     pthread_setcancelstate(cancel_state, NULL);
     return self->phase == RECORDING ? self : NULL;
 }
@@ -89,6 +98,19 @@ static inline session *enter(int *saved_errno) {
 static inline void leave(int saved_errno) {
     errno = saved_errno;
     is_inside = false;
+}
+
+/* The longest work under the lock is growing the table of blocks. */
+static __attribute__((noinline)) bool await_lock(session *self) {
+    enum { SLOTS_A_MILLISECOND = 4096 };
+    if (lock_await(&self->lock, map_room(&self->blocks[MALLOC_HEAP]) / SLOTS_A_MILLISECOND))
+        return true;
+    self->store.header->lost++;
+    return false;
+}
+
+static inline bool lock(session *self) {
+    return lock_try(&self->lock) || await_lock(self);
 }
 
 /* Even a process that never allocates is one that the recorder may have to wait for. */
@@ -130,7 +152,8 @@ static __attribute__((noinline)) void add_allocation(void *argument, const void 
     if (!made->heap)
         map_prefetch(&self->blocks[MALLOC_HEAP], made->address);
     take_stack(&self->sites, context, &stack);
-    pthread_mutex_lock(&self->lock);
+    if (!lock(self))
+        return;
     unsigned number = number_of(self, made->heap);
     uint32_t site = number == NO_HEAP ? 0 : site_of(&self->sites, &self->store, number, &stack);
     block *entry = site ? map_entry(&self->blocks[number], made->address) : NULL;
@@ -142,7 +165,7 @@ static __attribute__((noinline)) void add_allocation(void *argument, const void 
     } else {
         self->store.tally->lost++;
     }
-    pthread_mutex_unlock(&self->lock);
+    lock_release(&self->lock);
 }
 
 static inline void work_with_room(session *self, side_work *work, void *argument) {
@@ -161,34 +184,54 @@ void note_allocated(const char *heap, const void *address, size_t size) {
     leave(saved_errno);
 }
 
+/* For a change that needs no stack. Unless it is NULL, the caller releases the lock, and leaves. */
+static inline session *enter_and_lock(int *saved_errno) {
+    session *self = enter(saved_errno);
+    if (!self || lock(self))
+        return self;
+    leave(*saved_errno);
+    return NULL;
+}
+
 block note_freed(const char *heap, const void *address) {
     int saved_errno;
-    session *self = address ? enter(&saved_errno) : NULL;
+    session *self = address ? enter_and_lock(&saved_errno) : NULL;
     if (!self)
         return (block){0};
-    pthread_mutex_lock(&self->lock);
     unsigned number = number_of(self, heap);
     block freed =
         number == NO_HEAP ? (block){0} : map_take(&self->blocks[number], (uintptr_t)address);
     if (freed.site)
         store_change(&self->store, freed.site, UINT64_MAX, -freed.size);
-    pthread_mutex_unlock(&self->lock);
+    lock_release(&self->lock);
     leave(saved_errno);
     return freed;
 }
 
 void note_kept(block kept) {
     int saved_errno;
-    session *self = kept.site ? enter(&saved_errno) : NULL;
+    session *self = kept.site ? enter_and_lock(&saved_errno) : NULL;
     if (!self)
         return;
-    pthread_mutex_lock(&self->lock);
     block *entry = map_entry(&self->blocks[MALLOC_HEAP], kept.address);
     if (entry) {
         *entry = kept;
         store_change(&self->store, kept.site, 1, kept.size);
     }
-    pthread_mutex_unlock(&self->lock);
+    lock_release(&self->lock);
+    leave(saved_errno);
+}
+
+const char *contact_for_children(void) {
+    return *contact ? contact : NULL;
+}
+
+void note_launches(int count) {
+    int saved_errno;
+    session *self = enter(&saved_errno);
+    if (!self)
+        return;
+    self->store.header->launches += count;
     leave(saved_errno);
 }
 
@@ -216,10 +259,12 @@ static __attribute__((noinline)) void change_mapping(void *argument, const void 
     taken_stack stack;
     if (call->needs_stack)
         take_stack(&self->sites, context, &stack);
-    pthread_mutex_lock(&self->lock);
+    bool is_locked = lock(self);
     errno = call->saved_errno;
     call->make(call->context, &change);
     call->saved_errno = errno;
+    if (!is_locked)
+        return;
     bool was_counted = remove_pages(self, change.old_address, change.old_size);
     remove_pages(self, change.new_address, change.new_size);
     if (call->needs_stack && change.new_size && (was_counted || change.is_counted)) {
@@ -230,16 +275,24 @@ static __attribute__((noinline)) void change_mapping(void *argument, const void 
         else
             self->store.tally->lost++;
     }
-    pthread_mutex_unlock(&self->lock);
+    lock_release(&self->lock);
 }
 
+/* A signal's handler may change mappings too, or jump out of the call that does. */
 void note_mapping(void (*make)(void *context, mapping_change *change), void *context,
                   bool needs_stack) {
     mapping_call call = {.make = make, .context = context, .needs_stack = needs_stack};
-    if (!(call.self = enter(&call.saved_errno))) {
+    sigset_t all, before;
+    sigfillset(&all);
+    sigdelset(&all, SIGSYS);
+    pthread_sigmask(SIG_BLOCK, &all, &before);
+    if ((call.self = enter(&call.saved_errno))) {
+        work_with_room(call.self, change_mapping, &call);
+        leave(call.saved_errno);
+    } else {
         make(context, &(mapping_change){0});
-        return;
+        if (is_inside && current && current->phase == RECORDING)
+            current->store.header->lost++;
     }
-    work_with_room(call.self, change_mapping, &call);
-    leave(call.saved_errno);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
 }

@@ -27,4 +27,10 @@ typedef struct mapping_change {
 void note_mapping(void (*make)(void *context, mapping_change *change), void *context,
                   bool needs_stack);
 
+/* What USP_TALLY_VARIABLE held at the start; NULL if nothing is being recorded. */
+const char *contact_for_children(void);
+
+/* Adds to the programs that this process has started. */
+void note_launches(int count);
+
 #endif

@@ -55,9 +55,12 @@ static bool map_and_send(store *self, int file, const char *contact) {
         fcntl(file, F_ADD_SEALS, F_SEAL_SHRINK) != 0)
         return false;
     void *pages = mmap(NULL, FIRST_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
-    if (pages == MAP_FAILED)
+    void *header = mmap(NULL, sizeof(usp_tally), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    if (pages == MAP_FAILED || header == MAP_FAILED)
         return false;
     madvise(pages, FIRST_SIZE, MADV_DONTFORK);
+    madvise(header, sizeof(usp_tally), MADV_DONTFORK);
+    self->header = header;
     self->tally = pages;
     self->mapped = FIRST_SIZE;
     self->tally->version = USP_TALLY_VERSION;

@@ -10,7 +10,8 @@
 enum { MALLOC_HEAP, MMAP_HEAP, NO_HEAP = USP_TALLY_HEAPS };
 
 typedef struct store {
-    usp_tally *tally; /* It moves as it grows, so entries are known by their offsets. */
+    usp_tally *tally;  /* It moves as it grows, so entries are known by their offsets. */
+    usp_tally *header; /* A view that stays. Any thread may change its atomic fields. */
     size_t mapped, capacity;
 } store;
 

@@ -35,6 +35,8 @@ typedef struct usp_sampler_status {
     const char *fallback;    /* Why USP_SAMPLER_AUTO has to suspend, as a static phrase; or NULL. */
     uint32_t survivors;      /* Linux: descendants that were still running when sampling ended. */
     uint32_t heap_processes; /* Those that loaded the heap library. An exec makes another. */
+    uint32_t heap_unrecorded; /* Programs that those started, and that could not be recorded. */
+    uint32_t reserved3;
 } usp_sampler_status;
 
 typedef struct usp_sampler_options {

@@ -64,8 +64,8 @@ static const char *remedy_for(const usp_stop_place *place, const usp_module *mod
         return "The copy of the stack was too short. Copy more, with `perf record --call-graph "
                "dwarf,65528`, or with `unspool record --method suspend` for any depth.";
     if (place->reason == USP_STOP_GUESSED)
-        return "A frame may have been skipped in a module whose binary was not found. Put the "
-               "missing binaries in a search folder.";
+        return "A frame may have been skipped in code that has no unwind tables, or whose binary "
+               "was not found. Build it with tables, or put it in a search folder.";
     if (place->reason == USP_STOP_FRAME_LIMIT)
         return "The stack was deeper than the room for it. Give the walk more.";
     if (!module)
@@ -82,9 +82,8 @@ static const char *remedy_for(const usp_stop_place *place, const usp_module *mod
                "its debug file while the stacks are walked.";
     if (place->reason == USP_STOP_MEMORY_UNREADABLE)
         return "The way to the caller was not copied: it is on another stack, as with coroutines "
-               "or "
-               "an alternate signal stack, or in the red zone. Walk inside the process to reach "
-               "it.";
+               "or an alternate signal stack, or in the red zone. Walk inside the process to "
+               "reach it.";
     return "The tables lead to no caller. That is expected at the root of a fiber; "
            "otherwise `unspool check` tells whether they are at fault.";
 }

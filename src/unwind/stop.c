@@ -1,6 +1,7 @@
 /* Putting trust and stop reasons into words. */
 #include "base/text.h"
 #include "unwind/os/os.h"
+#include "unwind/validate.h"
 
 #include <inttypes.h>
 
@@ -129,8 +130,10 @@ static void add_reason(usp_text *text, const usp_space *space, const usp_stop *s
         usp_text_add(text, "%s", stop->cause ? stop->cause : "the step cannot be believed");
         if (stop->address)
             usp_text_add(text, " (0x%" PRIx64 ")", stop->address);
-        usp_text_add(text, ". Unless this is a fiber's first frame, `unspool check` tells whether "
-                           "the table is at fault.");
+        usp_text_add(text, ". Unless this is a fiber's first frame, %s.",
+                     stop->cause == usp_returns_to_zero
+                         ? "the stack has probably been overwritten"
+                         : "`unspool check` tells whether the table is at fault");
         break;
     default:
         usp_text_add(text, "the walk has not ended.");

@@ -4,6 +4,8 @@
 #include "unwind/os/os.h"
 #include "unwind/outermost.h"
 
+const char usp_returns_to_zero[] = "its return address is zero";
+
 /* NULL if moving to `caller` is progress; otherwise why not. Within a stack the sp must rise. An
  * exact step may also move to a stack that the walk has not been on. */
 static const char *lack_of_progress(const usp_walker *walker, const usp_caller *caller) {
@@ -106,7 +108,7 @@ usp_outcome usp_validate(usp_walker *walker, usp_caller *caller, usp_stop *failu
 
     if (!has_return_address(walker, caller))
         return conclude(USP_REFUSED, failure, USP_STOP_BAD_UNWIND_INFO, caller->pc,
-                        !caller->pc ? "its return address is zero"
+                        !caller->pc ? usp_returns_to_zero
                         : caller->kind == USP_RETURN_NOT_CODE
                             ? "its return address is not code"
                             : "its return address follows no call");

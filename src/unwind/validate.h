@@ -20,4 +20,7 @@ static inline bool usp_is_on_other_stack(const usp_walker *walker, uint64_t addr
     return walker->stack.is_whole && address + LARGEST_STACK < walker->stack.start;
 }
 
+/* The cause of a stop that an overflow of zeros leaves. */
+extern const char usp_returns_to_zero[];
+
 #endif

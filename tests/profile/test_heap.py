@@ -159,6 +159,50 @@ def test_new_in_a_plugin_of_a_c_program(tmp_path):
     assert leaked_by_new(host, "by_new", 1000, cwd=tmp_path) == 1000 + 256 + 4
 
 
+def test_a_plugin_keeps_its_own_new(tmp_path):
+    source = """#include <cstdlib>
+    static volatile int calls;
+    __attribute__((noinline)) void *operator new(size_t size) { return calls++, malloc(size); }
+    extern "C" void *own(int) { void *block = new int; if (calls != 1) abort(); return block; }"""
+    run(tool("g++"), "-shared", "-fPIC", "-xc++", "-", "-o", tmp_path / "own.so", input=source)
+    host = compile_c(tmp_path / "host", "plugins.c")
+    path = record(tmp_path / "r", "--heap", host, "own", 0, cwd=tmp_path)
+    assert count_with(measured(path, "leaked"), "main", "own") == 4
+
+
+def test_a_new_handler_runs_as_it_would(tmp_path):
+    source = """#include <cstdlib>
+    #include <new>
+    void *volatile kept; int calls;
+    int main() {
+        kept = malloc(777777);
+        std::set_new_handler([] { calls++; free(kept); throw 7; });
+        try { kept = new char[(1UL << 62) + calls]; } catch (int) { return calls - 1; }
+        return 9;
+    }"""
+    run(tool("g++"), "-xc++", "-", "-l:libjemalloc.so.2", "-o", tmp_path / "app", input=source)
+    path = record(tmp_path / "r", "--heap", tmp_path / "app")
+    assert count_with(measured(path, "leaked", "--heap=malloc"), "main") < 777777
+
+
+@pytest.mark.parametrize("launcher", ["env -i", "env LD_PRELOAD=libjemalloc.so.2"])
+def test_a_launcher_that_changes_the_environment(program, tmp_path, launcher):
+    words = "record", "--heap", "-o", tmp_path / "r", "sh", "-c", f"{launcher} {program}; true"
+    assert "did not load" not in unspool(*words).stderr
+    assert count_with(measured(tmp_path / "r", "leaked"), "planted_leak") == 16 * 100 * 123
+
+
+def test_a_thread_that_a_signal_holds_blocks_no_other(tmp_path):
+    program = compile_c(tmp_path / "app", "heap_signals.c")
+    said = unspool("record", "--heap", "-o", tmp_path / "r", program).stderr
+    assert "some calls were not counted" in said
+
+
+def test_a_handler_that_jumps_out_of_mmap(tmp_path):
+    path = record(tmp_path / "r", "--heap", compile_c(tmp_path / "app", "heap_signals.c"), "jump")
+    assert count_with(measured(path, "leaked", "--heap=malloc"), "jump_out") == 20 * 1000
+
+
 def test_a_program_with_address_sanitizer(tmp_path, monkeypatch):
     source = NEW.replace("try {", "try { throw std::bad_alloc();")
     run(
@@ -204,7 +248,9 @@ def test_what_cannot_be_recorded_is_said(program, subject, recording, tmp_path):
     run(program)
     static = compile_c(tmp_path / "static", "stacks.c", "-static")
     said = unspool("record", "--heap", "-o", tmp_path / "r", static).stderr
-    assert "did not load the heap library" in said
+    assert "the command did not load the heap library" in said
+    said = unspool("record", "--heap", "-o", tmp_path / "r", "sh", "-c", f"{static}; true").stderr
+    assert "a program that it started did not load" in said
     assert "needs a command" in unspool("record", "--heap", "-p1", status=2).stderr
     assert "no times" in unspool("report", recording, "--from=1", status=1).stderr
     assert "no CPU samples" in unspool("report", recording, "--measure=cpu", status=1).stderr

@@ -47,6 +47,14 @@ def test_filters(before):
     assert "no stack passes" in unspool("report", before, "--function=ad").stderr
 
 
+@pytest.mark.parametrize("form", ["top", "json"])
+def test_printed_formats_go_to_a_file_too(before, tmp_path, form):
+    assert not unspool("report", before, "--format", form, "-o", tmp_path / "out").stdout
+    assert (tmp_path / "out").read_text() == unspool("report", before, "--format", form).stdout
+    said = unspool("report", before, "--format", form, "-o", tmp_path / "no/out", status=1).stderr
+    assert "no/out: No such file" in said
+
+
 def test_times(before):
     listed = samples(before)
     middle = next(s["time"] for s in listed if s["thread"] == "helper") - listed[0]["time"]

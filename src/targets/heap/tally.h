@@ -12,6 +12,9 @@
  * secret there, with the descriptor of its tally. */
 #define USP_TALLY_VARIABLE "UNSPOOL_HEAP"
 
+/* Follows that if a process has counted the start of this one among its `launches`. */
+#define USP_TALLY_LAUNCHED "+"
+
 enum {
     USP_TALLY_VERSION = 1,
     USP_TALLY_SECRET = 32,
@@ -30,7 +33,10 @@ typedef struct usp_tally {
     uint32_t version;
     uint32_t heap_count;
     _Alignas(8) _Atomic uint64_t used; /* Where the entries end. */
-    uint64_t lost;                     /* Allocations for which there was no room. */
+    _Atomic uint64_t lost;             /* Allocations for which there was no room, or no turn. */
+    /* The programs that it has started, less 1 if its own start was counted so. What is left of
+     * the sum over all processes was not recorded. */
+    _Atomic int64_t launches;
     usp_tally_heap heaps[USP_TALLY_HEAPS];
 } usp_tally;
 

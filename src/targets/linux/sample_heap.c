@@ -29,6 +29,7 @@ typedef struct {
 struct usp_heap_watch {
     usp_linux_sampler *sampler;
     int socket;
+    uint64_t launches; /* It wraps around below zero. */
     char secret[USP_TALLY_SECRET + 1];
     char *variables[3];
     USP_VECTOR(char *) environment;
@@ -122,6 +123,7 @@ static usp_status finish(usp_heap_watch *watch, size_t index) {
     usp_status status = usp_tally_deliver(&process->reader, &sampler->machine, contents_of(process),
                                           sampler->common->error);
     sampler->common->status.lost = sampler->machine.lost;
+    watch->launches += (uint64_t)process->tally->launches;
     drop(watch, index);
     return status;
 }
@@ -227,6 +229,8 @@ usp_status usp_heap_watch_run(usp_heap_watch *watch) {
     }
     while (status == USP_OK && watch->processes.count)
         status = finish(watch, 0);
+    watch->sampler->common->status.heap_unrecorded =
+        watch->launches <= UINT32_MAX ? (uint32_t)watch->launches : 0;
     return status;
 }
 
