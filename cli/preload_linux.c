@@ -8,9 +8,10 @@
 #include <string.h>
 #include <unistd.h>
 
-/* It lies beside the command in a build, and in the prefix's library folder once installed. */
+/* It lies beside the command in a build, and in the prefix's library folder once installed. A
+ * repaired wheel has the command in lib/python3.N/site-packages/unspool.scripts. */
 static bool find_library(const char *name, char path[PATH_MAX]) {
-    static const char *const folders[] = {".", USP_LIBDIR_FROM_BINDIR, "../lib"};
+    static const char *const folders[] = {".", USP_LIBDIR_FROM_BINDIR, "../lib", "../../.."};
     char own[PATH_MAX], tried[2 * PATH_MAX];
     if (!realpath("/proc/self/exe", own))
         return false;

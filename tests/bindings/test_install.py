@@ -51,6 +51,8 @@ def pip_install(source, folder, inbox, waiting):
     python = folder / "venv/bin/python"
     run(sys.executable, "-m", "pip", "--python", python, "install", source, env=alone, timeout=590)
     assert_command_works(folder / "venv/bin/unspool", inbox, waiting, env=alone)
+    heap = folder / "venv/bin/unspool", "record", "--heap", "-o", folder / "r", "ls"
+    assert re.search(r"unspool: [1-9]\d* allocations", run(*heap, env=alone).stderr)
     output = run(python, "-c", WALK_BOTH, waiting, cwd=inbox, env=alone).stdout
     assert_walked_both(output)
     return output
