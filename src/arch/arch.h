@@ -50,6 +50,7 @@ typedef struct usp_arch {
     uint8_t mode_bits;      /* Those of a code address that select an instruction set. */
     int8_t record_offset;   /* That of the usual frame record, whose register is `fp`. */
     bool record_ends_frame; /* With a link register: the caller's sp is just above the record. */
+    bool chains_calls;      /* By default, compilers give a record to every function that calls. */
     uint8_t other_record_count;
     usp_frame_record other_records[2];
     uint64_t callee_saved;         /* A bit per register, under the ELF and Apple conventions. */

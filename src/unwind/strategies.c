@@ -266,6 +266,7 @@ static bool outside_frame_record(usp_step_state *state) {
 /* Whether the frame's code is outside all modules, or is a range that a runtime has registered. */
 static bool is_generated(const usp_walker *walker) {
     uint64_t address = usp_query_address(usp_walker_query(walker));
+    address -= address % walker->arch->instruction_alignment;
     bool in_module;
     usp_check_pc(walker, address, &in_module);
     usp_pin pin = usp_map_pin(&walker->space->modules, address);
@@ -343,13 +344,19 @@ static bool at_end_of_chain(usp_step_state *state) {
            usp_is_at_stack_base(walker) && propose_outermost(state);
 }
 
-/* Generated code keeps the chain by custom, and some systems' code by their ABI, but a function
- * that has been interrupted may still be a leaf. */
+static bool keeps_chain_by_custom(const usp_walker *walker) {
+    return is_generated(walker) ||
+           (walker->arch->chains_calls && usp_walker_query(walker).after_call);
+}
+
+/* Some systems' code keeps the chain by their ABI, but a function that has been interrupted may
+ * still be a leaf. */
 static bool is_sure_of_record(const usp_walker *walker) {
     const usp_os_ops *os = usp_os_of(walker->space);
     usp_query query = usp_walker_query(walker);
-    return is_generated(walker) || (os->keeps_frame_chain && os->keeps_frame_chain(walker->arch) &&
-                                    (query.after_call || usp_has_link(walker->arch)));
+    return keeps_chain_by_custom(walker) ||
+           (os->keeps_frame_chain && os->keeps_frame_chain(walker->arch) &&
+            (query.after_call || usp_has_link(walker->arch)));
 }
 
 /* Of a CPU's conventions, the one whose record is nearest and holds a return address. */
@@ -385,10 +392,10 @@ static bool by_frame_pointer(usp_step_state *state) {
     bool is_below = fp < usp_walker_sp(walker);
     if (is_below && !usp_is_on_other_stack(walker, fp))
         return false;
-    /* Generated code may show that it does not keep to the custom. */
+    /* Code may show that it does not keep to the custom. */
     bool is_sure = is_sure_of_record(walker) &&
-                   !(is_generated(walker) && (state->best_trust == USP_TRUST_ANALYSIS ||
-                                              usp_is_record_of_compiled_code(walker, fp)));
+                   !(keeps_chain_by_custom(walker) && (state->best_trust == USP_TRUST_ANALYSIS ||
+                                                       usp_is_record_of_compiled_code(walker, fp)));
     usp_skip skip = is_below || is_sure ? USP_SKIPS_NOTHING : usp_chain_skips(walker, fp);
     usp_frame_record_rule(arch, record, scratch_rule(state));
     propose(state, scratch_rule(state), USP_TRUST_FRAME_POINTER);

@@ -6,7 +6,7 @@ from struct import pack
 
 import pytest
 from harness import ROOT, SHARED, UNSPOOL, needs_shared, run, tool, unspool, unspool_json
-from minidumps import LINUX, Dump, arm64
+from minidumps import JIT, LINUX, Dump, arm64
 
 SOURCES = [ROOT / "src/formats/dwarf" / name for name in ("program.c", "expression.c", "entry.c")]
 TRIPLETS = {"arm": "arm-linux-gnueabihf", "riscv64": "riscv64-linux-gnu"}
@@ -162,6 +162,20 @@ def test_chain_through_missing_code(tmp_path, cpu, offset, mode):
     assert [int(frame["pc"], 16) for frame in frames] == [CODE + 0x800, *returns]
     assert [frame["trust"] for frame in frames[1:]] == ["frame-pointer"] * 3
     assert [int(frame["sp"], 16) for frame in frames] == [STACK + 32 * i for i in range(4)]
+
+
+@pytest.mark.parametrize(("between", "stop"), [(0, "complete"), (CODE + 0x2234, "guessed")])
+def test_a_record_past_another_return_address_is_a_guess(tmp_path, between, stop):
+    """A register that is no frame pointer can point at what an earlier call has left."""
+    words = [STACK + 64, CODE + 0x1124, 0, between, 0, 0, 0, CODE + 0x3234]
+    words += [1, STACK + 0x200, 0, 0, 6, 4096]  # The program's arguments.
+    processor, _, context = riscv64(JIT)
+    dump = Dump(processor, LINUX)
+    dump.list(3, dump.thread(1, context(STACK + 16), pack("<14Q", *words) + bytes(1024)))
+    dump.list(4, dump.module())
+    [result] = unspool_json("dump", "--no-symbols", dump.write(tmp_path / "chain.dmp"))
+    [thread] = result["threads"]
+    assert (thread["frames"][-1]["pc"], thread["stop"]) == (hex(CODE + 0x3234), stop)
 
 
 def test_set_ra_state(tmp_path):

@@ -163,6 +163,7 @@ const usp_arch usp_arch_arm64 = {
     .instruction_alignment = 4,
     .stack_alignment = 16,
     .register_count = USP_COUNT(names),
+    .chains_calls = true,
     .callee_saved = CALLEE_SAVED,
     .callee_saved_windows = CALLEE_SAVED,
     .exception_registers = 0xf,

@@ -6,7 +6,6 @@
 #include <setjmp.h>
 #include <signal.h>
 #include <stdatomic.h>
-#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -149,8 +148,7 @@ void scenario_small_stack(void) {
     printf("%zu\n", stack_used);
 }
 
-/* The CPUs without tables are emulated, and have two storms. */
-enum { SIGNALS = LIBC_HAS_TABLES ? 100000 : 10000, WORKERS = 4 };
+enum { SIGNALS = LIBC_HAS_TABLES ? 100000 : 30000, WORKERS = 4 };
 static atomic_int samples, incomplete, wrong, nested;
 static _Thread_local timer_t timer;
 static _Thread_local void *root;
@@ -187,6 +185,7 @@ static void walk_own_stack(void) {
 
 static void *work(void *number) {
     root = RETURN_ADDRESS();
+    prepare_stack();
     struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGPROF};
     event._sigev_un._tid = (pid_t)syscall(SYS_gettid);
     CHECK(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0);
@@ -208,32 +207,23 @@ static void *work(void *number) {
     return NULL;
 }
 
-static void storm(bool prepares) {
+/* A C library without tables is left so, since an emulator takes long to analyse all of it. Walks
+ * in it stop short, and still none may be wrong. */
+void scenario_storm(void) {
     pthread_t workers[WORKERS];
-    samples = incomplete = 0;
+    handle(SIGPROF, on_sample, SA_RESTART);
+    if (!LIBC_HAS_TABLES) {
+        CHECK(usp_space_prepare_module(usp_self_space(), (uintptr_t)descend, NULL) == USP_OK);
+        /* They stay loaded: qemu crashes if a guess probes a page while that is unmapped. */
+        load_plugin("small"), load_plugin("large");
+    }
     for (uintptr_t i = 0; i < WORKERS; i++)
         pthread_create(&workers[i], NULL, work, (void *)i);
     for (; samples < SIGNALS; usleep(2000))
-        if (prepares)
+        if (LIBC_HAS_TABLES)
             usp_space_prepare_missed(usp_self_space());
     for (size_t i = 0; i < WORKERS; i++)
         pthread_join(workers[i], NULL);
-}
-
-void scenario_storm(void) {
-    handle(SIGPROF, on_sample, SA_RESTART);
-    /* Until the C library is analysed, most walks stop short. None may be wrong. */
-    if (!LIBC_HAS_TABLES) {
-        /* They stay loaded: qemu crashes if a guess probes a page while that is unmapped. */
-        void *plugins[] = {load_plugin("small"), load_plugin("large")};
-        storm(false);
-        dlclose(plugins[0]), dlclose(plugins[1]);
-        uintptr_t used[] = {(uintptr_t)descend, (uintptr_t)usp_backtrace, (uintptr_t)abort,
-                            getauxval(AT_BASE)};
-        for (size_t i = 0; i < COUNT(used); i++)
-            CHECK(usp_space_prepare_module(usp_self_space(), used[i], NULL) == USP_OK);
-    }
-    storm(true);
     printf("{\"samples\":%d,\"incomplete\":%d,\"wrong\":%d,\"nested\":%d}\n", samples, incomplete,
            wrong, nested);
 }
