@@ -46,7 +46,9 @@ enum {
      * derived rule also takes a place nearby whose call surely led here. */
     USP_RULE_SEARCH = 32,
     /* Only the frame-pointer chain is followed: every other register is lost. */
-    USP_RULE_FRAME_POINTER = 64
+    USP_RULE_FRAME_POINTER = 64,
+    /* The frame has a caller only at times, and is the outermost when the rule leads to none. */
+    USP_RULE_MAY_BE_OUTERMOST = 128
 };
 
 /* The caller's sp is the CFA unless `saved` says otherwise. The return address is the location

@@ -81,7 +81,7 @@ static usp_outcome conclude(usp_outcome outcome, usp_stop *failure, usp_stop_rea
     return outcome;
 }
 
-usp_outcome usp_validate(usp_walker *walker, usp_caller *caller, usp_stop *failure) {
+static usp_outcome judge(usp_walker *walker, usp_caller *caller, usp_stop *failure) {
     unsigned flags = caller->rule ? caller->rule->flags : 0;
     if (flags & USP_RULE_OUTERMOST)
         return conclude(USP_ENDED, failure, USP_STOP_COMPLETE, 0, NULL);
@@ -118,4 +118,12 @@ usp_outcome usp_validate(usp_walker *walker, usp_caller *caller, usp_stop *failu
             USP_ENDED, failure, USP_STOP_NO_UNWIND_INFO, 0,
             "an exception is being delivered, and the frames up to its handler are gone");
     return USP_ACCEPTED;
+}
+
+usp_outcome usp_validate(usp_walker *walker, usp_caller *caller, usp_stop *failure) {
+    usp_outcome outcome = judge(walker, caller, failure);
+    bool may_end = caller->rule && (caller->rule->flags & USP_RULE_MAY_BE_OUTERMOST);
+    return outcome != USP_ACCEPTED && may_end && !walker->misses_dropped
+               ? conclude(USP_ENDED, failure, USP_STOP_COMPLETE, 0, NULL)
+               : outcome;
 }

@@ -150,8 +150,7 @@ bool usp_go_add_table(usp_image *image, const usp_image_source *source, usp_aren
     if (!table)
         return arena->is_fixed;
     *table = found;
-    if (image->arch->cpu == USP_CPU_X86_64)
-        usp_go_prepare_x86_64(table);
+    usp_go_prepare_switches(table);
     /* Go's own DWARF and .pdata know nothing of its roots and stack switches. */
     image->table_count = usp_clamp(image->table_count + 1, USP_MAX_TABLES);
     memmove(image->tables + 1, image->tables, (image->table_count - 1) * sizeof *image->tables);

@@ -14,8 +14,9 @@ typedef struct usp_go_table {
     uint64_t text;
     uint64_t function_data; /* What the offsets of a function's data add to. */
     usp_range bss;
-    uint8_t switch_code[80]; /* The expressions of the rules that cross to a goroutine's stack. */
-    bool knows_goroutine;    /* They include those that find it through its thread. */
+    const struct usp_go_cpu *cpu; /* May be NULL. */
+    uint16_t current_goroutine; /* Where a thread's struct points to it; 0 if that is not known. */
+    uint8_t switch_code[96]; /* The expressions of the rules that cross to a goroutine's stack. */
 } usp_go_table;
 
 enum { USP_GO_TOP_FRAME = 1, USP_GO_WRITES_SP = 2, USP_GO_ASSEMBLY = 4 };

@@ -13,40 +13,28 @@ static bool find_frame(const usp_go_table *table, usp_query query, usp_go_frame 
     return frame->size >= 0 && frame->size < LARGEST_FRAME;
 }
 
-static bool is_x86_64(const usp_go_frame *frame) {
-    return frame->table->image->arch->cpu == USP_CPU_X86_64;
-}
-
-/* The two ways in from C save its registers at the bottom of the frame, in this order. */
-static void restore_for_c(const usp_go_frame *frame, usp_rule *rule) {
-    static const uint8_t saved[] = {USP_X86_64_RBX, USP_X86_64_R12, USP_X86_64_R13, USP_X86_64_R14,
-                                    USP_X86_64_R15};
-    bool is_saved = frame->query.after_call && frame->table->image->format != USP_FORMAT_PE;
-    for (size_t i = 0; i < USP_COUNT(saved); i++)
-        usp_rule_set(rule, saved[i],
-                     is_saved ? usp_at(USP_CFA, -56 + 8 * (int32_t)i) : (usp_location){0});
+/* These give the thread another goroutine, or move the one that it has, so the mcall further out
+ * must not find it. */
+static bool changes_goroutine(const usp_go_frame *frame) {
+    return usp_go_is(frame, "runtime.schedule") || usp_go_is(frame, "runtime.execute") ||
+           usp_go_is(frame, "runtime.coroswitch_m") || usp_go_is(frame, "runtime.recovery");
 }
 
 static void ordinary_rule(const usp_go_frame *frame, usp_rule *rule) {
     const usp_arch *arch = frame->table->image->arch;
-    int32_t word = arch->word_size;
+    const usp_go_cpu *cpu = frame->table->cpu;
     usp_leaf_rule(arch, rule);
     rule->cfa.offset += frame->size;
     /* Go saves no register for its caller, but keeps the goroutine in one. */
-    uint64_t kept = USP_BIT(arch->fp) | USP_BIT(arch->sp);
-    kept |= usp_has_link(arch) ? USP_BIT(arch->link) : 0;
-    kept |= is_x86_64(frame) ? USP_BIT(USP_X86_64_R14) : 0;
-    for (uint64_t lost = arch->callee_saved & ~kept; lost; lost &= lost - 1)
+    uint64_t kept = USP_BIT(arch->sp) | (usp_has_link(arch) ? USP_BIT(arch->link) : 0);
+    kept |= cpu ? USP_BIT(arch->fp) : 0;
+    kept |= cpu && !changes_goroutine(frame) ? USP_BIT(cpu->goroutine) : 0;
+    for (uint64_t lost = (arch->callee_saved | USP_BIT(arch->fp)) & ~kept; lost; lost &= lost - 1)
         usp_rule_set(rule, usp_lowest_bit(lost), (usp_location){0});
     if (usp_has_link(arch) && frame->size)
         usp_rule_set(rule, arch->link, usp_at(USP_CFA, -frame->size));
-    if (!is_x86_64(frame))
-        usp_rule_set(rule, arch->fp, (usp_location){0});
-    else if (usp_go_is_linked_x86_64(frame))
-        usp_rule_set(rule, arch->fp, usp_at(USP_CFA, -2 * word));
-    if (is_x86_64(frame) &&
-        (usp_go_is(frame, "crosscall2") || usp_go_is(frame, "runtime.sigtramp")))
-        restore_for_c(frame, rule);
+    if (cpu)
+        cpu->complete_rule(frame, rule);
 }
 
 /* A signal handler has made the interrupted code seem to call these. */
@@ -87,7 +75,7 @@ static bool has_given_up_goroutine(const usp_go_frame *frame) {
 /* Go's own tracebacks end at a signal handler, but the kernel's frame lies beyond it. */
 static bool is_root(const usp_go_frame *frame) {
     return ((frame->function.flags & USP_GO_TOP_FRAME) && !usp_go_is(frame, "runtime.sigtramp")) ||
-           (frame->query.after_call && usp_go_is(frame, "runtime.mcall")) ||
+           (!frame->table->cpu && frame->query.after_call && usp_go_is(frame, "runtime.mcall")) ||
            has_given_up_goroutine(frame);
 }
 
@@ -105,15 +93,15 @@ static usp_lookup find_rule(const void *data, const usp_image *image, usp_query 
         usp_outermost_rule(image->arch, rule);
     else if (is_injected(&frame))
         return_to_interrupted(&frame, rule);
-    else if ((frame.function.flags & USP_GO_WRITES_SP) && is_x86_64(&frame))
-        usp_go_switch_x86_64(&frame, rule);
+    else if ((frame.function.flags & USP_GO_WRITES_SP) && frame.table->cpu)
+        frame.table->cpu->cross(&frame, rule);
     else if (frame.function.flags & USP_GO_WRITES_SP)
         rule->cfa.kind = USP_LOCATION_UNDEFINED;
     /* Prologues and switches change the rule within a row of frame sizes. */
     answer->function = frame.function.code;
     uint64_t address = usp_query_address(query);
-    bool is_steady =
-        address - row.start >= LONGEST_PROLOGUE && !(frame.function.flags & USP_GO_WRITES_SP);
+    bool is_steady = address - row.start >= LONGEST_PROLOGUE &&
+                     !(frame.function.flags & (USP_GO_WRITES_SP | USP_GO_ASSEMBLY));
     answer->row_end = is_steady ? row.end : address + 1;
     return USP_LOOKUP_FOUND;
 }
@@ -149,12 +137,6 @@ const usp_front_end usp_go_front_end = {".gopclntab", find_rule, next_function};
 bool usp_go_keeps_record(const usp_go_table *table, usp_query query) {
     usp_go_frame frame;
     usp_range row;
-    return find_frame(table, query, &frame, &row) && is_x86_64(&frame) &&
-           usp_go_is_linked_x86_64(&frame);
-}
-
-bool usp_go_switches_stacks(const usp_go_table *table, usp_query query) {
-    usp_go_function function;
-    return usp_go_find(table, usp_query_address(query), &function) &&
-           (function.flags & USP_GO_WRITES_SP);
+    return table->cpu && table->cpu->keeps_record && find_frame(table, query, &frame, &row) &&
+           table->cpu->keeps_record(&frame);
 }

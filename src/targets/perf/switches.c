@@ -20,7 +20,8 @@ static chain_link link_at(const usp_process *process, const usp_runtime *go, usp
     return (chain_link){usp_go_keeps_record(usp_go_table_of(&go->file->image), linked) ||
                             (rule->cfa.kind == USP_LOCATION_IS && query.after_call &&
                              rule->cfa.base == process->space->arch->fp),
-                        rule->flags & USP_RULE_OUTERMOST, rule->flags & USP_RULE_SIGNAL_FRAME};
+                        rule->flags & (USP_RULE_OUTERMOST | USP_RULE_MAY_BE_OUTERMOST),
+                        rule->flags & USP_RULE_SIGNAL_FRAME};
 }
 
 /* The place in the kernel's chain of what the record at `wanted` returns to, or 0. */
@@ -35,6 +36,21 @@ static size_t place_in_chain(const usp_arch *arch, const usp_registers *register
         fp = usp_load_word(stack.data + (fp - sp), arch->word_size);
     }
     return 0;
+}
+
+/* Adds the caller that the chain leaves out after a switch without a record, if it can be told. */
+static bool add_skipped_caller(usp_machine *machine, const usp_runtime *go, uint64_t outer) {
+    const uint64_t *end = machine->pcs.items + machine->pcs.count;
+    uint64_t site =
+        machine->pcs.count < 2
+            ? 0
+            : usp_go_find_switch_site(usp_go_table_of(&go->file->image), end[-2] - go->bias,
+                                      end[-1] - go->bias, outer - go->bias);
+    if (site) {
+        machine->frame_flags.items[machine->pcs.count] = USP_FRAME_AFTER_CALL;
+        machine->pcs.items[machine->pcs.count++] = site + go->bias;
+    }
+    return site;
 }
 
 bool usp_cross_by_chain(usp_process *process, const usp_event *event,
@@ -63,6 +79,8 @@ bool usp_cross_by_chain(usp_process *process, const usp_event *event,
         return false;
     chain_link link = link_at(
         process, go, (usp_query){last.value[arch->pc], last.flags & USP_REGISTERS_AFTER_CALL});
+    if (next && !link.keeps_record)
+        link.keeps_record = add_skipped_caller(machine, go, usp_load64(chain.data + 8 * next));
     for (; next && next < count && link.keeps_record && !link.is_outermost; next++) {
         usp_query query = {usp_load64(chain.data + 8 * next), !link.was_interrupted};
         if (!usp_process_mapping_at(process, query.pc))
