@@ -162,6 +162,22 @@ static void print_jit_advice(FILE *stream, const usp_profile_summary *summary) {
         (void)fprintf(stream, "Generated code has no names. %s\n", advice);
 }
 
+/* Such samples have a frame that says so in place of the interpreter's. */
+static void print_unread(FILE *stream, const usp_profile_summary *summary) {
+    uint64_t unread = 0;
+    for (size_t i = 0; i < summary->function_count; i++) {
+        const usp_profile_function *function = &summary->functions[i];
+        if (function->name[0] == '[' && strstr(function->name, "frames not read"))
+            unread += function->total_count;
+    }
+    if (unread)
+        (void)fprintf(stream,
+                      "Python's frames are left out of %" PRIu64 " samples (%.2f%%). Reading them "
+                      "takes a supported version, the right to use ptrace, and a thread that is "
+                      "still at work a moment later.\n",
+                      unread, percent(unread, summary->count));
+}
+
 void print_health(FILE *stream, const usp_profile_summary *summary, const usp_read_summary *read,
                   uint64_t all_weight) {
     enum { MOST_STOPS = 8 };
@@ -179,6 +195,7 @@ void print_health(FILE *stream, const usp_profile_summary *summary, const usp_re
     }
     if (summary->stop_count > MOST_STOPS)
         (void)fprintf(stream, "and %zu rarer stops\n", summary->stop_count - MOST_STOPS);
+    print_unread(stream, summary);
     print_jit_advice(stream, summary);
     print_unseen(stream, all_weight, read);
     if (read->remedy)

@@ -65,10 +65,10 @@ typedef struct usp_sampler_options {
 } usp_sampler_options;
 
 /* Samples until the process exits or `on_tick` says so. Callbacks run on this thread, while no
- * thread of the target is stopped. With perf events, a second thread empties the kernel's
- * buffers meanwhile. Weights are USP_UNIT_CPU_NS, or USP_UNIT_WALL_NS with USP_SAMPLER_WALL, or
- * USP_UNIT_BYTES with USP_SAMPLER_HEAP. `status` may be NULL, and is filled up to its `size` even
- * on failure. */
+ * thread of the target is stopped. With perf events, other threads empty the kernel's
+ * buffers and read its names meanwhile. Weights are USP_UNIT_CPU_NS, or USP_UNIT_WALL_NS with
+ * USP_SAMPLER_WALL, or USP_UNIT_BYTES with USP_SAMPLER_HEAP. `status` may be NULL, and is filled up
+ * to its `size` even on failure. */
 USP_API usp_status usp_sampler_run(const usp_sampler_options *options, usp_sampler_status *status,
                                    usp_error *error);
 

@@ -92,10 +92,8 @@ def test_go_that_calls_c_that_calls_go(tmp_path):
     path = record(tmp_path / "r", *PERF, tmp_path / "cgo")
     assert count_with(folded(path), "goexit", "main._Cfunc_in_c", "cgocallback", "main.inGo") > 20
     called_back = [s for s in samples(path) if "_cgoexp_" in s["frames"][0].get("function", "")]
-    # The C frames are on another stack, so the samples after the last stop lack them.
-    whole = [sample for sample in called_back if sample["stop"] == "complete"]
-    assert sum(s["count"] for s in whole) > 0.8 * sum(s["count"] for s in called_back)
-    assert all("crosscall2" in [f.get("function") for f in s["frames"]] for s in whole)
+    assert called_back and all(sample["stop"] == "complete" for sample in called_back)
+    assert all("crosscall2" in [f.get("function") for f in s["frames"]] for s in called_back)
 
 
 @pytest.fixture(scope="module")

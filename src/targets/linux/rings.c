@@ -1,8 +1,11 @@
 #include "targets/linux/rings.h"
 
+#include "targets/linux/short_turns.h"
+
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
+#include <time.h>
 
 enum { MOST_WAITING_BYTES = 256 << 20, HURRY_NS = 200000000 };
 
@@ -24,7 +27,7 @@ struct usp_ring_reader {
     sem_t rounds;
     batch *_Atomic latest;
     atomic_size_t waiting_bytes;
-    atomic_int stays_awake; /* RISC-V swaps no single byte. */
+    _Atomic usp_ring_pace pace;
     atomic_bool is_stopping, ran_short;
     uint8_t joined[UINT16_MAX]; /* A record that wraps around its ring. */
 };
@@ -73,15 +76,37 @@ static void read_round(usp_ring_reader *reader) {
     for (size_t i = 0; i < reader->rings->count; i++)
         if (reader->rings->all[i].control)
             read_ring(reader, reader->rings->all[i].control, round);
-    reader->is_idle = !atomic_exchange(&reader->stays_awake, false) && !round->events.count;
+    reader->is_idle = atomic_load(&reader->pace) == USP_RINGS_AT_EASE && !round->events.count;
     round->earlier = atomic_load(&reader->latest);
     while (!atomic_compare_exchange_weak(&reader->latest, &round->earlier, round))
         continue;
 }
 
+static bool has_events(const usp_rings *rings) {
+    for (size_t i = 0; i < rings->count; i++) {
+        struct perf_event_mmap_page *control = rings->all[i].control;
+        if (control && atomic_load((_Atomic uint64_t *)&control->data_head) != control->data_tail)
+            return true;
+    }
+    return false;
+}
+
+/* The kernel wakes us only for a ring that is filling up, since each waking costs the target. */
+static void watch_rings(const usp_rings *rings) {
+    enum { BETWEEN_LOOKS_NS = 150000, MOST_LOOKS = 40 };
+    int looks = 0;
+    do
+        nanosleep(&(struct timespec){.tv_nsec = BETWEEN_LOOKS_NS}, NULL);
+    while (++looks < MOST_LOOKS && !has_events(rings));
+}
+
 /* An event whose threads have all exited would always be ready. */
 static void await_events(usp_ring_reader *reader) {
     enum { HURRIED_MS = 4, USUAL_MS = 10, IDLE_MS = 50, MANY_FILES = 256 };
+    if (atomic_load(&reader->pace) == USP_RINGS_EAGER) {
+        watch_rings(reader->rings);
+        return;
+    }
     struct pollfd *files = reader->rings->files.items;
     int timeout = reader->watched > MANY_FILES                                ? IDLE_MS
                   : !reader->watched || usp_now_ns() < reader->hurry_until_ns ? HURRIED_MS
@@ -101,7 +126,9 @@ static void await_events(usp_ring_reader *reader) {
 /* Past the bound on memory the rings fill up, and the kernel counts what is lost. */
 static void *read_until_stopped(void *context) {
     usp_ring_reader *reader = context;
+    usp_turns turns = {0};
     while (!atomic_load(&reader->is_stopping)) {
+        usp_want_short_turns(&turns, atomic_load(&reader->pace) == USP_RINGS_EAGER);
         await_events(reader);
         if (atomic_load(&reader->waiting_bytes) < MOST_WAITING_BYTES)
             read_round(reader);
@@ -172,8 +199,8 @@ usp_status usp_ring_reader_take(usp_ring_reader *reader, bool is_last, usp_event
                      atomic_load(&reader->ran_short) ? usp_fail_no_memory(error) : USP_OK, error);
 }
 
-void usp_ring_reader_stay_awake(usp_ring_reader *reader) {
-    atomic_store(&reader->stays_awake, true);
+void usp_ring_reader_set_pace(usp_ring_reader *reader, usp_ring_pace pace) {
+    atomic_store(&reader->pace, pace);
 }
 
 void usp_ring_reader_free(usp_ring_reader *reader) {

@@ -34,8 +34,13 @@ usp_ring_reader *usp_ring_reader_start(usp_rings *rings, usp_perf_layout layout)
 usp_status usp_ring_reader_take(usp_ring_reader *reader, bool is_last, usp_event_queue *queue,
                                 usp_error *error);
 
-/* Makes the next round come soon, even if the target has been idle. */
-void usp_ring_reader_stay_awake(usp_ring_reader *reader);
+typedef enum usp_ring_pace {
+    USP_RINGS_AT_EASE,
+    USP_RINGS_AWAKE, /* A round comes soon, even if the target has been idle. */
+    USP_RINGS_EAGER  /* And it comes as soon as there is an event. */
+} usp_ring_pace;
+
+void usp_ring_reader_set_pace(usp_ring_reader *reader, usp_ring_pace pace);
 
 void usp_ring_reader_free(usp_ring_reader *reader);
 

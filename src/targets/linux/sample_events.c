@@ -2,8 +2,11 @@
  * must be opened for each CPU; all those of one CPU share a ring. */
 #include "targets/linux/rings.h"
 #include "targets/linux/sample_stops.h"
+#include "targets/perf/backlog.h"
 
 #include <errno.h>
+#include <pthread.h>
+#include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -168,6 +171,38 @@ static uint64_t counted_time(const usp_perf_events *events) {
     return total;
 }
 
+typedef struct {
+    usp_task_fn run;
+    void *task;
+} lent_task;
+
+static void *run_task(void *context) {
+    lent_task lent = *(lent_task *)context;
+    usp_free(context);
+    lent.run(lent.task);
+    return NULL;
+}
+
+/* While this thread read the kernel's names, no stop could be made for a sample that needs one. */
+static usp_status start_task(void *context, usp_task_fn run, void *task) {
+    (void)context;
+    lent_task *lent = usp_alloc(1, sizeof *lent);
+    if (!lent)
+        return USP_ERROR_NO_MEMORY;
+    *lent = (lent_task){run, task};
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pthread_t thread;
+    int problem = pthread_create(&thread, NULL, run_task, lent);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (problem)
+        usp_free(lent);
+    else
+        pthread_detach(thread);
+    return problem ? USP_ERROR_LIMIT : USP_OK;
+}
+
 usp_status usp_perf_events_run(usp_perf_events *events) {
     usp_linux_sampler *sampler = events->sampler;
     usp_perf_layout layout =
@@ -180,12 +215,16 @@ usp_status usp_perf_events_run(usp_perf_events *events) {
         return usp_fail_no_memory(error);
     events->rings.toucher.cpu = sampler->machine.cpu;
     events->rings.toucher.copy_size = goes_deep ? sampler->common->stack_bytes : 0;
+    usp_sampler_options sink = sampler->machine.sink;
+    usp_read_options delivery = {
+        .on_sample = sink.on_sample, .context = sink.context, .start_task = start_task};
+    usp_backlog backlog;
+    usp_backlog_init(&backlog, &sampler->machine, &delivery);
     usp_stops *stops = usp_stops_start(sampler);
     usp_ring_reader *reader = stops ? usp_ring_reader_start(&events->rings, layout) : NULL;
     usp_status status = reader ? USP_OK : usp_fail_no_memory(error);
     for (bool is_over = false; status == USP_OK && !is_over;) {
-        if (usp_stops_are_near(stops))
-            usp_ring_reader_stay_awake(reader);
+        usp_ring_reader_set_pace(reader, usp_stops_pace(stops));
         is_over = usp_sampling_is_over(sampler);
         status = usp_ring_reader_take(reader, is_over, &events->queue, error);
         if (goes_deep)
@@ -196,8 +235,12 @@ usp_status usp_perf_events_run(usp_perf_events *events) {
         sampler->common->status.lost = sampler->machine.lost;
         if (status == USP_OK && !is_over)
             status = usp_stops_run(stops, &events->queue);
+        if (status == USP_OK)
+            status = usp_backlog_poll(&backlog, error);
     }
-    status = usp_stops_finish(stops, status);
+    status = usp_backlog_finish(&backlog, usp_stops_finish(stops, status), error);
+    sampler->machine.sink = sink;
+    sampler->machine.on_kernel_needed = NULL;
     usp_ring_reader_free(reader);
     usp_deep_stacks_destroy(sampler->machine.deep_stacks);
     sampler->machine.deep_stacks = NULL;

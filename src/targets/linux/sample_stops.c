@@ -1,16 +1,15 @@
 #include "targets/linux/sample_stops.h"
 
-#include "arch/linux_abi.h"
+#include "base/hash.h"
+#include "targets/linux/short_turns.h"
 #include "targets/linux/tracer.h"
-#include "targets/perf/moment.h"
+#include "targets/perf/held.h"
 
-enum { LEAST_BETWEEN_NS = 9000000, LONGEST_HELD_NS = 1000000000, MOST_HELD = 1 << 16 };
+enum { LONGEST_BETWEEN_NS = 9000000, LONGEST_HELD_NS = 1000000000, MOST_HELD = 1 << 16 };
 
-typedef struct {
-    usp_sample sample; /* Owns its frames. */
-    usp_sampled_place place;
-    size_t kernel_frames;
-} held_sample;
+/* A thread that has not run for long may not run much longer. So its stops come after this part of
+ * the time that it has run, which at first means after each sample. */
+enum { PART_OF_RUN = 8 };
 
 typedef struct {
     usp_event event;
@@ -22,70 +21,55 @@ typedef struct {
 struct usp_stops {
     usp_linux_sampler *sampler;
     usp_sample_holder holder;
-    USP_VECTOR(held_sample) held; /* Oldest first. */
-    usp_dict refused;             /* Processes that may not be traced. */
-    uint64_t started_ns, last_stop_ns;
-    uint32_t pid; /* Of the stop under way. */
+    usp_held held;
+    usp_turns turns;
+    usp_dict refused; /* Processes that may not be traced. */
+    uint64_t watchful_until_ns, eager_until_ns;
+    uint64_t last_stop_ns;
+    uint64_t early_from_ns; /* No stop ahead of the usual pace comes before this. */
+    uint64_t given_up;      /* As last seen in `held`. */
+    uint32_t pid;           /* Of the stop under way. */
+    usp_trace_request request;
+    uint64_t ran_on_ns; /* The part of its pause in which a thread was let run. */
     usp_thread_ids threads;
     USP_VECTOR(capture) captures;
     USP_VECTOR(uint8_t) stacks;
-    USP_VECTOR(usp_sample_frame) joined;
 };
+
+static void stay_watchful(usp_stops *stops) {
+    enum { WATCHFUL_NS = 200000000 };
+    stops->watchful_until_ns = usp_now_ns() + WATCHFUL_NS;
+}
+
+static void stay_eager(usp_stops *stops, uint64_t seconds) {
+    stops->eager_until_ns =
+        usp_max(stops->eager_until_ns, usp_now_ns() + seconds * USP_NS_PER_SECOND);
+}
+
+static bool is_young(const usp_held_thread *thread) {
+    return thread->run_ns / PART_OF_RUN < LONGEST_BETWEEN_NS;
+}
 
 static usp_status hold(void *context, const usp_sample *sample, bool *is_held, usp_error *error) {
     usp_stops *stops = context;
-    usp_machine *machine = &stops->sampler->machine;
-    usp_process *process = usp_machine_process(machine, sample->pid);
+    usp_process *process = usp_machine_process(&stops->sampler->machine, sample->pid);
     *is_held = process && sample->frame_count && stops->held.count < MOST_HELD &&
                !usp_dict_get(&stops->refused, sample->pid) && usp_needs_moment(process, sample);
     if (!*is_held)
         return USP_OK;
-    held_sample kept = {*sample, machine->place, 0};
-    usp_sample_frame *frames = usp_alloc(sample->frame_count, sizeof *frames);
-    if (!frames || !usp_vector_reserve(&stops->held, 1)) {
-        usp_free(frames);
-        return usp_fail_no_memory(error);
-    }
-    kept.sample.frames = memcpy(frames, sample->frames, sample->frame_count * sizeof *frames);
-    while (kept.kernel_frames < sample->frame_count &&
-           (frames[kept.kernel_frames].flags & USP_FRAME_KERNEL))
-        kept.kernel_frames++;
-    stops->held.items[stops->held.count++] = kept;
-    return USP_OK;
+    const usp_held_thread *thread = usp_hold_sample(&stops->held, sample);
+    if (thread && is_young(thread))
+        stay_eager(stops, 1);
+    return thread ? USP_OK : usp_fail_no_memory(error);
 }
 
-static void forget(held_sample *held) {
-    usp_free((void *)held->sample.frames);
-    held->sample.frames = NULL;
-}
-
-static void drop_forgotten(usp_stops *stops) {
-    size_t kept = 0;
-    for (size_t i = 0; i < stops->held.count; i++)
-        if (stops->held.items[i].sample.frames)
-            stops->held.items[kept++] = stops->held.items[i];
-    stops->held.count = kept;
-}
-
-/* Delivers the samples of a process as they are, and all that were taken before `time`. */
-static usp_status let_go(usp_stops *stops, uint32_t pid, uint64_t time, usp_error *error) {
-    usp_status status = USP_OK;
-    for (size_t i = 0; status == USP_OK && i < stops->held.count; i++) {
-        held_sample *held = &stops->held.items[i];
-        if (held->sample.pid != pid && held->sample.time_ns >= time)
-            continue;
-        status = usp_machine_hand_over(&stops->sampler->machine, &held->sample, error);
-        forget(held);
-    }
-    drop_forgotten(stops);
-    return status;
-}
-
-static usp_status release(void *context, uint32_t pid, usp_error *error) {
+static usp_status release(void *context, uint32_t pid, uint32_t thread, usp_error *error) {
     usp_stops *stops = context;
-    usp_dict_remove(&stops->refused, pid);
-    stops->started_ns = usp_now_ns(); /* Another program may be about to start. */
-    return let_go(stops, pid, 0, error);
+    if (!thread) {
+        usp_dict_remove(&stops->refused, pid);
+        stay_watchful(stops); /* Another program may be about to start. */
+    }
+    return usp_release_samples(&stops->held, pid, thread, error);
 }
 
 usp_stops *usp_stops_start(usp_linux_sampler *sampler) {
@@ -94,16 +78,18 @@ usp_stops *usp_stops_start(usp_linux_sampler *sampler) {
         return NULL;
     stops->sampler = sampler;
     stops->holder = (usp_sample_holder){hold, release, stops};
-    stops->started_ns = usp_now_ns();
+    stops->held.machine = &sampler->machine;
+    stay_watchful(stops);
     sampler->machine.holder = &stops->holder;
     sampler->machine.reads_runtimes = true;
     return stops;
 }
 
-bool usp_stops_are_near(const usp_stops *stops) {
-    enum { WATCHFUL_NS = 200000000 };
-    return stops->held.count ||
-           usp_now_ns() - usp_max(stops->started_ns, stops->last_stop_ns) < WATCHFUL_NS;
+usp_ring_pace usp_stops_pace(const usp_stops *stops) {
+    uint64_t now = usp_now_ns();
+    return now < stops->eager_until_ns                           ? USP_RINGS_EAGER
+           : stops->held.count || now < stops->watchful_until_ns ? USP_RINGS_AWAKE
+                                                                 : USP_RINGS_AT_EASE;
 }
 
 /* A stack ends at a hole, or where its thread's local storage begins. A goroutine's lies in the
@@ -131,25 +117,42 @@ static bool copy_stack(usp_stops *stops, capture *taken, uint64_t thread_pointer
     return true;
 }
 
+static bool capture_thread(usp_stops *stops, const usp_tracee *thread) {
+    uint32_t id = (uint32_t)thread->id;
+    capture taken = {{USP_EVENT_SAMPLE, .pid = stops->pid, .tid = id, .time = usp_now_ns()},
+                     .moment = NULL};
+    if (!thread->is_stopped || !usp_tracee_registers(id, &taken.registers))
+        return true;
+    uint64_t thread_pointer = usp_tracee_local_storage(id);
+    if (!usp_vector_reserve(&stops->captures, 1) || !copy_stack(stops, &taken, thread_pointer))
+        return false;
+    bool has_memory = usp_take_moment(&stops->sampler->machine, &taken.event, &taken.registers,
+                                      thread_pointer, &taken.moment);
+    stops->captures.items[stops->captures.count++] = taken;
+    return has_memory;
+}
+
+/* A thread that shares our CPU tends to give it up at its next system call, and such a stop stands
+ * for few samples. A timer meets it anywhere, so a lone thread that may soon end is stopped again.
+ */
 static usp_status capture_stopped(void *context, usp_tracee *threads, size_t count,
                                   usp_error *error) {
+    enum { SHORTEST_RUN_NS = 20000, MORE_RUN_NS = 150000 };
     usp_stops *stops = context;
+    usp_tracee *last = NULL;
     for (size_t i = 0; i < count; i++) {
-        uint32_t id = (uint32_t)threads[i].id;
-        capture taken = {{USP_EVENT_SAMPLE, .pid = stops->pid, .tid = id, .time = usp_now_ns()},
-                         .moment = NULL};
-        if (!threads[i].is_stopped || !usp_tracee_registers(id, &taken.registers))
-            continue;
-        uint64_t thread_pointer = usp_tracee_local_storage(id);
-        if (!usp_vector_reserve(&stops->captures, 1) || !copy_stack(stops, &taken, thread_pointer))
+        if (!capture_thread(stops, &threads[i]))
             return usp_fail_no_memory(error);
-        bool has_memory = usp_take_moment(&stops->sampler->machine, &taken.event, &taken.registers,
-                                          thread_pointer, &taken.moment);
-        stops->captures.items[stops->captures.count++] = taken;
-        if (!has_memory)
-            return usp_fail_no_memory(error);
+        last = threads[i].is_stopped ? &threads[i] : last;
     }
-    return USP_OK;
+    if (!last || stops->captures.count != 1 || usp_stops_pace(stops) != USP_RINGS_EAGER ||
+        usp_tracee_activity((uint32_t)last->id) != USP_IN_SYSTEM_CALL)
+        return USP_OK;
+    uint64_t start = usp_now_ns();
+    usp_tracee_run_on(&stops->request, last,
+                      SHORTEST_RUN_NS + (long)(usp_hash(start) % MORE_RUN_NS));
+    stops->ran_on_ns = usp_now_ns() - start;
+    return capture_thread(stops, last) ? USP_OK : usp_fail_no_memory(error);
 }
 
 static bool has_blocked(uint32_t thread) {
@@ -157,145 +160,102 @@ static bool has_blocked(uint32_t thread) {
     return usp_proc_read(thread, "syscall", call, sizeof call) && strncmp(call, "running", 7) != 0;
 }
 
-static bool follows_system_call(usp_space *space, uint64_t pc) {
-    const usp_linux_abi *abi = space->arch->linux_abi;
-    uint8_t code[sizeof abi->system_call];
-    size_t size = abi->system_call_size;
-    return usp_space_read(space, pc - size, code, size) == size &&
-           memcmp(code, abi->system_call, size) == 0;
-}
-
-/* A sample keeps its kernel frames if the program's stack was then just as it is at the stop. */
-static usp_status deliver_with_kernel(usp_stops *stops, const held_sample *held, usp_sample stop) {
-    usp_error *error = stops->sampler->common->error;
-    stops->joined.count = 0;
-    if (!usp_vector_reserve(&stops->joined, held->kernel_frames + stop.frame_count))
-        return usp_fail_no_memory(error);
-    usp_sample_frame *frames = stops->joined.items;
-    memcpy(frames, held->sample.frames, held->kernel_frames * sizeof *frames);
-    memcpy(frames + held->kernel_frames, stop.frames, stop.frame_count * sizeof *frames);
-    usp_sample sample = held->sample;
-    sample.stop = stop.stop;
-    sample.frames = frames;
-    sample.frame_count = held->kernel_frames + stop.frame_count;
-    return usp_machine_hand_over(&stops->sampler->machine, &sample, error);
-}
-
-/* A thread that has just been woken is met in its system call more often than it spends time there.
- * So a stop in a call stands only for samples in that call, and any other stop for none of those.
- */
-static usp_status settle(usp_stops *stops, capture *taken) {
-    usp_machine *machine = &stops->sampler->machine;
-    usp_error *error = stops->sampler->common->error;
-    usp_sample sample;
-    taken->event.stack.data = stops->stacks.items + taken->stack_at;
-    machine->moment = taken->moment;
-    if (!usp_machine_walk(machine, &taken->event, &taken->registers, &sample))
-        return usp_fail_no_memory(error);
-    usp_space *space = usp_machine_process(machine, stops->pid)->space;
-    if (!space || !sample.frame_count)
-        return USP_OK;
-    usp_sampled_place now = machine->place;
-    bool is_in_call = follows_system_call(space, now.pc);
-    usp_status status = USP_OK;
-    sample.count = sample.weight = 0;
-    for (size_t i = 0; status == USP_OK && i < stops->held.count; i++) {
-        held_sample *held = &stops->held.items[i];
-        bool is_same_call = held->place.pc == now.pc && held->place.sp == now.sp;
-        if (!held->sample.frames || held->sample.thread_id != sample.thread_id ||
-            (is_in_call ? !is_same_call
-                        : held->kernel_frames && follows_system_call(space, held->place.pc)))
-            continue;
-        if (held->kernel_frames && is_same_call && held->place.stack_hash == now.stack_hash) {
-            status = deliver_with_kernel(stops, held, sample);
-        } else {
-            sample.count += held->sample.count;
-            sample.weight += held->sample.weight;
-        }
-        forget(held);
-    }
-    return status == USP_OK && sample.count ? usp_machine_hand_over(machine, &sample, error)
-                                            : status;
-}
-
 static usp_status stop_process(usp_stops *stops) {
-    enum { TIMEOUT_MS = 100 };
+    enum { TIMEOUT_MS = 100, RUNS_PER_PAUSE = 3 };
     usp_error *error = stops->sampler->common->error;
-    usp_trace_request request = {stops->pid,
-                                 TIMEOUT_MS,
-                                 capture_stopped,
-                                 stops,
-                                 .threads = stops->threads.items,
-                                 .thread_count = stops->threads.count,
-                                 .spares = has_blocked};
+    stops->ran_on_ns = 0;
+    stops->request = (usp_trace_request){stops->pid,
+                                         TIMEOUT_MS,
+                                         capture_stopped,
+                                         stops,
+                                         .threads = stops->threads.items,
+                                         .thread_count = stops->threads.count,
+                                         .spares = has_blocked};
     stops->captures.count = stops->stacks.count = 0;
-    usp_status status = usp_with_process_stopped(&request, error);
+    usp_status status = usp_with_process_stopped(&stops->request, error);
     if (status == USP_ERROR_PERMISSION && !usp_dict_put(&stops->refused, stops->pid, 1))
         status = usp_fail_no_memory(error);
     status = status == USP_ERROR_NO_MEMORY ? status : USP_OK;
+    if (stops->captures.count)
+        stops->early_from_ns =
+            usp_now_ns() + RUNS_PER_PAUSE * (stops->request.pause_ns - stops->ran_on_ns);
     for (size_t i = 0; i < stops->captures.count; i++) {
+        capture *taken = &stops->captures.items[i];
+        taken->event.stack.data = stops->stacks.items + taken->stack_at;
         if (status == USP_OK)
-            status = settle(stops, &stops->captures.items[i]);
-        usp_free_moment(&stops->sampler->machine, stops->captures.items[i].moment);
+            status = usp_settle_samples(&stops->held, &taken->event, &taken->registers,
+                                        taken->moment, error);
+        else
+            usp_free_moment(taken->moment);
     }
-    drop_forgotten(stops);
     return status;
 }
 
-/* Lists the threads that are waited for in the next process after `pid`. */
-static bool choose_next(usp_stops *stops) {
-    uint32_t last = stops->pid;
-    stops->pid = UINT32_MAX;
+static bool is_due_early(const usp_held_thread *thread, uint64_t now) {
+    return is_young(thread) && thread->sampled_ns > thread->tried_ns &&
+           now - thread->tried_ns >= thread->run_ns / PART_OF_RUN;
+}
+
+/* Lists the threads that are due in one process, and notes that they have been tried. */
+static bool choose_next(usp_stops *stops, uint64_t now, bool takes_all) {
     stops->threads.count = 0;
-    for (size_t i = 0; i < stops->held.count; i++) {
-        const usp_sample *sample = &stops->held.items[i].sample;
-        if (sample->pid <= last || sample->pid > stops->pid ||
-            usp_dict_get(&stops->refused, sample->pid))
+    for (size_t i = 0; i < stops->held.threads.count; i++) {
+        usp_held_thread *thread = &stops->held.threads.items[i];
+        if (!thread->samples.count || thread->tried_ns == now ||
+            !(takes_all || is_due_early(thread, now)) ||
+            (stops->threads.count && thread->pid != stops->pid) ||
+            usp_dict_get(&stops->refused, thread->pid))
             continue;
-        stops->threads.count = sample->pid == stops->pid ? stops->threads.count : 0;
-        stops->pid = sample->pid;
-        size_t at = 0;
-        while (at < stops->threads.count && stops->threads.items[at] != sample->thread_id)
-            at++;
-        if (at == stops->threads.count && !usp_vector_push(&stops->threads, sample->thread_id))
+        stops->pid = thread->pid;
+        thread->tried_ns = now;
+        if (!usp_vector_push(&stops->threads, thread->id))
             return false;
     }
     return true;
 }
 
 usp_status usp_stops_run(usp_stops *stops, usp_event_queue *queue) {
+    enum { SECONDS_AFTER_A_MISS = 10 };
     usp_error *error = stops->sampler->common->error;
+    usp_ring_pace pace = usp_stops_pace(stops);
+    usp_want_short_turns(&stops->turns, pace == USP_RINGS_EAGER);
     uint64_t now = usp_now_ns();
-    if (!usp_stops_are_near(stops) || now - stops->last_stop_ns < LEAST_BETWEEN_NS ||
-        (!stops->held.count && now - stops->last_stop_ns > LONGEST_HELD_NS))
+    bool takes_all = now - stops->last_stop_ns >= LONGEST_BETWEEN_NS;
+    if (pace == USP_RINGS_AT_EASE ||
+        !(takes_all || (pace == USP_RINGS_EAGER && now >= stops->early_from_ns)))
         return USP_OK;
     usp_status status = usp_queue_drain(queue, error);
-    if (stops->held.count)
+    if (takes_all && stops->held.count) {
         stops->last_stop_ns = now;
-    for (stops->pid = 0; status == USP_OK;) {
-        if (!choose_next(stops))
+        stay_watchful(stops);
+    }
+    while (status == USP_OK) {
+        if (!choose_next(stops, now, takes_all))
             return usp_fail_no_memory(error);
         if (!stops->threads.count)
             break;
         status = stop_process(stops);
     }
-    return status == USP_OK ? let_go(stops, 0, now - LONGEST_HELD_NS, error) : status;
+    if (status == USP_OK)
+        status = usp_expire_samples(&stops->held, now - LONGEST_HELD_NS, error);
+    if (stops->held.given_up != stops->given_up)
+        stay_eager(stops, SECONDS_AFTER_A_MISS);
+    stops->given_up = stops->held.given_up;
+    return status;
 }
 
 usp_status usp_stops_finish(usp_stops *stops, usp_status status) {
     if (!stops)
         return status;
     if (status == USP_OK)
-        status = let_go(stops, 0, UINT64_MAX, stops->sampler->common->error);
+        status = usp_expire_samples(&stops->held, UINT64_MAX, stops->sampler->common->error);
     stops->sampler->machine.holder = NULL;
-    for (size_t i = 0; i < stops->held.count; i++)
-        forget(&stops->held.items[i]);
-    usp_free(stops->held.items);
+    usp_want_short_turns(&stops->turns, false);
+    usp_held_free(&stops->held);
     usp_dict_free(&stops->refused);
     usp_free(stops->threads.items);
     usp_free(stops->captures.items);
     usp_free(stops->stacks.items);
-    usp_free(stops->joined.items);
     usp_free(stops);
     return status;
 }

@@ -63,7 +63,7 @@ static bool copy_stack(round_state *state, capture *taken) {
     if (usp_take_moment(&state->sampler->machine, &taken->event, &taken->registers,
                         usp_tracee_local_storage(taken->event.tid), &taken->moment))
         return true;
-    usp_free_moment(&state->sampler->machine, taken->moment);
+    usp_free_moment(taken->moment);
     return false;
 }
 
@@ -170,7 +170,7 @@ static usp_status sample_blocked(round_state *state, uint32_t thread, bool *is_d
     if (!copy_stack(state, &taken))
         return usp_fail_no_memory(error);
     if (!(*is_done = usp_is_still_blocked(&blocked))) {
-        usp_free_moment(machine, taken.moment);
+        usp_free_moment(taken.moment);
         return USP_OK;
     }
     usp_sample sample;
@@ -180,7 +180,8 @@ static usp_status sample_blocked(round_state *state, uint32_t thread, bool *is_d
         has_memory = walk(state, &taken, &sample);
     usp_status status =
         has_memory ? usp_machine_deliver(machine, &sample, error) : usp_fail_no_memory(error);
-    usp_free_moment(machine, taken.moment);
+    machine->moment = NULL;
+    usp_free_moment(taken.moment);
     return status;
 }
 
@@ -289,7 +290,8 @@ static usp_status stop_and_sample(round_state *state) {
     for (size_t i = 0; i < state->captures.count; i++) {
         if (status == USP_OK)
             status = deliver(state, &state->captures.items[i]);
-        usp_free_moment(&sampler->machine, state->captures.items[i].moment);
+        sampler->machine.moment = NULL;
+        usp_free_moment(state->captures.items[i].moment);
     }
     return status == USP_OK ? sample_spared(state) : status;
 }

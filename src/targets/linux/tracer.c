@@ -241,6 +241,14 @@ void usp_tracee_stop(const usp_trace_request *request, usp_tracee *thread) {
     await_threads(request->pid, thread, 1, deadline_of(request));
 }
 
+void usp_tracee_run_on(const usp_trace_request *request, usp_tracee *thread, long ns) {
+    ptrace(PTRACE_DETACH, (pid_t)thread->id, NULL, (void *)(intptr_t)thread->signal);
+    *thread = (usp_tracee){thread->id, .is_spared = true};
+    nanosleep(&(struct timespec){.tv_nsec = ns}, NULL);
+    if (!request->spares || !request->spares((uint32_t)thread->id))
+        usp_tracee_stop(request, thread);
+}
+
 /* Threads that still ran may have started others, so list them until none is new. */
 static usp_status stop_all(trace *state) {
     usp_thread_ids ids = {0};

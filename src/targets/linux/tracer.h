@@ -36,6 +36,9 @@ usp_status usp_with_process_stopped(usp_trace_request *request, usp_error *error
 /* Stops a thread that was spared after all. */
 void usp_tracee_stop(const usp_trace_request *request, usp_tracee *thread);
 
+/* Lets a stopped thread run for `ns`, and stops it again unless it is then spared. */
+void usp_tracee_run_on(const usp_trace_request *request, usp_tracee *thread, long ns);
+
 /* What the thread was doing when it stopped. */
 usp_activity usp_tracee_activity(uint32_t thread);
 

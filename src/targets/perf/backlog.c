@@ -94,8 +94,25 @@ static usp_status take(void *context, const usp_sample *sample, usp_error *error
     return USP_OK;
 }
 
+/* A name is for samples that have been delivered. */
+static usp_status pass_name(void *context, usp_module *module, uint64_t offset, const char *name,
+                            usp_error *error) {
+    usp_backlog *backlog = context;
+    usp_status status = usp_backlog_finish(backlog, USP_OK, error);
+    return status == USP_OK
+               ? backlog->on_name(backlog->options->context, module, offset, name, error)
+               : status;
+}
+
+usp_status usp_backlog_poll(usp_backlog *backlog, usp_error *error) {
+    return backlog->is_waiting && atomic_load(&backlog->is_done) ? end_wait(backlog, error)
+                                                                 : USP_OK;
+}
+
 void usp_backlog_init(usp_backlog *backlog, usp_machine *machine, const usp_read_options *options) {
-    *backlog = (usp_backlog){.options = options, .machine = machine};
+    *backlog =
+        (usp_backlog){.options = options, .machine = machine, .on_name = machine->sink.on_name};
+    machine->sink.on_name = backlog->on_name ? pass_name : NULL;
     machine->sink.on_sample = take;
     machine->sink.context = backlog;
     machine->on_kernel_needed = options->start_task ? start_loading : NULL;

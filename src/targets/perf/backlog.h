@@ -8,6 +8,8 @@
 typedef struct usp_backlog {
     const usp_read_options *options;
     usp_machine *machine;
+    usp_status (*on_name)(void *, usp_module *, uint64_t, const char *,
+                          usp_error *); /* The sink's. */
     bool is_waiting;
     /* The task's own until `is_done`. */
     usp_kernel kernel;
@@ -21,6 +23,9 @@ typedef struct usp_backlog {
 
 /* Takes the machine's samples from now on, and passes them to `options->on_sample`. */
 void usp_backlog_init(usp_backlog *backlog, usp_machine *machine, const usp_read_options *options);
+
+/* Delivers what is held if the task has ended. */
+usp_status usp_backlog_poll(usp_backlog *backlog, usp_error *error);
 
 /* Waits for the task, delivers what is held and frees it. Returns `status`, or the failure of that
  * if it is USP_OK. */

@@ -148,7 +148,7 @@ static usp_status end_program(usp_process *process, usp_error *error) {
     const usp_sampler_options *sink = &process->machine->sink;
     uint32_t count = usp_interned_count(&process->unnamed);
     const usp_sample_holder *holder = process->machine->holder;
-    usp_status status = holder ? holder->release(holder->context, process->pid, error) : USP_OK;
+    usp_status status = holder ? holder->release(holder->context, process->pid, 0, error) : USP_OK;
     if (count && !usp_jit_log_read_files(&process->jit_log))
         status = usp_fail_no_memory(error);
     for (uint32_t id = 1; status == USP_OK && id <= count; id++) {
@@ -204,7 +204,10 @@ static usp_status end_thread(usp_machine *machine, const usp_event *event, usp_e
         return usp_fail_no_memory(error);
     ended->is_alive = false;
     usp_process *process = usp_machine_process(machine, event->pid);
-    return --process->thread_count ? USP_OK : end_program(process, error);
+    const usp_sample_holder *holder = machine->holder;
+    if (!--process->thread_count)
+        return end_program(process, error);
+    return holder ? holder->release(holder->context, event->pid, event->tid, error) : USP_OK;
 }
 
 usp_status usp_machine_hand_over(usp_machine *machine, const usp_sample *sample, usp_error *error) {

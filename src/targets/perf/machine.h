@@ -32,7 +32,7 @@ typedef struct usp_process {
     usp_trail *trail;
     usp_module *generated; /* Stands for its generated code in samples; NULL if it has none. */
     struct usp_runtimes *runtimes; /* NULL only without a space. */
-    uint32_t cut_stacks; /* Rises with each that ends at a switch, and falls with others. */
+    int32_t whole_stacks; /* Falls far with each that ends at a switch, and rises with others. */
     usp_jit_log jit_log;
     uint64_t jit_log_round;
     usp_interner unnamed; /* Addresses of generated code that samples gave without a name. */
@@ -60,7 +60,8 @@ typedef struct usp_sampled_place {
 /* What keeps samples back, to deliver them later with usp_machine_hand_over. */
 typedef struct usp_sample_holder {
     usp_status (*hold)(void *context, const usp_sample *sample, bool *is_held, usp_error *error);
-    usp_status (*release)(void *context, uint32_t pid, usp_error *error); /* Its program ends. */
+    /* The thread ends; or if that is 0, the process's program. */
+    usp_status (*release)(void *context, uint32_t pid, uint32_t thread, usp_error *error);
     void *context;
 } usp_sample_holder;
 

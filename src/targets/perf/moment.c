@@ -64,8 +64,7 @@ bool usp_take_moment(usp_machine *machine, const usp_event *event, const usp_reg
            (!interpreter || usp_read_script_stack(interpreter, &memory, &thread, &moment->script));
 }
 
-void usp_free_moment(usp_machine *machine, usp_moment *moment) {
-    machine->moment = NULL;
+void usp_free_moment(usp_moment *moment) {
     if (!moment)
         return;
     usp_script_stack_free(&moment->script);
@@ -110,11 +109,20 @@ bool usp_needs_moment(usp_process *process, const usp_sample *sample) {
         return true;
     if (!usp_runtimes_switcher(process->runtimes))
         return false;
-    if (sample->stop != USP_STOP_COMPLETE)
-        process->cut_stacks = (uint32_t)usp_min(process->cut_stacks + ONE_IN, 3 * (uint64_t)ONE_IN);
-    else if (process->cut_stacks)
-        process->cut_stacks--;
-    return process->cut_stacks > ONE_IN;
+    int32_t balance = process->whole_stacks + (sample->stop == USP_STOP_COMPLETE ? 1 : -ONE_IN);
+    if (balance >= -2 * ONE_IN && balance <= 2 * ONE_IN)
+        process->whole_stacks = balance;
+    return balance < 0;
+}
+
+bool usp_has_moment(usp_machine *machine, const usp_sample *sample) {
+    const usp_process *process = usp_machine_process(machine, sample->pid);
+    const usp_runtime *interpreter = process ? usp_runtimes_interpreter(process->runtimes) : NULL;
+    usp_moment *moment = machine->moment;
+    if (!moment || !interpreter || interpreter->problem)
+        return true;
+    usp_place_script_stack(interpreter, &moment->native, &moment->script);
+    return moment->script.frames.count || usp_runtimes_switcher(process->runtimes);
 }
 
 static usp_module *module_for(mixer *state, const char *path) {
@@ -156,7 +164,7 @@ static void add_note(mixer *state, const usp_runtime *runtime, const usp_sample 
                      size_t runner) {
     usp_text note = usp_text_in(state->note, sizeof state->note);
     if (runtime->problem)
-        usp_text_add(&note, "[%s]", runtime->problem);
+        usp_text_add(&note, "[frames not read: %s]", runtime->problem);
     else
         usp_text_add(&note, "[%s frames not read]", runtime->name);
     for (size_t i = 0; i < sample->frame_count; i++) {

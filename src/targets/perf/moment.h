@@ -21,7 +21,7 @@ bool usp_get_ready_for_stop(usp_machine *machine, uint32_t pid);
  * the machine's while the sample is walked and delivered. Calls no callback of the embedder's. */
 bool usp_take_moment(usp_machine *machine, const usp_event *event, const usp_registers *registers,
                      uint64_t thread_pointer, usp_moment **moment);
-void usp_free_moment(usp_machine *machine, usp_moment *moment);
+void usp_free_moment(usp_moment *moment);
 
 /* The rest is for the machine's own files. */
 
@@ -37,6 +37,10 @@ bool usp_cross_by_chain(usp_process *process, const usp_event *event,
 
 /* Whether the sample that was walked last lacks something that only a stop can give. */
 bool usp_needs_moment(usp_process *process, const usp_sample *sample);
+
+/* False if the sample that was walked last, at a stop, met the interpreter without frames, or
+ * changing them. */
+bool usp_has_moment(usp_machine *machine, const usp_sample *sample);
 
 /* Gives the sample its interpreter's frames, or one that says why it has none. They are valid until
  * the next call. */
