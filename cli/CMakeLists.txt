@@ -3,6 +3,13 @@ add_executable(unspool_cli ${sources})
 unspool_strict(unspool_cli)
 # The archive, so that the command runs from wherever it is copied. It sees public headers only.
 target_link_libraries(unspool_cli PRIVATE unspool_static)
+if(NOT WIN32)
+  # Loading every library would take a third of the time of `unspool pid`.
+  target_sources(unspool_cli PRIVATE $<TARGET_OBJECTS:unspool_late_imports>
+                 "$<FILTER:$<TARGET_OBJECTS:unspool_shared_importers>,EXCLUDE,(libdwarf_object|early_import)[.]c>")
+  target_link_options(unspool_cli PRIVATE "LINKER:--as-needed")
+  add_dependencies(unspool_cli unspool_late_imports unspool_shared_importers)
+endif()
 set_target_properties(unspool_cli PROPERTIES OUTPUT_NAME unspool)
 if(UNSPOOL_HAS_CURL)
   target_link_libraries(unspool_cli PRIVATE unspool_fetch_for_command)

@@ -16,6 +16,9 @@ bool redirect_output(const char *path);
 /* Calls `run` on a thread of its own, which nobody waits for. As `start_task` in samples.h. */
 usp_status start_thread(void *unused, usp_task_fn run, void *task);
 
+/* Sleeps for a moment, while such a thread works. */
+void give_way(void);
+
 /* Replaces this process with `program`, into which one of unspool's libraries is preloaded. Returns
  * an exit status, after a message, only if that fails. */
 int become_preloaded(const char *library, const word_list *program);

@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 /* The write then fails. Unlike SIG_IGN, a handler is not passed on to a recorded command. */
@@ -53,6 +54,10 @@ static void *run_job(void *context) {
     free(context);
     own.run(own.task);
     return NULL;
+}
+
+void give_way(void) {
+    nanosleep(&(struct timespec){.tv_nsec = 50000}, NULL);
 }
 
 usp_status start_thread(void *unused, usp_task_fn run, void *task) {

@@ -88,6 +88,10 @@ bool are_one_file(const char *path, const char *other) {
 }
 
 /* The only task reads /proc/kallsyms. */
+void give_way(void) {
+    Sleep(1);
+}
+
 usp_status start_thread(void *unused, usp_task_fn run, void *task) {
     (void)unused, (void)run, (void)task;
     return USP_ERROR_UNSUPPORTED;

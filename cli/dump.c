@@ -80,6 +80,7 @@ static int run_pid(const command *self, char **words) {
     for (size_t i = 0; i < pids.count; i++)
         if (!parse_number(pids.items[i], 0, &pid) || !pid || pid > INT32_MAX)
             fail_usage(self, "not a process id:", pids.items[i]);
+    keep_inflated_files();
     return print_each(&pids, open_process,
                       (usp_target_options){.timeout_ms = (uint32_t)timeout_ms});
 }

@@ -9,7 +9,7 @@
 static word_list folders, symbol_paths, debuginfod_urls;
 static const char *cache_folder;
 static uint64_t timeout_seconds, cache_mebibytes = 20480;
-static bool is_offline, no_own_path, allow_mismatch, explain;
+static bool is_offline, no_own_path, allow_mismatch, explain, keeps_inflated;
 
 const option search_options[] = {
     {"--search", OPTION_LIST, &folders, "DIR", "also look here for binaries and symbols"},
@@ -34,6 +34,16 @@ bool wants_explanation(void) {
     return explain;
 }
 
+static bool is_set(const char *variable) {
+    const char *value = getenv(variable);
+    return value && *value;
+}
+
+bool searches_quietly(void) {
+    return !explain && (is_offline || !(symbol_paths.count || debuginfod_urls.count ||
+                                        is_set("DEBUGINFOD_URLS") || is_set("_NT_SYMBOL_PATH")));
+}
+
 static usp_status add_each(const word_list *list,
                            usp_status (*add)(usp_finder *, const char *, usp_error *),
                            usp_error *error) {
@@ -43,12 +53,17 @@ static usp_status add_each(const word_list *list,
     return status;
 }
 
+void keep_inflated_files(void) {
+    keeps_inflated = true;
+}
+
 usp_finder *start_search(void) {
     explain |= getenv("DEBUGINFOD_VERBOSE") && (debuginfod_urls.count || getenv("DEBUGINFOD_URLS"));
     usp_finder_options options = {
         .size = sizeof options,
         .flags = (no_own_path ? USP_FINDER_NO_OWN_PATH : 0U) |
-                 (allow_mismatch ? USP_FINDER_ALLOW_MISMATCH : 0U),
+                 (allow_mismatch ? USP_FINDER_ALLOW_MISMATCH : 0U) |
+                 (keeps_inflated ? USP_FINDER_KEEP_INFLATED : 0U),
         .cache_folder = cache_folder,
         .cache_bytes = cache_mebibytes ? cache_mebibytes << 20 : 1, /* 0 would mean the default. */
         .fetch = is_offline ? NULL : download_file,

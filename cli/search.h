@@ -11,6 +11,12 @@ extern const option search_options[];
 usp_finder *start_search(void);
 void finish_search(void);
 
+/* Before start_search, for a command whose whole time would otherwise go to inflating. */
+void keep_inflated_files(void);
+
 bool wants_explanation(void);
+
+/* Whether a search neither downloads nor explains, so that any thread may make one. */
+bool searches_quietly(void);
 
 #endif

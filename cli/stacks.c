@@ -6,6 +6,7 @@
 #include "json.h"
 #include "names.h"
 #include "output.h"
+#include "repeated_names.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -112,11 +113,9 @@ static void print_frame(usp_space *space, const usp_cursor *cursor, const usp_cu
     usp_module *module =
         usp_space_module_at(space, frame.pc - (frame.flags & USP_FRAME_AFTER_CALL));
     frame_names names;
-    name_frame(&names, module, &frame);
-    if (caller) {
+    if (caller)
         usp_cursor_frame(caller, &caller_frame);
-        name_tail_calls(&names, space, &frame, &caller_frame);
-    }
+    name_frame_once(&names, space, module, &frame, caller ? &caller_frame : NULL);
     usp_registers registers;
     usp_cursor_registers(cursor, &registers);
     print_named_frame(number, &frame, &names, &registers, thread,
@@ -350,6 +349,7 @@ bool print_target(const char *source, const usp_target *target) {
         print_breakpad(target, &info, walk_options(), max_frames);
     else
         (wants_json() ? print_json : print_text)(source, target, &info);
+    forget_repeated_names();
     usp_error error;
     bool is_sound = usp_target_check(target, &error) == USP_OK;
     if (wants_json()) {

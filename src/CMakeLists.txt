@@ -36,11 +36,12 @@ set(importers arch/x86/lift.c base/decoder.c base/inflate.c formats/apple/json.c
 if(NOT WIN32)
   list(APPEND importers targets/linux/early_import.c)
 endif()
-list(REMOVE_ITEM sources ${importers})
+list(REMOVE_ITEM sources ${importers} base/import_late.c)
 unspool_object_library(unspool_objects ${sources})
 unspool_object_library(unspool_static_importers ${importers})
 unspool_object_library(unspool_shared_importers ${importers})
 target_compile_definitions(unspool_shared_importers PRIVATE USP_IS_SHARED)
+unspool_object_library(unspool_late_imports base/import_late.c)
 
 unspool_demangler_objects(demangler)
 add_library(unspool SHARED $<TARGET_OBJECTS:unspool_objects>

@@ -71,7 +71,10 @@ enum {
     USP_FINDER_NO_OWN_PATH = 1,
     USP_FINDER_NO_SYSTEM_FOLDER = 2, /* Leave out /usr/lib/debug. */
     /* When no file matches, take a local one of the right name from another build. */
-    USP_FINDER_ALLOW_MISMATCH = 4
+    USP_FINDER_ALLOW_MISMATCH = 4,
+    /* Keep compressed DWARF inflated in the cache, which spares later processes most of the time
+     * that their first name takes. The finder must be the symbolizer's provider itself. */
+    USP_FINDER_KEEP_INFLATED = 8
 };
 
 typedef struct usp_finder_options {

@@ -1,5 +1,7 @@
 #include "base/import.h"
 
+#include "base/blocking.h"
+
 #include <string.h>
 
 #ifdef _WIN32
@@ -8,6 +10,8 @@
 #else
 #include <dlfcn.h>
 #endif
+
+extern USP_WEAK const char usp_imports_can_wait; /* NOLINT(*-redundant-declaration) */
 
 static usp_library *early_libraries;
 
@@ -36,7 +40,8 @@ usp_status usp_import(usp_library *library, usp_error *error) {
 
 void usp_import_all(void) {
     static atomic_bool has_tried;
-    if (has_tried)
+    const char *volatile can_wait = &usp_imports_can_wait; /* It may not be linked. */
+    if (has_tried || can_wait)
         return;
     for (usp_library *library = early_libraries; library; library = library->next)
         (void)usp_import(library, NULL); /* What needs it reports that. */

@@ -2,7 +2,8 @@
  *
  * Loading them all takes longer than a short program runs, and taking stacks needs none of them.
  * So the shared library opens those that the build found by a system's soname, and links only the
- * others. The static library links them, but for those that are opened by every build. */
+ * others, as does the command. The static library links them, but for those that are opened by
+ * every build. */
 #ifndef USP_BASE_IMPORT_H
 #define USP_BASE_IMPORT_H
 
@@ -24,6 +25,9 @@ usp_status usp_import(usp_library *library, usp_error *error);
 /* Binds every table that is USP_IMPORT_EARLY. Opening a library takes the loader's lock, so this is
  * called before any lock of ours under which a table may be needed. */
 void usp_import_all(void);
+
+/* A program that has this binds nothing in usp_import_all. */
+extern const char usp_imports_can_wait;
 
 void usp_import_list(usp_library *library);
 

@@ -3,19 +3,25 @@
 #include "base/out_of_memory.h"
 #include "runtimes/snapshot.h"
 
-bool usp_read_script_stack(usp_runtime *runtime, const usp_memory *memory,
-                           const usp_runtime_thread *thread, usp_script_stack *stack) {
+bool usp_read_script_stack_from(usp_runtime *runtime, const usp_memory *copy,
+                                const usp_runtime_thread *thread, usp_script_stack *stack) {
     if (runtime->problem)
         return true;
-    /* An interpreter's small objects lie together, so whole pages spare most system calls. */
     usp_oom_mark mark = usp_mark_oom();
-    usp_snapshot pages = {.source = *memory};
-    usp_memory cached = usp_snapshot_memory(&pages);
-    bool has_memory = runtime->ops->read_frames(runtime, &cached, thread, stack);
-    usp_snapshot_free(&pages);
+    bool has_memory = runtime->ops->read_frames(runtime, copy, thread, stack);
     if (stack->problem)
         stack->frames.count = 0;
     return has_memory && !usp_oom_since(mark);
+}
+
+/* An interpreter's small objects lie together, so whole pages spare most system calls. */
+bool usp_read_script_stack(usp_runtime *runtime, const usp_memory *memory,
+                           const usp_runtime_thread *thread, usp_script_stack *stack) {
+    usp_snapshot pages = {.source = *memory};
+    usp_memory copy = usp_snapshot_memory(&pages);
+    bool has_memory = usp_read_script_stack_from(runtime, &copy, thread, stack);
+    usp_snapshot_free(&pages);
+    return has_memory;
 }
 
 bool usp_walk_native(usp_space *space, const usp_registers *registers,

@@ -8,6 +8,10 @@
 bool usp_read_script_stack(usp_runtime *runtime, const usp_memory *memory,
                            const usp_runtime_thread *thread, usp_script_stack *stack);
 
+/* The same, for memory that is cheap to read a word at a time. */
+bool usp_read_script_stack_from(usp_runtime *runtime, const usp_memory *copy,
+                                const usp_runtime_thread *thread, usp_script_stack *stack);
+
 /* Replaces `native` with the frames of a walk. */
 bool usp_walk_native(usp_space *space, const usp_registers *registers,
                      const usp_walk_options *options, usp_native_stack *native);

@@ -17,6 +17,13 @@ static bool is_named_for(const usp_runtime_ops *ops, const char *name) {
     return false;
 }
 
+bool usp_is_interpreter_name(const char *name) {
+    for (size_t i = 0; i < USP_COUNT(known); i++)
+        if (known[i]->read_frames && is_named_for(known[i], name))
+            return true;
+    return false;
+}
+
 const char *usp_module_jit_advice(const usp_module *module) {
     for (size_t i = 0; i < USP_COUNT(known); i++)
         if (is_named_for(known[i], module->info.name))

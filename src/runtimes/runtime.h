@@ -91,6 +91,9 @@ typedef struct usp_runtimes {
     struct usp_tracer *tracer;
 } usp_runtimes;
 
+/* Whether a binary of this name is likely to have frames of its own. */
+bool usp_is_interpreter_name(const char *name);
+
 /* NULL if out of memory. */
 usp_runtimes *usp_runtimes_create(usp_space *space, usp_memory memory);
 void usp_runtimes_destroy(usp_runtimes *all);

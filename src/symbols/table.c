@@ -49,11 +49,9 @@ static int compare(uint64_t a, uint64_t b) {
     return (a > b) - (a < b);
 }
 
-/* By start, and there the best last. */
+/* Of those with one start, the best is last. */
 static int compare_entries(const void *left, const void *right) {
     const usp_table_entry *a = left, *b = right;
-    if (a->code.start != b->code.start)
-        return compare(a->code.start, b->code.start);
     if (!a->name != !b->name)
         return a->name ? 1 : -1;
     if (a->extent != b->extent)
@@ -99,6 +97,47 @@ static void settle_group(const usp_symbol_table *table, usp_table_entry *group, 
     }
 }
 
+/* The entries' indexes in order of start, by a radix sort: with qsort, sorting was half the cost of
+ * a file's first name. `room` holds two for each entry. */
+static uint32_t *rank_by_start(const usp_table_entry *entries, uint32_t count, uint32_t *room) {
+    enum { DIGIT_BITS = 8, DIGITS = 1 << DIGIT_BITS };
+    uint32_t *from = room, *to = room + count;
+    uint64_t differing = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        from[i] = i;
+        differing |= entries[i].code.start ^ entries[0].code.start;
+    }
+    for (unsigned shift = 0; shift < 64 && differing >> shift; shift += DIGIT_BITS) {
+        uint32_t next[DIGITS + 1] = {0}, *done = to;
+        for (uint32_t i = 0; i < count; i++)
+            next[(entries[i].code.start >> shift) % DIGITS + 1]++;
+        for (size_t digit = 1; digit < DIGITS; digit++)
+            next[digit] += next[digit - 1];
+        for (uint32_t i = 0; i < count; i++)
+            to[next[(entries[from[i]].code.start >> shift) % DIGITS]++] = from[i];
+        to = from;
+        from = done;
+    }
+    return from;
+}
+
+static void sort_by_start(usp_table_entry *entries, size_t count) {
+    uint32_t *room = count <= UINT32_MAX ? usp_realloc(NULL, count, 2 * sizeof *room) : NULL;
+    if (!room) {
+        usp_sort_by_key(entries, count, sizeof *entries);
+        return;
+    }
+    uint32_t *sources = rank_by_start(entries, (uint32_t)count, room);
+    for (uint32_t first = 0; first < count; first++) {
+        usp_table_entry displaced = entries[first];
+        for (uint32_t at = first, source; (source = sources[at]) != at; at = source) {
+            entries[at] = source == first ? displaced : entries[source];
+            sources[at] = at;
+        }
+    }
+    usp_free(room);
+}
+
 void usp_table_finish(usp_symbol_table *table) {
     usp_table_entry *entries = table->entries.items;
     size_t count = table->entries.count;
@@ -107,10 +146,12 @@ void usp_table_finish(usp_symbol_table *table) {
     for (size_t i = 0; i < count; i++)
         if (entries[i].name && !entries[i].name[0])
             entries[i].name = NULL;
-    qsort(entries, count, sizeof *entries, compare_entries);
+    sort_by_start(entries, count);
     for (size_t first = 0, end = 0; first < count; first = end) {
         while (end < count && entries[end].code.start == entries[first].code.start)
             end++;
+        if (end - first > 1)
+            qsort(entries + first, end - first, sizeof *entries, compare_entries);
         settle_group(table, entries + first, end - first,
                      end < count ? entries[end].code.start : UINT64_MAX);
     }
@@ -140,26 +181,41 @@ bool usp_table_has_start_in(const usp_symbol_table *table, uint64_t start, uint6
     return rank && table->entries.items[rank - 1].code.start > start;
 }
 
+/* Stands for a name that leads to no one function. */
 static const usp_table_entry several;
 
-static void index_names(usp_symbol_table *table) {
+/* Only those that are called `wanted`, unless that is NULL. */
+static bool index_names(usp_symbol_table *table, const char *wanted) {
     for (size_t i = 0; i < table->entries.count; i++) {
         const usp_table_entry *entry = &table->entries.items[i];
-        if (!entry->name || entry->is_thunk)
+        if (!entry->name || entry->is_thunk ||
+            (wanted && (*entry->name != *wanted || strcmp(entry->name, wanted) != 0)))
             continue;
         uint64_t key = usp_hash_string(entry->name);
         const usp_table_entry *other = usp_dict_pointer(&table->by_name, key);
         bool is_unique = !other || other->function == entry->function;
-        if (!usp_dict_put_pointer(&table->by_name, key, is_unique ? entry : &several)) {
-            usp_dict_free(&table->by_name);
-            return;
-        }
+        if (!usp_dict_put_pointer(&table->by_name, key, is_unique ? entry : &several))
+            return false;
     }
+    return true;
 }
 
+/* A stack asks for a few names, and searching for each of those costs less than an index. */
 const usp_table_entry *usp_table_named(usp_symbol_table *table, const char *name) {
-    if (!table->by_name.count)
-        index_names(table);
-    const usp_table_entry *entry = usp_dict_pointer(&table->by_name, usp_hash_string(name));
+    enum { MOST_SEARCHES = 16 };
+    uint64_t key = usp_hash_string(name);
+    if (!table->has_all_names && !usp_dict_get(&table->by_name, key)) {
+        bool takes_all = table->by_name.count >= MOST_SEARCHES;
+        if (takes_all)
+            usp_dict_free(&table->by_name);
+        if (!index_names(table, takes_all ? NULL : name)) {
+            usp_dict_free(&table->by_name);
+            return NULL;
+        }
+        table->has_all_names = takes_all;
+        if (!usp_dict_get(&table->by_name, key))
+            (void)usp_dict_put_pointer(&table->by_name, key, &several);
+    }
+    const usp_table_entry *entry = usp_dict_pointer(&table->by_name, key);
     return entry && entry->name && strcmp(entry->name, name) == 0 ? entry : NULL;
 }

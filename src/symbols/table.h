@@ -31,6 +31,7 @@ typedef struct usp_table_entry {
 typedef struct usp_symbol_table {
     USP_VECTOR(usp_table_entry) entries;
     usp_dict by_name;
+    bool has_all_names;      /* `by_name` has. */
     bool has_internal_names; /* More than exports. */
     bool may_be_folded;      /* Its linker can merge functions that have the same code. */
     bool has_x86_decoration;

@@ -36,6 +36,7 @@ static bool has_local_functions(const usp_elf_symbols *symbols) {
 
 static void add_symbols(usp_symbol_table *table, const usp_image *image, const usp_elf *elf,
                         usp_elf_symbols symbols, bool is_complete) {
+    (void)usp_vector_reserve(&table->entries, symbols.count);
     for (size_t i = 0; i < symbols.count; i++) {
         usp_elf_symbol symbol = usp_elf_symbol_at(&symbols, i);
         if (!may_be_function(&symbol) || symbol.address <= image->base)

@@ -1,4 +1,4 @@
-foreach(topic dwarf pdb tables finder servers stacks)
+foreach(topic dwarf pdb tables finder servers stacks inflated)
   unspool_script_test(symbols_${topic} test_${topic}.py)
 endforeach()
 

@@ -175,7 +175,8 @@ static bool find_rule(usp_runtime *runtime, usp_runtimes *all, usp_query query, 
 const usp_runtime_ops usp_hotspot_ops = {
     .module_names = (const char *const[]){"libjvm.so", NULL},
     .advice = "Java names its code when it is run with -XX:+UnlockDiagnosticVMOptions "
-              "-XX:+DumpPerfMapAtExit, or after `jcmd PID Compiler.perfmap`.",
+              "-XX:+DumpPerfMapAtExit, or after `jcmd PID Compiler.perfmap`. "
+              "Methods that it interprets are all called Interpreter; -Xcomp compiles them.",
     .recognise = recognise,
     .find_rule = find_rule,
 };

@@ -105,8 +105,11 @@ typedef struct {
 
 /* Stands at the unit's root, of which nothing is loaded yet. */
 static cursor open_unit(usp_dwarf *dwarf, size_t index) {
-    cursor at = {dwarf, .unit = usp_read_unit_start(dwarf->sections[USP_DEBUG_INFO],
-                                                    dwarf->units.items[index])};
+    usp_span info = dwarf->sections[USP_DEBUG_INFO];
+    uint64_t start = dwarf->units.items[index];
+    if (!usp_dwarf_load(dwarf, usp_span_clip(info, start, USP_LONGEST_UNIT_HEADER)))
+        info.size = 0;
+    cursor at = {dwarf, .unit = usp_read_unit_start(info, start)};
     usp_reader *body = &at.unit.body;
     unsigned type = DW_UT_compile;
     if (at.unit.version == 5) {

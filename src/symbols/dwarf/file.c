@@ -59,15 +59,23 @@ static void list_units(usp_dwarf *dwarf) {
     }
 }
 
-static void prepare(usp_dwarf *dwarf) {
+bool usp_dwarf_prepare(usp_dwarf *dwarf) {
     const usp_span *sections = dwarf->sections;
-    for (size_t i = USP_DEBUG_ABBREV; i < USP_DEBUG_SECTION_COUNT; i++)
-        if (!usp_dwarf_load(dwarf, sections[i]))
-            return;
+    for (size_t i = USP_DEBUG_STR_OFFSETS; i < USP_DEBUG_SECTION_COUNT; i++)
+        if (!usp_dwarf_load(dwarf, sections[i])) {
+            dwarf->units.count = 0;
+            return false;
+        }
     dwarf->abbreviation_budget = 3 * (uint64_t)sections[USP_DEBUG_ABBREV].size + (64 << 10);
     /* Most tables are read once or twice, but after link-time optimisation units may share one. */
     dwarf->line_budget = 4 * (uint64_t)sections[USP_DEBUG_LINE].size + (16 << 20);
-    list_units(dwarf);
+    return true;
+}
+
+/* Every unit's root is about to be read, and with it a part of every table of abbreviations. */
+static void prepare(usp_dwarf *dwarf) {
+    if (usp_dwarf_load(dwarf, dwarf->sections[USP_DEBUG_ABBREV]) && usp_dwarf_prepare(dwarf))
+        list_units(dwarf);
 }
 
 usp_dwarf *usp_dwarf_open(const usp_image *image, bool is_split, usp_error *problem) {

@@ -13,8 +13,8 @@ typedef enum usp_dwarf_section {
     USP_DEBUG_LINE,
     USP_DEBUG_STR,
     USP_DEBUG_LINE_STR,
-    /* These are loaded whole. */
     USP_DEBUG_ABBREV,
+    /* These are loaded whole. */
     USP_DEBUG_STR_OFFSETS,
     USP_DEBUG_ADDR,
     USP_DEBUG_RANGES,
@@ -42,6 +42,9 @@ usp_dwarf *usp_dwarf_open(const usp_image *image, bool is_split, usp_error *prob
 /* Opens the part of a split file that would hold the unit with this id. The file must outlive the
  * result, which may be NULL. */
 usp_dwarf *usp_dwarf_open_split(const usp_dwarf *file, uint64_t id);
+
+/* For one that is made of sections and a list of units from elsewhere. */
+bool usp_dwarf_prepare(usp_dwarf *dwarf);
 
 void usp_dwarf_close(usp_dwarf *dwarf);
 

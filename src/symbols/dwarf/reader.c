@@ -3,6 +3,8 @@
 #if USP_WITH_LIBDWARF
 
 #include "base/folder.h"
+#include "base/out_of_memory.h"
+#include "symbols/dwarf/inflated.h"
 
 static void parse(usp_dwarf_reader *reader, usp_unit *unit, bool wants_lines) {
     usp_entry root;
@@ -27,29 +29,43 @@ static void cover_by_lines(usp_dwarf_reader *reader, usp_unit *unit, uint32_t in
     unit->rows.count = unit->sequences.count = 0;
 }
 
-static void index_units(usp_dwarf_reader *reader) {
+/* NULL for one that is no compilation unit. */
+static usp_unit *read_unit(usp_dwarf_reader *reader, uint32_t index, usp_entry *root) {
     usp_unit_header header;
-    usp_entry root;
-    reader->dwarf = usp_dwarf_open(&reader->file->image, false, &reader->problem);
+    if (index >= reader->dwarf->units.count || !usp_dwarf_root(reader->dwarf, index, &header, root))
+        return NULL;
+    usp_unit *unit = usp_arena_alloc(&reader->arena, 1, sizeof *unit);
+    if (!unit || !usp_dict_put_pointer(&reader->units, (uint64_t)index + 1, unit)) {
+        usp_dwarf_check_memory(reader, false);
+        return NULL;
+    }
+    *unit = (usp_unit){.header = header, .root_offset = root->offset};
+    unit->base_address = usp_unit_address(reader, unit, root->fields[USP_FIELD_LOW_PC]);
+    return unit;
+}
+
+static void index_units(usp_dwarf_reader *reader) {
+    usp_oom_mark mark = usp_mark_oom();
+    bool is_indexed = usp_open_inflated(reader);
+    if (!is_indexed)
+        reader->dwarf = usp_dwarf_open(&reader->file->image, false, &reader->problem);
     if (!usp_dwarf_check_memory(reader, reader->dwarf &&
                                             usp_list_code(&reader->file->image, &reader->code)))
         return;
     usp_dwarf_allow_ranges(reader, reader->dwarf);
-    for (size_t i = 0; i < reader->dwarf->units.count; i++) {
-        if (!usp_dwarf_root(reader->dwarf, i, &header, &root))
-            continue;
-        if (!usp_dwarf_check_memory(reader, usp_vector_reserve(&reader->units, 1)))
-            break;
-        uint32_t index = (uint32_t)reader->units.count++;
-        usp_unit *unit = &reader->units.items[index];
-        *unit = (usp_unit){.header = header, .root_offset = root.offset};
-        unit->base_address = usp_unit_address(reader, unit, root.fields[USP_FIELD_LOW_PC]);
-        if (root.fields[USP_FIELD_RANGES].kind || root.fields[USP_FIELD_HIGH_PC].kind)
-            usp_unit_add_ranges(reader, unit, reader->dwarf, &root, &reader->unit_covers, index);
-        else
-            cover_by_lines(reader, unit, index);
+    if (is_indexed)
+        return;
+    for (uint32_t i = 0; i < reader->dwarf->units.count; i++) {
+        usp_entry root;
+        usp_unit *unit = read_unit(reader, i, &root);
+        if (unit && (root.fields[USP_FIELD_RANGES].kind || root.fields[USP_FIELD_HIGH_PC].kind))
+            usp_unit_add_ranges(reader, unit, reader->dwarf, &root, &reader->unit_covers, i);
+        else if (unit)
+            cover_by_lines(reader, unit, i);
     }
     usp_intervals_index(reader->unit_covers.items, reader->unit_covers.count, sizeof(usp_cover));
+    if (!usp_oom_since(mark))
+        usp_keep_inflated(reader);
 }
 
 /* Several units can claim a function that each had a copy of; linkers keep the first. */
@@ -63,8 +79,11 @@ static usp_unit *unit_at(usp_dwarf_reader *reader, uint64_t address, bool wants_
         first = cover->index < first ? cover->index : first;
     if (first == UINT32_MAX)
         return NULL;
-    parse(reader, &reader->units.items[first], wants_lines);
-    return &reader->units.items[first];
+    usp_entry root;
+    usp_unit *unit = usp_dict_pointer(&reader->units, (uint64_t)first + 1);
+    if (unit || (unit = read_unit(reader, first, &root)))
+        parse(reader, unit, wants_lines);
+    return unit;
 }
 
 static size_t depth_of(const usp_unit *unit, uint32_t index) {
@@ -139,11 +158,15 @@ static const usp_error *problem(void *state) {
 
 static void destroy(void *state) {
     usp_dwarf_reader *reader = state;
-    for (size_t i = 0; i < reader->units.count; i++)
-        if (reader->units.items[i].entries != reader->dwarf)
-            usp_dwarf_close(reader->units.items[i].entries);
-    for (size_t i = 0; i < reader->units.count; i++) {
-        usp_unit *unit = &reader->units.items[i];
+    for (size_t i = 0; i < reader->units.capacity; i++) {
+        const usp_unit *unit = (void *)reader->units.slots[i].value;
+        if (unit && unit->entries != reader->dwarf)
+            usp_dwarf_close(unit->entries);
+    }
+    for (size_t i = 0; i < reader->units.capacity; i++) {
+        usp_unit *unit = (void *)reader->units.slots[i].value;
+        if (!unit)
+            continue;
         usp_linked_file_close(&unit->split);
         usp_free(unit->scopes.items);
         usp_free(unit->scope_covers.items);
@@ -154,7 +177,8 @@ static void destroy(void *state) {
     usp_linked_file_close(&reader->supplement);
     usp_linked_file_close(&reader->package);
     usp_dwarf_close(reader->dwarf);
-    usp_free(reader->units.items);
+    usp_file_close(&reader->inflated);
+    usp_dict_free(&reader->units);
     usp_free(reader->unit_covers.items);
     usp_free(reader->code.items);
     for (size_t i = 0; i < reader->call_sites.capacity; i++) {

@@ -48,6 +48,13 @@ usp_status usp_section_content(const usp_image *image, const char *name, usp_are
     return USP_OK;
 }
 
+bool usp_section_is_compressed(const usp_image *image, const char *name) {
+    usp_elf_section section;
+    return container_of(image) == USP_FORMAT_ELF &&
+           usp_elf_find_section(usp_image_elf(image), name, &section) &&
+           usp_elf_is_compressed(&section);
+}
+
 bool usp_has_dwarf(const usp_image *image) {
     return usp_raw_section(image, ".debug_info").size > 0;
 }

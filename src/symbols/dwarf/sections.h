@@ -16,6 +16,8 @@ usp_span usp_section_bytes(const usp_image *image, const char *name);
 usp_status usp_section_content(const usp_image *image, const char *name, usp_arena *arena,
                                usp_span *content, usp_error *error);
 
+bool usp_section_is_compressed(const usp_image *image, const char *name);
+
 bool usp_has_dwarf(const usp_image *image);
 
 /* In bytes; 0 if the file has none. ELF's dynamic symbols and PE's exports do not count. */

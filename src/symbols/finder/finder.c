@@ -26,7 +26,8 @@ static bool choose_cache(usp_finder *finder) {
 usp_status usp_finder_create(const usp_finder_options *options, usp_finder **finder,
                              usp_error *error) {
     enum {
-        KNOWN = USP_FINDER_NO_OWN_PATH | USP_FINDER_NO_SYSTEM_FOLDER | USP_FINDER_ALLOW_MISMATCH
+        KNOWN = USP_FINDER_NO_OWN_PATH | USP_FINDER_NO_SYSTEM_FOLDER | USP_FINDER_ALLOW_MISMATCH |
+                USP_FINDER_KEEP_INFLATED
     };
     usp_finder_options chosen;
     *finder = NULL;

@@ -3,6 +3,7 @@
  * the system call that it is blocked in, is read where it lies. */
 #include "arch/linux_abi.h"
 #include "base/sorted.h"
+#include "base/text.h"
 #include "runtimes/snapshot.h"
 #include "targets/linux/blocked.h"
 #include "targets/linux/proc.h"
@@ -34,6 +35,7 @@ typedef struct {
     usp_cpu cpu;
     uint64_t authentication_mask;
     USP_VECTOR(usp_script_stack) scripts; /* By thread, if there is an interpreter. */
+    usp_snapshot heap; /* What threads that are stopped together share of an interpreter. */
 } capture;
 
 /* The open file stays with this very address space, even if its pid is reused or it execs. */
@@ -103,7 +105,8 @@ static bool copy_stack(capture *state, uint32_t thread, uint64_t sp, usp_region 
 /* A handler on an alternate stack interrupted code on another, which must be copied now too. The
  * kernel's signal frame describes the alternate stack, so it can be found without unwinding. */
 static uint64_t interrupted_sp(const usp_arch *arch, usp_region stack, uint64_t sp) {
-    enum { LARGEST_ALTERNATE_STACK = 1 << 28 };
+    enum { LARGEST_ALTERNATE_STACK = 1 << 28, LARGEST_SIGNAL_FRAME = 256 << 10 };
+    const uint32_t known_flags = 0x80000003; /* SS_AUTODISARM, SS_DISABLE and SS_ONSTACK. */
     size_t word = arch->word_size;
     size_t sp_after = arch->linux_abi->uc_stack_to_sp;
     for (size_t at = (size_t)(-stack.address % word); at + sp_after + word <= stack.bytes.size;
@@ -112,7 +115,9 @@ static uint64_t interrupted_sp(const usp_arch *arch, usp_region stack, uint64_t 
         uint64_t start = usp_load_word(uc_stack, arch->word_size);
         uint64_t size = usp_load_word(uc_stack + 2 * word, arch->word_size);
         if (size > LARGEST_ALTERNATE_STACK || sp - start >= size ||
-            stack.address + at - start >= size)
+            stack.address + at - start >= size ||
+            start + size - (stack.address + at) > LARGEST_SIGNAL_FRAME ||
+            (usp_load32(uc_stack + word) & ~known_flags))
             continue;
         uint64_t other = usp_load_word(uc_stack + sp_after, arch->word_size);
         if (other - start >= size && other - stack.address >= stack.bytes.size)
@@ -121,8 +126,22 @@ static uint64_t interrupted_sp(const usp_arch *arch, usp_region stack, uint64_t 
     return 0;
 }
 
+typedef struct {
+    usp_region stack;
+    usp_memory rest;
+} thread_memory;
+
+/* An interpreter keeps some of its links on the stack, which has just been copied. */
+static size_t read_with_stack(void *context, uint64_t address, void *buffer, size_t size) {
+    const thread_memory *memory = context;
+    if (!size || !usp_span_holds(memory->stack.bytes, address - memory->stack.address, size))
+        return usp_memory_read(&memory->rest, address, buffer, size);
+    memcpy(buffer, memory->stack.bytes.data + (address - memory->stack.address), size);
+    return size;
+}
+
 /* For the thread that is added next. */
-static bool read_script(capture *state, const usp_thread *thread) {
+static bool read_script(capture *state, const usp_thread *thread, bool is_stopped) {
     usp_target *target = state->target;
     usp_runtime *interpreter = usp_runtimes_interpreter(target->runtimes);
     if (!interpreter || thread->registers.cpu != target->info.cpu)
@@ -136,11 +155,18 @@ static bool read_script(capture *state, const usp_thread *thread) {
                                 usp_tracee_local_storage((uint32_t)thread->id),
                                 {thread->registers.value[target->space->arch->sp],
                                  thread->stack_address + thread->stack.size}};
-    usp_memory memory = {read_stopped, .context = state->live};
-    return usp_read_script_stack(interpreter, &memory, &which, script);
+    /* A thread that was spared may have run since the others' pages were taken. */
+    usp_snapshot own = {0}, *pages = is_stopped ? &state->heap : &own;
+    pages->source = (usp_memory){read_stopped, .context = state->live};
+    thread_memory both = {{.address = thread->stack_address, .bytes = thread->stack},
+                          usp_snapshot_memory(pages)};
+    bool has_memory = usp_read_script_stack_from(
+        interpreter, &(usp_memory){read_with_stack, .context = &both}, &which, script);
+    usp_snapshot_free(&own);
+    return has_memory;
 }
 
-static bool copy_stacks(capture *state, usp_thread *thread) {
+static bool copy_stacks(capture *state, usp_thread *thread, bool is_stopped) {
     const usp_arch *arch = usp_arch_for(thread->registers.cpu);
     state->cpu = state->cpu ? state->cpu : arch->cpu;
     uint32_t id = (uint32_t)thread->id;
@@ -152,7 +178,7 @@ static bool copy_stacks(capture *state, usp_thread *thread) {
         return false;
     thread->stack = stack.bytes;
     thread->stack_address = stack.address;
-    return read_script(state, thread);
+    return read_script(state, thread, is_stopped);
 }
 
 static bool would_notice(uint32_t id, usp_blocked_thread *blocked) {
@@ -172,7 +198,7 @@ static bool capture_spared(capture *state, usp_tracee *tracee, usp_thread *threa
     usp_blocked_thread blocked;
     for (int i = 0; i < MOST_ATTEMPTS && would_notice((uint32_t)tracee->id, &blocked); i++) {
         thread->registers = blocked.registers;
-        if (!copy_stacks(state, thread))
+        if (!copy_stacks(state, thread, false))
             return false;
         if (usp_is_still_blocked(&blocked))
             return true;
@@ -180,6 +206,7 @@ static bool capture_spared(capture *state, usp_tracee *tracee, usp_thread *threa
     }
     *thread = (usp_thread){.id = tracee->id};
     usp_tracee_stop(&state->request, tracee);
+    usp_snapshot_free(&state->heap); /* It has run since. */
     return true;
 }
 
@@ -193,7 +220,7 @@ static bool capture_thread(capture *state, usp_tracee *tracee) {
         thread.problem = "it did not stop in time; it may be in uninterruptible sleep";
     else if (!usp_tracee_registers((uint32_t)tracee->id, &thread.registers))
         thread.problem = "it exited, or runs as a CPU that is not supported";
-    else if (!copy_stacks(state, &thread))
+    else if (!copy_stacks(state, &thread, true))
         return false;
     if (!state->authentication_mask)
         state->authentication_mask = usp_tracee_authentication_mask((uint32_t)tracee->id);
@@ -296,21 +323,36 @@ static void recover_frame_pointers(usp_target *target) {
     }
 }
 
+/* Only for a module that has its file, since its names then need nothing more of the target. */
+static void announce_first_frame(usp_target *target) {
+    if (!target->options.on_likely_frame || !target->threads.count)
+        return;
+    uint64_t pc = target->threads.items[0].registers.value[target->space->arch->pc];
+    usp_module *module = usp_space_module_at(target->space, pc);
+    const usp_image_file *file = module ? usp_module_load_part(module, USP_FILE_IMAGE) : NULL;
+    if (file && file->file.bytes.size)
+        target->options.on_likely_frame(target->options.frame_context, module, pc);
+    usp_module_release(module);
+}
+
 /* Runtimes are known only from the modules. For one that keeps frames in its heap, the process is
  * stopped once more, and all of its stacks are taken anew with those. */
 static usp_status capture_with_runtimes(capture *state, usp_error *error) {
     usp_target *target = state->target;
+    if (state->request.threads) /* Most of the work is still to come. */
+        announce_first_frame(target);
     if (!usp_target_find_runtimes(target))
         return usp_fail_no_memory(error);
     const usp_runtime *interpreter = usp_runtimes_interpreter(target->runtimes);
     bool switches = usp_runtimes_switcher(target->runtimes);
     if (!switches && !usp_target_add_goroutines(target, NULL))
         return usp_fail_no_memory(error);
-    if (!switches && (!interpreter || interpreter->problem))
+    if (!switches && (!interpreter || interpreter->problem) && !state->request.threads)
         return USP_OK;
     if (switches && !walk_all(target, USP_WALK_MAY_BLOCK))
         return usp_fail_no_memory(error);
     target->threads.count = target->regions.held.count = state->mappings.count = 0;
+    state->request.threads = NULL;
     usp_status status = usp_with_process_stopped(&state->request, error);
     target->info.pause_ns += state->request.pause_ns;
     usp_regions_seal(&target->regions);
@@ -330,6 +372,29 @@ static bool add_runtime_frames(capture *state) {
     return has_memory;
 }
 
+static bool seems_interpreted(const capture *state) {
+    char link[32], program[256];
+    (void)snprintf(link, sizeof link, "/proc/%" PRIu32 "/exe", state->request.pid);
+    ssize_t size = readlink(link, program, sizeof program - 1);
+    program[size < 0 ? 0 : size] = 0;
+    return !(state->target->options.flags & USP_TARGET_NATIVE_ONLY) &&
+           usp_is_interpreter_name(usp_path_name(program));
+}
+
+/* Where a second stop is to be expected, one thread tells all that is needed of the first. */
+static usp_status stop_first(capture *state, usp_error *error) {
+    usp_trace_request *request = &state->request;
+    if (seems_interpreted(state)) {
+        request->threads = &request->pid;
+        request->thread_count = 1;
+        usp_status status = usp_with_process_stopped(request, error);
+        if (status != USP_ERROR_NOT_FOUND && status != USP_ERROR_TIMEOUT)
+            return status;
+        request->threads = NULL;
+    }
+    return usp_with_process_stopped(request, error);
+}
+
 static usp_status capture_process(capture *state, uint32_t pid, usp_error *error) {
     enum { DEFAULT_TIMEOUT_MS = 1000 };
     usp_target *target = state->target;
@@ -339,7 +404,7 @@ static usp_status capture_process(capture *state, uint32_t pid, usp_error *error
     uint32_t timeout = target->options.timeout_ms;
     state->request = (usp_trace_request){pid, timeout ? timeout : DEFAULT_TIMEOUT_MS,
                                          capture_threads, .context = state, .spares = spares};
-    usp_status status = usp_with_process_stopped(&state->request, error);
+    usp_status status = stop_first(state, error);
     if (status == USP_OK)
         status =
             usp_target_start(target, state->cpu, USP_OS_LINUX, state->authentication_mask, error);
@@ -366,6 +431,7 @@ usp_status usp_target_open_process(uint32_t pid, const usp_target_options *optio
     if (status == USP_OK)
         status = capture_process(&state, pid, error);
     usp_free(state.mappings.items);
+    usp_snapshot_free(&state.heap);
     for (size_t i = 0; i < state.scripts.count; i++)
         usp_script_stack_free(&state.scripts.items[i]);
     usp_free(state.scripts.items);

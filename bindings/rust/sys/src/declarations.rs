@@ -221,7 +221,7 @@ extern "C" { pub fn usp_stop_reason_name(reason: usp_stop_reason) -> *const c_ch
 #[repr(C)] pub struct usp_target { _opaque: [u8; 0] }
 pub const USP_TARGET_GOROUTINES: u32 = 1;
 pub const USP_TARGET_NATIVE_ONLY: u32 = 2;
-#[repr(C)] #[derive(Clone, Copy)] pub struct usp_target_options { pub size: u32, pub timeout_ms: u32, pub provider: usp_provider_fn, pub provider_context: *mut c_void, pub executable: *const c_char, pub flags: u32, pub reserved: u32 }
+#[repr(C)] #[derive(Clone, Copy)] pub struct usp_target_options { pub size: u32, pub timeout_ms: u32, pub provider: usp_provider_fn, pub provider_context: *mut c_void, pub executable: *const c_char, pub flags: u32, pub reserved: u32, pub on_likely_frame: Option<unsafe extern "C" fn(context: *mut c_void, module: *mut usp_module, address: u64)>, pub frame_context: *mut c_void }
 extern "C" { pub fn usp_target_open_dump(path: *const c_char, options: *const usp_target_options, target: *mut *mut usp_target, error: *mut usp_error) -> usp_status; }
 extern "C" { pub fn usp_target_open_dump_bytes(name: *const c_char, bytes: *const c_void, size: usize, options: *const usp_target_options, target: *mut *mut usp_target, error: *mut usp_error) -> usp_status; }
 extern "C" { pub fn usp_target_open_process(pid: u32, options: *const usp_target_options, target: *mut *mut usp_target, error: *mut usp_error) -> usp_status; }
@@ -277,6 +277,7 @@ pub type usp_attempt_fn = Option<unsafe extern "C" fn(context: *mut c_void, modu
 pub const USP_FINDER_NO_OWN_PATH: u32 = 1;
 pub const USP_FINDER_NO_SYSTEM_FOLDER: u32 = 2;
 pub const USP_FINDER_ALLOW_MISMATCH: u32 = 4;
+pub const USP_FINDER_KEEP_INFLATED: u32 = 8;
 #[repr(C)] #[derive(Clone, Copy)] pub struct usp_finder_options { pub size: u32, pub flags: u32, pub cache_folder: *const c_char, pub fetch: usp_fetch_fn, pub fetch_context: *mut c_void, pub on_attempt: usp_attempt_fn, pub attempt_context: *mut c_void, pub miss_seconds: u32, pub reserved: u32, pub cache_bytes: u64 }
 extern "C" { pub fn usp_finder_create(options: *const usp_finder_options, finder: *mut *mut usp_finder, error: *mut usp_error) -> usp_status; }
 extern "C" { pub fn usp_finder_destroy(finder: *mut usp_finder); }
