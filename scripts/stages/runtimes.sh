@@ -32,4 +32,13 @@ if [ "${1:-}" = --dotnet ]; then
 fi
 python_tools pystack pystack
 build test unspool_cli
-run_pytest -rsP tests/runtimes "$@"
+
+# Compiling Go's runtime for other systems takes longer than the tests of Python, which use one CPU.
+compile_go() { env "${@:2}" nice -n 19 go build -o /dev/null "tests/runtimes/programs/$1"; }
+{
+    compile_go busy.go GOOS=windows GOARCH=amd64
+    compile_go busy.go GOOS=darwin GOARCH=arm64
+    compile_go trap.go GOARCH=arm64 CGO_ENABLED=1 CC=aarch64-linux-gnu-gcc
+} &
+trap wait EXIT
+run_pytest -rsP tests/runtimes/test_{python,jits,go}.py "$@"

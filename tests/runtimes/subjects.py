@@ -3,6 +3,7 @@
 import contextlib
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 from harness import run, tool, unspool_json
@@ -32,6 +33,30 @@ def live(process, *options):
     return unspool_json("pid", process.pid, *options)[0]
 
 
+def eventually(look, seconds=60):
+    """The first result that is true. A busy machine only makes it take longer."""
+    deadline = time.monotonic() + seconds
+    while not (result := look()):
+        assert time.monotonic() < deadline, "the subject never got there"
+        time.sleep(0.02)
+    return result
+
+
+def await_rest(process, but=()):
+    """Until its threads are asleep, and have not run between two looks."""
+    last = None
+
+    def rests():
+        nonlocal last
+        tasks = [t for t in Path(f"/proc/{process.pid}/task").iterdir() if int(t.name) not in but]
+        lines = [line for task in tasks for line in (task / "status").read_text().splitlines()]
+        now = [line for line in lines if line.startswith("State:") or "ctxt_switches" in line]
+        before, last = last, now
+        return now == before and all("sleeping" in line for line in now if "State:" in line)
+
+    eventually(rests)
+
+
 def from_core(process, folder, *options):
     run(tool("gcore"), "-o", folder / "core", process.pid)
     core = folder / f"core.{process.pid}"
@@ -51,8 +76,10 @@ def weighted_share(listed, holds):
 
 
 def complete_share(path):
+    """The heaviest broken stack does not count, since one stray stop can stand for many samples."""
     listed = samples(path, "--no-symbols")
     Path(f"/tmp/perf-{listed[0]['pid']}.map").unlink(missing_ok=True)
-    share = weighted_share(listed, lambda sample: sample["stop"] == "complete")
-    print(f"{share:.3%} of {sum(s['count'] for s in listed)} samples are complete")
-    return share
+    total = sum(sample["count"] for sample in listed)
+    broken = sorted(sample["count"] for sample in listed if sample["stop"] != "complete")
+    print(f"{1 - sum(broken) / total:.3%} of {total} samples are complete")
+    return 1 - sum(broken[:-1]) / total

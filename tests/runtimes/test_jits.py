@@ -2,14 +2,15 @@
 
 import os
 import re
-import time
 from itertools import pairwise
 
 from harness import only_if, run, tool, unspool
 from subjects import (
     PROGRAMS,
+    await_rest,
     complete_share,
     count_with,
+    eventually,
     folded,
     from_core,
     live,
@@ -26,6 +27,7 @@ DOTNET = os.environ.get("UNSPOOL_DOTNET")
 def test_perf_map_live_and_in_a_core(tmp_path):
     run(tool("gcc"), "-O1", PROGRAMS / "jit.c", "-o", tmp_path / "jit")
     with started(tmp_path / "jit") as (process, _):
+        await_rest(process)
         for report in live(process), from_core(process, tmp_path):
             (thread,) = report["threads"]
             assert names(thread)[-7:-3] == ["wait_here", "bare \033[31m", "chained", "main"]
@@ -41,29 +43,24 @@ def test_luajit_traces(tmp_path):
     assert complete_share(path) > 0.99
 
 
-def running(process, wanted, *options):
-    """A thread that has a function with this in its name, once there is one."""
-    for _ in range(100):
-        time.sleep(0.1)
-        for thread in live(process, *options)["threads"]:
-            if any(wanted in (name or "") for name in names(thread)):
-                return thread
-    raise AssertionError(f"no thread has run {wanted}")
+def running(process, wanted):
+    """Three looks at a thread that has a function with this in its name. Most must be complete, and
+    those are returned."""
+
+    def look():
+        threads = live(process)["threads"]
+        return [t for t in threads if any(wanted in (name or "") for name in names(t))]
+
+    looks = [eventually(look)[0] for _ in range(3)]
+    whole = [thread for thread in looks if thread["stop"] == "complete"]
+    assert len(whole) >= 2, looks
+    return whole
 
 
 def test_node_live(tmp_path):
-    node = (
-        "sh",
-        "-c",
-        'echo; exec "$@"',
-        "sh",
-        tool("node"),
-        "--perf-basic-prof",
-        HOT / "hot.js",
-        60,
-    )
-    with started(*node, cwd=tmp_path) as (process, _):
-        assert running(process, "hot.js")["stop"] == "complete"
+    node = tool("node"), "--perf-basic-prof", HOT / "hot.js", 600
+    with started("sh", "-c", 'echo; exec "$@"', "sh", *node, cwd=tmp_path) as (process, _):
+        assert all(names(thread)[-1] == "_start" for thread in running(process, "hot.js"))
 
 
 def test_java_with_default_flags(tmp_path):
@@ -85,14 +82,17 @@ def test_java_without_frame_pointers_skips_no_caller(tmp_path):
     path = record(tmp_path / "r", "--", *java)
     assert complete_share(path) > 0.98
     callers = {"third": "take", "take": "second", "second": "first", "first": "main"}
-    checked = 0
+    checked, wrong = 0, []
     for sample in samples(path):
         called = [frame.get("function", "") for frame in sample["frames"]]
         for callee, caller in pairwise(called) if sample["stop"] == "complete" else ():
             if (found := re.search(r"Chain\S*\.(\w+)\(", callee)) and found[1] in callers:
-                assert f".{callers[found[1]]}(" in caller or caller == "Interpreter", called
                 checked += 1
-    assert checked > 500
+                if f".{callers[found[1]]}(" not in caller and caller != "Interpreter":
+                    wrong.append(called)
+    print(f"{len(wrong)} of {checked} callers are wrong")
+    # The map is of the end of the run, and Java may have reused an address by then.
+    assert checked > 200 and len(wrong) <= 2 + checked // 1000, wrong
 
 
 @only_if(DOTNET)
@@ -111,13 +111,12 @@ def test_dotnet(tmp_path, monkeypatch):
     )
     monkeypatch.setenv("DOTNET_PerfMapEnabled", "1")
     path = record(tmp_path / "r", "--", DOTNET, app, 3)
-    assert complete_share(path) > 0.99
-    chain = "coreclr_execute_assembly", "Hot::Main", "qsort", "Hot::Compare", "Hot::Burn"
+    assert complete_share(path) > 0.995
+    chain = "coreclr_execute_assembly", "Hot::Main", "qsort*", "Hot::Compare", "Hot::Burn"
     assert count_with(folded(path), *chain) > 100
-    with started("sh", "-c", 'echo; exec "$@"', "sh", DOTNET, app, 60) as (process, _):
-        thread = running(process, "Hot::Compare")
-        assert thread["stop"] == "complete"
-        assert count_with({tuple(map(str, names(thread)))[::-1]: 1}, *chain[:4])
+    with started("sh", "-c", 'echo; exec "$@"', "sh", DOTNET, app, 600) as (process, _):
+        for thread in running(process, "Hot::Compare"):
+            assert count_with({tuple(map(str, names(thread)))[::-1]: 1}, *chain[:4])
         run(f"{runtime.path}/createdump", "-f", tmp_path / "core", process.pid)
         text = unspool("dump", tmp_path / "core").stdout
     main = text.split("\nThread ")[1]

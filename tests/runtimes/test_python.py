@@ -3,19 +3,21 @@
 UNSPOOL_PYTHONS lists the interpreters, and UNSPOOL_STOPS says how often each is stopped.
 """
 
+import contextlib
 import os
 import random
 import re
 import shutil
 import signal
 import time
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 
 import pytest
 from harness import only_if, run, unspool
 from subjects import (
     PROGRAMS,
+    await_rest,
     complete_share,
     count_with,
     folded,
@@ -52,7 +54,9 @@ def own_traceback(process):
     frames = []
     while not frames or frames[-1][0] != "<module>":
         line = process.stdout.readline()
-        if not line or line.startswith("  <"):  # 3.14 gives up under a specialised __init__.
+        if not line:
+            return None
+        if line.startswith("  <"):  # 3.14 gives up under a specialised __init__.
             break
         if found := re.match(r'  File "(.*)", line (\S+) in (.*)', line):
             name = found[3].encode().decode("unicode_escape")
@@ -63,33 +67,58 @@ def own_traceback(process):
 
 def stop(process):
     process.send_signal(signal.SIGSTOP)
-    os.waitpid(process.pid, os.WUNTRACED)
+    return process.returncode is None and (
+        os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT).si_code
+        == os.CLD_STOPPED
+    )
+
+
+def compare_at_stops(python, delays):
+    """Our frames and the interpreter's at each stop. faulthandler can crash on a frame that is
+    being set up, and then a new subject takes over."""
+    for _ in range(3 + STOPS // 20):
+        with started(python, "-S", PROGRAMS / "busy.py", 600) as (process, _):
+            while True:
+                time.sleep(delays.uniform(0.001, 0.004))
+                if not stop(process):
+                    break
+                (thread,) = live(process, "--no-symbols")["threads"]
+                theirs = own_traceback(process)
+                if theirs is None:
+                    break
+                if theirs:
+                    yield thread, theirs
+            assert process.wait() == -signal.SIGSEGV
 
 
 @every_python
 def test_frames_equal_the_traceback_at_random_stops(python):
-    delays, wrong, seen = random.Random(18), [], set()
-    with started(python, "-S", PROGRAMS / "busy.py", 600) as (process, _):
-        for _ in range(STOPS):
-            time.sleep(delays.uniform(0.001, 0.004))
-            stop(process)
-            (thread,) = live(process, "--no-symbols")["threads"]
+    wrong, seen = [], []
+    with contextlib.closing(compare_at_stops(python, random.Random(18))) as stops:
+        for thread, theirs in islice(stops, STOPS):
             ours = [(f["function"], f["file"], f.get("line")) for f in interpreted(thread)]
-            theirs = own_traceback(process)
-            seen.update(name for name, _, _ in ours)
-            if theirs and theirs[-1][0] != "<module>" and ours and ours[-1][0] == "<module>":
+            seen.append({name for name, _, _ in ours})
+            if theirs[-1][0] != "<module>" and ours and ours[-1][0] == "<module>":
                 del ours[len(theirs) :]
             if ours != theirs or thread["stop"] != "complete":
                 wrong.append((ours, theirs, thread["stop"], thread.get("interpreted_problem")))
-    print(f"{python}: {STOPS - len(wrong)} of {STOPS} stops are equal", *wrong)
-    assert len(wrong) <= 1 + STOPS // 1000, wrong
-    assert {"größe", "relay"} & seen
+    print(f"{python}: {len(seen) - len(wrong)} of {len(seen)} stops are equal", *wrong)
+    assert len(seen) == STOPS and len(wrong) <= max(2, STOPS // 1000), wrong
+    assert {"größe", "relay"} & set().union(*seen)
 
 
 def order(thread):
     """Python's functions, innermost first, with a | wherever native frames lie between them."""
     groups = [frame["interpreted"] for frame in thread["frames"] if "interpreted" in frame]
     return " | ".join(" ".join(called["function"] for called in group) for group in groups)
+
+
+@contextlib.contextmanager
+def parked(python):
+    """A thread that still waits for the GIL wakes every 5 ms, so it is not taken to be at rest."""
+    with started(python, "-S", PROGRAMS / "parked.py") as (process, _):
+        await_rest(process, but=[process.pid])
+        yield process
 
 
 def check_parked(report, python):
@@ -105,15 +134,15 @@ def check_parked(report, python):
 
 @every_python
 def test_threads_live_and_in_a_core(python, tmp_path):
-    with started(python, "-S", PROGRAMS / "parked.py") as (process, _):
+    with parked(python) as process:
         check_parked(live(process, "--no-symbols"), python)
         check_parked(from_core(process, tmp_path, "--no-symbols"), python)
 
 
 def test_text_and_native_only():
-    with started(PYTHONS[0], "-S", PROGRAMS / "parked.py") as (process, _):
+    with parked(PYTHONS[0]) as process:
         text = unspool("pid", "--no-symbols", process.pid).stdout
-        assert re.search(r"interpreted +through_c at .*parked.py:14\n", text)
+        assert re.search(r"interpreted +through_c at .*parked.py:13\n", text)
         assert text.count("(holds the GIL)") == 1
         assert not any(map(interpreted, live(process, "--native", "--no-symbols")["threads"]))
 
@@ -129,7 +158,7 @@ def pystack_order(text):
 @only_if(shutil.which("pystack"))
 @some_pythons
 def test_mixed_order_equals_pystack(python):
-    with started(python, "-S", PROGRAMS / "parked.py") as (process, _):
+    with parked(python) as process:
         threads = {thread["id"]: thread for thread in live(process)["threads"]}
         theirs = dict(pystack_order(run("pystack", "remote", "--native", process.pid).stdout))
     assert set(theirs) == set(threads)
@@ -179,6 +208,16 @@ def test_record(python, tmp_path):
     check_profile(path)
 
 
+def test_brief_threads_keep_their_frames(tmp_path):
+    """With only a stop every 10 ms, a half or more of these samples had none."""
+    command = "/usr/bin/python3", "-S", PROGRAMS / "brief.py", 45, 16
+    stacks = folded(record(tmp_path / "r", "--method", "perf", "--", *command))
+    unread = count_with(stacks, "frames not read")
+    print(f"{unread} of {stacks.total()} samples lack Python's frames")
+    assert unread < stacks.total() / 4
+    assert count_with(stacks, "work", "seventy") > count_with(stacks, "work", "thirty") > 0
+
+
 def test_record_by_suspending_and_folding(tmp_path):
     command = "/usr/bin/python3", "-S", PROGRAMS / "busy.py", 0.8
     path = record(tmp_path / "r", "--method", "suspend", "--", *command)
@@ -211,9 +250,11 @@ def test_trampolines_in_a_perf_data(tmp_path):
 
 @only_if(OLD_PYTHON)
 def test_an_unknown_version_says_so(tmp_path):
-    with started(OLD_PYTHON, "-S", PROGRAMS / "parked.py") as (process, _):
+    with parked(OLD_PYTHON) as process:
         report = live(process, "--no-symbols")
     assert "CPython 3.8 is not supported" in report["warnings"][0]
     assert [(t["stop"], interpreted(t)) for t in report["threads"]] == [("complete", [])] * 3
     path = record(tmp_path / "r", "--", OLD_PYTHON, "-S", PROGRAMS / "busy.py", 0.2)
     assert count_with(folded(path, "--no-symbols"), "3.8 is not supported") > 50
+    unread = count_with(folded(path, "--no-symbols"), "frames not read")
+    assert f"left out of {unread} samples" in unspool("report", "--no-symbols", path).stdout

@@ -1,7 +1,5 @@
-// Work that takes the runtime through its stack switches: allocation, growth, time and scheduling.
+// Work that takes the runtime through its stack switches: allocation, growth and scheduling.
 package main
-
-import "time"
 
 var sink []byte
 var total int
@@ -31,7 +29,7 @@ func allocate() {
 
 func main() {
 	done := make(chan int)
-	for i, start := 0, time.Now(); i < 4000 && time.Since(start) < time.Minute; i++ {
+	for i := 0; i < 4000; i++ {
 		go func() { done <- grow(100) }()
 		spin()
 		allocate()

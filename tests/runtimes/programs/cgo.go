@@ -3,7 +3,9 @@ package main
 
 /*
 #cgo CFLAGS: -O2 -fomit-frame-pointer
+#include <stdlib.h>
 void inGo(void);
+static int is_endless(void) { return getenv("ENDLESS") != NULL; }
 __attribute__((noinline)) static void burn(void) {
 	for (volatile int i = 0; i < 300000; i++) {
 #ifdef __x86_64__
@@ -26,7 +28,7 @@ func inGo() {
 }
 
 func main() {
-	for i := 0; i < 2000; i++ {
+	for i := 0; i < 2000 || C.is_endless() != 0; i++ {
 		C.outer_c()
 	}
 }

@@ -1,32 +1,34 @@
-// Goroutines that report what runtime.Callers says of them, and then wait.
+// Goroutines that print what runtime.Callers says of them, and then wait. Importing little keeps
+// the build short.
 package main
 
 import (
-	"encoding/json"
-	"os"
 	"runtime"
-	"time"
+	"syscall"
 )
 
-type frame struct {
-	Function, File string
-	Line           int
-}
+var reports = make(chan string)
+var never = make(chan int)
 
-var reports = make(chan []frame)
+func decimal(n int) string {
+	if n >= 10 {
+		return decimal(n/10) + decimal(n%10)
+	}
+	return string(rune('0' + n))
+}
 
 //go:noinline
 func park() {
 	pcs := make([]uintptr, 4096)
 	frames := runtime.CallersFrames(pcs[:runtime.Callers(2, pcs)])
-	var all []frame
+	all := ""
 	for more := true; more; {
 		var next runtime.Frame
 		next, more = frames.Next()
-		all = append(all, frame{next.Function, next.File, next.Line})
+		all += `("` + next.Function + `", "` + next.File + `", ` + decimal(next.Line) + "), "
 	}
-	reports <- all
-	time.Sleep(time.Hour)
+	reports <- "[" + all + "], "
+	<-never
 }
 
 func inlined()      { park() }
@@ -52,8 +54,12 @@ func main() {
 	go deep()
 	go twiceInlined()
 	go panics()
-	all := [][]frame{<-reports, <-reports, <-reports}
-	time.Sleep(100 * time.Millisecond)
-	json.NewEncoder(os.Stdout).Encode(all)
-	time.Sleep(time.Hour)
+	for text := []byte(<-reports + <-reports + <-reports + "\n"); len(text) > 0; {
+		if written, _ := syscall.Write(1, text); written > 0 {
+			text = text[written:]
+		}
+	}
+	for {
+		syscall.Pause()
+	}
 }

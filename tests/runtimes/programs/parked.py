@@ -1,7 +1,6 @@
 """Two threads wait, one of them under C code that has called back, while the first spins."""
 
 import threading
-import time
 
 lock = threading.Lock()
 
@@ -31,5 +30,4 @@ def spin():
 lock.acquire()
 for function in through_c, directly:
     threading.Thread(target=function, daemon=True).start()
-time.sleep(0.3)
 spin()
