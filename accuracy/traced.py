@@ -19,6 +19,7 @@ from .job import Job
 from .minidump import Module, Thread
 
 SAMPLES, GUEST_BASE, ABOVE_FIRST_SP, TIMEOUT_SECONDS = 3000, 1 << 40, 8192, 60
+KERNEL_HELPERS = 0xFFFF0
 LISTED = re.compile(rb"0x(\w+): +(\w+(?: \w{4})?)  +(\S+) *(.*)")
 CONDITION = rb"(eq|ne|hs|lo|mi|pl|vs|vc|hi|ls|ge|lt|gt|le)?"
 CALL = re.compile(rb"blx?" + CONDITION + rb" .*|jalr? ra,.*")
@@ -55,9 +56,10 @@ def first_visits(log: Iterable[bytes]) -> dict[int, list[int]]:
                 stack.append(last.end)
             elif pc != last.end and last.returns and (not stack or stack.pop() != pc):
                 break
-            if pc not in visits:
+            if pc not in visits and pc >> 12 != KERNEL_HELPERS:
                 visits[pc] = [pc, *reversed(stack)]
-            last = listed[pc]
+            # qemu itself runs the helpers that the kernel maps for older ARM programs.
+            last = Instruction(0, False, True) if pc >> 12 == KERNEL_HELPERS else listed[pc]
         elif found := LISTED.match(line):
             address, text = int(found[1], 16), found[3] + b" " + found[4].strip()
             end = address + len(found[2].replace(b" ", b"")) // 2

@@ -97,12 +97,19 @@ def test_ehabi_agrees_with_analysis_at_calls(library):
             "here: blx r3; add sp, #16; pop {r4, pc}",
             "cfa=sp+24 r4=[cfa-8] lr=[cfa-4]",
         ),
+        # A pool that lies before its load, and that reads as a Thumb load of the code after it.
+        (
+            ".arm; f: bx lr; push {r4, lr}; b 1f; pool: .word 0x47704b03; 1: ldr r0, pool;"
+            "sub sp, #16; here: mov r1, r0; mov r2, r0; blx r3; add sp, #16; pop {r4, pc}",
+            "cfa=sp+24 r4=[cfa-8] lr=[cfa-4]",
+        ),
     ],
-    ids=["unrolled", "stubs"],
+    ids=["unrolled", "stubs", "pool"],
 )
 def test_arm_code_from_real_libraries(tmp_path, code, rule):
     source, binary = tmp_path / "f.s", tmp_path / "f"
-    source.write_text(f".syntax unified; .thumb; push {{lr}}; bl f; pop {{pc}}; .align 2; {code}\n")
+    caller = ".syntax unified; .type f, %function; .thumb; push {lr}; bl f; pop {pc}; .align 2"
+    source.write_text(f"{caller}; {code}\n")
     run("arm-linux-gnueabihf-gcc", "-shared", "-nostdlib", source, "-o", binary)
     [here] = re.findall(r"(\w+) t here", run("arm-linux-gnueabihf-nm", binary).stdout)
     run("arm-linux-gnueabihf-strip", binary)

@@ -214,6 +214,8 @@ static uint32_t step(pass *self, uint32_t address) {
     mark(self, address, self->mode);
     note_condition(self, address, &next);
     mark_data(self, next.literal, next.literal_size);
+    for (uint32_t at = 0; !self->visit && next.literal < address && at < next.literal_size; at += 2)
+        mark(self, next.literal + at, USP_ARM_PASSED_DATA);
     if (next.takes_address && next.literal % 4 == 0 && next.literal > address) {
         self->taken = next.literal; /* A table or a pair of words, as it lacks the Thumb bit. */
         mark_data(self, next.literal, 8);
@@ -255,8 +257,8 @@ void usp_arm_survey_code(usp_arm_survey *survey, usp_span code, uint32_t address
         mark(&self, function, USP_ARM_NAMED * (function % 2 ? THUMB : A32));
     }
     run(self);
-    for (size_t i = 0; i < count; i++)
-        self.region.marks[i] &= KEPT;
+    for (uint16_t *marks = self.region.marks; marks < self.region.marks + count; marks++)
+        *marks = (uint16_t)((*marks & KEPT) | (*marks & USP_ARM_PASSED_DATA ? USP_ARM_DATA : 0));
     self.visit = visit;
     self.context = context;
     run(self);

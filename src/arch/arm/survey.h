@@ -16,7 +16,8 @@ enum {
     USP_ARM_LEAVES = 16,  /* A branch whose condition has already taken the frame down. */
     USP_ARM_SWITCH = 32,  /* See `cases`. */
     USP_ARM_REACHED = 64, /* Times one of the first two: some transfer comes here in that mode. */
-    USP_ARM_NAMED = 256   /* The same, for a symbol. */
+    USP_ARM_NAMED = 256,  /* The same, for a symbol. */
+    USP_ARM_PASSED_DATA = 1024 /* Between the passes: a literal that lies before its load. */
 };
 
 /* A switch is lifted as a jump to its table, and each entry of that as a branch to its case. */
