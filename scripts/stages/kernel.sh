@@ -3,7 +3,8 @@
 need build test cross kernel
 
 guest=$UNSPOOL_CACHE/arm64-guest
-if [ ! -d "$guest/root" ]; then
+
+unpack_guest() {
     rm -rf "$guest"
     mkdir -p "$guest"/{lists,cache/archives}/partial
     # With lists of its own, apt need not add an architecture to this system.
@@ -19,10 +20,13 @@ if [ ! -d "$guest/root" ]; then
         xargs -0 -P "$(nproc)" -I{} dpkg-deb --extract {} "$guest/partial"
     mv "$guest/partial" "$guest/root"
     rm -r "$guest"/{lists,cache}
-fi
+}
 
+[ -d "$guest/root" ] || unpack_guest &
+unpacking=$!
 build test unspool_cli
 configure_arm64 standard
 cmake --build build-arm64-standard --target unspool_cli >/dev/null
+wait $unpacking
 UNSPOOL_BUILD=$PWD/build-test UNSPOOL_GUEST_BUILD=$PWD/build-arm64-standard \
-    UNSPOOL_GUEST_ROOT=$guest/root run_pytest tests/targets/kernel "${@}"
+    UNSPOOL_GUEST_ROOT=$guest/root run_pytest tests/targets/kernel "$@"

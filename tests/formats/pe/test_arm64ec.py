@@ -151,3 +151,44 @@ def test_stacks_through_thunks_and_both_kinds_of_code(tmp_path, machine):
     assert names == ["leaf", *["in_arm64", "in_x64"] * 2, "in_arm64"]
     if machine == "arm64ec":
         assert "two CPUs" in unspool("check", image.path, status=1).stderr
+
+
+SYSTEM_CODE = """
+    .globl signs, dispatches, caller
+    .p2align 2
+signs:
+    .seh_proc signs
+    pacibsp
+    .seh_pac_sign_lr
+    stp fp, lr, [sp, #-16]!
+    .seh_save_fplr_x 16
+    .seh_endprologue
+    nop
+    .seh_endproc
+dispatches:
+    .seh_proc dispatches
+    .seh_ec_context
+    .seh_endprologue
+    bl signs
+    nop
+    .seh_endproc
+caller:
+    bl leaf
+leaf:
+    ret
+"""
+
+
+def test_signed_return_and_saved_context(tmp_path):
+    """As in Windows' own libraries, which sign, and which dispatch exceptions from a CONTEXT."""
+    (tmp_path / "system.s").write_text(SYSTEM_CODE)
+    image = Image(tmp_path, "arm64ec", (tmp_path / "system.s", "arm64ec"))
+    signs, dispatches, caller = (image.symbols[name] for name in ("signs", "dispatches", "caller"))
+    saved = pack("<152xQ88xQ32xQ", STACK + 0x600, caller + 4, dispatches + 4)
+    stack = pack("<2Q", 0, dispatches + 4 | 0x2B << 48) + saved
+    values = [0] * 38
+    values[RSP], values[RIP] = STACK, signs + 8
+    dump = write_dump(tmp_path / "a.dmp", image, values, stack.ljust(0x2000, b"\0"))
+    [result] = unspool_json("dump", "--search", tmp_path, dump)
+    frames = [(int(f["pc"], 16), int(f["sp"], 16) - STACK) for f in result["threads"][0]["frames"]]
+    assert frames[1:4] == [(dispatches + 4, 16), (caller + 4, 0x600), (dispatches + 4, 0x600)]
