@@ -58,9 +58,13 @@ def running(process, wanted):
 
 
 def test_node_live(tmp_path):
-    node = tool("node"), "--perf-basic-prof", HOT / "hot.js", 600
-    with started("sh", "-c", 'echo; exec "$@"', "sh", *node, cwd=tmp_path) as (process, _):
-        assert all(names(thread)[-1] == "_start" for thread in running(process, "hot.js"))
+    node = tool("node"), "--perf-basic-prof", "--allow-natives-syntax", PROGRAMS / "waits.js"
+    with started(*node, cwd=tmp_path) as (process, _):
+        await_rest(process)
+        thread = live(process)["threads"][0]
+    assert (thread["stop"], names(thread)[-1]) == ("complete", "_start")
+    assert any("rest" in name and "waits.js" in name for name in names(thread))
+    assert "[jit]" not in names(thread)
 
 
 def test_java_with_default_flags(tmp_path):

@@ -9,10 +9,18 @@
 #include <inttypes.h>
 #include <unspool/jit.h>
 
+/* V8 maps its built-in functions a second time, near its generated code, but lists them once. */
+typedef struct {
+    usp_range original;
+    uint64_t shift;
+} second_mapping;
+
 typedef struct {
     usp_target *target;
     USP_VECTOR(usp_range) regions; /* Code outside the modules, in order. */
     USP_VECTOR(uint64_t) pointers; /* Into those. */
+    second_mapping copies[8];
+    size_t copy_count;
     size_t named;
 } search;
 
@@ -61,8 +69,7 @@ static bool is_pointed_into(const search *state, usp_range range) {
     return count && state->pointers.items[count - 1] >= range.start;
 }
 
-static bool place_if_used(void *context, const usp_jit_code *code) {
-    search *state = context;
+static bool place_if_used(search *state, const usp_jit_code *code) {
     if (code->range.end <= code->range.start || !is_pointed_into(state, code->range) ||
         !region_at(state, code->range.start) || !region_at(state, code->range.end - 1))
         return true;
@@ -70,8 +77,35 @@ static bool place_if_used(void *context, const usp_jit_code *code) {
     return usp_space_place_code(state->target->space, code);
 }
 
+static bool place_with_copies(void *context, const usp_jit_code *code) {
+    search *state = context;
+    for (const second_mapping *copy = state->copies; copy < state->copies + state->copy_count;
+         copy++) {
+        usp_jit_code moved = {{code->range.start + copy->shift, code->range.end + copy->shift},
+                              .name = code->name};
+        if (usp_range_holds(copy->original, code->range.start) && !place_if_used(state, &moved))
+            return false;
+    }
+    return place_if_used(state, code);
+}
+
+static void note_if_copy(search *state, const usp_file_mapping *copy, const usp_file_mapping *all,
+                         size_t count) {
+    for (const usp_file_mapping *other = all; other < all + count; other++) {
+        uint64_t into = copy->offset - other->offset, start = other->start + into;
+        if (other != copy && other->protection == USP_PROTECTION_EXECUTABLE &&
+            into < other->end - other->start && strcmp(other->path, copy->path) == 0) {
+            state->copies[state->copy_count++] =
+                (second_mapping){{start, start + (copy->end - copy->start)}, copy->start - start};
+            return;
+        }
+    }
+}
+
 static bool list_regions(search *state, const usp_file_mapping *mappings, size_t count,
                          const char **jitdump) {
+    enum { MOST_SOUGHT = 64 };
+    unsigned sought = 0;
     for (size_t i = 0; i < count; i++) {
         const usp_file_mapping *mapping = &mappings[i];
         if (usp_is_jitdump(mapping->path)) {
@@ -82,6 +116,9 @@ static bool list_regions(search *state, const usp_file_mapping *mappings, size_t
             continue;
         usp_module *module = usp_space_module_at(state->target->space, mapping->start);
         usp_module_release(module);
+        if (!module && mapping->path[0] == '/' && state->copy_count < USP_COUNT(state->copies) &&
+            sought++ < MOST_SOUGHT)
+            note_if_copy(state, mapping, mappings, count);
         if (!module && !usp_vector_push(&state->regions, (usp_range){mapping->start, mapping->end}))
             return false;
     }
@@ -108,7 +145,7 @@ static bool place_regions(search *state) {
 static bool add_code(search *state, const char *perf_map, const char *jitdump) {
     usp_target *target = state->target;
     const usp_runtime *jit = jit_of(target->runtimes);
-    usp_jit_visitor visitor = {place_if_used, state};
+    usp_jit_visitor visitor = {place_with_copies, state};
     /* Without a runtime that is known to make it, such memory may be anything. */
     if ((jit || usp_runtimes_interpreter(target->runtimes)) && !place_regions(state))
         return false;
