@@ -26,8 +26,9 @@ struct usp_stops {
     usp_dict refused; /* Processes that may not be traced. */
     uint64_t watchful_until_ns, eager_until_ns;
     uint64_t last_stop_ns;
+    uint64_t fresh_runs;    /* Of threads that were new, or had rested. */
     uint64_t early_from_ns; /* No stop ahead of the usual pace comes before this. */
-    uint64_t given_up;      /* As last seen in `held`. */
+    uint64_t missed;        /* As last seen in `held`. */
     uint32_t pid;           /* Of the stop under way. */
     usp_trace_request request;
     uint64_t ran_on_ns; /* The part of its pause in which a thread was let run. */
@@ -41,9 +42,8 @@ static void stay_watchful(usp_stops *stops) {
     stops->watchful_until_ns = usp_now_ns() + WATCHFUL_NS;
 }
 
-static void stay_eager(usp_stops *stops, uint64_t seconds) {
-    stops->eager_until_ns =
-        usp_max(stops->eager_until_ns, usp_now_ns() + seconds * USP_NS_PER_SECOND);
+static void stay_eager(usp_stops *stops, uint64_t ns) {
+    stops->eager_until_ns = usp_max(stops->eager_until_ns, usp_now_ns() + ns);
 }
 
 static bool is_young(const usp_held_thread *thread) {
@@ -51,6 +51,7 @@ static bool is_young(const usp_held_thread *thread) {
 }
 
 static usp_status hold(void *context, const usp_sample *sample, bool *is_held, usp_error *error) {
+    enum { FEW_RUNS = 2 };
     usp_stops *stops = context;
     usp_process *process = usp_machine_process(&stops->sampler->machine, sample->pid);
     *is_held = process && sample->frame_count && stops->held.count < MOST_HELD &&
@@ -58,9 +59,20 @@ static usp_status hold(void *context, const usp_sample *sample, bool *is_held, u
     if (!*is_held)
         return USP_OK;
     const usp_held_thread *thread = usp_hold_sample(&stops->held, sample);
-    if (thread && is_young(thread))
-        stay_eager(stops, 1);
-    return thread ? USP_OK : usp_fail_no_memory(error);
+    if (!thread)
+        return usp_fail_no_memory(error);
+    /* Eagerness costs the program a little, so it lasts only where threads keep starting. */
+    stops->fresh_runs += thread->run_ns == sample->weight;
+    if (is_young(thread))
+        stay_eager(stops, stops->fresh_runs > FEW_RUNS ? USP_NS_PER_SECOND : LONGEST_BETWEEN_NS);
+    return USP_OK;
+}
+
+static bool replaces(void *context, const usp_sample *sample) {
+    usp_stops *stops = context;
+    const usp_process *process = usp_machine_process(&stops->sampler->machine, sample->pid);
+    return process && !usp_dict_get(&stops->refused, sample->pid) &&
+           usp_is_interpreting(process, sample);
 }
 
 static usp_status release(void *context, uint32_t pid, uint32_t thread, usp_error *error) {
@@ -77,7 +89,7 @@ usp_stops *usp_stops_start(usp_linux_sampler *sampler) {
     if (!stops)
         return NULL;
     stops->sampler = sampler;
-    stops->holder = (usp_sample_holder){hold, release, stops};
+    stops->holder = (usp_sample_holder){hold, replaces, release, stops};
     stops->held.machine = &sampler->machine;
     stay_watchful(stops);
     sampler->machine.holder = &stops->holder;
@@ -238,9 +250,9 @@ usp_status usp_stops_run(usp_stops *stops, usp_event_queue *queue) {
     }
     if (status == USP_OK)
         status = usp_expire_samples(&stops->held, now - LONGEST_HELD_NS, error);
-    if (stops->held.given_up != stops->given_up)
-        stay_eager(stops, SECONDS_AFTER_A_MISS);
-    stops->given_up = stops->held.given_up;
+    if (stops->held.missed != stops->missed)
+        stay_eager(stops, SECONDS_AFTER_A_MISS * (uint64_t)USP_NS_PER_SECOND);
+    stops->missed = stops->held.missed;
     return status;
 }
 

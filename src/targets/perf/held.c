@@ -166,7 +166,7 @@ static usp_status let_go(usp_held *held, usp_held_thread *thread, uint64_t time,
         if (taken->sample.time_ns >= time)
             break;
         status = hand_over(held->machine, &taken->sample, NULL, error);
-        held->given_up++;
+        held->missed += !taken->is_in_call;
         forget(taken);
     }
     drop_forgotten(held, thread);

@@ -26,8 +26,8 @@ typedef struct usp_held_thread {
 typedef struct usp_held {
     usp_machine *machine;
     USP_VECTOR(usp_held_thread) threads;
-    size_t count;      /* Of all samples. */
-    uint64_t given_up; /* How many were delivered as they were. */
+    size_t count;    /* Of all samples. */
+    uint64_t missed; /* Those outside system calls that no stop has stood for. */
     USP_VECTOR(usp_sample_frame) joined;
 } usp_held;
 

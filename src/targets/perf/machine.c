@@ -225,12 +225,18 @@ usp_status usp_machine_deliver(usp_machine *machine, const usp_sample *sample, u
     return status != USP_OK || is_held ? status : usp_machine_hand_over(machine, sample, error);
 }
 
+/* Guarding a deep stack costs the program more than the stop that makes it needless. */
+static bool goes_deep(const usp_machine *machine, const usp_sample *sample) {
+    const usp_sample_holder *holder = machine->holder;
+    return machine->deep_stacks && !(holder && holder->replaces(holder->context, sample));
+}
+
 static usp_status take_sample(usp_machine *machine, const usp_event *event, usp_error *error) {
     usp_registers registers;
     usp_sample sample;
     bool has_registers = usp_perf_registers(event, machine->cpu, &registers);
     return usp_machine_walk(machine, event, has_registers ? &registers : NULL, &sample) &&
-                   (!has_registers || !machine->deep_stacks ||
+                   (!has_registers || !goes_deep(machine, &sample) ||
                     usp_continue_stack(machine, event, &registers, &sample))
                ? usp_machine_deliver(machine, &sample, error)
                : usp_fail_no_memory(error);

@@ -60,6 +60,8 @@ typedef struct usp_sampled_place {
 /* What keeps samples back, to deliver them later with usp_machine_hand_over. */
 typedef struct usp_sample_holder {
     usp_status (*hold)(void *context, const usp_sample *sample, bool *is_held, usp_error *error);
+    /* Whether a stop is going to give its whole stack. */
+    bool (*replaces)(void *context, const usp_sample *sample);
     /* The thread ends; or if that is 0, the process's program. */
     usp_status (*release)(void *context, uint32_t pid, uint32_t thread, usp_error *error);
     void *context;

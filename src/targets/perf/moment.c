@@ -101,11 +101,15 @@ static size_t outermost_runner(const usp_runtime *runtime, const usp_sample *sam
     return end;
 }
 
+bool usp_is_interpreting(const usp_process *process, const usp_sample *sample) {
+    const usp_runtime *interpreter = usp_runtimes_interpreter(process->runtimes);
+    return interpreter && !interpreter->problem && outermost_runner(interpreter, sample);
+}
+
 /* A few samples that end at a switch are not worth stopping a program for. */
 bool usp_needs_moment(usp_process *process, const usp_sample *sample) {
     enum { ONE_IN = 400 };
-    const usp_runtime *interpreter = usp_runtimes_interpreter(process->runtimes);
-    if (interpreter && !interpreter->problem && outermost_runner(interpreter, sample))
+    if (usp_is_interpreting(process, sample))
         return true;
     if (!usp_runtimes_switcher(process->runtimes))
         return false;

@@ -35,6 +35,9 @@ bool usp_cross_by_chain(usp_process *process, const usp_event *event,
                         const usp_registers *registers, const usp_walk_options *options,
                         usp_stop_reason *reason);
 
+/* Whether the sample runs frames of an interpreter that can be read. */
+bool usp_is_interpreting(const usp_process *process, const usp_sample *sample);
+
 /* Whether the sample that was walked last lacks something that only a stop can give. */
 bool usp_needs_moment(usp_process *process, const usp_sample *sample);
 
