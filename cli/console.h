@@ -16,6 +16,9 @@ bool redirect_output(const char *path);
 /* Calls `run` on a thread of its own, which nobody waits for. As `start_task` in samples.h. */
 usp_status start_thread(void *unused, usp_task_fn run, void *task);
 
+/* For a run of a few milliseconds, a tenth of which would go to growing the heap page by page. */
+void take_heap_at_once(void);
+
 /* Sleeps for a moment, while such a thread works. */
 void give_way(void);
 

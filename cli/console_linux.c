@@ -1,9 +1,11 @@
 #include "console.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -54,6 +56,22 @@ static void *run_job(void *context) {
     free(context);
     own.run(own.task);
     return NULL;
+}
+
+void take_heap_at_once(void) {
+#ifdef M_TOP_PAD
+    enum { HUGE_PAGE = 2 << 20 };
+    static void *volatile skipped;
+    if (!mallopt(M_ARENA_MAX, 1) || !mallopt(M_MMAP_THRESHOLD, 2 * HUGE_PAGE) ||
+        !mallopt(M_TOP_PAD, 4 * HUGE_PAGE))
+        return;
+    /* The next block then begins where a huge page can. */
+    uintptr_t start = (uintptr_t)(skipped = malloc(HUGE_PAGE / 2));
+    size_t gap = HUGE_PAGE - start % HUGE_PAGE;
+    free(skipped);
+    if (start && madvise((void *)(start + gap), HUGE_PAGE, MADV_HUGEPAGE) == 0)
+        skipped = malloc(gap);
+#endif
 }
 
 void give_way(void) {

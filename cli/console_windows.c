@@ -88,6 +88,9 @@ bool are_one_file(const char *path, const char *other) {
 }
 
 /* The only task reads /proc/kallsyms. */
+void take_heap_at_once(void) {
+}
+
 void give_way(void) {
     Sleep(1);
 }

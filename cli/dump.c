@@ -1,5 +1,7 @@
 /* unspool dump and unspool pid: the same work on different sources. */
+#include "console.h"
 #include "names.h"
+#include "names_ahead.h"
 #include "output.h"
 #include "stacks.h"
 
@@ -61,7 +63,12 @@ static usp_status open_process(const char *source, const usp_target_options *opt
                                usp_target **target, usp_error *error) {
     uint64_t pid = 0;
     parse_number(source, 0, &pid);
-    return usp_target_open_process((uint32_t)pid, options, target, error);
+    usp_status status = usp_target_open_process((uint32_t)pid, options, target, error);
+    if (status == USP_OK)
+        name_the_rest_ahead(names_symbolizer());
+    else
+        stop_naming_ahead();
+    return status;
 }
 
 static int run_pid(const command *self, char **words) {
@@ -81,6 +88,7 @@ static int run_pid(const command *self, char **words) {
         if (!parse_number(pids.items[i], 0, &pid) || !pid || pid > INT32_MAX)
             fail_usage(self, "not a process id:", pids.items[i]);
     keep_inflated_files();
+    take_heap_at_once();
     return print_each(&pids, open_process,
                       (usp_target_options){.timeout_ms = (uint32_t)timeout_ms});
 }

@@ -1,12 +1,11 @@
 #include "names.h"
 
-#include "console.h"
 #include "explain.h"
 #include "json.h"
+#include "names_ahead.h"
 #include "output.h"
 
 #include <inttypes.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -27,37 +26,6 @@ static struct {
     size_t count;
 } used;
 
-/* The frame that another thread is naming, while the target is still being read. */
-static struct {
-    usp_module *module;
-    uint64_t address;
-    atomic_int is_busy; /* RISC-V swaps no single byte. */
-} ahead;
-
-static void name_ahead(void *unused) {
-    (void)unused;
-    usp_symbol symbol;
-    usp_symbolize(symbolizer, ahead.module, ahead.address, 0, &symbol, 1);
-    usp_module_release(ahead.module);
-    atomic_store(&ahead.is_busy, false);
-}
-
-static void start_naming_ahead(void *unused, usp_module *module, uint64_t address) {
-    if (atomic_exchange(&ahead.is_busy, true))
-        return;
-    ahead.module = usp_module_retain(module);
-    ahead.address = address;
-    if (start_thread(unused, name_ahead, NULL) == USP_OK)
-        return;
-    usp_module_release(module);
-    atomic_store(&ahead.is_busy, false);
-}
-
-static void await_naming_ahead(void) {
-    while (atomic_load(&ahead.is_busy))
-        give_way();
-}
-
 bool start_names(usp_target_options *target) {
     usp_finder *finder = start_search();
     if (target) {
@@ -71,13 +39,15 @@ bool start_names(usp_target_options *target) {
     usp_error error;
     if (usp_symbolizer_create(&options, &symbolizer, &error) != USP_OK)
         report_error(error.message);
-    if (target && searches_quietly())
-        target->on_likely_frame = start_naming_ahead;
+    if (target && searches_quietly()) {
+        target->on_likely_frame = name_ahead;
+        target->frame_context = symbolizer;
+    }
     return symbolizer != NULL;
 }
 
 void finish_names(void) {
-    await_naming_ahead();
+    stop_naming_ahead();
     usp_symbolizer_destroy(symbolizer);
     free((void *)used.items);
     finish_search();
@@ -88,7 +58,7 @@ usp_symbolizer *names_symbolizer(void) {
 }
 
 void forget_modules(bool are_sound) {
-    await_naming_ahead();
+    stop_naming_ahead();
     if (symbolizer)
         usp_symbolizer_trim(symbolizer, are_sound ? FILES_KEPT_BETWEEN_TARGETS : 0);
     if (!are_sound) {

@@ -27,7 +27,7 @@ typedef struct usp_target_options {
     const char *executable;
     uint32_t flags;
     uint32_t reserved;
-    /* Optional. While a live process is still being read, this may be told of an address that its
+    /* Optional. While a live process is still being read, this may be told of addresses that its
      * stacks are likely to have, so that another thread can start on the module's names. The module
      * is borrowed for the call. */
     void (*on_likely_frame)(void *context, usp_module *module, uint64_t address);

@@ -30,6 +30,7 @@ typedef struct {
 typedef struct {
     usp_target *target;
     usp_trace_request request;
+    uint32_t first_threads[2];
     live_process *live;
     usp_file_mappings mappings;
     usp_cpu cpu;
@@ -324,15 +325,33 @@ static void recover_frame_pointers(usp_target *target) {
 }
 
 /* Only for a module that has its file, since its names then need nothing more of the target. */
-static void announce_first_frame(usp_target *target) {
-    if (!target->options.on_likely_frame || !target->threads.count)
-        return;
-    uint64_t pc = target->threads.items[0].registers.value[target->space->arch->pc];
-    usp_module *module = usp_space_module_at(target->space, pc);
+static void announce_frame(usp_target *target, usp_query frame) {
+    uint64_t address = usp_query_address(frame);
+    usp_module *module = usp_space_module_at(target->space, address);
     const usp_image_file *file = module ? usp_module_load_part(module, USP_FILE_IMAGE) : NULL;
     if (file && file->file.bytes.size)
-        target->options.on_likely_frame(target->options.frame_context, module, pc);
+        target->options.on_likely_frame(target->options.frame_context, module, address);
     usp_module_release(module);
+}
+
+/* Of the first stop's threads. The walks load what the final ones would have to. */
+static void announce_frames(usp_target *target) {
+    enum { MOST_FRAMES = 256 };
+    for (uint32_t i = 0; target->options.on_likely_frame && i < target->threads.count; i++) {
+        usp_registers registers;
+        usp_walk_options options = {.size = sizeof options};
+        usp_cursor cursor;
+        if (usp_target_thread_start(target, i, &registers, &options) != USP_OK)
+            continue;
+        options.flags |= USP_WALK_NO_SCAN;
+        bool has_frame = usp_cursor_init(&cursor, target->space, &registers, &options) == USP_OK;
+        for (int count = 0; has_frame && count < MOST_FRAMES; count++) {
+            usp_frame frame;
+            usp_cursor_frame(&cursor, &frame);
+            announce_frame(target, (usp_query){frame.pc, frame.flags & USP_FRAME_AFTER_CALL});
+            has_frame = usp_cursor_step(&cursor) == USP_STOP_NONE;
+        }
+    }
 }
 
 /* Runtimes are known only from the modules. For one that keeps frames in its heap, the process is
@@ -340,7 +359,7 @@ static void announce_first_frame(usp_target *target) {
 static usp_status capture_with_runtimes(capture *state, usp_error *error) {
     usp_target *target = state->target;
     if (state->request.threads) /* Most of the work is still to come. */
-        announce_first_frame(target);
+        announce_frames(target);
     if (!usp_target_find_runtimes(target))
         return usp_fail_no_memory(error);
     const usp_runtime *interpreter = usp_runtimes_interpreter(target->runtimes);
@@ -381,17 +400,21 @@ static bool seems_interpreted(const capture *state) {
            usp_is_interpreter_name(usp_path_name(program));
 }
 
-/* Where a second stop is to be expected, one thread tells all that is needed of the first. */
+/* Where a second stop is to be expected, the first and the last thread tell enough at the first. */
 static usp_status stop_first(capture *state, usp_error *error) {
     usp_trace_request *request = &state->request;
-    if (seems_interpreted(state)) {
-        request->threads = &request->pid;
-        request->thread_count = 1;
-        usp_status status = usp_with_process_stopped(request, error);
-        if (status != USP_ERROR_NOT_FOUND && status != USP_ERROR_TIMEOUT)
-            return status;
-        request->threads = NULL;
+    usp_thread_ids ids = {0};
+    if (seems_interpreted(state) && usp_proc_threads(request->pid, &ids) == 0 && ids.count) {
+        state->first_threads[0] = ids.items[0];
+        state->first_threads[1] = ids.items[ids.count - 1];
+        request->threads = state->first_threads;
+        request->thread_count = usp_clamp(ids.count, USP_COUNT(state->first_threads));
     }
+    usp_free(ids.items);
+    usp_status status = usp_with_process_stopped(request, error);
+    if (!request->threads || (status != USP_ERROR_NOT_FOUND && status != USP_ERROR_TIMEOUT))
+        return status;
+    request->threads = NULL;
     return usp_with_process_stopped(request, error);
 }
 
