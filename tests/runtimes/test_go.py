@@ -153,6 +153,21 @@ def test_live_threads_cross_c(tmp_path):
             assert "main._Cfunc_outer_c" in names(thread) and thread["stop"] == "complete"
 
 
+def test_assembly_without_a_record_skips_no_caller(tmp_path):
+    app, variables = tmp_path / "app", {**os.environ, "GO111MODULE": "off"}
+    run(tool("go"), "build", "-buildvcs=false", "-o", app, cwd=PROGRAMS / "bare", env=variables)
+    with started("sh", "-c", 'echo; exec "$0"', app) as (process, _):
+
+        def waiting():
+            return [thread for thread in live(process)["threads"] if names(thread)[0] == "wait"]
+
+        (thread,) = eventually(waiting)
+    assert (names(thread)[1:], thread["stop"]) == (
+        ["main.bare", "main.outer", *MAIN.split()],
+        "complete",
+    )
+
+
 # Patterns for the whole stack at the first instruction of a function, innermost first.
 MAIN = "main.main runtime.main runtime.goexit"
 TO_C = r"_cgo_\w+ runtime.asmcgocall runtime.cgocall main._Cfunc_"

@@ -62,10 +62,24 @@ static bool has_restored_rbp(const usp_go_frame *frame) {
            (is_near ? code.data[4] : usp_load32(code.data + 4)) == (uint32_t)frame->size - 8;
 }
 
+/* Assembly may push other things, and keep no record: Windows' asmstdcall does. A record
+ * shows in push rbp; mov rbp, rsp, or before Go 1.21 in lea rbp, [rsp + n]. */
+static bool lacks_record(const usp_go_frame *frame) {
+    if (!(frame->function.flags & USP_GO_WRITES_SP))
+        return false;
+    usp_span code = code_at(frame->table, frame->function.code.start, 64);
+    return !last_of(code, USP_LITERAL("\x55\x48\x89\xe5")) &&
+           !last_of(code, USP_LITERAL("\x48\x8d\x6c\x24")) &&
+           !last_of(code, USP_LITERAL("\x48\x8d\xac\x24")) &&
+           !last_of(code, USP_LITERAL("\x48\x8d\x2c\x24"));
+}
+
 /* Whether the frame pointer is that of the frame itself, and no longer its caller's. */
 static bool is_linked(const usp_go_frame *frame) {
-    if (frame->size < 8 || frame->query.after_call)
-        return frame->size >= 8;
+    if (frame->size < 8 || lacks_record(frame))
+        return false;
+    if (frame->query.after_call)
+        return true;
     /* mov rbp, rsp; or before Go 1.21: mov [rsp + n], rbp; lea rbp, [rsp + n] */
     usp_span code = code_at(frame->table, frame->query.pc, 4);
     return code.size == 4 && !has_restored_rbp(frame) &&
@@ -142,6 +156,8 @@ static void cross(const usp_go_frame *frame, usp_rule *rule) {
         rule->cfa = usp_is(RBP, 16);
     } else if (!frame->size && has_left && usp_go_code_before(frame).data[0] != PUSH_RBP) {
         cross_without_record(frame, rule);
+    } else if (frame->size && lacks_record(frame)) {
+        rule->cfa.kind = USP_LOCATION_UNDEFINED; /* Only the code tells its size. */
     }
 }
 
