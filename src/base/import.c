@@ -40,7 +40,11 @@ usp_status usp_import(usp_library *library, usp_error *error) {
 
 void usp_import_all(void) {
     static atomic_bool has_tried;
+#ifdef __ELF__
     const char *volatile can_wait = &usp_imports_can_wait; /* It may not be linked. */
+#else
+    const char *can_wait = NULL; /* Only ELF has weak references. */
+#endif
     if (has_tried || can_wait)
         return;
     for (usp_library *library = early_libraries; library; library = library->next)
