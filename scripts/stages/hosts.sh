@@ -53,7 +53,7 @@ test_newer_sframe() {
         for tool in as ld; do ln -sf "../bin/x86_64-conda-linux-gnu-$tool" "$prefix/tools/$tool"; done
         folders+=("$prefix/tools")
     done
-    build test unspool unspool_cli
+    build test libunspool.so unspool_cli
     UNSPOOL_BUILD=$PWD/build-test UNSPOOL_BINUTILS=${folders[*]} run_pytest tests/formats/sframe -k "not arm64"
 }
 

@@ -9,7 +9,7 @@ cmake --preset test -B build-newer --log-level ERROR -DCMAKE_C_FLAGS_RELWITHDEBI
     -DUNSPOOL_WITH_LIBDWARF=ON -DLIBDWARF_INCLUDE_DIR="$prefix/include" \
     -DLIBDWARF_LIBRARY="$prefix/lib/libdwarf.so" -DCAPSTONE_INCLUDE_DIR="$prefix/include" \
     -DCAPSTONE_LIBRARY="$prefix/lib/libcapstone.so"
-cmake --build build-newer --target unspool_cli unspool
+cmake --build build-newer --target unspool_cli libunspool.so
 ctest --test-dir build-newer -j "$(nproc)" --output-on-failure -R '^(symbols_(dwarf|stacks)|analysis)$'
 
 llvm=$UNSPOOL_CACHE/llvm-21
