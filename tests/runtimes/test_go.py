@@ -175,13 +175,14 @@ CALLED_BACK = (
     r"main.inGo _cgoexp_\w+ runtime.cgocallbackg1( runtime.cgocallbackg)+ runtime.cgocallback "
     f"crosscall2 inGo outer_c {TO_C}outer_c {MAIN}"
 )
+ONLY_MAIN = {"GOMAXPROCS": "1", "GOGC": "off", "GODEBUG": "asyncpreemptoff=1"}
 TRAPS = {
     "runtime.copystack": f"runtime.newstack runtime.morestack( main.grow)+ {CALLED_BACK}",
     "inner_c": f"{TO_C}inner_c {CALLED_BACK}",
     "runtime.newproc1": rf"\S+.func1 runtime.systemstack runtime.newproc main.spawn {MAIN}",
     "runtime.gosched_m": f"runtime.mcall main.yield {MAIN}",
     # The thread has given its goroutine up, and has just taken one to run next.
-    "runtime.execute": r"runtime.schedule( runtime.\w+)+ runtime.(mcall|newstack|mstart)",
+    "runtime.execute": r"(runtime.\S+ )+runtime.(mcall|newstack|mstart)",
 }
 
 
@@ -198,7 +199,7 @@ def test_cores_beyond_each_switch(tmp_path, cpu, go_cpu):
     addresses = {name: at for at, name in re.findall(r"^(\w+) [Tt] (\S+)$", listed, re.M)}
     script = 'ulimit -c unlimited && echo 0 >/proc/self/coredump_filter && exec "$@"'
     for function, callers in TRAPS.items():
-        variables = {"TRAP_AT": addresses[function], "GOMAXPROCS": "1", "GOGC": "off"}
+        variables = {"TRAP_AT": addresses[function], **ONLY_MAIN}
         qemu = tool(f"qemu-{cpu}")
         run("/bin/sh", "-c", script, "sh", qemu, app, env=variables, cwd=tmp_path, status=None)
         (core,) = tmp_path.glob("qemu_*.core")
