@@ -82,10 +82,10 @@ static void skip_qualifiers(const char **at) {
 typedef struct {
     char *start, *out;
     const char *in;
-    size_t depth;      /* In brackets that are kept. */
-    char *last_word;   /* After the last space outside them. */
-    char *name;        /* The word that has the first parameters. What precedes it is a type. */
-    bool follows_name; /* A bracket here would hold arguments. */
+    size_t depth;        /* In brackets that are kept. */
+    char *last_word;     /* After the last space outside them. */
+    char *name;          /* The word that has the first parameters. What precedes it is a type. */
+    bool follows_name;   /* A bracket here would hold arguments. */
     bool is_in_operator; /* The spaces in the type of a conversion begin no new word. */
 } shortener;
 
@@ -130,7 +130,7 @@ static void shorten_next(shortener *state) {
     } else {
         char letter = *in;
         keep(state, 1);
-        state->follows_name = is_of_word(letter);
+        state->follows_name = is_of_word(letter) || (state->is_in_operator && strchr("&*", letter));
         if (strchr("(<[{`", letter))
             state->depth++;
         else if (strchr(")>]}'", letter) && state->depth)
