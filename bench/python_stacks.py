@@ -35,7 +35,8 @@ descend(10)
 """
 
 
-def compare_dumps(unspool: str, python: str) -> None:
+def compare_dumps(unspool: str, python: str, folder: Path) -> None:
+    uncached: Command = ["--cache", folder / "empty", "--cache-limit=0"]
     with subprocess.Popen([python, "-c", PARKED], stdout=subprocess.PIPE) as child:
         try:
             assert child.stdout and child.stdout.readline()
@@ -45,8 +46,10 @@ def compare_dumps(unspool: str, python: str) -> None:
                 {
                     "unspool pid": [[unspool, "pid", str(child.pid)]],
                     "unspool pid --no-symbols": [[unspool, "pid", "--no-symbols", str(child.pid)]],
+                    "unspool pid, with no cache": [[unspool, "pid", *uncached, str(child.pid)]],
                     "py-spy dump --native": [["py-spy", "dump", "--native", "-p", str(child.pid)]],
                 },
+                rounds=21,
             )
         finally:
             child.kill()
@@ -60,7 +63,7 @@ def compare_costs(unspool: str, python: str, folder: Path) -> None:
         "no profiler": [],
     }
     times: dict[str, list[float]] = {name: [] for name in profilers}
-    for _ in range(3):
+    for _ in range(11):
         for name, profiler in profilers.items():
             result.unlink(missing_ok=True)
             subprocess.run([*profiler, python, "-c", WORK, result], capture_output=True)
@@ -75,8 +78,8 @@ def compare_costs(unspool: str, python: str, folder: Path) -> None:
 
 def main() -> None:
     unspool, python = sys.argv[1:]
-    compare_dumps(unspool, python)
     with tempfile.TemporaryDirectory() as folder:
+        compare_dumps(unspool, python, Path(folder))
         compare_costs(unspool, python, Path(folder))
 
 
