@@ -106,17 +106,23 @@ bool usp_is_same_build(const usp_module_info *a, const usp_module_info *b) {
            usp_fingerprints_agree(a->fingerprint, b->fingerprint);
 }
 
-usp_image_file *usp_module_file_at(const usp_module *module, const char *path) {
+static usp_image_file *file_at(const usp_module *module, const char *path, bool is_trusted) {
     usp_module_info info = module->info;
     info.path = path;
+    if (is_trusted)
+        info.flags &= ~(uint32_t)USP_MODULE_UNTRUSTED_PATH;
     usp_image_file *file;
     usp_locate_file((usp_provider){0}, &info, USP_FILE_IMAGE, &file, NULL);
     return file;
 }
 
+usp_image_file *usp_module_file_at(const usp_module *module, const char *path) {
+    return file_at(module, path, false);
+}
+
 usp_image_file *usp_module_open_mapped(const usp_module *module) {
-    if (module->mapped_path)
-        return usp_module_file_at(module, module->mapped_path);
+    if (module->mapped_path) /* The kernel or the user gave this, not a dump. */
+        return file_at(module, module->mapped_path, true);
     return module->open_mapped ? module->open_mapped(module) : NULL;
 }
 

@@ -1,8 +1,8 @@
-/* ELF cores, from the kernel and from gcore. */
+/* ELF cores, from the kernel, gcore and qemu-user. */
 #include "arch/linux_abi.h"
 #include "base/sorted.h"
 #include "formats/elf/elf.h"
-#include "targets/elf_modules.h"
+#include "targets/unlisted_files.h"
 
 #include <inttypes.h>
 
@@ -22,7 +22,7 @@ typedef struct {
     usp_span signal_info;
     usp_span files;
     const char *program_name;
-    uint64_t vdso, entry;
+    usp_auxiliary given;
     uint64_t authentication_mask;
     USP_VECTOR(usp_file_mapping) mappings;
 } core;
@@ -77,11 +77,15 @@ static void read_process(core *dump, usp_span process) {
 }
 
 static void read_auxiliary_vector(core *dump, usp_reader *vector) {
-    enum { AT_ENTRY = 9, AT_SYSINFO_EHDR = 33 };
+    enum { AT_PHDR = 3, AT_BASE = 7, AT_ENTRY = 9, AT_EXECFN = 31, AT_SYSINFO_EHDR = 33 };
+    usp_auxiliary *given = &dump->given;
     for (uint64_t key; (key = usp_read_word(vector, dump->elf.word_size)) != 0;) {
         uint64_t value = usp_read_word(vector, dump->elf.word_size);
-        dump->vdso = key == AT_SYSINFO_EHDR ? value : dump->vdso;
-        dump->entry = key == AT_ENTRY ? value : dump->entry;
+        given->program_headers = key == AT_PHDR ? value : given->program_headers;
+        given->loader = key == AT_BASE ? value : given->loader;
+        given->entry = key == AT_ENTRY ? value : given->entry;
+        given->program_path = key == AT_EXECFN ? value : given->program_path;
+        given->vdso = key == AT_SYSINFO_EHDR ? value : given->vdso;
     }
 }
 
@@ -184,8 +188,8 @@ static bool name_mappings(core *dump) {
             return false;
         }
     }
-    usp_file_mapping *vdso = segment_at(dump, segments, dump->vdso);
-    if (vdso && dump->vdso)
+    usp_file_mapping *vdso = segment_at(dump, segments, dump->given.vdso);
+    if (vdso && dump->given.vdso)
         vdso->path = "[vdso]";
     dump->target->regions.lists_every_mapping = dump->mappings.count == segments && count > 0;
     usp_sort_by_key(dump->mappings.items, dump->mappings.count, sizeof(usp_file_mapping));
@@ -221,8 +225,12 @@ static usp_status read_core(core *dump, usp_span bytes, usp_error *error) {
                             ? "it is cut before their registers. Raise the limit on its size "
                               "(ulimit -c), or free disk space"
                             : "its notes are damaged, or not Linux's");
-    if (!dump->files.size)
-        usp_target_warn(target, "the core does not list its files, so modules have no names");
+    if (!dump->files.size) {
+        usp_name_unlisted_files(target, dump->elf.word_size, &dump->given, dump->mappings.items,
+                                dump->mappings.count);
+        usp_target_warn(target, "the core does not list its files, so modules are named from its "
+                                "memory, and may lack the ids that tell one build from another");
+    }
     if (!dump->authentication_mask && dump->mappings.count)
         dump->authentication_mask =
             usp_mask_above(dump->mappings.items[dump->mappings.count - 1].end);
@@ -235,7 +243,7 @@ static usp_status read_core(core *dump, usp_span bytes, usp_error *error) {
         return usp_fail_no_memory(error);
     target->details.mapping_count = (uint32_t)dump->mappings.count;
     for (size_t i = 0; i < target->modules.count; i++)
-        if (dump->entry - target->modules.items[i]->info.base <
+        if (dump->given.entry - target->modules.items[i]->info.base <
             target->modules.items[i]->info.length)
             target->details.main_module = (int32_t)i;
     return USP_OK;

@@ -110,7 +110,7 @@ static bool describe_from_header(const layout *all, const usp_elf *elf, usp_modu
 static bool describe_from_mappings(const layout *all, size_t index, usp_module_info *info) {
     const usp_file_mapping *first = &all->mappings[index];
     bool has_code = false;
-    if (first->path[0] != '/' || first->offset)
+    if ((first->path[0] != '/' && first->path[0] != '.') || first->offset)
         return false;
     for (const usp_file_mapping *next = first; next < all->mappings + all->count; next++) {
         bool is_anonymous_code = !next->path[0] && next->protection == USP_PROTECTION_EXECUTABLE;
