@@ -187,7 +187,9 @@ static bool collect(collector *all, usp_stretch stretch) {
                        ((node->state == all->state && node->instruction.flow != USP_FLOW_CALL) ||
                         (!node->state && node->instruction.is_padding));
         usp_derived_row row = {.sp_height = INT32_MIN, .fp_height = INT32_MIN};
-        if (!extends && node->state)
+        bool is_unsure = node->instruction.may_lack_frame;
+        extends &= !is_unsure;
+        if (!extends && node->state && !is_unsure)
             row = row_for(all, node);
         if (starts_function)
             end_function(all, code_end);
@@ -196,7 +198,7 @@ static bool collect(collector *all, usp_stretch stretch) {
         if (!add_row(all, &row, extends))
             return false;
         if (node->state || !node->instruction.is_padding)
-            all->state = node->state;
+            all->state = is_unsure ? 0 : node->state;
         all->function = node->state ? node->function : all->function;
         code_end = node->state ? next : code_end;
     }

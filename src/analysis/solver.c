@@ -288,6 +288,8 @@ static void visit(usp_solver *solver, uint32_t index) {
         solver->evidence.contradictions +=
             overshoots && !(state.flags & USP_STATE_OUTERMOST) &&
             !usp_state_equal(&state, usp_solver_state(solver, node.state));
+        if (instruction->may_return) /* It may be a switch, as ldrls pc, [pc, r0, lsl 2] is. */
+            note_body(solver, node.state, 2);
         uint32_t after = keep_state(solver, &state, node.state);
         if (instruction->flow == USP_FLOW_NEXT)
             flow(solver, node.address + instruction->length, after, false);

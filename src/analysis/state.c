@@ -173,8 +173,8 @@ static bool is_worth_a_slot(const usp_convention *abi, const usp_state *state, u
            !(state->flags & USP_STATE_HAS_CALLED);
 }
 
-void usp_state_store(const usp_convention *abi, usp_state *state, usp_value address,
-                     usp_value content) {
+static void store(const usp_convention *abi, usp_state *state, usp_value address, usp_value content,
+                  bool is_wanted) {
     if (!is_stack_address(abi, state, address))
         return;
     for (unsigned i = state->slot_count; i-- > 0;) {
@@ -183,8 +183,13 @@ void usp_state_store(const usp_convention *abi, usp_state *state, usp_value addr
         if (usp_value_equal(state->slots[i].address, address) && !is_safe)
             remove_slot(state, i);
     }
-    if (state->slot_count < USP_MOST_SLOTS && is_worth_a_slot(abi, state, content))
+    if (state->slot_count < USP_MOST_SLOTS && (is_wanted || is_worth_a_slot(abi, state, content)))
         state->slots[state->slot_count++] = (usp_slot){address, content};
+}
+
+void usp_state_store(const usp_convention *abi, usp_state *state, usp_value address,
+                     usp_value content) {
+    store(abi, state, address, content, false);
 }
 
 static usp_value load(const usp_convention *abi, const usp_state *state, const usp_op *op,
@@ -216,17 +221,27 @@ static void push(const usp_convention *abi, usp_state *state, usp_value content)
 
 static void move_many(const usp_convention *abi, usp_state *state, const usp_op *op) {
     const usp_arch *arch = abi->arch;
+    uint64_t registers = (uint32_t)op->value;
+    usp_value new_sp = unknown;
     usp_value address =
         plus(usp_state_get(state, op->base), (int64_t)(int8_t)op->other * arch->word_size);
-    for (uint64_t left = (uint32_t)op->value; left; left &= left - 1) {
+    for (uint64_t left = registers; left; left &= left - 1) {
         usp_op one = {.reg = (uint8_t)usp_lowest_bit(left), .base = op->base};
+        usp_value held = usp_state_get(state, one.reg);
+        /* A frame that is pushed with the pc holds the entry's sp, which the epilogue loads. */
         if (op->kind == USP_OP_STORE_MANY)
-            usp_state_store(abi, state, address, usp_state_get(state, one.reg));
+            store(abi, state, address, held,
+                  (registers & USP_BIT(arch->pc)) && usp_is_entry_value(held, arch->sp));
+        else if (one.reg == arch->sp)
+            new_sp = load(abi, state, &one, address);
         else
             usp_state_set(abi, state, one.reg == arch->pc ? USP_SCRATCH : one.reg,
                           load(abi, state, &one, address));
         address = plus(address, arch->word_size);
     }
+    /* Last, as it releases the slots that the others come from. */
+    if (op->kind == USP_OP_LOAD_MANY && (registers & USP_BIT(arch->sp)))
+        set_sp(abi, state, new_sp);
 }
 
 static usp_value sum(const usp_state *state, const usp_op *op) {
@@ -311,6 +326,19 @@ void usp_state_after_call(const usp_convention *abi, usp_state *state) {
     state->flags |= abi->callees_may_pop ? USP_STATE_HAS_CALLED : 0;
 }
 
+/* Whether the register points at a frame record of one of the CPU's other conventions. */
+static bool points_at_other_record(const usp_arch *arch, const usp_state *state, unsigned reg) {
+    const usp_slot *link = usp_state_slot_of(state, arch->pc);
+    usp_value value = state->registers[reg];
+    for (unsigned i = 0; link && i < arch->other_record_count; i++) {
+        int64_t above = (int64_t)value.offset - link->address.offset;
+        if (reg == arch->other_records[i].fp && usp_value_from(value, link->address.base) &&
+            above >= -arch->word_size && above <= arch->word_size)
+            return true;
+    }
+    return false;
+}
+
 void usp_state_keep_frame(const usp_convention *abi, usp_state *state) {
     const usp_arch *arch = abi->arch;
     bool sp_is_exact = state->registers[arch->sp].base == arch->sp && !state->estimated_by;
@@ -323,6 +351,7 @@ void usp_state_keep_frame(const usp_convention *abi, usp_state *state) {
     for (uint64_t left = abi->callee_saved; left; left &= left - 1) {
         unsigned reg = usp_lowest_bit(left);
         bool locates_frame = (reg == arch->fp && has_record) ||
+                             points_at_other_record(arch, state, reg) ||
                              (!sp_is_exact && is_stack_address(abi, state, state->registers[reg]));
         if (!locates_frame && usp_state_slot_of(state, reg))
             state->registers[reg] = unknown;

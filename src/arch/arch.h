@@ -87,6 +87,10 @@ typedef struct usp_arch {
     /* Optional. Whether the instruction at `code` moves the sp down. */
     bool (*opens_frame)(usp_span code);
 
+    /* Optional. Whether code that one row of a table covers may take its frame down and run on.
+     * `code` is empty if it is not at hand. */
+    bool (*may_hide_epilogue)(usp_span code);
+
     /* The pointer that a PLT entry or import thunk at `code` jumps through, or 0. */
     uint64_t (*thunk_slot)(usp_span code, uint64_t address, uint64_t got);
     uint8_t import_thunk_size, plt_alignment, plt_entry_size;

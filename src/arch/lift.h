@@ -56,9 +56,10 @@ typedef struct usp_instruction {
     uint8_t length;
     uint8_t flow;
     uint8_t condition;
-    bool may_return; /* If a condition holds. The rest tells what happens if it does not. */
-    bool keeps_link; /* A call that leaves its return address in another register. */
-    bool is_padding; /* What assemblers put between functions and before labels. */
+    bool may_return;     /* If a condition holds. The rest tells what happens if it does not. */
+    bool may_lack_frame; /* If a condition holds, the frame has been taken down before this. */
+    bool keeps_link;     /* A call that leaves its return address in another register. */
+    bool is_padding;     /* What assemblers put between functions and before labels. */
 } usp_instruction;
 
 static inline void usp_emit(usp_instruction *out, usp_op_kind kind, unsigned reg, unsigned base,

@@ -103,8 +103,33 @@ def test_ehabi_agrees_with_analysis_at_calls(library):
             "sub sp, #16; here: mov r1, r0; mov r2, r0; blx r3; add sp, #16; pop {r4, pc}",
             "cfa=sp+24 r4=[cfa-8] lr=[cfa-4]",
         ),
+        # Landing pads that read as ARM, and then a function.
+        (
+            ".thumb; g: .rept 990; nop; .endr; push {r4, lr}; pop {r4, pc}; .rept 3;"
+            "add r0, sp, #8; b.n 1f; .endr; add r0, sp, #8; 1: blx r3; blx r3;"
+            ".thumb_func; f: push {r4, lr}; sub sp, #16; here: blx r3; add sp, #16; pop {r4, pc}",
+            "cfa=sp+24 r4=[cfa-8] lr=[cfa-4]",
+        ),
+        # A case of a switch in a frame of -mapcs-frame, whose epilogue loads the sp.
+        (
+            ".arm; f: mov ip, sp; push {fp, ip, lr, pc}; sub fp, ip, #4; sub sp, #8; cmp r0, #1;"
+            "ldrls pc, [r1, r0, lsl #2]; sub sp, fp, #12; ldm sp, {fp, sp, pc};"
+            "here: blx r3; sub sp, fp, #12; ldm sp, {fp, sp, pc}",
+            "cfa=sp+24 r11=[cfa-16] lr=[cfa-8]",
+        ),
+        (
+            ".arm; f: mov ip, sp; push {fp, ip, lr, pc}; sub fp, ip, #4; blx r2;"
+            "ldm sp, {fp, sp, lr}; here: bx r3",
+            "cfa=sp",
+        ),
+        # Only the flags tell whether the frame is still there.
+        (
+            ".arm; f: push {r4, lr}; cmp r0, #0; popeq {r4, lr}; here: bxeq r3;"
+            "blx r3; pop {r4, pc}",
+            None,
+        ),
     ],
-    ids=["unrolled", "stubs", "pool"],
+    ids=["unrolled", "stubs", "pool", "pads", "apcs-case", "apcs-tail", "flags"],
 )
 def test_arm_code_from_real_libraries(tmp_path, code, rule):
     source, binary = tmp_path / "f.s", tmp_path / "f"
@@ -113,7 +138,40 @@ def test_arm_code_from_real_libraries(tmp_path, code, rule):
     run("arm-linux-gnueabihf-gcc", "-shared", "-nostdlib", source, "-o", binary)
     [here] = re.findall(r"(\w+) t here", run("arm-linux-gnueabihf-nm", binary).stdout)
     run("arm-linux-gnueabihf-strip", binary)
-    assert rules(binary, "--no-tables")[int(here, 16)]["rule"] == rule
+    assert rules(binary, "--no-tables").get(int(here, 16), {}).get("rule") == rule
+
+
+@pytest.mark.parametrize(
+    ("cpu", "code", "rule"),
+    [
+        (
+            "arm",
+            ".cfi_sections .debug_frame; .arm; push {r4, lr}; .cfi_def_cfa_offset 8;"
+            ".cfi_offset lr, -4; sub sp, #16; .cfi_def_cfa_offset 24; blx r3; add sp, #16;"
+            "here: pop {r4, pc}",
+            "cfa=sp+8 r4=[cfa-8] lr=[cfa-4]",
+        ),
+        *(
+            (
+                "riscv64",
+                f"addi sp, sp, -{size}; .cfi_def_cfa_offset {size}; sd ra, 8(sp);"
+                f".cfi_offset ra, {8 - size}; jalr a2; ld ra, 8(sp); addi sp, sp, {size};"
+                "here: ret",
+                "cfa=sp",
+            )
+            for size in (16, 144, 1024)
+        ),
+    ],
+    ids=["arm", "riscv64-16", "riscv64-144", "riscv64-1024"],
+)
+def test_an_epilogue_that_the_table_leaves_out(tmp_path, cpu, code, rule):
+    """As LLVM's do. The table's rule would skip the caller."""
+    source, binary = tmp_path / "f.s", tmp_path / "f"
+    source.write_text(f".type f, %function; f: .cfi_startproc; {code}; .cfi_endproc\n")
+    run(f"{TRIPLETS[cpu]}-gcc", "-shared", "-nostdlib", source, "-o", binary)
+    [here] = re.findall(r"(\w+) t here", run(f"{TRIPLETS[cpu]}-nm", binary).stdout)
+    [row] = unspool_json("rules", binary, f"0x{here}")
+    assert row["rule"] == rule
 
 
 @pytest.mark.parametrize("size", [16, 144, 1024])
@@ -202,7 +260,8 @@ def test_set_ra_state(tmp_path):
 
 
 def core(machine, notes, memory):
-    """Of a 64-bit CPU. A note is its owner, its type and its content."""
+    """Of a 64-bit CPU. A note is its owner, its type and its content. Memory that is None is a
+    page that was left out."""
     listed = b"".join(
         pack("<3I8s", len(owner) + 1, len(content), kind, owner) + content
         for owner, kind, content in notes
@@ -210,11 +269,12 @@ def core(machine, notes, memory):
     offset, headers = 64 + 56 * (len(memory) + 1), b""
     for address, content in (0, listed), *memory.items():
         kind, flags = (1, 6 if address == max(memory) else 5) if address else (4, 0)
-        headers += pack("<II6Q", kind, flags, offset, address, 0, len(content), len(content), 4)
-        offset += len(content)
+        held = len(content or b"")
+        headers += pack("<II6Q", kind, flags, offset, address, 0, held, held or 4096, 4)
+        offset += held
     head = b"\x7fELF\2\1\1".ljust(16, b"\0") + pack("<HHI3Q4x", 4, machine, 1, 0, 64, 0)
     head += pack("<6H", 64, 56, len(memory) + 1, 0, 0, 0)
-    return head + headers + listed + b"".join(memory.values())
+    return head + headers + listed + b"".join(filter(None, memory.values()))
 
 
 def test_riscv_frame_grows_with_the_vector_length(tmp_path):
@@ -254,6 +314,41 @@ def test_riscv_frame_grows_with_the_vector_length(tmp_path):
     for vlenb in 16, 64:
         assert walk(vlenb, True) == [(in_f, "context"), (in_start, "cfi")]
     assert (in_start, "cfi") not in walk(64, False)
+
+
+def test_core_that_lists_no_files(tmp_path):
+    """As qemu-user writes it: without the code or the headers, but with the loader's list."""
+    (tmp_path / "f.s").write_text(
+        ".globl _start; _start: .cfi_startproc; .cfi_undefined ra; jalr a0; nop; .cfi_endproc\n"
+    )
+    (tmp_path / "g.s").write_text("g: .cfi_startproc; nop; ret; .cfi_endproc\n")
+    (tmp_path / "lib").mkdir()
+    program, library = tmp_path / "renamed", tmp_path / "lib/libg.so"
+    run("riscv64-linux-gnu-gcc", "-shared", "-nostdlib", tmp_path / "f.s", "-o", program)
+    run("riscv64-linux-gnu-gcc", "-shared", "-nostdlib", tmp_path / "g.s", "-o", library)
+    start, g = (
+        int(re.search(rf"(\w+) [tT] {name}\n", run("riscv64-linux-gnu-nm", file).stdout)[1], 16)
+        for file, name in ((program, "_start"), (library, "g"))
+    )
+    data, loaded, loader = CODE + 0x1000, 0x800000, 0x900000
+    dynamic = pack("<4Q", 21, 7, 21, data + 32)  # The first only looks like DT_DEBUG.
+    debug = pack("<5Q", 1, data + 72, 0, 0, loader)
+    link = pack("<4Q", loaded, data + 104, loaded + 0x1000, data + 72)  # A list without an end.
+    memory = {
+        CODE: None,
+        data: dynamic + debug + link + b"/lib/libg.so\0bin/app\0",
+        loaded: None,
+        loaded + 0x1000: bytes(64),
+        0x7000_0000: bytes(64),
+    }
+    status = bytes(112) + pack("<3Q", loaded + g, CODE + start + 2, 0x7000_0000).ljust(264, b"\0")
+    given = pack("<10Q", 3, CODE + 64, 7, loader, 9, CODE + start, 31, data + 117, 0, 0)
+    (tmp_path / "core").write_bytes(core(243, [(b"CORE", 1, status), (b"CORE", 6, given)], memory))
+    files = "--executable", program, "--search", library.parent
+    [result] = unspool_json("dump", *files, tmp_path / "core")
+    [thread] = result["threads"]
+    frames = [(frame["module"], int(frame["offset"], 16)) for frame in thread["frames"]]
+    assert (frames, thread["stop"]) == ([("libg.so", g), ("app", start + 2)], "complete")
 
 
 @pytest.mark.parametrize(("top", "bits"), [(0x7F_0000_0000, 39), (0xFFFF_0000_0000, 48)])

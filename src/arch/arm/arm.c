@@ -97,6 +97,12 @@ static bool outside_frame(usp_span code, usp_rule *rule) {
     return (word & 0xffff) == 0x4770 || word == 0xe12fff1e; /* bx lr */
 }
 
+/* LLVM describes no epilogue, and finding one takes the instruction set and the literal pools. */
+static bool may_hide_epilogue(usp_span code) {
+    (void)code;
+    return true;
+}
+
 /* [bx pc; nop] add ip, pc, n; add ip, ip, n; ...; ldr pc, [ip, n]! */
 static uint64_t thunk_slot(usp_span code, uint64_t address, uint64_t got) {
     (void)got;
@@ -179,6 +185,7 @@ const usp_arch usp_arch_arm = {
     .from_dwarf = from_dwarf,
     .call_before = call_before,
     .outside_frame = outside_frame,
+    .may_hide_epilogue = may_hide_epilogue,
     .thunk_slot = thunk_slot,
     .plt_alignment = 4,
     .plt_entry_size = 12,

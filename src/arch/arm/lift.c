@@ -52,6 +52,7 @@ static void apply_condition(usp_instruction *out, bool leaves) {
                                                                     : 0,
                           .via = USP_ZERO,
                           .length = out->length,
+                          .may_lack_frame = leaves,
                           .may_return = out->flow == USP_FLOW_RETURN || out->flow == USP_FLOW_JUMP};
 }
 

@@ -60,6 +60,23 @@ static bool looks_like_a32(usp_span code, bool was_a32) {
     return score > 0;
 }
 
+/* Landing pads read as ARM: add r0, sp, 8; b.n cleanup. But ARM code does not run on into Thumb. */
+static bool runs_into_thumb(const pass *self, uint32_t address) {
+    enum { MOST_BYTES = 128 };
+    usp_span code = usp_span_clip(usp_arm_code_at(&self->region, address), 0, MOST_BYTES);
+    for (uint32_t at = 0; at + 4 <= code.size; at += 4) {
+        unsigned marks = marks_at(self, address + at) | marks_at(self, address + at + 2);
+        unsigned modes = (marks / USP_ARM_REACHED | marks / USP_ARM_NAMED) & MODES;
+        if (modes)
+            return modes == THUMB;
+        usp_arm_instruction next = usp_arm_start();
+        usp_a32_decode(usp_span_from(code, at), address + at, &next);
+        if (next.lifted.flow != USP_FLOW_NEXT && !next.is_conditional)
+            return false;
+    }
+    return false;
+}
+
 static unsigned choose_mode(const pass *self, uint32_t address) {
     unsigned marks = marks_at(self, address);
     unsigned named = marks / USP_ARM_NAMED & MODES, reached = marks / USP_ARM_REACHED & MODES;
@@ -75,7 +92,9 @@ static unsigned choose_mode(const pass *self, uint32_t address) {
                    : self->mode;
     if (reached && reached != MODES)
         return reached;
-    return looks_like_a32(code, self->mode == A32) ? A32 : THUMB;
+    bool was_a32 = self->mode == A32;
+    return looks_like_a32(code, was_a32) && (was_a32 || !runs_into_thumb(self, address)) ? A32
+                                                                                         : THUMB;
 }
 
 static void add_case(const pass *self, uint32_t address, unsigned length, uint32_t target,
@@ -175,8 +194,7 @@ static void note_condition(pass *self, uint32_t address, const usp_arm_instructi
     bool is_conditional = next->is_conditional || self->block_left;
     bool goes_on = next->lifted.flow == USP_FLOW_NEXT;
     if (is_conditional)
-        mark(self, address,
-             USP_ARM_CONDITIONAL | (self->has_popped && !goes_on ? USP_ARM_LEAVES : 0));
+        mark(self, address, USP_ARM_CONDITIONAL | (self->has_popped ? USP_ARM_LEAVES : 0));
     self->has_popped = (is_conditional || next->block_length) && goes_on &&
                        (self->has_popped || usp_arm_moves_sp(&next->lifted));
     self->block_left = self->block_left ? self->block_left - 1 : next->block_length;

@@ -13,7 +13,7 @@ enum {
     USP_ARM_STARTS_THUMB = 2,
     USP_ARM_DATA = 4,
     USP_ARM_CONDITIONAL = 8,
-    USP_ARM_LEAVES = 16,  /* A branch whose condition has already taken the frame down. */
+    USP_ARM_LEAVES = 16,  /* Its condition has already taken the frame down. */
     USP_ARM_SWITCH = 32,  /* See `cases`. */
     USP_ARM_REACHED = 64, /* Times one of the first two: some transfer comes here in that mode. */
     USP_ARM_NAMED = 256,  /* The same, for a symbol. */

@@ -93,6 +93,18 @@ static bool opens_frame(usp_span code) {
            (word & 0x800fffff) == 0x80010113;
 }
 
+/* Before version 20, LLVM describes no epilogue. Seeks an addi sp, sp, n that is not last. */
+static bool may_hide_epilogue(usp_span code) {
+    enum { MOST_BYTES = 8192 };
+    for (size_t at = 0; at + 4 <= code.size; at += code.data[at] % 4 == 3 ? 4 : 2) {
+        uint32_t word = usp_load32(code.data + at);
+        if (at > MOST_BYTES || (word & 0xff83) == 0x0101 || (word & 0xff83) == 0x6101 ||
+            ((word & 0x800fffff) == 0x00010113 && at + 4 < code.size))
+            return true;
+    }
+    return !code.size;
+}
+
 /* auipc t3, n; ld t3, n(t3) */
 static uint64_t thunk_slot(usp_span code, uint64_t address, uint64_t got) {
     (void)got;
@@ -166,6 +178,7 @@ const usp_arch usp_arch_riscv64 = {
     .call_before = call_before,
     .outside_frame = outside_frame,
     .opens_frame = opens_frame,
+    .may_hide_epilogue = may_hide_epilogue,
     .thunk_slot = thunk_slot,
     .plt_alignment = 16,
     .plt_entry_size = 16,

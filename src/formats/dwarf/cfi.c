@@ -106,6 +106,15 @@ static USP_NOINLINE bool omits_frame(const usp_image *image, const usp_answer *a
                usp_image_bytes(image, answer->function.start, LONGEST_INSTRUCTION));
 }
 
+/* Where a compiler leaves epilogues out, the row that the prologue sets up is the last. */
+static USP_NOINLINE bool omits_epilogue(const usp_image *image, const usp_answer *answer) {
+    const usp_rule *rule = &answer->rule;
+    return answer->row_end == answer->function.end && answer->row_start > answer->function.start &&
+           !rule->flags && !usp_location_equal(rule->cfa, usp_is(image->arch->sp, 0)) &&
+           image->arch->may_hide_epilogue(
+               usp_image_bytes(image, answer->row_start, answer->row_end - answer->row_start));
+}
+
 static USP_HOT usp_lookup find_rule(const void *data, const usp_image *image, usp_query query,
                                     usp_answer *answer) {
     const cfi_table *table = data;
@@ -122,6 +131,9 @@ static USP_HOT usp_lookup find_rule(const void *data, const usp_image *image, us
                                          answer);
         if (lookup == USP_LOOKUP_FOUND && table->section.arch->opens_frame &&
             omits_frame(image, answer))
+            lookup = USP_LOOKUP_BODY_ONLY;
+        if (lookup == USP_LOOKUP_FOUND && table->section.arch->may_hide_epilogue &&
+            omits_epilogue(image, answer))
             lookup = USP_LOOKUP_BODY_ONLY;
         /* Where entries overlap, the row's other addresses may be another's. */
         if (is_hidden || (count < table->count && start_at(table, count) < answer->row_end))
