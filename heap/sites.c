@@ -229,7 +229,8 @@ static __attribute__((noinline)) uint32_t find_site(sites *self, store *tally, u
         return known ? known->site : 0;
     if (id == MANY_STACKS)
         enlarge_pages(tables[table]);
-    return known->site = add_site(self, tally, heap, tables[table], (uint32_t)id, stack->stop.reason);
+    return known->site =
+               add_site(self, tally, heap, tables[table], (uint32_t)id, stack->stop.reason);
 }
 
 uint32_t site_of(sites *self, store *tally, unsigned heap, taken_stack *stack) {

@@ -174,6 +174,28 @@ def test_an_epilogue_that_the_table_leaves_out(tmp_path, cpu, code, rule):
     assert row["rule"] == rule
 
 
+def test_arm64_tables_without_epilogues_agree_with_those_that_have_them(tmp_path):
+    """Without asynchronous tables, clang writes what it always did before version 15."""
+    source = """void g(void *); double h(double);
+    int framed(int n) { char b[99]; g(b); return n; }
+    int saves(int a, int b) { g(0); g(0); return a + b; }
+    double real(double x) { return h(x) + x; }
+    int leaf(int n) { volatile int b[9]; return b[n]; }
+    void tail(void *p) { g(p); g(p); }"""
+    build = [tool("clang"), "--target=aarch64-linux-gnu", "-O2", "-shared", "-nostdlib", "-fPIC"]
+    build += ["-fuse-ld=lld", "-xc", "-"]
+    run(*build, "-o", tmp_path / "whole", input=source)
+    body_only = "-fno-asynchronous-unwind-tables", "-funwind-tables"
+    run(*build, *body_only, "-o", tmp_path / "old", input=source)
+
+    def returns(name):
+        code = run("aarch64-linux-gnu-objdump", "-dj.text", tmp_path / name).stdout
+        ends = re.findall(r"(\w+):\t\w+ \t(?:ret|b\t)", code)
+        return [unspool_json("rules", tmp_path / name, f"0x{at}")[0]["rule"] for at in ends]
+
+    assert returns("old") == returns("whole") == ["cfa=sp"] * 5
+
+
 @pytest.mark.parametrize("size", [16, 144, 1024])
 def test_riscv_entry_without_directives_gives_way_to_the_code(tmp_path, size):
     source, binary = tmp_path / "f.s", tmp_path / "f"

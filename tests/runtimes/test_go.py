@@ -118,6 +118,7 @@ def least_complete():
     return 0.995 if minor >= 21 else 0.97
 
 
+@pytest.mark.sampled
 def test_profile_of_a_stripped_program(tmp_path):
     path = record(tmp_path / "r", "--", build(tmp_path / "app", "busy.go", "-ldflags=-s -w"))
     assert complete_share(path) >= least_complete()
@@ -128,6 +129,7 @@ def test_profile_of_a_stripped_program(tmp_path):
     assert count_with(stacks, "goexit", "runtime.systemstack", "runtime.*") > 0
 
 
+@pytest.mark.sampled
 def test_profile_through_c_and_back(tmp_path):
     path = record(tmp_path / "r", "--", build(tmp_path / "app", "cgo.go"))
     assert complete_share(path) >= least_complete()

@@ -36,6 +36,7 @@ def test_perf_map_live_and_in_a_core(tmp_path):
         assert "chained" not in names(live(process, "--native")["threads"][0])
 
 
+@pytest.mark.sampled
 def test_luajit_traces(tmp_path):
     path = record(tmp_path / "r", "--", tool("luajit"), PROGRAMS / "loop.lua")
     stacks = folded(path)
@@ -67,6 +68,7 @@ def test_node_live(tmp_path):
     assert "[jit]" not in names(thread)
 
 
+@pytest.mark.sampled
 def test_java_with_default_flags(tmp_path):
     run(tool("javac"), "-d", tmp_path, HOT / "Hot.java")
     path = record(tmp_path / "r", "--", tool("java"), "-cp", tmp_path, "Hot", 1)
@@ -74,6 +76,7 @@ def test_java_with_default_flags(tmp_path):
     assert "-XX:+DumpPerfMapAtExit" in unspool("report", path).stdout
 
 
+@pytest.mark.sampled
 def test_java_without_frame_pointers_skips_no_caller(tmp_path):
     """The flags only keep the calls apart, and name them."""
     run(tool("javac"), "-d", tmp_path, PROGRAMS / "Chain.java")
@@ -100,6 +103,7 @@ def test_java_without_frame_pointers_skips_no_caller(tmp_path):
 
 
 @only_if(DOTNET)
+@pytest.mark.sampled
 def test_dotnet(tmp_path, monkeypatch):
     monkeypatch.setenv("DOTNET_SYSTEM_GLOBALIZATION_INVARIANT", "1")
     root = os.path.dirname(os.path.realpath(DOTNET))

@@ -202,12 +202,14 @@ def check_profile(path):
 
 
 @some_pythons
+@pytest.mark.sampled
 def test_record(python, tmp_path):
     """With -X perf, which is ignored before 3.12."""
     path = record(tmp_path / "r", "--", python, "-SX", "perf", PROGRAMS / "busy.py", 0.8)
     check_profile(path)
 
 
+@pytest.mark.sampled
 def test_brief_threads_keep_their_frames(tmp_path):
     """With only a stop every 10 ms, a half or more of these samples had none."""
     command = "/usr/bin/python3", "-S", PROGRAMS / "brief.py", 45, 16
@@ -218,6 +220,7 @@ def test_brief_threads_keep_their_frames(tmp_path):
     assert count_with(stacks, "work", "seventy") > count_with(stacks, "work", "thirty") > 0
 
 
+@pytest.mark.sampled
 def test_record_by_suspending_and_folding(tmp_path):
     command = "/usr/bin/python3", "-S", PROGRAMS / "busy.py", 0.8
     path = record(tmp_path / "r", "--method", "suspend", "--", *command)
@@ -228,6 +231,7 @@ def test_record_by_suspending_and_folding(tmp_path):
     )
 
 
+@pytest.mark.sampled
 def test_a_stack_runs_from_the_kernel_through_python(tmp_path):
     script = "import os\ndef fill(f):\n  for _ in range(150): os.read(f, 1 << 20)\n"
     script += "fill(os.open('/dev/urandom', 0))"
@@ -240,6 +244,7 @@ def test_a_stack_runs_from_the_kernel_through_python(tmp_path):
 
 
 @only_if(len(PYTHONS) > 1)
+@pytest.mark.sampled
 def test_trampolines_in_a_perf_data(tmp_path):
     python = next(python for python in PYTHONS if minor_of(python) >= 12)
     command = python, "-SX", "perf", PROGRAMS / "busy.py", 0.4
@@ -249,6 +254,7 @@ def test_trampolines_in_a_perf_data(tmp_path):
 
 
 @only_if(OLD_PYTHON)
+@pytest.mark.sampled
 def test_an_unknown_version_says_so(tmp_path):
     with parked(OLD_PYTHON) as process:
         report = live(process, "--no-symbols")

@@ -122,6 +122,21 @@ static void read_sve_regset(usp_span header, usp_registers *registers) {
         usp_registers_set(registers, USP_ARM64_VG, usp_load16(header.data + VECTOR_LENGTH_AT) / 8U);
 }
 
+/* Before version 15, LLVM describes no epilogue. Seeks one that is followed by more code. */
+static bool may_hide_epilogue(usp_span code) {
+    enum { MOST_BYTES = 65536 };
+    for (size_t at = 0; at + 4 < code.size; at += 4) {
+        uint32_t word = usp_load32(code.data + at);
+        if (at > MOST_BYTES || (word & 0xff8003ff) == 0x910003ff || /* add sp, sp, #n */
+            (word & 0xffe003e0) == 0xa8c003e0 ||                    /* ldp xa, xb, [sp], #n */
+            (word & 0xffe003e0) == 0x6cc003e0 ||                    /* ldp da, db, [sp], #n */
+            (word & 0xfbf00fe0) == 0xf84007e0 ||                    /* ldr xa or da, [sp], #n */
+            (word & 0xffc07fff) == 0xa9407bfd)                      /* ldp x29, x30, [sp, #n] */
+            return true;
+    }
+    return false;
+}
+
 static bool read_mcontext(usp_span mcontext, usp_registers *registers) {
     if (!usp_registers_from_regset(&usp_arch_arm64, usp_span_from(mcontext, MCONTEXT_X0),
                                    registers))
@@ -183,6 +198,7 @@ const usp_arch usp_arch_arm64 = {
     .from_dwarf = from_dwarf,
     .call_before = call_before,
     .outside_frame = outside_frame,
+    .may_hide_epilogue = may_hide_epilogue,
     .thunk_slot = thunk_slot,
     .import_thunk_size = 12,
     .plt_alignment = 4,
