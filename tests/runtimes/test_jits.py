@@ -4,6 +4,7 @@ import os
 import re
 from itertools import pairwise
 
+import pytest
 from harness import only_if, run, tool, unspool
 from subjects import (
     PROGRAMS,
