@@ -200,8 +200,11 @@ def test_cores_beyond_each_switch(tmp_path, cpu, go_cpu):
     listed = run(tool("llvm-nm"), app).stdout
     addresses = {name: at for at, name in re.findall(r"^(\w+) [Tt] (\S+)$", listed, re.M)}
     script = 'ulimit -c unlimited && echo 0 >/proc/self/coredump_filter && exec "$@"'
-    for function, callers in TRAPS.items():
-        variables = {"TRAP_AT": addresses[function], **ONLY_MAIN}
+    panics = "runtime.sigpanic0" if cpu == "x86_64" else "runtime.sigpanic"
+    traps = {**TRAPS, panics: "main.fault main.main runtime.main runtime.goexit"}
+    for function, callers in traps.items():
+        address = addresses.get(function) or addresses[f"{function}.abi0"]
+        variables = {"TRAP_AT": address, **ONLY_MAIN}
         qemu = tool(f"qemu-{cpu}")
         run("/bin/sh", "-c", script, "sh", qemu, app, env=variables, cwd=tmp_path, status=None)
         (core,) = tmp_path.glob("qemu_*.core")

@@ -40,7 +40,7 @@ static void ordinary_rule(const usp_go_frame *frame, usp_rule *rule) {
 /* A signal handler has made the interrupted code seem to call these. */
 static bool is_injected(const usp_go_frame *frame) {
     return usp_go_is(frame, "runtime.asyncPreempt") || usp_go_is(frame, "runtime.sigpanic") ||
-           usp_go_is(frame, "runtime.debugCallV2");
+           usp_go_is(frame, "runtime.sigpanic0") || usp_go_is(frame, "runtime.debugCallV2");
 }
 
 /* With a link register, the handler pushes the old one and puts the pc in its place. */

@@ -41,6 +41,14 @@ func spawn() { go func() {}() }
 //go:noinline
 func yield() { runtime.Gosched() }
 
+var nowhere *int
+
+//go:noinline
+func fault() {
+	defer func() { recover() }()
+	*nowhere = 1
+}
+
 //export inGo
 func inGo() {
 	grow(200) // The goroutine's stack moves while C is waiting for it.
@@ -52,4 +60,5 @@ func main() {
 	C.outer_c()
 	spawn()
 	yield()
+	fault()
 }
