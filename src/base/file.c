@@ -1,6 +1,7 @@
 #include "base/file.h"
 
 #include "base/file_source.h"
+#include "base/hash.h"
 #include "base/os.h"
 
 #include <stdatomic.h>
@@ -18,6 +19,7 @@ typedef struct usp_pager {
     usp_span bytes;
     usp_file_source source;
     size_t own_size;
+    usp_span sums;               /* Of the first chunks, if they are to be checked. */
     _Atomic uint64_t touched_ns; /* The latest at which the content was found to be the same. */
     const usp_error *_Atomic problem;
     usp_error changed, unreadable; /* Worded beforehand, since a signal handler may need them. */
@@ -103,6 +105,22 @@ static bool read_unchanged(usp_pager *pager, size_t offset, void *buffer, size_t
     return fail(pager, &pager->changed);
 }
 
+uint64_t usp_file_chunk_sum(const uint8_t *chunk) {
+    uint64_t sum = CHUNK; /* Not 0, or a file of zeros would match. */
+    for (size_t at = 0; at < CHUNK; at += sizeof sum)
+        sum = usp_hash_step(sum, usp_load64(chunk + at));
+    return sum;
+}
+
+static bool matches_sum(usp_span bytes, usp_span sums, size_t offset) {
+    uint64_t sum;
+    size_t place = offset / CHUNK * sizeof sum;
+    if (place >= sums.size)
+        return true;
+    memcpy(&sum, sums.data + place, sizeof sum);
+    return sum == usp_file_chunk_sum(bytes.data + offset);
+}
+
 /* Bytes reach the file's pages only after they are known to be the old ones. Any number of threads
  * and signal handlers can therefore fill the same chunk at once, and none waits for another. */
 static bool fill_through(usp_pager *pager, size_t start, size_t end, uint8_t *buffer,
@@ -115,8 +133,11 @@ static bool fill_through(usp_pager *pager, size_t start, size_t end, uint8_t *bu
             return fail(pager, &pager->unreadable);
         usp_copy_unchecked((uint8_t *)pager->bytes.data + at, buffer, size);
     }
-    for (size_t at = start; at < end; at += CHUNK)
+    for (size_t at = start; at < end; at += CHUNK) {
+        if (!matches_sum(pager->bytes, pager->sums, at))
+            return fail(pager, &pager->unreadable);
         mark_loaded(pager, at);
+    }
     return true;
 }
 
@@ -189,6 +210,22 @@ bool usp_file_is_intact(const usp_file *file, const char *path) {
     return !file->pager ||
            (!usp_file_problem(file) && usp_file_identify(path, &now, NULL) == USP_OK &&
             memcmp(&now, &file->identity, sizeof now) == 0);
+}
+
+bool usp_file_check_sums(usp_file *file, const char *name) {
+    size_t count = file->bytes.size / (CHUNK + sizeof(uint64_t));
+    usp_span sums = usp_file_load(file, usp_span_from(file->bytes, (uint64_t)count * CHUNK));
+    if (!count || sums.size != count * sizeof(uint64_t))
+        return false;
+    usp_pager *pager = file->pager;
+    for (size_t at = 0; at < count * CHUNK; at += CHUNK)
+        if ((!pager || is_loaded(pager, at)) && !matches_sum(file->bytes, sums, at))
+            return false;
+    if (pager) {
+        pager->sums = sums;
+        usp_error_set(&pager->unreadable, USP_ERROR_IO, "%s: it is damaged or unreadable", name);
+    }
+    return true;
 }
 
 usp_status usp_fail_changed(usp_error *error, const char *name) {

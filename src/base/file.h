@@ -54,6 +54,14 @@ bool usp_file_is_to_be_copied(const usp_file_identity *identity);
 /* Whether all that was opened at `path` can still be loaded. */
 bool usp_file_is_intact(const usp_file *file, const char *path);
 
+/* The sum of the USP_FILE_CHUNK bytes at `chunk`. */
+uint64_t usp_file_chunk_sum(const uint8_t *chunk);
+
+/* For a file of whole chunks that are followed by their sums, and that no other thread has yet.
+ * From now on a chunk that does not match fails to load; usp_file_read does not check. False if the
+ * file has another shape, or what is already loaded does not match. `name` is for messages. */
+bool usp_file_check_sums(usp_file *file, const char *name);
+
 /* The rest is thread-safe, lock-free and async-signal-safe. `file` may be NULL, and a span may lie
  * outside it: such bytes are simply there. */
 

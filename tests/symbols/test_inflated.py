@@ -41,12 +41,34 @@ def look(pid, cache, *options):
 EXPECTED = [(f"unit{i}.c", i + 3) for i in reversed(range(UNITS))]
 
 
-def test_the_copy_gives_the_same_lines_and_is_what_is_read(waiting, tmp_path):
+def test_the_copy_gives_the_same_lines_and_is_kept(waiting, tmp_path):
     code_id, places = look(waiting, tmp_path)
-    assert places == look(waiting, tmp_path)[1] == EXPECTED
     (copy,) = (tmp_path / "derived" / code_id).iterdir()
-    copy.write_bytes(copy.read_bytes().replace(b"unit0.c", b"other.c"))
-    assert look(waiting, tmp_path)[1][-1] == ("other.c", 3)
+    inode = copy.stat().st_ino
+    assert places == look(waiting, tmp_path)[1] == EXPECTED
+    assert copy.stat().st_ino == inode
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda whole: whole.replace(b"unit0.c", b"other.c"),
+        lambda whole: whole.replace(b"main\0", b"other"),
+        lambda whole: whole[:8192].ljust(len(whole), b"\0"),
+    ],
+    ids=["file", "function", "zeros"],
+)
+def test_a_damaged_copy_gives_no_wrong_name_and_is_replaced(waiting, tmp_path, damage):
+    (copy,) = (tmp_path / "derived" / look(waiting, tmp_path)[0]).iterdir()
+    whole = copy.read_bytes()
+    copy.write_bytes(damage(whole))
+    (report,) = unspool_json("pid", "--cache", tmp_path, waiting)
+    frames = [frame for frame in report["threads"][0]["frames"] if frame["module"] == "app"]
+    chain = [f"f{i}" for i in reversed(range(UNITS + 1))]
+    assert [frame["function"] for frame in frames] == [*chain, "main", "_start"]
+    assert not any(frame.get("file", "").endswith("other.c") for frame in frames)
+    assert look(waiting, tmp_path)[1] == EXPECTED
+    assert copy.read_bytes() == whole
 
 
 @pytest.mark.parametrize("kept", [0, 0.5])

@@ -48,21 +48,27 @@ static usp_span take(usp_reader *rest, uint64_t count, size_t size) {
     return usp_read_span(rest, count <= UINT32_MAX ? count * size : UINT64_MAX);
 }
 
+static bool copy_out(const usp_file *file, usp_span stored, void *buffer) {
+    if (usp_file_load(file, stored).size != stored.size)
+        return false;
+    memcpy(buffer, stored.data, stored.size);
+    return true;
+}
+
 static bool read_copy(const usp_file *file, usp_dwarf *dwarf, usp_covers *covers) {
     header head;
     usp_reader rest = usp_reader_at(file->bytes, 0);
     usp_span first = take(&rest, 1, sizeof head);
-    if (rest.problem || !usp_file_read(file, first, &head))
+    if (rest.problem || !copy_out(file, first, &head))
         return false;
     usp_span units = take(&rest, head.unit_count, sizeof(uint64_t));
     usp_span index = take(&rest, head.cover_count, sizeof(usp_cover));
     for (size_t i = 0; i < USP_DEBUG_SECTION_COUNT; i++)
         dwarf->sections[i] = take(&rest, head.section_sizes[i], 1);
-    if (rest.problem || usp_reader_left(&rest) || !units.size || !index.size ||
+    if (rest.problem || !units.size || !index.size ||
         !usp_vector_reserve(&dwarf->units, (size_t)head.unit_count) ||
         !usp_vector_reserve(covers, (size_t)head.cover_count) ||
-        !usp_file_read(file, units, dwarf->units.items) ||
-        !usp_file_read(file, index, covers->items))
+        !copy_out(file, units, dwarf->units.items) || !copy_out(file, index, covers->items))
         return false;
     for (size_t i = 0; i < head.cover_count; i++)
         if (covers->items[i].index >= head.unit_count)
@@ -73,15 +79,16 @@ static bool read_copy(const usp_file *file, usp_dwarf *dwarf, usp_covers *covers
 }
 
 bool usp_open_inflated(usp_dwarf_reader *reader) {
-    usp_file *file = &reader->inflated;
-    if (!is_compressed(reader) || !usp_open_derived(reader->provider, reader->file, role, file))
+    usp_file *file = &reader->inflated.file;
+    if (!is_compressed(reader) ||
+        !usp_open_derived(reader->provider, reader->file, role, &reader->inflated))
         return false;
     usp_dwarf *dwarf = usp_alloc(1, sizeof *dwarf);
     if (dwarf)
         *dwarf = (usp_dwarf){.storage = file, .problem = &reader->problem};
     if (!dwarf || !read_copy(file, dwarf, &reader->unit_covers)) {
         usp_dwarf_close(dwarf);
-        usp_file_close(file);
+        usp_close_derived(&reader->inflated);
         return false;
     }
     usp_dwarf_prepare(dwarf);

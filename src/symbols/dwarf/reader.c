@@ -177,7 +177,7 @@ static void destroy(void *state) {
     usp_linked_file_close(&reader->supplement);
     usp_linked_file_close(&reader->package);
     usp_dwarf_close(reader->dwarf);
-    usp_file_close(&reader->inflated);
+    usp_close_derived(&reader->inflated);
     usp_dict_free(&reader->units);
     usp_free(reader->unit_covers.items);
     usp_free(reader->code.items);

@@ -6,6 +6,7 @@
 
 #include "symbols/dwarf/line_table.h"
 #include "symbols/dwarf/sections.h"
+#include "symbols/finder/derived.h"
 #include "symbols/reader.h"
 
 #define USP_NO_SCOPE UINT32_MAX
@@ -77,8 +78,8 @@ typedef struct usp_dwarf_reader {
     usp_linked_file package;
     usp_dict split_files; /* That units own, by the hash of their paths. */
     usp_code_ranges code;
-    usp_file inflated; /* Where `dwarf` is stored, if it is not in `file`. */
-    usp_dict units;    /* Those that have been needed, by 1 + their index in `dwarf`. */
+    usp_derived inflated; /* Where `dwarf` is stored, if it is not in `file`. */
+    usp_dict units;       /* Those that have been needed, by 1 + their index in `dwarf`. */
     usp_covers unit_covers;
     usp_dict names;        /* By the entry that has them. */
     usp_dict call_sites;   /* By their function's scope. */

@@ -30,24 +30,60 @@ static bool find_place(usp_provider provider, const usp_image_file *source, cons
 }
 
 bool usp_open_derived(usp_provider provider, const usp_image_file *source, const char *role,
-                      usp_file *derived) {
+                      usp_derived *derived) {
     cache_place place;
     if (!find_place(provider, source, role, &place))
         return false;
-    bool is_open = usp_file_open(derived, place.path, NULL) == USP_OK;
-    if (is_open)
-        usp_cache_index_touch(place.options->cache_folder, place.key);
-    usp_free(place.path);
-    return is_open;
+    derived->path = place.path;
+    if (usp_file_open(&derived->file, place.path, NULL) != USP_OK ||
+        !usp_file_check_sums(&derived->file, place.path)) {
+        usp_close_derived(derived);
+        return false;
+    }
+    usp_cache_index_touch(place.options->cache_folder, place.key);
+    return true;
+}
+
+void usp_close_derived(usp_derived *derived) {
+    bool is_damaged = usp_file_problem(&derived->file) != NULL;
+    usp_file_close(&derived->file);
+    if (is_damaged)
+        usp_path_remove(derived->path);
+    usp_free(derived->path);
+    derived->path = NULL;
+}
+
+typedef struct {
+    uint8_t chunk[USP_FILE_CHUNK];
+    size_t filled;
+    USP_VECTOR(uint64_t) sums;
+} summed_chunks;
+
+static bool write_summed(usp_scratch_file *copy, summed_chunks *chunks, usp_span bytes) {
+    for (size_t at = 0, size; at < bytes.size; at += size) {
+        size = usp_min(bytes.size - at, USP_FILE_CHUNK - chunks->filled);
+        memcpy(chunks->chunk + chunks->filled, bytes.data + at, size);
+        chunks->filled = (chunks->filled + size) % USP_FILE_CHUNK;
+        if (!chunks->filled && !usp_vector_push(&chunks->sums, usp_file_chunk_sum(chunks->chunk)))
+            return false;
+    }
+    return usp_scratch_write(copy, bytes.data, bytes.size, NULL) == USP_OK;
 }
 
 static bool write_parts(usp_scratch_file *copy, const usp_file *storage, const usp_span *parts,
                         size_t count) {
-    for (size_t i = 0; i < count; i++)
-        if (usp_file_load(storage, parts[i]).size != parts[i].size ||
-            usp_scratch_write(copy, parts[i].data, parts[i].size, NULL) != USP_OK)
-            return false;
-    return usp_scratch_close(copy, NULL) == USP_OK;
+    static const uint8_t padding[USP_FILE_CHUNK] = {0};
+    summed_chunks chunks = {0};
+    bool is_written = true;
+    for (size_t i = 0; is_written && i < count; i++)
+        is_written = usp_file_load(storage, parts[i]).size == parts[i].size &&
+                     write_summed(copy, &chunks, parts[i]);
+    is_written = is_written &&
+                 write_summed(copy, &chunks, (usp_span){padding, sizeof padding - chunks.filled}) &&
+                 usp_scratch_write(copy, chunks.sums.items, chunks.sums.count * sizeof(uint64_t),
+                                   NULL) == USP_OK;
+    usp_free(chunks.sums.items);
+    return is_written && usp_scratch_close(copy, NULL) == USP_OK;
 }
 
 void usp_keep_derived(usp_provider provider, const usp_image_file *source, const char *role,

@@ -5,9 +5,19 @@
 
 #include "space/locate.h"
 
-/* Opens what was kept for this very file under `role`. */
+/* Zero is a closed one. */
+typedef struct {
+    usp_file file;
+    char *path;
+} usp_derived;
+
+/* Opens what was kept for this very file under `role`. Bytes of no meaning follow the parts. Only
+ * what is loaded is checked for damage, so usp_file_read is not for this file. */
 bool usp_open_derived(usp_provider provider, const usp_image_file *source, const char *role,
-                      usp_file *derived);
+                      usp_derived *derived);
+
+/* Removes a file that has proved damaged, so that it is made anew. */
+void usp_close_derived(usp_derived *derived);
 
 /* Keeps the parts, one after another. They may be stored in `source`. */
 void usp_keep_derived(usp_provider provider, const usp_image_file *source, const char *role,
