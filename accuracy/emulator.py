@@ -149,7 +149,8 @@ class Emulator:
         is_wanted = len(self.calls) >= MIN_CALLS and pc not in self.sampled
         if is_wanted and self.random.random() < SAMPLED_SHARE:
             self.take_sample(pc)
-        if kind is Kind.TRAP or self.steps > MAX_STEPS:
+        is_spoilt = kind is Kind.CALL and self.is_overwritten(pc, next_pc)
+        if kind is Kind.TRAP or is_spoilt or self.steps > MAX_STEPS:
             self.uc.emu_stop()
         elif kind is Kind.PUSH:
             self.pushes += 1
@@ -157,6 +158,13 @@ class Emulator:
             self.uc.reg_write(self.pc, self.random.choice((target, next_pc)))
         elif kind is Kind.CALL and target != next_pc:
             self.call(next_pc, is_direct=bool(target))
+
+    def is_overwritten(self, start: int, end: int) -> bool:
+        """A junk pointer may have led to a write into the code, which then is not what it seems."""
+        at = start - self.image.module.base
+        return (
+            bytes(self.uc.mem_read(start, end - start)) != self.image.memory[at : at + end - start]
+        )
 
     def take_sample(self, pc: int) -> None:
         *general, sp, _ = map(self.read, self.registers)

@@ -3,12 +3,13 @@
 The dumps are minidumps. They list every module, the system's under ids that no file has.
 """
 
+import contextlib
 import hashlib
 import io
 import os
 import random
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from struct import Struct
@@ -17,7 +18,7 @@ from . import cases, images, minidump
 from .job import Job
 from .minidump import Module, Thread
 
-SAMPLES, MAX_RUNS, TIMEOUT_SECONDS = 500, 50, 900
+SAMPLES, MAX_RUNS, QEMU_SECONDS, WINE_SECONDS = 500, 50, 900, 60
 OUTPUT = "samples"
 GNU_TRIPLETS = {"arm64": "aarch64-linux-gnu"}
 HEADER, FRAME, MODULE = Struct("<3Q33Q"), Struct("<Q"), Struct("<QQ112s")  # See programs/sample.h.
@@ -50,20 +51,26 @@ def read_samples(path: Path, register_count: int) -> Iterator[Sample]:
             )
 
 
-def sample(job: Job, command: list[str | Path], environment: dict[str, str]) -> list[Sample]:
-    """Repeats the command until it has been sampled at enough addresses."""
+def run(job: Job, command: list[str | Path], environment: dict[str, str], seconds: int) -> None:
+    quiet = subprocess.DEVNULL  # Under Wine, CPython cannot start with a file as its error stream.
+    subprocess.run(
+        command,
+        cwd=job.root,
+        env=environment,
+        stdin=quiet,
+        stdout=quiet,
+        stderr=quiet,
+        timeout=seconds,
+        check=True,
+    )
+
+
+def sample(job: Job, run_once: Callable[[], None]) -> list[Sample]:
+    """Repeats the program until it has been sampled at enough addresses."""
     by_pc: dict[int, Sample] = {}
     count = job.subject.samples or SAMPLES
     for _ in range(MAX_RUNS):
-        subprocess.run(
-            command,
-            cwd=job.root,
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            timeout=TIMEOUT_SECONDS,
-            check=True,
-        )
+        run_once()
         taken = read_samples(job.scratch / OUTPUT, len(job.cpu.registers))
         by_pc |= {one.frames[0]: one for one in taken if one.is_in_module}
         if len(by_pc) >= count:
@@ -84,10 +91,16 @@ def sample_under_wine(job: Job) -> list[Sample]:
         "SAMPLES": f"Z:{job.scratch / OUTPUT}",
     }
     line = subprocess.list2cmdline([f"Z:{program}".replace("/", "\\"), *job.arguments])
-    try:
-        return sample(job, ["wine", preload, f"Z:{sampler}", line], environment)
-    finally:
-        subprocess.run(["wineserver", "--kill"], env=environment, check=False)
+
+    def run_once() -> None:
+        # Now and then the sampled program hangs under Wine. The samples up to there are good.
+        try:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                run(job, ["wine", preload, f"Z:{sampler}", line], environment, WINE_SECONDS)
+        finally:
+            subprocess.run(["wineserver", "--kill"], env=environment, check=False)
+
+    return sample(job, run_once)
 
 
 def sample_under_qemu(job: Job) -> list[Sample]:
@@ -99,7 +112,8 @@ def sample_under_qemu(job: Job) -> list[Sample]:
     command += ["-E", f"LD_PRELOAD={sampler}"]
     command += ["-E", "LD_LIBRARY_PATH=" + ":".join(map(str, folders))]
     environment = {"PATH": os.environ["PATH"], "LC_ALL": "C", "SAMPLES": str(job.scratch / OUTPUT)}
-    return sample(job, [*command, job.binary, *job.arguments], environment)
+    command += [job.binary, *job.arguments]
+    return sample(job, lambda: run(job, command, environment, QEMU_SECONDS))
 
 
 def missing_module(system: str, name: str, size: int) -> Module:
