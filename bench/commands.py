@@ -30,7 +30,7 @@ def many_threads(build: Path) -> None:
         target.stdout.readline()
         time.sleep(0.5)
         pid = str(target.pid)
-        ours: Command = [build / "unspool", "pid", "--offline", pid]
+        ours: Command = [build / "unspool", "pid", "--offline", "--native", pid]
         theirs: Command = ["eu-stack", "-p", pid]
         runs = [json.loads(output([*ours, "--no-symbols", "--format=json"])) for _ in range(5)]
         pcs = [int(frame["pc"], 16) for thread in runs[0]["threads"] for frame in thread["frames"]]
