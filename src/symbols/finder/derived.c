@@ -61,7 +61,7 @@ typedef struct {
 
 static bool write_summed(usp_scratch_file *copy, summed_chunks *chunks, usp_span bytes) {
     for (size_t at = 0, size; at < bytes.size; at += size) {
-        size = usp_min(bytes.size - at, USP_FILE_CHUNK - chunks->filled);
+        size = usp_clamp(bytes.size - at, USP_FILE_CHUNK - chunks->filled);
         memcpy(chunks->chunk + chunks->filled, bytes.data + at, size);
         chunks->filled = (chunks->filled + size) % USP_FILE_CHUNK;
         if (!chunks->filled && !usp_vector_push(&chunks->sums, usp_file_chunk_sum(chunks->chunk)))
