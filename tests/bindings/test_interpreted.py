@@ -32,7 +32,7 @@ def test_threads_have_their_frames(target):
     for thread in target:
         assert {f.native_sp for f in thread.interpreted.frames} <= {f.sp for f in thread.frames}
     frames = target.threads[1].interpreted.frames
-    assert [(f.function, f.line) for f in frames[:2]] == [("wait", 10), ("through_c", 14)]
+    assert [(f.function, f.line) for f in frames[:2]] == [("wait", 9), ("through_c", 13)]
 
 
 def test_interpreter_in_a_space(target):
