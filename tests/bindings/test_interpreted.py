@@ -18,7 +18,7 @@ def target():
     with subprocess.Popen(command, stdout=subprocess.PIPE) as child:
         try:
             assert child.stdout.readline() == b"ready\n"
-            spinning = user_ticks(child.pid) + 2  # It has let go of the GIL to write.
+            spinning = user_ticks(child.pid) + 20  # By then the others wait, and it has the GIL.
             while user_ticks(child.pid) < spinning:
                 assert child.poll() is None
             with unspool.attach(child.pid, symbols=False) as opened:
