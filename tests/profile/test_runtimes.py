@@ -44,7 +44,8 @@ def test_hash_that_keeps_its_frame_address_in_the_red_zone(tmp_path, monkeypatch
     if "avx2" not in Path("/proc/cpuinfo").read_text():
         pytest.skip("this CPU has no AVX2")
     monkeypatch.setenv("OPENSSL_ia32cap", ":~0x20000000")
-    path = record(tmp_path / "r", *PERF, "/usr/bin/python3", PROGRAMS / "hash.py")
+    python = "/usr/bin/python3", PROGRAMS / "hash.py"  # Our own recorder would stop it instead.
+    path = perf_record(tmp_path / "p", "--call-graph=dwarf,32768", *python)
     assert count_with(folded(path), "__libc_start_main", "SHA256_Update") > 50
     assert count_with(folded(path), "__libc_start_main", "SHA512_Update") > 50
     assert_healthy(path, 0.99)
