@@ -28,6 +28,7 @@ PERF = ("--method", "perf", "--")
 
 def assert_healthy(path, least=0.999):
     listed = samples(path, "--no-symbols")
+    listed = [sample for sample in listed for _ in range(sample["count"])]
     print(f"{share_complete(listed):.3%} of {len(listed)} samples are complete")
     with contextlib.suppress(FileNotFoundError):
         Path(f"/tmp/perf-{listed[0]['pid']}.map").unlink()
@@ -49,6 +50,12 @@ def test_hash_that_keeps_its_frame_address_in_the_red_zone(tmp_path, monkeypatch
     assert count_with(folded(path), "__libc_start_main", "SHA256_Update") > 50
     assert count_with(folded(path), "__libc_start_main", "SHA512_Update") > 50
     assert_healthy(path, 0.99)
+
+
+def test_a_stop_in_a_library_that_has_just_been_loaded(tmp_path):
+    for _ in range(5):
+        path = record(tmp_path / "r", *PERF, "/usr/bin/python3", PROGRAMS / "hash.py")
+        assert "no-module" not in {sample["stop"] for sample in samples(path, "--no-symbols")}
 
 
 def test_word_left_by_an_earlier_call_is_not_taken_for_the_red_zone(tmp_path):

@@ -126,6 +126,11 @@ static void forget_stop(usp_held_thread *thread) {
     thread->moment = NULL;
 }
 
+/* A stop can meet a library whose event has not been read yet. The next stop will know it. */
+static bool is_ahead_of_mappings(const usp_sample *sample) {
+    return sample->stop == USP_STOP_NO_MODULE && !sample->frames[sample->frame_count - 1].module;
+}
+
 usp_status usp_settle_samples(usp_held *held, const usp_event *event,
                               const usp_registers *registers, usp_moment *moment,
                               usp_error *error) {
@@ -135,7 +140,8 @@ usp_status usp_settle_samples(usp_held *held, const usp_event *event,
     usp_held_sample copy;
     machine->moment = moment;
     bool has_memory = usp_machine_walk(machine, event, registers, &sample);
-    bool is_of_use = has_memory && thread && sample.frame_count && usp_has_moment(machine, &sample);
+    bool is_of_use = has_memory && thread && sample.frame_count &&
+                     usp_has_moment(machine, &sample) && !is_ahead_of_mappings(&sample);
     machine->moment = NULL;
     if (!is_of_use || !(has_memory = copy_sample(machine, &sample, true, &copy))) {
         usp_free_moment(moment);
