@@ -126,9 +126,13 @@ static void forget_stop(usp_held_thread *thread) {
     thread->moment = NULL;
 }
 
-/* A stop can meet a library whose event has not been read yet. The next stop will know it. */
-static bool is_ahead_of_mappings(const usp_sample *sample) {
-    return sample->stop == USP_STOP_NO_MODULE && !sample->frames[sample->frame_count - 1].module;
+/* A stop can meet a library whose event has not been read yet, which the next stop will know. If
+ * that one ends in the same way, the cause is another. */
+static bool should_try_again(usp_held_thread *thread, const usp_sample *sample) {
+    bool is_lost = sample->stop == USP_STOP_NO_MODULE || sample->stop == USP_STOP_BAD_UNWIND_INFO;
+    bool is_first = is_lost && !thread->was_lost;
+    thread->was_lost = is_lost;
+    return is_first;
 }
 
 usp_status usp_settle_samples(usp_held *held, const usp_event *event,
@@ -141,7 +145,7 @@ usp_status usp_settle_samples(usp_held *held, const usp_event *event,
     machine->moment = moment;
     bool has_memory = usp_machine_walk(machine, event, registers, &sample);
     bool is_of_use = has_memory && thread && sample.frame_count &&
-                     usp_has_moment(machine, &sample) && !is_ahead_of_mappings(&sample);
+                     usp_has_moment(machine, &sample) && !should_try_again(thread, &sample);
     machine->moment = NULL;
     if (!is_of_use || !(has_memory = copy_sample(machine, &sample, true, &copy))) {
         usp_free_moment(moment);

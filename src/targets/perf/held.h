@@ -21,6 +21,7 @@ typedef struct usp_held_thread {
     uint64_t sampled_ns;                 /* The time of its last sample. */
     uint64_t run_ns;                     /* Its CPU time since it last had a long rest. */
     uint64_t tried_ns;                   /* For whoever stops it. */
+    bool was_lost; /* Its last stop led to an address that was not known to be code. */
 } usp_held_thread;
 
 typedef struct usp_held {
