@@ -73,7 +73,7 @@ static session *start(void) {
         self->phase =
             sites_start(&self->sites) && store_open(&self->store, contact) ? RECORDING : OFF;
         if (self->phase == RECORDING)
-            self->store.tally->launches -= was_launched;
+            self->store.header->launches -= was_launched;
         was_launched = false;
     }
     lock_release(&self->lock);
@@ -163,7 +163,7 @@ static __attribute__((noinline)) void add_allocation(void *argument, const void 
         *entry = (block){made->address, made->size, site};
         count_new(self, site, made->size);
     } else {
-        self->store.tally->lost++;
+        self->store.header->lost++;
     }
     lock_release(&self->lock);
 }
@@ -273,7 +273,7 @@ static __attribute__((noinline)) void change_mapping(void *argument, const void 
         if (made.site && mappings_add(&self->mappings, made))
             count_new(self, made.site, change.new_size);
         else
-            self->store.tally->lost++;
+            self->store.header->lost++;
     }
     lock_release(&self->lock);
 }
@@ -282,10 +282,9 @@ static __attribute__((noinline)) void change_mapping(void *argument, const void 
 void note_mapping(void (*make)(void *context, mapping_change *change), void *context,
                   bool needs_stack) {
     mapping_call call = {.make = make, .context = context, .needs_stack = needs_stack};
-    sigset_t all, before;
-    sigfillset(&all);
-    sigdelset(&all, SIGSYS);
-    pthread_sigmask(SIG_BLOCK, &all, &before);
+    sigset_t held, before;
+    fill_held_signals(&held);
+    pthread_sigmask(SIG_BLOCK, &held, &before);
     if ((call.self = enter(&call.saved_errno))) {
         work_with_room(call.self, change_mapping, &call);
         leave(call.saved_errno);

@@ -5,7 +5,6 @@
 #include <unspool/self.h>
 
 #include <sched.h>
-#include <signal.h>
 
 enum { NEEDED = 24 << 10, SIDE_SIZE = 128 << 10 };
 
@@ -39,15 +38,14 @@ static void serve(void) {
 }
 
 /* A collector that stops threads with a signal would take this stack for the thread's, and scan
- * from here to its base. Only a sandbox's signal, which cannot wait, is let through. */
+ * from here to its base. */
 static bool prepare(side_stack *self) {
     if (!(self->memory = private_pages(sizeof *self->memory)))
         return false;
     ucontext_t *own = &self->memory->own;
     getcontext(own);
     own->uc_stack = (stack_t){.ss_sp = self->memory->bytes, .ss_size = SIDE_SIZE};
-    sigfillset(&own->uc_sigmask);
-    sigdelset(&own->uc_sigmask, SIGSYS);
+    fill_held_signals(&own->uc_sigmask);
     makecontext(own, serve, 0);
     starting = self;
     return true;

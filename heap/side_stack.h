@@ -3,6 +3,7 @@
 #define HEAP_SIDE_STACK_H
 
 #include <pthread.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <ucontext.h>
@@ -21,6 +22,12 @@ typedef struct side_stack {
 typedef struct side_stacks {
     side_stack each[16];
 } side_stacks;
+
+/* The signals to hold back while a call is counted: all but a sandbox's, which cannot wait. */
+static inline void fill_held_signals(sigset_t *set) {
+    sigfillset(set);
+    sigdelset(set, SIGSYS);
+}
 
 /* Whether work can be done where the caller is. */
 bool has_room(void);

@@ -25,8 +25,7 @@ static usp_range function_at(usp_space *space, uint64_t address) {
     uint64_t bias;
     const usp_image_file *file = image_at(space, address, &bias);
     usp_range function;
-    if (!file || !usp_image_next_function(&file->image, address - bias, &function) ||
-        function.start > address - bias)
+    if (!file || !usp_image_function_at(&file->image, address - bias, &function))
         return (usp_range){0};
     return (usp_range){function.start + bias, function.end + bias};
 }

@@ -45,7 +45,7 @@ static bool is_beside_base(const usp_walker *walker, uint64_t sp) {
 
 /* An overflow that wrote zeros has left a terminator too, but in the middle of a run of them, which
  * begins in the frame's own buffer. */
-static bool is_wiped(usp_walker *walker, uint64_t sp) {
+static bool is_zeroed_by_overflow(usp_walker *walker, uint64_t sp) {
     enum { BELOW = 32, ABOVE = 128 };
     unsigned word = walker->arch->word_size;
     if (sp < usp_walker_sp(walker) + BELOW || is_beside_base(walker, sp))
@@ -69,7 +69,8 @@ bool usp_is_terminator(usp_walker *walker, const usp_caller *caller) {
         return true;
     const usp_stack *stack = &walker->stack;
     uint64_t sp = usp_walker_sp(walker);
-    if ((caller->trust != USP_TRUST_CFI && caller->sp < sp) || is_wiped(walker, caller->sp))
+    if ((caller->trust != USP_TRUST_CFI && caller->sp < sp) ||
+        is_zeroed_by_overflow(walker, caller->sp))
         return false;
     /* The chain may have jumped over frames. Unless it also led here, none may lie above this one,
      * and on a stack of unknown extent landing on zeros proves nothing. */
