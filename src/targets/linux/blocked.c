@@ -24,6 +24,12 @@ static bool has_32_bit_auxv(uint32_t id) {
            usp_load32((const uint8_t *)start + 4) != 0;
 }
 
+/* A thread whose call /proc will not show may not be traced either, which the attempt reports. */
+bool usp_has_blocked(uint32_t thread) {
+    char call[16];
+    return usp_proc_read(thread, "syscall", call, sizeof call) && strncmp(call, "running", 7) != 0;
+}
+
 /* The call is its number, its arguments, the sp and the pc; or else "running". */
 bool usp_look_at_blocked(uint32_t id, usp_blocked_thread *thread) {
     thread->id = id;

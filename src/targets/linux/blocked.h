@@ -27,4 +27,7 @@ bool usp_is_in_waiting_call(const usp_blocked_thread *thread);
 /* The kernel's, which a 32-bit build of ours need not share. */
 usp_cpu usp_kernel_cpu(void);
 
+/* Whether the thread is off the CPU and not waiting for one. */
+bool usp_has_blocked(uint32_t thread);
+
 #endif

@@ -1,6 +1,7 @@
 #include "targets/linux/sample_stops.h"
 
 #include "base/hash.h"
+#include "targets/linux/blocked.h"
 #include "targets/linux/short_turns.h"
 #include "targets/linux/tracer.h"
 #include "targets/perf/held.h"
@@ -167,11 +168,6 @@ static usp_status capture_stopped(void *context, usp_tracee *threads, size_t cou
     return capture_thread(stops, last) ? USP_OK : usp_fail_no_memory(error);
 }
 
-static bool has_blocked(uint32_t thread) {
-    char call[16];
-    return usp_proc_read(thread, "syscall", call, sizeof call) && strncmp(call, "running", 7) != 0;
-}
-
 static usp_status stop_process(usp_stops *stops) {
     enum { TIMEOUT_MS = 100, RUNS_PER_PAUSE = 3 };
     usp_error *error = stops->sampler->common->error;
@@ -182,7 +178,7 @@ static usp_status stop_process(usp_stops *stops) {
                                          stops,
                                          .threads = stops->threads.items,
                                          .thread_count = stops->threads.count,
-                                         .spares = has_blocked};
+                                         .spares = usp_has_blocked};
     stops->captures.count = stops->stacks.count = 0;
     usp_status status = usp_with_process_stopped(&stops->request, error);
     if (status == USP_ERROR_PERMISSION && !usp_dict_put(&stops->refused, stops->pid, 1))

@@ -248,12 +248,6 @@ static usp_status deliver(round_state *state, capture *taken) {
                       : usp_fail_no_memory(sampler->common->error);
 }
 
-/* A thread whose call /proc will not show may not be traced either, which the attempt reports. */
-static bool has_blocked(uint32_t thread) {
-    char call[16];
-    return usp_proc_read(thread, "syscall", call, sizeof call) && strncmp(call, "running", 7) != 0;
-}
-
 static usp_status sample_spared(round_state *state) {
     usp_status status = USP_OK;
     for (size_t i = 0; status == USP_OK && i < state->spared.count; i++) {
@@ -277,7 +271,7 @@ static usp_status stop_and_sample(round_state *state) {
                                  state,
                                  .threads = state->to_stop.items,
                                  .thread_count = state->to_stop.count,
-                                 .spares = has_blocked};
+                                 .spares = usp_has_blocked};
     state->spared.count = state->captures.count = state->stacks.count = 0;
     usp_status status = usp_with_process_stopped(&request, error);
     /* A child may be set-uid or under a debugger, and any process may just have exited. */
